@@ -1,0 +1,98 @@
+//! Source text, places in it, and the inlined calls that lead to a place.
+
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct FileId(pub u32);
+
+/// A range of bytes in one file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Span {
+    pub file: FileId,
+    pub start: u32,
+    pub end: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct CallId(pub u32);
+
+/// A span, and the innermost inlined call that it runs in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Origin {
+    pub span: Span,
+    pub call: Option<CallId>,
+}
+
+impl From<Span> for Origin {
+    fn from(span: Span) -> Self {
+        Self { span, call: None }
+    }
+}
+
+/// One inlined call. Its own `site.call` is always an earlier entry of the table.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Call {
+    pub site: Origin,
+    pub callee: String,
+    /// What inlining put before the callee's blobs, such as `outer0/inner2/`.
+    pub prefix: String,
+    /// Each parameter and the span of the argument that it was given.
+    pub arguments: Vec<(String, Span)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct SourceFile {
+    pub name: Arc<str>,
+    pub text: Arc<str>,
+    /// Each use of a template is a file of its own that shares the template's text, so a bare
+    /// span is enough to find the use. The span is always in an earlier file.
+    pub expanded_at: Option<Span>,
+}
+
+/// Everything that spans and origins refer to.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct SourceMap {
+    pub files: Vec<SourceFile>,
+    pub calls: Vec<Call>,
+}
+
+impl SourceMap {
+    pub fn add_file(&mut self, name: &str, text: &str) -> FileId {
+        self.push(SourceFile { name: name.into(), text: text.into(), expanded_at: None })
+    }
+
+    /// A twin of `template`, for the spans of its expansion at `usage`.
+    pub fn add_expansion(&mut self, template: FileId, usage: Span) -> FileId {
+        self.push(SourceFile { expanded_at: Some(usage), ..self.file(template).clone() })
+    }
+
+    fn push(&mut self, file: SourceFile) -> FileId {
+        self.files.push(file);
+        FileId(self.files.len() as u32 - 1)
+    }
+
+    pub fn add_call(&mut self, call: Call) -> CallId {
+        self.calls.push(call);
+        CallId(self.calls.len() as u32 - 1)
+    }
+
+    pub fn file(&self, id: FileId) -> &SourceFile {
+        &self.files[id.0 as usize]
+    }
+
+    pub fn call(&self, id: CallId) -> &Call {
+        &self.calls[id.0 as usize]
+    }
+
+    /// The calls that led to `origin`, innermost first.
+    pub fn callers(&self, origin: Origin) -> impl Iterator<Item = &Call> {
+        let first = origin.call.map(|id| self.call(id));
+        std::iter::successors(first, |call| call.site.call.map(|id| self.call(id)))
+    }
+
+    /// The text under `span`; empty if the span is not in its file.
+    pub fn snippet(&self, span: Span) -> &str {
+        let file = self.files.get(span.file.0 as usize);
+        file.and_then(|file| file.text.get(span.start as usize..span.end as usize)).unwrap_or("")
+    }
+}

@@ -1,0 +1,142 @@
+//! The five element types.
+
+use std::fmt;
+
+/// The type of a tensor's elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum DType {
+    /// `bool`
+    Bool,
+    /// `i32`
+    Int32,
+    /// `i64`
+    Int64,
+    /// `f32`
+    Float32,
+    /// `f64`
+    Float64,
+}
+
+impl DType {
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Bool, Self::Int32, Self::Int64, Self::Float32, Self::Float64];
+
+    /// NumPy's name for the type, such as `float32`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Bool => "bool",
+            Self::Int32 => "int32",
+            Self::Int64 => "int64",
+            Self::Float32 => "float32",
+            Self::Float64 => "float64",
+        }
+    }
+
+    /// Takes NumPy's names, and `int`, `long`, `float` and `double`.
+    pub(crate) fn from_name(name: &str) -> Option<Self> {
+        match name {
+            "int" => Some(Self::Int32),
+            "long" => Some(Self::Int64),
+            "float" => Some(Self::Float32),
+            "double" => Some(Self::Float64),
+            _ => Self::ALL.into_iter().find(|dtype| dtype.name() == name),
+        }
+    }
+
+    /// The size of one element in bytes.
+    #[inline]
+    pub fn size(self) -> usize {
+        match self {
+            Self::Bool => 1,
+            Self::Int32 | Self::Float32 => 4,
+            Self::Int64 | Self::Float64 => 8,
+        }
+    }
+
+    pub(crate) fn is_float(self) -> bool {
+        matches!(self, Self::Float32 | Self::Float64)
+    }
+
+    pub(crate) fn is_int(self) -> bool {
+        matches!(self, Self::Int32 | Self::Int64)
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// One element of any dtype, as a register holds it: a bool is 0 or 1, an integer is
+/// sign-extended, and a float is its bits, zero-extended.
+pub(crate) type Bits = u64;
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+/// The Rust types that a tensor can hold: `bool`, `i32`, `i64`, `f32` and `f64`.
+pub trait Element:
+    sealed::Sealed + Copy + Default + PartialOrd + fmt::Debug + Send + Sync + 'static
+{
+    /// The dtype of tensors of this type.
+    const DTYPE: DType;
+    #[doc(hidden)]
+    fn to_register(self) -> u64;
+    #[doc(hidden)]
+    fn from_register(bits: u64) -> Self;
+}
+
+macro_rules! element {
+    ($type:ty, $dtype:ident, $to:expr, $from:expr) => {
+        impl sealed::Sealed for $type {}
+        impl Element for $type {
+            const DTYPE: DType = DType::$dtype;
+            #[inline(always)]
+            fn to_register(self) -> Bits {
+                $to(self)
+            }
+            #[inline(always)]
+            fn from_register(bits: Bits) -> Self {
+                $from(bits)
+            }
+        }
+    };
+}
+
+element!(bool, Bool, Bits::from, |bits| bits != 0);
+element!(i32, Int32, |x| x as Bits, |bits| bits as i32);
+element!(i64, Int64, |x| x as Bits, |bits| bits as i64);
+element!(f32, Float32, |x: f32| Bits::from(x.to_bits()), |bits| f32::from_bits(bits as u32));
+element!(f64, Float64, f64::to_bits, f64::from_bits);
+
+/// Evaluates `$body` with `$T` as the Rust type of `$dtype`.
+macro_rules! for_dtype {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        match $dtype {
+            $crate::kernels::DType::Bool => {
+                type $T = bool;
+                $body
+            }
+            $crate::kernels::DType::Int32 => {
+                type $T = i32;
+                $body
+            }
+            $crate::kernels::DType::Int64 => {
+                type $T = i64;
+                $body
+            }
+            $crate::kernels::DType::Float32 => {
+                type $T = f32;
+                $body
+            }
+            $crate::kernels::DType::Float64 => {
+                type $T = f64;
+                $body
+            }
+        }
+    };
+}
+pub(crate) use for_dtype;

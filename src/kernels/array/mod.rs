@@ -1,0 +1,341 @@
+//! The one tensor representation: shared or borrowed memory, with a shape and strides.
+
+mod buffer;
+mod copy;
+mod dtype;
+mod view;
+
+use std::any::Any;
+use std::marker::PhantomData;
+
+use smallvec::SmallVec;
+
+pub(crate) use buffer::Pool;
+use buffer::{Buffer, MAX_BYTES};
+pub(crate) use dtype::{Bits, for_dtype};
+pub use dtype::{DType, Element};
+
+use super::{Fault, Outcome};
+
+pub(crate) const MAX_RANK: usize = 32;
+
+pub(crate) type Dims = SmallVec<[usize; 6]>;
+/// In elements. Zero for a broadcast axis, negative for a reversed one.
+pub(crate) type Strides = SmallVec<[isize; 6]>;
+
+/// A strided view of memory that it shares or borrows for `'a`.
+///
+/// Every index within the shape addresses an initialised, aligned element.
+pub(crate) struct Array<'a> {
+    /// The element at index zero.
+    data: *mut u8,
+    /// `None` if the memory is borrowed.
+    buffer: Option<Buffer>,
+    shape: Dims,
+    strides: Strides,
+    dtype: DType,
+    borrow: PhantomData<&'a [u8]>,
+}
+
+// SAFETY: elements are plain data, and are written only through the sole reference to a buffer.
+unsafe impl Send for Array<'_> {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Array<'_> {}
+
+/// The number of elements in `shape`, if a tensor of `dtype` may have that shape.
+#[inline]
+pub(crate) fn element_count(dtype: DType, shape: &[usize]) -> Outcome<usize> {
+    let (mut count, mut extent) = (1usize, dtype.size());
+    for &size in shape {
+        count = count.wrapping_mul(size);
+        // The other axes of an empty tensor are limited too, so that strides cannot overflow.
+        extent = extent.saturating_mul(size.max(1));
+    }
+    if extent > MAX_BYTES || shape.len() > MAX_RANK {
+        return Err(too_large(dtype, shape));
+    }
+    Ok(count)
+}
+
+#[cold]
+fn too_large(dtype: DType, shape: &[usize]) -> Fault {
+    Fault::new(match shape.len() {
+        rank if rank > MAX_RANK => {
+            format!("a tensor has {rank} axes, past the limit of {MAX_RANK}")
+        }
+        _ => format!("a {dtype}{shape:?} tensor is past the limit of {MAX_BYTES} bytes"),
+    })
+}
+
+#[inline]
+fn row_major(shape: &[usize]) -> Strides {
+    let mut strides = Strides::from_elem(1, shape.len());
+    let mut stride = 1;
+    for (slot, &size) in strides.iter_mut().zip(shape).rev() {
+        *slot = stride;
+        stride *= size as isize;
+    }
+    strides
+}
+
+impl<'a> Array<'a> {
+    #[inline]
+    fn dense(dtype: DType, shape: &[usize], data: *mut u8, buffer: Option<Buffer>) -> Self {
+        let strides = row_major(shape);
+        Self { data, buffer, shape: Dims::from_slice(shape), strides, dtype, borrow: PhantomData }
+    }
+
+    /// A contiguous, writable array.
+    ///
+    /// # Safety
+    /// The caller must write every element before any is read.
+    #[inline]
+    pub(super) unsafe fn uninit(dtype: DType, shape: &[usize]) -> Outcome<Self> {
+        let buffer = Buffer::new(element_count(dtype, shape)? * dtype.size())?;
+        Ok(Self::dense(dtype, shape, buffer.data(), Some(buffer)))
+    }
+
+    /// A contiguous, writable array of zeros.
+    pub fn zeros(dtype: DType, shape: &[usize]) -> Outcome<Self> {
+        // SAFETY: every byte is written at once, and zero is valid for each dtype.
+        unsafe {
+            let array = Self::uninit(dtype, shape)?;
+            array.data.write_bytes(0, array.len() * dtype.size());
+            Ok(array)
+        }
+    }
+
+    /// An array of `rank` axes that holds one element.
+    #[inline]
+    pub fn scalar(dtype: DType, bits: Bits, rank: usize) -> Outcome<Self> {
+        // SAFETY: the one element is written at once.
+        unsafe {
+            let array = Self::uninit(dtype, &Dims::from_elem(1, rank))?;
+            for_dtype!(dtype, T => array.data.cast::<T>().write(T::from_register(bits)));
+            Ok(array)
+        }
+    }
+
+    /// Borrows `values`, which are in row-major order.
+    #[inline]
+    pub fn from_slice<T: Element>(shape: &[usize], values: &'a [T]) -> Outcome<Self> {
+        let (count, given) = (element_count(T::DTYPE, shape)?, values.len());
+        if count != given {
+            let message =
+                format!("the shape {shape:?} holds {count} elements, but there are {given}");
+            return Err(Fault::new(message));
+        }
+        Ok(Self::dense(T::DTYPE, shape, values.as_ptr().cast_mut().cast(), None))
+    }
+
+    /// Takes over `values` without copying them. The first write to the array copies.
+    pub fn from_vec<T: Element>(shape: &[usize], values: Vec<T>) -> Outcome<Self> {
+        let data = Array::from_slice(shape, &values)?.data;
+        // SAFETY: moving a `Vec` leaves its elements where they are.
+        unsafe { Self::from_owner(T::DTYPE, shape, data, Box::new(values)) }
+    }
+
+    /// A read-only array over memory that `owner` keeps alive.
+    ///
+    /// # Safety
+    /// `data` must address the aligned, valid, row-major elements, unchanged while `owner` lives.
+    pub unsafe fn from_owner(
+        dtype: DType,
+        shape: &[usize],
+        data: *const u8,
+        owner: Box<dyn Any + Send + Sync>,
+    ) -> Outcome<Self> {
+        element_count(dtype, shape)?;
+        Ok(Self::dense(dtype, shape, data.cast_mut(), Some(Buffer::owning(owner)?)))
+    }
+
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    #[inline]
+    pub fn strides(&self) -> &[isize] {
+        &self.strides
+    }
+
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.shape.len()
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// The address of the element at index zero.
+    #[inline]
+    pub fn data(&self) -> *mut u8 {
+        self.data
+    }
+
+    /// Whether the elements lie in row-major order with no gaps.
+    #[inline]
+    pub fn is_contiguous(&self) -> bool {
+        let (mut expected, mut dense) = (1, true);
+        for (&size, &stride) in self.shape.iter().zip(&self.strides).rev() {
+            dense &= size == 1 || stride == expected;
+            expected *= size as isize;
+        }
+        dense || expected == 0
+    }
+
+    /// Whether a write to one element is seen through no other index and no other array.
+    #[inline]
+    pub fn is_writable(&self) -> bool {
+        self.buffer.as_ref().is_some_and(Buffer::is_writable) && !self.is_broadcast()
+    }
+
+    #[inline]
+    pub fn is_broadcast(&self) -> bool {
+        self.shape.iter().zip(&self.strides).any(|(&size, &stride)| stride == 0 && size > 1)
+    }
+
+    #[inline]
+    pub fn shares_buffer(&self, other: &Array) -> bool {
+        matches!((&self.buffer, &other.buffer), (Some(a), Some(b)) if a.is_same(b))
+    }
+
+    /// Whether the array keeps a pooled buffer alive of which it shows half or less.
+    #[inline]
+    pub fn is_fragment(&self) -> bool {
+        let shown = (self.len() * self.dtype.size()).max(64);
+        self.buffer.as_ref().is_some_and(|buffer| buffer.capacity() >= 2 * shown)
+    }
+
+    /// The elements, if they are contiguous and of type `T`.
+    #[inline]
+    pub fn as_slice<T: Element>(&self) -> Option<&[T]> {
+        // SAFETY: a contiguous array addresses `len` initialised elements from `data` on.
+        (self.dtype == T::DTYPE && self.is_contiguous())
+            .then(|| unsafe { std::slice::from_raw_parts(self.data.cast(), self.len()) })
+    }
+
+    /// The elements, if they are contiguous, writable and of type `T`.
+    #[inline]
+    pub fn as_mut_slice<T: Element>(&mut self) -> Option<&mut [T]> {
+        // SAFETY: as in `as_slice`, and nothing else refers to a writable array's memory.
+        (self.dtype == T::DTYPE && self.is_contiguous() && self.is_writable())
+            .then(|| unsafe { std::slice::from_raw_parts_mut(self.data.cast(), self.len()) })
+    }
+
+    /// The bytes of the elements, if those are contiguous.
+    pub fn as_bytes(&self) -> Option<&[u8]> {
+        let bytes = self.len() * self.dtype.size();
+        // SAFETY: as in `as_slice`; no element type has padding.
+        self.is_contiguous().then(|| unsafe { std::slice::from_raw_parts(self.data, bytes) })
+    }
+
+    /// The offset from `data` of the element at `index`, where negative positions count from the end.
+    #[inline]
+    fn offset(&self, index: impl ExactSizeIterator<Item = i64>) -> Outcome<isize> {
+        assert_eq!(index.len(), self.rank());
+        let mut offset = 0;
+        for (axis, (at, (&size, &stride))) in
+            index.zip(self.shape.iter().zip(&self.strides)).enumerate()
+        {
+            offset += view::position(at, axis, size)? as isize * stride;
+        }
+        Ok(offset)
+    }
+
+    /// The element at `index`, which has one position for each axis.
+    #[inline]
+    pub fn get(&self, index: impl ExactSizeIterator<Item = i64>) -> Outcome<Bits> {
+        let offset = self.offset(index)?;
+        // SAFETY: the index is within the shape.
+        Ok(
+            for_dtype!(self.dtype, T => unsafe { self.data.cast::<T>().offset(offset).read() }.to_register()),
+        )
+    }
+
+    /// The element at index zero of an array that is not empty.
+    #[inline]
+    pub fn first(&self) -> Outcome<Bits> {
+        self.get(std::iter::repeat_n(0, self.rank()))
+    }
+
+    /// Replaces the element at `index`, after copying the array if it is not writable.
+    #[inline]
+    pub fn set(&mut self, index: impl ExactSizeIterator<Item = i64>, bits: Bits) -> Outcome<()> {
+        self.make_writable()?;
+        let offset = self.offset(index)?;
+        // SAFETY: the index is within the shape, and the array is writable.
+        for_dtype!(self.dtype, T => unsafe { self.data.cast::<T>().offset(offset).write(T::from_register(bits)) });
+        Ok(())
+    }
+
+    #[inline]
+    pub fn make_writable(&mut self) -> Outcome<()> {
+        if !self.is_writable() {
+            *self = self.copied()?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn into_contiguous(self) -> Outcome<Self> {
+        if self.is_contiguous() { Ok(self) } else { self.copied() }
+    }
+
+    /// Copies the elements if they are borrowed.
+    #[inline]
+    pub fn into_owned(self) -> Outcome<Array<'static>> {
+        if self.buffer.is_none() {
+            return self.copied();
+        }
+        let Self { data, buffer, shape, strides, dtype, .. } = self;
+        Ok(Array { data, buffer, shape, strides, dtype, borrow: PhantomData })
+    }
+
+    /// The same elements, without touching the reference count.
+    #[inline]
+    pub fn borrowed(&self) -> Array<'_> {
+        self.with_buffer(None)
+    }
+
+    #[inline]
+    fn with_buffer(&self, buffer: Option<Buffer>) -> Self {
+        let (shape, strides) = (Dims::from_slice(&self.shape), Strides::from_slice(&self.strides));
+        Self { data: self.data, buffer, shape, strides, dtype: self.dtype, borrow: PhantomData }
+    }
+}
+
+impl Clone for Array<'_> {
+    #[inline]
+    fn clone(&self) -> Self {
+        self.with_buffer(self.buffer.clone())
+    }
+}
+
+/// An empty vector, which owns nothing.
+impl Default for Array<'_> {
+    #[inline]
+    fn default() -> Self {
+        Self {
+            data: std::ptr::dangling_mut::<u64>().cast(),
+            buffer: None,
+            shape: Dims::from_buf_and_len([0; 6], 1),
+            strides: Strides::from_buf_and_len([1; 6], 1),
+            dtype: DType::Float32,
+            borrow: PhantomData,
+        }
+    }
+}
+
+impl std::fmt::Debug for Array<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}{:?}", self.dtype, self.shape())
+    }
+}

@@ -1,0 +1,12 @@
+//! A compiler and an embeddable runtime for a small NumPy-like tensor language.
+#![deny(unsafe_code)]
+#![allow(dead_code, unused_imports)]
+
+mod diagnostic;
+
+#[allow(unsafe_code, reason = "kernels walk raw memory and use SIMD instructions")]
+mod kernels;
+
+mod net;
+
+mod syntax;

@@ -1,0 +1,54 @@
+//! What a net takes, gives and keeps.
+
+use crate::kernels::DType;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Signature {
+    pub params: Vec<Port>,
+    pub results: Vec<Port>,
+    /// Blobs that last from run to run. A caller may also give them as inputs.
+    pub globals: Vec<Port>,
+    /// The net came from `.def`, where a proved mismatch is an error and not a warning.
+    pub checked: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Port {
+    /// The name that callers use. A field of a Module is `m/w`.
+    pub name: String,
+    pub blob: String,
+    pub annotation: Option<Annotation>,
+    /// A parameter with a default, which the net computes if the blob is not set.
+    pub optional: bool,
+}
+
+/// A dtype and a shape, as in `float32[..., N, 3 * D, _]`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Annotation {
+    pub dtype: DType,
+    pub axes: Vec<Axis>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Axis {
+    /// `...`: any number of axes. At most one in an annotation.
+    Rest,
+    /// `_`: any size.
+    Any,
+    Size(Size),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Size {
+    Const(i64),
+    Name(String),
+    Binary(SizeOp, Box<Size>, Box<Size>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SizeOp {
+    Add,
+    Sub,
+    Mul,
+    FloorDiv,
+}
