@@ -5,11 +5,13 @@
 
 mod array;
 mod fault;
+mod isa;
 mod operation;
 mod workers;
 
 pub(crate) use array::{Array, Bits, Dims, MAX_RANK, Pool, Strides, element_count, for_dtype};
 pub use array::{DType, Element};
 pub(crate) use fault::{Fault, Outcome};
+pub(crate) use isa::Isa;
 pub(crate) use operation::{BinaryOp, ReduceOp, UnaryOp};
 pub(crate) use workers::Workers;
