@@ -10,3 +10,7 @@ mod kernels;
 mod net;
 
 mod syntax;
+
+pub use diagnostic::{Error, Report, Severity};
+pub use kernels::{DType, Element};
+pub use net::Net;

@@ -1,9 +1,11 @@
 //! Spans, origins and reports. Knows nothing of the language or of nets.
 
 mod render;
+mod report;
 mod source;
 mod suggest;
 
+pub use report::{Error, Report};
 pub(crate) use source::{Call, CallId, FileId, Origin, SourceFile, SourceMap, Span};
 pub(crate) use suggest::{did_you_mean, nearest};
 

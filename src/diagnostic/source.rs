@@ -76,6 +76,40 @@ impl SourceMap {
         CallId(self.calls.len() as u32 - 1)
     }
 
+    /// Adds all of `other`, as if it were inlined under the call `site`. The result maps an origin
+    /// in `other` to the same place in this map.
+    pub fn absorb(
+        &mut self,
+        other: &Self,
+        site: Option<CallId>,
+    ) -> impl Fn(Origin) -> Origin + Copy + use<> {
+        let (files, calls) = (self.files.len() as u32, self.calls.len() as u32);
+        let move_span = move |span: Span| Span { file: FileId(span.file.0 + files), ..span };
+        let move_origin = move |origin: Origin| Origin {
+            span: move_span(origin.span),
+            call: origin.call.map(|call| CallId(call.0 + calls)).or(site),
+        };
+        self.files.extend(other.files.iter().map(|file| SourceFile {
+            expanded_at: file.expanded_at.map(move_span),
+            ..file.clone()
+        }));
+        let prefix = site.map_or(String::new(), |site| self.call(site).prefix.clone());
+        for mut call in other.calls.iter().cloned() {
+            call.site = move_origin(call.site);
+            call.prefix.insert_str(0, &prefix);
+            call.arguments.iter_mut().for_each(|(_, span)| *span = move_span(*span));
+            self.calls.push(call);
+        }
+        move_origin
+    }
+
+    /// Whether the span and the call of `origin` are in this map.
+    pub fn contains(&self, Origin { span, call }: Origin) -> bool {
+        let file = self.files.get(span.file.0 as usize);
+        file.is_some_and(|file| span.start <= span.end && span.end as usize <= file.text.len())
+            && call.is_none_or(|call| (call.0 as usize) < self.calls.len())
+    }
+
     pub fn file(&self, id: FileId) -> &SourceFile {
         &self.files[id.0 as usize]
     }
