@@ -1,7 +1,13 @@
 //! Generates code from the schemas and grammars.
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
+    parsers()?;
     protobuf()
+}
+
+fn parsers() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed=grammar");
+    lalrpop::Configuration::new().process_dir("grammar")
 }
 
 /// Generates the NetDef types, and the descriptor that the text and JSON encodings read.

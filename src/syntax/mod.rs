@@ -1,6 +1,38 @@
-//! From text to the Def tree. Resolves no names and reads no files.
+//! From text to the Def tree and back. Resolves no names and reads no files.
 
+mod builder;
+mod explain;
+mod layout;
+mod lexer;
+mod literal;
+mod operators;
+mod token;
 pub(crate) mod tree;
+mod walk;
+
+lalrpop_util::lalrpop_mod!(
+    #[allow(clippy::all)]
+    def_grammar,
+    "/def.rs"
+);
+lalrpop_util::lalrpop_mod!(
+    #[allow(clippy::all)]
+    c2s_grammar,
+    "/c2s.rs"
+);
+
+use crate::diagnostic::{Diagnostic, FileId, Span};
+use builder::Builder;
+use layout::Layout;
+use tree::{Block, Stmt, StmtKind, Tree};
+
+pub(crate) const MAX_SOURCE_BYTES: usize = 64 << 20;
+/// How deep an expression may be. Each term of `a + b + ...` is a level.
+pub(crate) const MAX_EXPRESSION_DEPTH: usize = 5_000;
+pub(crate) const MAX_BLOCK_DEPTH: usize = 200;
+const MAX_STATEMENT_TOKENS: usize = 4_000_000;
+/// After this many errors the rest of a file is not read.
+const MAX_ERRORS: usize = 50;
 
 /// Which of the two languages a source text is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,4 +42,81 @@ pub enum Dialect {
     Def,
     /// Caffe2 script, in `.c2s` files.
     C2s,
+}
+
+/// One file's part of a [`Tree`].
+#[derive(Debug, Default)]
+pub(crate) struct Parsed {
+    pub items: Block,
+    pub comments: Vec<Span>,
+}
+
+/// Adds a file to `tree`. What cannot be parsed is reported, and becomes an `Error` node.
+pub(crate) fn parse(
+    tree: &mut Tree,
+    file: FileId,
+    text: &str,
+    dialect: Dialect,
+    reports: &mut Vec<Diagnostic>,
+) -> Parsed {
+    let source = Source { file, text, dialect };
+    if text.len() > MAX_SOURCE_BYTES {
+        let limit = MAX_SOURCE_BYTES >> 20;
+        let message = format!("this file is over the limit of {limit} MiB of source");
+        reports.push(Diagnostic::error(message).at(source.span(0, 0)));
+        return Parsed { items: unparsed(tree, source), comments: Vec::new() };
+    }
+
+    let mut layout = Layout::new(source);
+    let mut builder = Builder::new(tree, source);
+    let outcome = match dialect {
+        Dialect::Def => def_grammar::FileParser::new().parse(&mut builder, &mut layout),
+        Dialect::C2s => c2s_grammar::FileParser::new().parse(&mut builder, &mut layout),
+    };
+    let items = outcome.unwrap_or_else(|error| {
+        builder.unexpected.extend(explain::Unexpected::from_error(error));
+        unparsed(builder.tree, source)
+    });
+    builder.finish(layout.longest_line);
+
+    let line_of = |position| layout.line_starts.partition_point(|&start| start <= position).max(1);
+    let mut found = Vec::new();
+    for unexpected in &builder.unexpected {
+        let line = line_of(unexpected.start);
+        let start = layout.line_starts.get(line - 1).copied().unwrap_or(0);
+        found.push((line, explain::explain(source, start, unexpected)));
+    }
+    let others = builder.reports.into_iter().chain(std::mem::take(&mut layout.reports));
+    found.extend(others.map(|(position, report)| (line_of(position), report)));
+    // A second error in one statement is nearly always an echo of the first.
+    found.sort_by_key(|(line, report)| (*line, !report.is_error()));
+    found.dedup_by(|later, first| later.0 == first.0 && first.1.is_error());
+    reports.extend(found.into_iter().map(|(_, report)| report));
+    Parsed { items, comments: layout.into_comments() }
+}
+
+fn unparsed(tree: &mut Tree, source: Source) -> Block {
+    vec![tree.add_stmt(Stmt { kind: StmtKind::Error, span: source.span(0, 0) })]
+}
+
+/// The text being parsed.
+#[derive(Clone, Copy)]
+struct Source<'a> {
+    file: FileId,
+    text: &'a str,
+    dialect: Dialect,
+}
+
+impl<'a> Source<'a> {
+    fn span(self, start: u32, end: u32) -> Span {
+        Span { file: self.file, start, end }
+    }
+
+    fn slice(self, start: u32, end: u32) -> &'a str {
+        &self.text[start as usize..end as usize]
+    }
+
+    fn error(self, start: u32, end: u32, message: impl Into<String>) -> Diagnostic {
+        Diagnostic::error(message).at(self.span(start, end))
+    }
 }
