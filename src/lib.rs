@@ -7,6 +7,8 @@ mod diagnostic;
 #[allow(unsafe_code, reason = "kernels walk raw memory and use SIMD instructions")]
 mod kernels;
 
+mod tensor;
+
 mod net;
 
 mod syntax;

@@ -1,10 +1,17 @@
 //! Spans, origins and reports. Knows nothing of the language or of nets.
 
+mod excerpt;
+mod labels;
+mod lines;
 mod render;
 mod report;
 mod source;
 mod suggest;
+#[cfg(test)]
+mod tests;
 
+pub(crate) use excerpt::printable;
+pub(crate) use lines::Lines;
 pub use report::{Error, Report};
 pub(crate) use source::{Call, CallId, FileId, Origin, SourceFile, SourceMap, Span};
 pub(crate) use suggest::{did_you_mean, nearest};

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Diagnostic, Severity, SourceMap};
+use super::{Diagnostic, Lines, Severity, SourceMap, render};
 
 /// Why some work was not done: one or more [`Report`]s.
 ///
@@ -75,11 +75,30 @@ impl Report {
     pub fn message(&self) -> &str {
         &self.diagnostic.message
     }
+
+    /// The file's name, the line and the column in characters, both counted from 1.
+    pub fn location(&self) -> Option<(&str, usize, usize)> {
+        let span = self.diagnostic.origin?.span;
+        let file = self.sources.files.get(span.file.0 as usize)?;
+        let (line, column) = Lines::new(&file.text).position(span.start as usize);
+        Some((&file.name, line, column))
+    }
+
+    /// The report as the command line prints it, with ANSI colours if `color`, and with no line
+    /// break at its end.
+    pub fn render(&self, color: bool) -> String {
+        render::text(&self.diagnostic, &self.sources, color)
+    }
+
+    /// The report as one line of JSON, in the form of Cargo's `compiler-message`.
+    pub fn to_json(&self) -> String {
+        render::json(&self.diagnostic, &self.sources)
+    }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.message())
+        f.write_str(&self.render(false))
     }
 }
 

@@ -15,7 +15,9 @@ use crate::diagnostic::{Call, CallId, FileId, Origin, SourceFile, SourceMap, Spa
 const VERSION: i64 = 1;
 const NONE: i64 = -1;
 
-pub(super) fn arguments(signature: &Signature, sources: &SourceMap) -> Vec<Argument> {
+/// What a file holds before and after the net proper. Protobuf has no end marker, so the two are
+/// also what shows that a file was cut between fields.
+pub(super) fn write(signature: &Signature, sources: &SourceMap) -> [NetDef; 2] {
     let [texts, files] = write_files(&sources.files);
     let tables = [
         write_ports("netc.params", &signature.params),
@@ -27,14 +29,18 @@ pub(super) fn arguments(signature: &Signature, sources: &SourceMap) -> Vec<Argum
     ];
     let checked = Argument::int("netc.checked", signature.checked.into());
     let tables = tables.into_iter().filter(|table| !table.strings.is_empty());
-    [Argument::int("netc.format", VERSION), checked].into_iter().chain(tables).collect()
+    [vec![Argument::int("netc.format", VERSION)], tables.chain([checked]).collect()]
+        .map(|arg| NetDef { arg, ..NetDef::default() })
 }
 
-/// Removes what [`arguments`] wrote from `def`. `None` if netc did not make the net.
+/// Removes what [`write`] wrote from `def`. `None` if netc did not make the net.
 pub(super) fn take(def: &mut NetDef) -> Result<Option<(Signature, SourceMap)>, String> {
     let mut remove = |name: &str| {
         let at = def.arg.iter().position(|argument| argument.name() == name)?;
-        Some(def.arg.remove(at))
+        let mut argument = def.arg.remove(at);
+        let (n, nets) = (argument.n.take(), std::mem::take(&mut argument.nets));
+        n.map(|net| *net).into_iter().chain(nets).for_each(NetDef::dismantle);
+        Some(argument)
     };
     match remove("netc.format").map(|argument| argument.i()) {
         None => return Ok(None),
@@ -47,7 +53,8 @@ pub(super) fn take(def: &mut NetDef) -> Result<Option<(Signature, SourceMap)>, S
         }
         Some(version) => return Err(format!("the net has the invalid format version {version}")),
     }
-    let checked = remove("netc.checked").is_some_and(|argument| argument.i() != 0);
+    let checked =
+        remove("netc.checked").ok_or("it is truncated: its last part is missing")?.i() != 0;
     let mut table = |name| Table::new(remove(name).unwrap_or_default());
     let mut ports = |name| read_ports(table(name)).ok_or("the net's signature is damaged");
     let (params, results) = (ports("netc.params")?, ports("netc.results")?);

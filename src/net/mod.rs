@@ -1,10 +1,12 @@
 //! NetDefs: reading, writing, and what netc adds to them. Knows no operator's meaning.
 
 mod annotation;
+mod file;
 mod metadata;
 mod origin;
 pub(crate) mod proto;
 pub(crate) mod signature;
+pub(crate) mod tensor_proto;
 
 use std::fmt;
 use std::sync::Arc;
@@ -39,13 +41,15 @@ impl Net {
 
     /// Checks the depth of anyone's net, and takes netc's additions out of it.
     pub(crate) fn from_def(def: NetDef) -> Result<Self, Error> {
+        Self::checked(def).map_err(Error::message)
+    }
+
+    fn checked(def: NetDef) -> Result<Self, String> {
         let mut parts = Parts { def, signature: None, sources: Arc::default() };
         if parts.def.depth() > MAX_DEPTH {
-            return Err(Error::message(too_deep()));
+            return Err(too_deep());
         }
-        if let Some((signature, sources)) =
-            metadata::take(&mut parts.def).map_err(Error::message)?
-        {
+        if let Some((signature, sources)) = metadata::take(&mut parts.def)? {
             (parts.signature, parts.sources) = (Some(signature), Arc::new(sources));
         }
         Ok(Self(Arc::new(parts)))

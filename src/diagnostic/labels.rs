@@ -1,0 +1,78 @@
+//! The places that a report points at: its own, and the calls and template uses that led there.
+
+use super::{Call, Diagnostic, Origin, SourceMap, Span};
+
+/// A longer trail shows this many steps at each end.
+const STEPS_SHOWN: usize = 4;
+/// The most characters of an argument that a label quotes.
+const MAX_QUOTED: usize = 40;
+
+pub(super) struct Label {
+    pub span: Span,
+    pub text: String,
+    pub primary: bool,
+}
+
+/// The labels of `diagnostic`, the primary one first, and its notes.
+pub(super) fn collect(diagnostic: &Diagnostic, sources: &SourceMap) -> (Vec<Label>, Vec<String>) {
+    let secondary = |(span, text)| Label { span, text, primary: false };
+    let (mut labels, mut notes) = (Vec::new(), diagnostic.notes.clone());
+    if let Some(origin) = diagnostic.origin {
+        labels.push(Label { span: origin.span, text: diagnostic.label.clone(), primary: true });
+        let mut steps = trail(diagnostic, origin, sources);
+        if steps.len() > 2 * STEPS_SHOWN + 1 {
+            let hidden = steps.drain(STEPS_SHOWN..steps.len() - STEPS_SHOWN).len();
+            notes.push(format!("note: {hidden} more calls in between are not shown"));
+        }
+        for (span, text) in steps {
+            if !labels.iter().any(|label| label.span == span && label.text == text) {
+                labels.push(secondary((span, text)));
+            }
+        }
+    }
+    labels.extend(diagnostic.related.iter().cloned().map(secondary));
+    labels.retain(|label| (label.span.file.0 as usize) < sources.files.len());
+    (labels, notes)
+}
+
+/// The template uses and calls around `origin`, innermost first.
+fn trail(diagnostic: &Diagnostic, mut origin: Origin, sources: &SourceMap) -> Vec<(Span, String)> {
+    let texts = [&diagnostic.message, &diagnostic.label];
+    let mut names: Vec<_> = texts.iter().flat_map(|t| t.split('`').skip(1).step_by(2)).collect();
+    let mut steps = Vec::new();
+    let mut expanded = rustc_hash::FxHashSet::default();
+    loop {
+        let mut file = origin.span.file;
+        while let Some(usage) = sources.files.get(file.0 as usize).and_then(|file| file.expanded_at)
+            && expanded.insert(file)
+        {
+            steps.push((usage, "in this use of the template".into()));
+            file = usage.file;
+        }
+        let Some(call) = origin.call.and_then(|call| sources.calls.get(call.0 as usize)) else {
+            return steps;
+        };
+        steps.push((call.site.span, describe(call, &mut names, sources)));
+        origin = call.site;
+    }
+}
+
+/// Says what the callee's `names` stand for, and replaces them with the caller's words for them.
+fn describe<'a>(call: &Call, names: &mut Vec<&'a str>, sources: &'a SourceMap) -> String {
+    let (inner, mut facts) = (std::mem::take(names), Vec::new());
+    for (parameter, span) in call.arguments.iter().filter(|(name, _)| inner.contains(&&**name)) {
+        let argument = sources.snippet(*span);
+        names.push(argument);
+        if !argument.is_empty() && argument != parameter {
+            let line = argument.lines().next().unwrap_or("");
+            let quoted: String = line.chars().take(MAX_QUOTED).collect();
+            let cut = if quoted.len() < argument.len() { "…" } else { "" };
+            facts.push(format!("`{parameter}` is `{quoted}{cut}`"));
+        }
+    }
+    match facts.as_slice() {
+        [] => "in this call".into(),
+        [only] => format!("in this call, {only}"),
+        [most @ .., last] => format!("in this call, {} and {last}", most.join(", ")),
+    }
+}

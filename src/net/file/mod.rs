@@ -1,0 +1,137 @@
+//! Nets in their three encodings: binary protobuf, protobuf's text format, and JSON.
+
+mod binary;
+mod json;
+mod reflect;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::proto::NetDef;
+use super::{MAX_DEPTH, Net, metadata};
+use crate::diagnostic::{Diagnostic, Error, SourceMap, Span};
+use crate::tensor::disk;
+
+/// Protobuf's limit on one message.
+const MAX_BYTES: usize = i32::MAX as usize;
+/// A sub-net lies three messages below its net, and a net's other contents at most four.
+const MAX_MESSAGE_DEPTH: usize = 3 * MAX_DEPTH + 4;
+
+impl Net {
+    /// Reads a `.pbtxt` or `.prototxt` file as text, a `.json` file as JSON, and any other as
+    /// binary protobuf.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
+        load(path.as_ref())
+    }
+
+    /// Writes a `.pb`, `.pbtxt` or `.json` file, which is replaced whole or not at all.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        save(self, path.as_ref())
+    }
+
+    /// Decodes a binary NetDef.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        accept(binary::decode(bytes), None, "")
+    }
+
+    /// Parses a NetDef in protobuf's text format.
+    pub fn from_text(text: &str) -> Result<Self, Error> {
+        let text = text.trim_start_matches('\u{feff}');
+        accept(text::parse(text), None, text)
+    }
+
+    /// Parses a NetDef in protobuf's JSON mapping.
+    pub fn from_json(text: &str) -> Result<Self, Error> {
+        let text = text.trim_start_matches('\u{feff}');
+        accept(json::parse(text), None, text)
+    }
+
+    /// The net as a binary NetDef. Fails only past protobuf's limit of 2 GB.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
+        self.with_parts(|parts| binary::encode(parts, MAX_BYTES)).map_err(Error::message)
+    }
+
+    /// The net in protobuf's text format.
+    pub fn to_text(&self) -> String {
+        self.with_parts(text::print)
+    }
+
+    /// The net in protobuf's JSON mapping.
+    pub fn to_json(&self) -> String {
+        self.with_parts(json::print)
+    }
+
+    /// Gives `write` the messages that merge into the net of a file, and the stack to walk them.
+    fn with_parts<R>(&self, write: impl FnOnce(&[&NetDef]) -> R) -> R {
+        with_stack(3 * self.def().depth(), || match self.signature() {
+            None => write(&[self.def()]),
+            Some(signature) => {
+                let [before, after] = metadata::write(signature, self.sources());
+                write(&[&before, self.def(), &after])
+            }
+        })
+    }
+}
+
+fn load(path: &Path) -> Result<Net, Error> {
+    let bytes = std::fs::read(path).map_err(|cause| disk::cannot_read(path, cause))?;
+    let parse = match disk::extension(path).as_str() {
+        "pbtxt" | "prototxt" => text::parse,
+        "json" => json::parse,
+        _ => return accept(binary::decode(&bytes), Some(path), ""),
+    };
+    let text = disk::utf8(&bytes).map_err(|cause| disk::cannot_read(path, cause))?;
+    accept(parse(text), Some(path), text)
+}
+
+fn save(net: &Net, path: &Path) -> Result<(), Error> {
+    let bytes = match disk::extension(path).as_str() {
+        "pb" => net.with_parts(|parts| binary::encode(parts, MAX_BYTES)),
+        "pbtxt" | "prototxt" => Ok(net.to_text().into()),
+        "json" => Ok(net.to_json().into()),
+        _ => Err("the name of a net file must end in `.pb`, `.pbtxt` or `.json`".into()),
+    };
+    let bytes = bytes.map_err(|cause| disk::cannot_write(path, cause))?;
+    disk::write_atomically(path, |out| out.write_all(&bytes))
+}
+
+/// Why some bytes are not a net, and where in them, if they are text.
+struct Refusal {
+    cause: String,
+    place: Option<std::ops::Range<usize>>,
+}
+
+impl From<String> for Refusal {
+    fn from(cause: String) -> Self {
+        Self { cause, place: None }
+    }
+}
+
+fn accept(decoded: Result<NetDef, Refusal>, path: Option<&Path>, text: &str) -> Result<Net, Error> {
+    let checked = decoded.and_then(|def| Ok(Net::checked(def)?));
+    checked.map_err(|Refusal { cause, place }| {
+        let name = path.map_or("<net>".into(), Path::to_string_lossy);
+        let mut diagnostic = Diagnostic::error(match path {
+            Some(_) => format!("cannot read `{name}` as a net: {cause}"),
+            None => format!("cannot read the net: {cause}"),
+        });
+        let mut sources = SourceMap::default();
+        if let Some(place) = place {
+            let file = sources.add_file(&name, text);
+            diagnostic =
+                diagnostic.at(Span { file, start: place.start as u32, end: place.end as u32 });
+        }
+        Error::new(vec![diagnostic], Arc::new(sources))
+    })
+}
+
+/// Runs library code that recurses through `depth` levels of messages.
+fn with_stack<R>(depth: usize, work: impl FnOnce() -> R) -> R {
+    const LEVEL: usize = 32 << 10;
+    let needed = (depth + 8) * LEVEL;
+    stacker::maybe_grow(needed, needed, work)
+}

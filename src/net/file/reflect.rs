@@ -1,0 +1,82 @@
+//! What the text and JSON encodings share: the descriptor, and a scan of their brackets.
+
+use std::sync::LazyLock;
+
+use prost::Message;
+use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor};
+
+use super::{MAX_MESSAGE_DEPTH, Refusal};
+use crate::net::proto::NetDef;
+use crate::net::too_deep;
+use crate::tensor::disk;
+
+pub(super) fn descriptor() -> MessageDescriptor {
+    static NET: LazyLock<MessageDescriptor> = LazyLock::new(|| {
+        let bytes: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/caffe2.descriptor"));
+        let pool = DescriptorPool::decode(bytes).expect("the build script wrote the descriptor");
+        pool.get_message_by_name("caffe2.NetDef").expect("the schema has NetDef")
+    });
+    NET.clone()
+}
+
+pub(super) fn to_dynamic(parts: &[&NetDef]) -> DynamicMessage {
+    let mut message = DynamicMessage::new(descriptor());
+    for part in parts {
+        message.merge(part.encode_to_vec().as_slice()).expect("both come from one schema");
+    }
+    message
+}
+
+pub(super) fn from_dynamic(message: &DynamicMessage) -> Result<NetDef, Refusal> {
+    let def: NetDef = message.transcode_to().expect("both come from one schema");
+    if def == NetDef::default() { Err("it is empty".to_owned().into()) } else { Ok(def) }
+}
+
+/// The offset and value of each byte that is outside strings and `#` comments.
+pub(super) fn code(text: &str) -> impl Iterator<Item = (usize, u8)> {
+    let (mut closer, mut escaped) = (None, false);
+    text.bytes().enumerate().filter(move |&(_, byte)| {
+        match (closer, byte) {
+            _ if escaped => escaped = false,
+            (Some(b'"' | b'\''), b'\\') => escaped = true,
+            (Some(end), _) => closer = closer.filter(|_| byte != end),
+            (None, b'"' | b'\'') => closer = Some(byte),
+            (None, b'#') => closer = Some(b'\n'),
+            (None, _) => return true,
+        }
+        false
+    })
+}
+
+/// How deep the messages in `text` nest, found without recursion.
+pub(super) fn scan(text: &str) -> Result<usize, Refusal> {
+    if let Some(cause) = disk::identify(text.trim().as_bytes()) {
+        return Err(cause.into());
+    }
+    let (mut depth, mut deepest) = (0usize, 0);
+    for (at, byte) in code(text) {
+        match byte {
+            b'{' | b'<' => depth += 1,
+            b'}' | b'>' => depth = depth.saturating_sub(1),
+            _ => continue,
+        }
+        deepest = deepest.max(depth);
+        // JSON has braces around the outermost message too.
+        if depth > MAX_MESSAGE_DEPTH + 1 {
+            return Err(Refusal { cause: too_deep(), place: Some(at..at + 1) });
+        }
+    }
+    Ok(deepest)
+}
+
+/// Indentation stops growing at some depth, or a deep net's text would be quadratic.
+pub(super) fn indentation(depth: usize) -> String {
+    "  ".repeat(depth.min(40))
+}
+
+/// The fewest digits that give `value` back when read as a float64 first, as prost-reflect does.
+pub(super) fn float32_digits(value: f32) -> String {
+    let digits = format!("{value:?}");
+    let survives = |wide: f64| wide.abs() <= f32::MAX.into() && wide as f32 == value;
+    if digits.parse().is_ok_and(survives) { digits } else { format!("{:?}", f64::from(value)) }
+}

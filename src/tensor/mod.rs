@@ -1,0 +1,32 @@
+//! Tensors as users hold them: the public types, their text, and their files.
+
+mod convert;
+pub(crate) mod disk;
+mod number;
+pub(crate) mod raw;
+
+pub(crate) use convert::convert;
+
+use crate::kernels::{Array, Bits, Dims, Fault};
+
+impl From<Fault> for String {
+    fn from(fault: Fault) -> Self {
+        fault.to_string()
+    }
+}
+
+/// The elements of an array of any layout, in row-major order.
+pub(crate) fn elements<'a>(array: &'a Array) -> impl Iterator<Item = Bits> + 'a {
+    let mut index = Dims::from_elem(0, array.rank());
+    (0..array.len()).map(move |_| {
+        let bits = array.get(index.iter().map(|&at| at as i64)).expect("within the shape");
+        for (at, &size) in index.iter_mut().zip(array.shape()).rev() {
+            *at += 1;
+            if *at < size {
+                break;
+            }
+            *at = 0;
+        }
+        bits
+    })
+}

@@ -1,0 +1,95 @@
+//! Elements as files store them, widened to the five dtypes.
+
+use half::{bf16, f16};
+
+use crate::kernels::{Array, DType, Element, element_count};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stored {
+    Bool,
+    I8,
+    I16,
+    I32,
+    I64,
+    U8,
+    U16,
+    U32,
+    U64,
+    F16,
+    BF16,
+    F32,
+    F64,
+}
+
+impl Stored {
+    pub fn size(self) -> usize {
+        match self {
+            Self::Bool | Self::I8 | Self::U8 => 1,
+            Self::I16 | Self::U16 | Self::F16 | Self::BF16 => 2,
+            Self::I32 | Self::U32 | Self::F32 => 4,
+            Self::I64 | Self::U64 | Self::F64 => 8,
+        }
+    }
+
+    /// The narrowest dtype of the same kind that holds the values.
+    pub fn dtype(self) -> DType {
+        match self {
+            Self::Bool => DType::Bool,
+            Self::I8 | Self::I16 | Self::I32 | Self::U8 | Self::U16 => DType::Int32,
+            Self::I64 | Self::U32 | Self::U64 => DType::Int64,
+            Self::F16 | Self::BF16 | Self::F32 => DType::Float32,
+            Self::F64 => DType::Float64,
+        }
+    }
+
+    /// How many bytes a tensor of `shape` is stored in.
+    pub fn bytes(self, shape: &[usize]) -> Result<usize, String> {
+        Ok(element_count(self.dtype(), shape)? * self.size())
+    }
+
+    /// Copies little-endian elements in row-major order into an array.
+    pub fn decode(self, shape: &[usize], bytes: &[u8]) -> Result<Array<'static>, String> {
+        let (needed, given) = (self.bytes(shape)?, bytes.len());
+        if needed != given {
+            return Err(format!("the shape {shape:?} takes {needed} bytes, but there are {given}"));
+        }
+        if self == Self::U64 {
+            let mut values = bytes.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes));
+            if let Some(value) = values.find(|&value| i64::try_from(value).is_err()) {
+                return Err(format!("the uint64 value {value} does not fit in int64"));
+            }
+        }
+        if self == Self::Bool
+            && let Some(byte) = bytes.iter().find(|&&byte| byte > 1)
+        {
+            return Err(format!("a bool is stored as {byte}, not as 0 or 1"));
+        }
+        match self {
+            Self::Bool => widen(shape, bytes, |[byte]| byte != 0),
+            Self::I8 => widen(shape, bytes, |b| i32::from(i8::from_le_bytes(b))),
+            Self::I16 => widen(shape, bytes, |b| i32::from(i16::from_le_bytes(b))),
+            Self::I32 => widen(shape, bytes, i32::from_le_bytes),
+            Self::I64 | Self::U64 => widen(shape, bytes, i64::from_le_bytes),
+            Self::U8 => widen(shape, bytes, |[byte]| i32::from(byte)),
+            Self::U16 => widen(shape, bytes, |b| i32::from(u16::from_le_bytes(b))),
+            Self::U32 => widen(shape, bytes, |b| i64::from(u32::from_le_bytes(b))),
+            Self::F16 => widen(shape, bytes, |b| f16::from_le_bytes(b).to_f32_const()),
+            Self::BF16 => widen(shape, bytes, |b| bf16::from_le_bytes(b).to_f32()),
+            Self::F32 => widen(shape, bytes, f32::from_le_bytes),
+            Self::F64 => widen(shape, bytes, f64::from_le_bytes),
+        }
+    }
+}
+
+fn widen<T: Element, const N: usize>(
+    shape: &[usize],
+    bytes: &[u8],
+    element: impl Fn([u8; N]) -> T,
+) -> Result<Array<'static>, String> {
+    let mut array = Array::zeros(T::DTYPE, shape)?;
+    let values = array.as_mut_slice().expect("a new array is writable");
+    for (value, &bytes) in values.iter_mut().zip(bytes.as_chunks().0) {
+        *value = element(bytes);
+    }
+    Ok(array)
+}
