@@ -14,7 +14,7 @@ pub(super) fn parse(text: &str) -> Result<NetDef, Refusal> {
         reader.disable_recursion_limit();
         let message = DynamicMessage::deserialize(reflect::descriptor(), &mut reader)
             .and_then(|message| reader.end().map(|()| message));
-        reflect::from_dynamic(&message.map_err(|error| refusal(&error, text))?)
+        reflect::from_dynamic(message.map_err(|error| refusal(&error, text))?)
     })
 }
 

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use prost::Message;
-use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor};
+use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, Value};
 
 use super::{MAX_MESSAGE_DEPTH, Refusal};
 use crate::net::proto::NetDef;
@@ -27,9 +27,27 @@ pub(super) fn to_dynamic(parts: &[&NetDef]) -> DynamicMessage {
     message
 }
 
-pub(super) fn from_dynamic(message: &DynamicMessage) -> Result<NetDef, Refusal> {
-    let def: NetDef = message.transcode_to().expect("both come from one schema");
+pub(super) fn from_dynamic(message: DynamicMessage) -> Result<NetDef, Refusal> {
+    let def = NetDef::decode(encode(message).as_slice()).expect("both come from one schema");
     if def == NetDef::default() { Err("it is empty".to_owned().into()) } else { Ok(def) }
+}
+
+/// Encodes from the inside out. prost-reflect would measure a message again for each level above.
+fn encode(mut message: DynamicMessage) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for field in message.descriptor().fields().filter(|field| field.kind().as_message().is_some()) {
+        let values = match message.take_field(&field) {
+            Some(Value::List(values)) => values,
+            single => Vec::from_iter(single),
+        };
+        for value in values {
+            if let Value::Message(inner) = value {
+                prost::encoding::bytes::encode(field.number(), &encode(inner), &mut bytes);
+            }
+        }
+    }
+    message.encode_raw(&mut bytes);
+    bytes
 }
 
 /// The offset and value of each byte that is outside strings and `#` comments.

@@ -12,7 +12,7 @@ use crate::net::proto::NetDef;
 pub(super) fn parse(text: &str) -> Result<NetDef, Refusal> {
     with_stack(reflect::scan(text)?, || {
         match DynamicMessage::parse_text_format(reflect::descriptor(), &modernized(text)) {
-            Ok(message) => reflect::from_dynamic(&message),
+            Ok(message) => reflect::from_dynamic(message),
             Err(error) => Err(match error.labels().and_then(|mut labels| labels.next()) {
                 Some(label) => {
                     let place = Some(label.offset()..label.offset() + label.len());
