@@ -4,14 +4,24 @@
 //! [`Fault`]. Dtypes and ranks are the caller's promise, and a broken one is a panic.
 
 mod array;
+mod conv;
 mod fault;
+mod gemm;
 mod isa;
+mod linalg;
 mod operation;
+mod pool;
+mod window;
 mod workers;
 
 pub(crate) use array::{Array, Bits, Dims, MAX_RANK, Pool, Strides, element_count, for_dtype};
 pub use array::{DType, Element};
+pub(crate) use conv::{ConvExtras, PreparedConv, conv, conv_input_gradient, conv_weight_gradient};
 pub(crate) use fault::{Fault, Outcome};
+pub(crate) use gemm::{Extras, Packed, matmul, matmul_into};
 pub(crate) use isa::Isa;
+pub(crate) use linalg::{cholesky, solve};
 pub(crate) use operation::{BinaryOp, ReduceOp, UnaryOp};
+pub(crate) use pool::{PoolKind, pool, pool_gather, pool_scatter};
+pub(crate) use window::{Padding, Window};
 pub(crate) use workers::Workers;

@@ -1,0 +1,368 @@
+//! Winograd's F(4×4, 3×3): 36 multiplications for a tile of 16 outputs, where the direct method takes 144.
+//!
+//! Each 6×6 patch of the input and each filter is transformed, which leaves 36 independent matrix
+//! products over the channels. The points of interpolation are 0, ±5/8, ±3/2 and infinity, which
+//! round several times less than the usual 0, ±1 and ±2.
+#![allow(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
+
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::{Layer, finish, staging};
+use crate::kernels::gemm::{
+    Float, Job, Matrix, Output, PackedMatrices, ROWS, Scratch, Strip, Vector, strips, threads_for,
+};
+use crate::kernels::window::Images;
+use crate::kernels::{Outcome, Workers};
+
+const A: f32 = 0.625;
+const B: f32 = 1.5;
+/// The outputs along each side of a tile.
+const TILE: usize = 4;
+/// The inputs along each side of a tile.
+const PATCH: usize = 6;
+const POINTS: usize = PATCH * PATCH;
+/// About this many tiles share one reading of the filters.
+const TILES: usize = 4 * ROWS;
+/// The filters that are applied before their sums are transformed back: whole panels.
+const FILTERS: usize = 64;
+
+/// Whether the method applies to `layer` and is faster than the direct one.
+pub(super) fn pays(layer: &Layer<f32>, is_prepared: bool) -> bool {
+    let [_, height, width] = layer.geometry.axes;
+    let applies = layer.geometry.rank == 2
+        && layer.groups == 1
+        && [height, width]
+            .iter()
+            .all(|axis| (axis.kernel, axis.stride, axis.dilation) == (3, 1, 1));
+    let tiles = height.outputs.div_ceil(TILE) * width.outputs.div_ceil(TILE);
+    // The transformed filters are four times as large, and must be read, if not made, for these tiles.
+    applies
+        && layer.geometry.channels.min(layer.filters) >= 16
+        && layer.geometry.batch * tiles >= if is_prepared { 8 } else { 48 }
+        && 2 * layer.geometry.pixels() >= tiles * TILE * TILE
+}
+
+/// Returns whether it could compute the layer. It cannot if a sum is not finite, because the
+/// transforms would spread that over the whole tile, and turn infinities into NaN.
+///
+/// # Safety
+/// The method must apply to `layer`, for which `filters` and `transformed` must have been prepared.
+pub(super) unsafe fn run(
+    layer: &Layer<f32>,
+    filters: &PackedMatrices<f32>,
+    transformed: &OnceLock<PackedMatrices<f32>>,
+    workers: &Workers,
+) -> Outcome<bool> {
+    let (kernels, geometry) = (f32::kernels(), &layer.geometry);
+    let filters = match transformed.get() {
+        Some(filters) => filters,
+        None => {
+            // SAFETY: the caller's promises are passed on.
+            let filters = unsafe { transform_filters(layer, filters, workers)? };
+            transformed.get_or_init(|| filters)
+        }
+    };
+    let staged = staging::unpadded::<f32>(layer.x, geometry, workers)?;
+    let [_, down, across] = geometry.axes.map(|axis| axis.outputs.div_ceil(TILE));
+    let grid = Grid { layer, x: Images::of(&staged), down, across };
+
+    // Threads divide the tiles if there are enough, and else the filters.
+    let (tiles, threads) = (geometry.batch * down * across, threads_for(layer.work() / 4, workers));
+    let mut parts = ((tiles + TILES / 2) / TILES).max(1);
+    if parts > threads {
+        parts = parts.next_multiple_of(threads);
+    }
+    let blocks = layer.filters.div_ceil(FILTERS);
+    let shares = threads.div_ceil(parts).min(blocks);
+    let most = tiles.div_ceil(parts);
+    // The extra cache line keeps the rows out of each other's cache sets.
+    let patches = Scratch::<f32>::new(threads * most * POINTS, geometry.channels + 16)?;
+    let sums = Scratch::<f32>::new(threads * most * POINTS, FILTERS + 16)?;
+    let spoiled = AtomicBool::new(false);
+    workers.run_on(threads, parts * shares, &|task, thread| {
+        let (part, share) = (task / shares, task % shares);
+        let tiles = part * tiles / parts..(part + 1) * tiles / parts;
+        let [patches, sums] = [&patches, &sums].map(|all| all.rows.from(thread * most * POINTS, 0));
+        // SAFETY: the tiles are within the result. These filters of theirs are this task's alone, as is the scratch.
+        unsafe {
+            kernels.run(&Inputs { grid: &grid, tiles: tiles.clone(), patches });
+            for block in share * blocks / shares..(share + 1) * blocks / shares {
+                let (first, depth) = (block * FILTERS, geometry.channels);
+                let columns = FILTERS.min(layer.filters - first);
+                for point in 0..POINTS {
+                    let (b, bias) = (filters.panels(point, 0, first), std::ptr::null());
+                    for (tile, count) in strips(0..tiles.len()) {
+                        let row = tile * POINTS + point;
+                        let a =
+                            std::array::from_fn(|i| patches.at(row + i * POINTS, 0).cast_const());
+                        let c = Matrix::rows(sums.at(row, 0), sums.row as usize * POINTS);
+                        let out = Output::plain(c);
+                        kernels.strips[count - 1](&Strip {
+                            a,
+                            taps: &[0],
+                            depth,
+                            a_step: 1,
+                            b,
+                            columns,
+                            bias,
+                            out,
+                        });
+                    }
+                }
+                let (tiles, filters) = (tiles.clone(), first..first + columns);
+                kernels.run(&Outputs { grid: &grid, tiles, filters, sums, spoiled: &spoiled });
+            }
+        }
+    });
+    Ok(!spoiled.into_inner())
+}
+
+/// The tiles of a layer.
+struct Grid<'l> {
+    layer: &'l Layer<'l, f32>,
+    x: Images<f32>,
+    down: usize,
+    across: usize,
+}
+
+impl Grid<'_> {
+    /// The image of a tile, and its first row and column in the result.
+    #[inline]
+    fn locate(&self, tile: usize) -> (usize, usize, usize) {
+        let row = tile / self.across;
+        (row / self.down, row % self.down * TILE, tile % self.across * TILE)
+    }
+}
+
+/// Transforms patches of the input into a row of channels for each point.
+struct Inputs<'g> {
+    grid: &'g Grid<'g>,
+    tiles: Range<usize>,
+    patches: Matrix<f32>,
+}
+
+impl Job<f32> for Inputs<'_> {
+    #[inline(always)]
+    unsafe fn run<V: Vector<Lane = f32>>(&self) {
+        let geometry = &self.grid.layer.geometry;
+        let [_, height, width] = geometry.axes;
+        for (index, tile) in self.tiles.clone().enumerate() {
+            let (image, top, left) = self.grid.locate(tile);
+            // Null where the patch is outside the image.
+            let mut pixels = [[std::ptr::null_mut(); PATCH]; PATCH];
+            for i in 0..PATCH {
+                for j in 0..PATCH {
+                    let (y, x) =
+                        ((top + i).wrapping_sub(height.pad), (left + j).wrapping_sub(width.pad));
+                    if y < height.size && x < width.size {
+                        pixels[j][i] = self.grid.x.at(image, 0, [0, y, x]);
+                    }
+                }
+            }
+            // SAFETY: no channel past the last is read, and the scratch has room for whole vectors.
+            unsafe {
+                for channel in (0..geometry.channels).step_by(V::WIDTH) {
+                    let mut columns = [[V::zero(); PATCH]; PATCH];
+                    for j in 0..PATCH {
+                        let mut column = [V::zero(); PATCH];
+                        for i in 0..PATCH {
+                            if !pixels[j][i].is_null() {
+                                let from = pixels[j][i].add(channel);
+                                column[i] = V::load_up_to(from, geometry.channels - channel);
+                            }
+                        }
+                        columns[j] = transform_input(column);
+                    }
+                    for i in 0..PATCH {
+                        let row = transform_input(row_of(&columns, i));
+                        for j in 0..PATCH {
+                            row[j].store(
+                                self.patches.at(index * POINTS + i * PATCH + j, 0).add(channel),
+                            );
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Transforms the sums at each point back into tiles of the result.
+struct Outputs<'g> {
+    grid: &'g Grid<'g>,
+    tiles: Range<usize>,
+    filters: Range<usize>,
+    sums: Matrix<f32>,
+    spoiled: &'g AtomicBool,
+}
+
+impl Job<f32> for Outputs<'_> {
+    #[inline(always)]
+    unsafe fn run<V: Vector<Lane = f32>>(&self) {
+        let Layer { geometry, bias, out, .. } = *self.grid.layer;
+        let [_, height, width] = geometry.axes.map(|axis| axis.outputs);
+        // SAFETY: only pixels and filters within the result are touched.
+        unsafe {
+            // Zero, until it meets a value that is not finite.
+            let mut probe = V::zero();
+            for (index, tile) in self.tiles.clone().enumerate() {
+                let (image, top, left) = self.grid.locate(tile);
+                for filter in self.filters.clone().step_by(V::WIDTH) {
+                    let count = self.filters.end - filter;
+                    let sums = self.sums.from(index * POINTS, filter - self.filters.start);
+                    let mut columns = [[V::zero(); TILE]; PATCH];
+                    for j in 0..PATCH {
+                        let mut column = [V::zero(); PATCH];
+                        for i in 0..PATCH {
+                            column[i] = V::load_up_to(sums.at(i * PATCH + j, 0), count);
+                        }
+                        columns[j] = transform_output(column);
+                    }
+                    for i in 0..TILE.min(height - top) {
+                        let row = transform_output(row_of(&columns, i));
+                        probe =
+                            row[0].add(row[1]).add(row[2].add(row[3])).mul_add(V::zero(), probe);
+                        let pixel = (image * height + top + i) * width + left;
+                        for j in 0..TILE {
+                            if left + j < width {
+                                finish(row[j], &bias, &out, pixel + j, filter, count);
+                            }
+                        }
+                    }
+                }
+            }
+            if probe.sum().is_nan() {
+                self.spoiled.store(true, Relaxed);
+            }
+        }
+    }
+}
+
+/// Turns the `[9 * C, M]` matrix of the direct method into a `[C, M]` matrix for each point.
+unsafe fn transform_filters(
+    layer: &Layer<f32>,
+    from: &PackedMatrices<f32>,
+    workers: &Workers,
+) -> Outcome<PackedMatrices<f32>> {
+    let (kernels, channels) = (f32::kernels(), layer.geometry.channels);
+    let to = PackedMatrices::unwritten(POINTS, channels, layer.filters)?;
+    workers.run(layer.filters.div_ceil(kernels.panel), &|panel| {
+        let first = panel * kernels.panel;
+        let count = kernels.panel.min(layer.filters - first);
+        // SAFETY: the panel is within both, and this task's alone.
+        unsafe { kernels.run(&FilterPanel { from, to: &to, channels, first, count }) };
+    });
+    Ok(to)
+}
+
+struct FilterPanel<'p> {
+    from: &'p PackedMatrices<f32>,
+    to: &'p PackedMatrices<f32>,
+    channels: usize,
+    first: usize,
+    count: usize,
+}
+
+impl Job<f32> for FilterPanel<'_> {
+    #[inline(always)]
+    unsafe fn run<V: Vector<Lane = f32>>(&self) {
+        for channel in 0..self.channels {
+            for lane in (0..self.count).step_by(V::WIDTH) {
+                // SAFETY: no filter past the last is read, and a panel has room for whole vectors.
+                unsafe {
+                    let mut columns = [[V::zero(); PATCH]; 3];
+                    for j in 0..3 {
+                        let mut column = [V::zero(); 3];
+                        for i in 0..3 {
+                            let from = self.from.panels(
+                                0,
+                                (3 * i + j) * self.channels + channel,
+                                self.first,
+                            );
+                            column[i] = V::load_up_to(from.data.add(lane), self.count - lane);
+                        }
+                        columns[j] = transform_filter(column);
+                    }
+                    for i in 0..PATCH {
+                        let row = transform_filter(row_of(&columns, i));
+                        for j in 0..PATCH {
+                            let to = self.to.panels(i * PATCH + j, channel, self.first);
+                            row[j].store(to.data.cast_mut().add(lane));
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn row_of<V: Copy, const R: usize, const C: usize>(columns: &[[V; R]; C], i: usize) -> [V; C] {
+    let mut row = [columns[0][i]; C];
+    for j in 1..C {
+        row[j] = columns[j][i];
+    }
+    row
+}
+
+/// `factor * x + y`
+#[inline(always)]
+unsafe fn fma<V: Vector<Lane = f32>>(factor: f32, x: V, y: V) -> V {
+    // SAFETY: the caller has `V`.
+    unsafe { V::splat(factor).mul_add(x, y) }
+}
+
+/// Each row holds the coefficients of the polynomial that is zero at all the other points.
+#[inline(always)]
+unsafe fn transform_input<V: Vector<Lane = f32>>(d: [V; PATCH]) -> [V; PATCH] {
+    // SAFETY: the caller has `V`.
+    unsafe {
+        let (even_a, odd_a) = (fma(-B * B, d[2], d[4]), fma(-B * B, d[1], d[3]));
+        let (even_b, odd_b) = (fma(-A * A, d[2], d[4]), fma(-A * A, d[1], d[3]));
+        [
+            fma(-A * A, fma(-B * B, d[0], d[2]), even_a),
+            fma(A, odd_a, even_a),
+            fma(-A, odd_a, even_a),
+            fma(B, odd_b, even_b),
+            fma(-B, odd_b, even_b),
+            fma(-A * A, odd_a, fma(-B * B, d[3], d[5])),
+        ]
+    }
+}
+
+/// Evaluates the filter at each point, divided by that point's polynomial there.
+#[inline(always)]
+unsafe fn transform_filter<V: Vector<Lane = f32>>(g: [V; 3]) -> [V; PATCH] {
+    // SAFETY: the caller has `V`.
+    unsafe {
+        let (even_a, even_b) = (fma(A * A, g[2], g[0]), fma(B * B, g[2], g[0]));
+        let at_a = V::splat(1.0 / (2.0 * A * A * (A * A - B * B)));
+        let at_b = V::splat(1.0 / (2.0 * B * B * (B * B - A * A)));
+        [
+            g[0].mul(V::splat(1.0 / (A * A * B * B))),
+            fma(A, g[1], even_a).mul(at_a),
+            fma(-A, g[1], even_a).mul(at_a),
+            fma(B, g[1], even_b).mul(at_b),
+            fma(-B, g[1], even_b).mul(at_b),
+            g[2],
+        ]
+    }
+}
+
+/// Output `i` weighs each point by its `i`-th power.
+#[inline(always)]
+unsafe fn transform_output<V: Vector<Lane = f32>>(m: [V; PATCH]) -> [V; TILE] {
+    // SAFETY: the caller has `V`.
+    unsafe {
+        let (even_a, odd_a) = (m[1].add(m[2]), m[1].sub(m[2]));
+        let (even_b, odd_b) = (m[3].add(m[4]), m[3].sub(m[4]));
+        [
+            m[0].add(even_a).add(even_b),
+            fma(A, odd_a, odd_b.mul(V::splat(B))),
+            fma(A * A, even_a, even_b.mul(V::splat(B * B))),
+            fma(A * A * A, odd_a, fma(B * B * B, odd_b, m[5])),
+        ]
+    }
+}

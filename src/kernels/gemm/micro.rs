@@ -1,0 +1,246 @@
+//! The innermost loops of a product, written once for every vector type.
+#![allow(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
+
+use super::matrix::{Matrix, Output};
+use super::vector::{Float, Vector, prefetch};
+
+/// The most rows in a strip. With a panel's vectors, their sums fill three quarters of the registers.
+pub(in crate::kernels) const ROWS: usize = 6;
+const CACHE_LINE: usize = 64;
+/// How many bytes ahead of its use `b` is fetched.
+const LOOK_AHEAD: usize = 512;
+/// Dot products are summed in runs of this many vectors, which keeps long ones accurate.
+const RUN: usize = 256;
+
+/// The vectors across one panel of `b`.
+pub(super) const fn panel_vectors<V: Vector>() -> usize {
+    V::REGISTERS / 8
+}
+
+/// Where the right operand lies: its columns are contiguous within each panel.
+#[derive(Clone, Copy)]
+pub(in crate::kernels) struct Panels<T> {
+    pub data: *const T,
+    /// From one row to the next.
+    pub step: isize,
+    /// From one panel to the next.
+    pub panel: isize,
+}
+
+/// The product of a few rows with any number of columns.
+pub(in crate::kernels) struct Strip<'s, T> {
+    /// The start of each row of the left operand.
+    pub a: [*const T; ROWS],
+    /// A row is made of `depth` elements, `a_step` apart, from each of these offsets.
+    /// A convolution has one for each part of its window, and a plain product has `[0]`.
+    pub taps: &'s [isize],
+    pub depth: usize,
+    pub a_step: isize,
+    pub b: Panels<T>,
+    pub columns: usize,
+    /// Added to every row of sums, unless null.
+    pub bias: *const T,
+    /// Its columns are contiguous, and its addend's are contiguous or all the same.
+    pub out: Output<T>,
+}
+
+/// Computes a strip of `R` rows.
+///
+/// # Safety
+/// The machine must have `V`, and the strip must describe valid memory.
+#[inline(always)]
+pub(super) unsafe fn strip<V: Vector, const R: usize>(strip: &Strip<V::Lane>) {
+    let (mut b, mut column) = (strip.b.data, 0);
+    // SAFETY: each tile lies within the strip's columns.
+    unsafe {
+        macro_rules! whole_tiles {
+            ($vectors:literal) => {
+                while strip.columns - column >= $vectors * V::WIDTH {
+                    tile::<V, R, $vectors, false>(strip, b, column);
+                    let panels = ($vectors / panel_vectors::<V>()) as isize;
+                    b = b.wrapping_offset(panels * strip.b.panel);
+                    column += $vectors * V::WIDTH;
+                }
+            };
+        }
+        // Few rows take several panels at once, to have enough sums in flight.
+        if const { R == 1 } {
+            whole_tiles!(8);
+        }
+        if const { R <= 2 || panel_vectors::<V>() == 4 } {
+            whole_tiles!(4);
+        }
+        if const { panel_vectors::<V>() == 2 } {
+            whole_tiles!(2);
+        }
+        match (strip.columns - column).div_ceil(V::WIDTH) {
+            0 => {}
+            1 => tile::<V, R, 1, true>(strip, b, column),
+            2 => tile::<V, R, 2, true>(strip, b, column),
+            vectors => {
+                if const { panel_vectors::<V>() == 4 } {
+                    match vectors {
+                        3 => tile::<V, R, 3, true>(strip, b, column),
+                        _ => tile::<V, R, 4, true>(strip, b, column),
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Computes `R` rows by `N` vectors from `column` on. If `RAGGED`, the strip ends in the last vector.
+#[inline(always)]
+unsafe fn tile<V: Vector, const R: usize, const N: usize, const RAGGED: bool>(
+    strip: &Strip<V::Lane>,
+    mut b: *const V::Lane,
+    column: usize,
+) {
+    let last = if RAGGED { strip.columns - column - (N - 1) * V::WIDTH } else { V::WIDTH };
+    let per_panel = panel_vectors::<V>();
+    // SAFETY: the caller vouches for the strip, and no lane past its end is touched.
+    unsafe {
+        let mut sums = [[V::zero(); N]; R];
+        for &tap in strip.taps {
+            let mut at = tap;
+            for _ in 0..strip.depth {
+                let mut row = [V::zero(); N];
+                for j in 0..N {
+                    let panel = b.offset((j / per_panel) as isize * strip.b.panel);
+                    let from = panel.add(j % per_panel * V::WIDTH);
+                    if (j * size_of::<V>()).is_multiple_of(CACHE_LINE) {
+                        prefetch(from.wrapping_byte_add(LOOK_AHEAD));
+                    }
+                    row[j] = load(from, RAGGED && j == N - 1, last);
+                }
+                for i in 0..R {
+                    let factor = V::splat(*strip.a[i].offset(at));
+                    for j in 0..N {
+                        sums[i][j] = factor.mul_add(row[j], sums[i][j]);
+                    }
+                }
+                at += strip.a_step;
+                b = b.wrapping_offset(strip.b.step);
+            }
+        }
+
+        // Each step is a loop of its own, small enough to unroll, so that the sums stay in registers.
+        macro_rules! for_each_sum {
+            (|$i:ident, $j:ident| $body:expr) => {
+                for $i in 0..R {
+                    for $j in 0..N {
+                        $body;
+                    }
+                }
+            };
+        }
+        if !strip.bias.is_null() {
+            for_each_sum!(|i, j| {
+                let from = strip.bias.add(column + j * V::WIDTH);
+                sums[i][j] = sums[i][j].add(load(from, RAGGED && j == N - 1, last));
+            });
+        }
+        let Output { c, scale, addend, relu } = strip.out;
+        if scale != V::Lane::ONE {
+            for_each_sum!(|i, j| sums[i][j] = sums[i][j].mul(V::splat(scale)));
+        }
+        if !addend.data.is_null() && addend.column == 0 {
+            for_each_sum!(|i, j| sums[i][j] = sums[i][j].add(V::splat(*addend.at(i, 0))));
+        } else if !addend.data.is_null() {
+            for_each_sum!(|i, j| {
+                let from = addend.at(i, 0).add(column + j * V::WIDTH);
+                sums[i][j] = sums[i][j].add(load(from, RAGGED && j == N - 1, last));
+            });
+        }
+        if relu {
+            for_each_sum!(|i, j| sums[i][j] = sums[i][j].relu());
+        }
+        for_each_sum!(|i, j| {
+            let to = c.at(i, 0).add(column + j * V::WIDTH);
+            sums[i][j].store_up_to(to, if j == N - 1 { last } else { V::WIDTH });
+        });
+    }
+}
+
+#[inline(always)]
+unsafe fn load<V: Vector>(from: *const V::Lane, ragged: bool, count: usize) -> V {
+    // SAFETY: the caller vouches for `count` lanes if `ragged`, and else for all.
+    unsafe { if ragged { V::load_first(from, count) } else { V::load(from) } }
+}
+
+/// The product of one contiguous row with contiguous columns.
+pub(super) struct Dots<T> {
+    pub a: *const T,
+    pub b: Matrix<T>,
+    pub depth: usize,
+    pub columns: usize,
+    /// One row, with any strides.
+    pub out: Output<T>,
+}
+
+/// # Safety
+/// The machine must have `V`, and `dots` must describe valid memory.
+#[inline(always)]
+pub(super) unsafe fn dots<V: Vector>(dots: &Dots<V::Lane>) {
+    // Four columns far apart are four long streams, which memory serves faster than one.
+    let quarter = dots.columns / 4;
+    // SAFETY: each column is below `dots.columns`.
+    unsafe {
+        for column in 0..quarter {
+            some_dots::<V, 4, 2>(dots, column, quarter);
+        }
+        for column in 4 * quarter..dots.columns {
+            some_dots::<V, 1, 4>(dots, column, 0);
+        }
+    }
+}
+
+/// Computes `C` columns, `gap` apart, with `U` sums for each.
+#[inline(always)]
+unsafe fn some_dots<V: Vector, const C: usize, const U: usize>(
+    dots: &Dots<V::Lane>,
+    first: usize,
+    gap: usize,
+) {
+    let (a, depth) = (dots.a, dots.depth);
+    // SAFETY: the caller vouches for `depth` elements of the row and of each column.
+    unsafe {
+        let mut b = [a; C];
+        for j in 0..C {
+            b[j] = dots.b.at(0, first + j * gap);
+        }
+        let (mut totals, mut at) = ([V::zero(); C], 0);
+        while depth - at >= U * V::WIDTH {
+            let mut sums = [[V::zero(); U]; C];
+            for _ in 0..((depth - at) / (U * V::WIDTH)).min(RUN) {
+                for u in 0..U {
+                    let factor = V::load(a.add(at));
+                    for j in 0..C {
+                        if (u * size_of::<V>()).is_multiple_of(CACHE_LINE) {
+                            prefetch(b[j].add(at).wrapping_byte_add(LOOK_AHEAD));
+                        }
+                        sums[j][u] = factor.mul_add(V::load(b[j].add(at)), sums[j][u]);
+                    }
+                    at += V::WIDTH;
+                }
+            }
+            for j in 0..C {
+                for u in 1..U {
+                    sums[j][0] = sums[j][0].add(sums[j][u]);
+                }
+                totals[j] = totals[j].add(sums[j][0]);
+            }
+        }
+        while at < depth {
+            let count = (depth - at).min(V::WIDTH);
+            let factor = V::load_first(a.add(at), count);
+            for j in 0..C {
+                totals[j] = factor.mul_add(V::load_first(b[j].add(at), count), totals[j]);
+            }
+            at += count;
+        }
+        for j in 0..C {
+            dots.out.write(0, first + j * gap, totals[j].sum());
+        }
+    }
+}

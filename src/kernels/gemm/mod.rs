@@ -1,0 +1,260 @@
+//! Matrix products: their shapes, their batches and what is folded into them.
+
+mod engine;
+mod matrix;
+mod micro;
+mod pack;
+mod product;
+#[cfg(test)]
+pub(super) mod tests;
+mod vector;
+
+pub(super) use engine::Job;
+pub(super) use matrix::{Matrix, Output, Scratch, stride};
+pub(super) use micro::{ROWS, Strip};
+pub(crate) use pack::Packed;
+pub(super) use pack::PackedMatrices;
+use product::Product;
+pub(super) use product::{DEPTH, strips, threads_for};
+pub(super) use vector::{Float, Vector, for_float};
+
+use super::{Array, Bits, DType, Dims, Element, Fault, Outcome, Workers};
+
+/// What a product does besides multiplying: `relu(scale * (a @ b) + addend)`.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Extras<'s> {
+    /// `b`, prepared.
+    pub packed: Option<&'s Packed>,
+    pub scale: Option<f64>,
+    /// Broadcasts to the result.
+    pub addend: Option<&'s Array<'s>>,
+    /// Keeps NaN.
+    pub relu: bool,
+}
+
+/// Multiplies the last two axes of `a` and `b`, and broadcasts the others. Integers wrap.
+pub(crate) fn matmul(
+    a: &Array,
+    b: &Array,
+    extras: Extras,
+    workers: &Workers,
+) -> Outcome<Array<'static>> {
+    // SAFETY: `multiply` writes every element.
+    let c = unsafe {
+        match (a.shape(), b.shape()) {
+            (&[m, k], &[depth, n]) if k == depth => Array::uninit(a.dtype(), &[m, n])?,
+            _ => Array::uninit(a.dtype(), &result_shape(a, b)?)?,
+        }
+    };
+    let dense;
+    let mut extras = extras;
+    if let Some(addend) = extras.addend {
+        check_addend(addend, c.shape())?;
+        if !matches!(stride(addend, 0), 0 | 1) {
+            dense = addend.copied()?;
+            extras.addend = Some(&dense);
+        }
+    }
+    // SAFETY: the shapes agree, and `c` is new and contiguous.
+    unsafe { multiply(&c, a, b, &extras, workers)? };
+    Ok(c)
+}
+
+/// Does `c += scale * (a @ b)`, after copying `c` if it is not writable.
+pub(crate) fn matmul_into(
+    c: &mut Array,
+    a: &Array,
+    b: &Array,
+    scale: f64,
+    workers: &Workers,
+) -> Outcome<()> {
+    let shape = result_shape(a, b)?;
+    if c.shape() != &shape[..] {
+        return Err(Fault::broadcast(c.shape(), &shape));
+    }
+    let by_rows = matches!(stride(c, 0), 0 | 1);
+    if !c.is_writable() || !(by_rows || stride(c, 1) == 1) {
+        *c = c.copied()?;
+    }
+    let update = |c: &Array, a: &Array, b: &Array| {
+        let extras = Extras { scale: Some(scale), addend: Some(c), ..Extras::default() };
+        // SAFETY: the shapes agree, and `c` is writable with contiguous rows.
+        unsafe { multiply(c, a, b, &extras, workers) }
+    };
+    if matches!(stride(c, 0), 0 | 1) {
+        update(c, a, b)
+    } else {
+        update(&transposed(c), &transposed(b), &transposed(a))
+    }
+}
+
+fn transposed<'a>(array: &'a Array) -> Array<'a> {
+    let mut order: Dims = (0..array.rank()).collect();
+    order.swap(array.rank() - 2, array.rank() - 1);
+    array.borrowed().permuted(&order)
+}
+
+fn result_shape(a: &Array, b: &Array) -> Outcome<Dims> {
+    let ([a_batch @ .., m, k], [b_batch @ .., depth, n]) = (a.shape(), b.shape()) else {
+        panic!("the operands of a product have two axes or more");
+    };
+    let mut shape = broadcast_batches(a_batch, b_batch)
+        .filter(|_| k == depth)
+        .ok_or_else(|| Fault::product(a.shape(), b.shape()))?;
+    shape.extend([*m, *n]);
+    Ok(shape)
+}
+
+/// The shape that both `a` and `b` broadcast to.
+pub(super) fn broadcast_batches(a: &[usize], b: &[usize]) -> Option<Dims> {
+    let (long, short) = if a.len() < b.len() { (b, a) } else { (a, b) };
+    let mut shape = Dims::from_slice(long);
+    for (size, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+        if *size == 1 {
+            *size = other;
+        } else if other != 1 && other != *size {
+            return None;
+        }
+    }
+    Some(shape)
+}
+
+/// Checks that `addend` broadcasts to `shape`.
+#[inline]
+pub(super) fn check_addend(addend: &Array, shape: &[usize]) -> Outcome<()> {
+    let mut sizes = addend.shape().iter().rev().zip(shape.iter().rev());
+    if addend.rank() <= shape.len() && sizes.all(|(&size, &full)| size == full || size == 1) {
+        Ok(())
+    } else {
+        Err(Fault::broadcast(shape, addend.shape()))
+    }
+}
+
+/// The offset in `array` of matrix number `index`, when its leading axes are broadcast to `batch`
+/// and `inner` more axes follow those.
+pub(super) fn batch_offset(
+    array: &Array,
+    batch: &[usize],
+    inner: usize,
+    mut index: usize,
+) -> isize {
+    let mut offset = 0;
+    for (back, &size) in batch.iter().rev().enumerate() {
+        let position = if index < size { index } else { index % size };
+        offset += position as isize * stride(array, inner + back);
+        index = if index < size { 0 } else { index / size };
+    }
+    offset
+}
+
+/// # Safety
+/// The shapes must agree. Nothing but the addend may share the memory of `c`, whose rows are
+/// contiguous, as the addend's are unless they are broadcast.
+#[inline]
+unsafe fn multiply(
+    c: &Array,
+    a: &Array,
+    b: &Array,
+    extras: &Extras,
+    workers: &Workers,
+) -> Outcome<()> {
+    let dtype = c.dtype();
+    assert!(a.dtype() == dtype && b.dtype() == dtype);
+    assert!(extras.addend.is_none_or(|addend| addend.dtype() == dtype));
+    if c.shape().contains(&0) {
+        return Ok(());
+    }
+    // SAFETY: the caller's promises are passed on.
+    unsafe {
+        match dtype {
+            DType::Float32 => return floats::<f32>(c, a, b, extras, workers),
+            DType::Float64 => return floats::<f64>(c, a, b, extras, workers),
+            DType::Int32 => integers::<i32>(c, a, b, extras),
+            DType::Int64 => integers::<i64>(c, a, b, extras),
+            DType::Bool => panic!("the operands of a product are numbers"),
+        }
+    }
+    Ok(())
+}
+
+unsafe fn floats<T: Float>(
+    c: &Array,
+    a: &Array,
+    b: &Array,
+    extras: &Extras,
+    workers: &Workers,
+) -> Outcome<()> {
+    let (&[ref batch @ .., m, n], &[.., k]) = (c.shape(), a.shape()) else { unreachable!() };
+    let out = Output {
+        c: Matrix { column: 1, ..Matrix::of(c) },
+        scale: extras.scale.map_or(T::ONE, T::from_f64),
+        addend: extras.addend.map_or(Matrix::ABSENT, Matrix::of),
+        relu: extras.relu,
+    };
+    let mut product = Product { m, k, n, a: Matrix::of(a), b: Matrix::of(b), packed: false, out };
+    if k == 0 {
+        // An empty sum is the product of two zeros.
+        static ZERO: u64 = 0;
+        let zeros = Matrix { data: (&raw const ZERO).cast_mut().cast(), row: 0, column: 0 };
+        (product.k, product.a, product.b) = (1, zeros, zeros);
+    } else if let Some(packed) = extras.packed {
+        (product.b.data, product.packed) = (packed.data(b), true);
+    }
+
+    // Batch axes become more rows for as long as `b` stays the same and the rows stay evenly spaced.
+    let (mut batch, mut inner) = (batch, 2);
+    while let [outer @ .., size] = batch {
+        let Product { m, a: left, out, .. } = &mut product;
+        let steps = [Some(a), Some(c), extras.addend].map(|x| x.map_or(0, |x| stride(x, inner)));
+        let rows = [&mut left.row, &mut out.c.row, &mut out.addend.row];
+        let even = *m == 1 || rows.iter().zip(steps).all(|(row, step)| **row * *m as isize == step);
+        if *size > 1 && (k == 0 || stride(b, inner) != 0 || !even) {
+            break;
+        }
+        if *m == 1 && *size > 1 {
+            rows.into_iter().zip(steps).for_each(|(row, step)| *row = step);
+        }
+        (*m, batch, inner) = (*m * size, outer, inner + 1);
+    }
+
+    let operands = [(k > 0).then_some(a), (k > 0).then_some(b), Some(c), extras.addend];
+    let offsets = |index| operands.map(|x| x.map_or(0, |x| batch_offset(x, batch, inner, index)));
+    // SAFETY: the caller's promises are passed on.
+    unsafe { product.run(batch.iter().product(), &offsets, workers) }
+}
+
+/// Works in 64 bits, whose low half is also right for `i32`.
+unsafe fn integers<T: Element>(c: &Array, a: &Array, b: &Array, extras: &Extras) {
+    let (&[ref batch @ .., m, n], &[.., k]) = (c.shape(), a.shape()) else { unreachable!() };
+    /// The sums of this many columns are kept while going down `b`.
+    const COLUMNS: usize = 64;
+    let scale = extras.scale.map_or(1, |scale| scale as i64 as Bits);
+    for index in 0..batch.iter().product() {
+        let nth = |array| {
+            let first = Matrix::<T>::of(array);
+            Matrix {
+                data: first.data.wrapping_offset(batch_offset(array, batch, 2, index)),
+                ..first
+            }
+        };
+        let (a, b, c, addend) = (nth(a), nth(b), nth(c), extras.addend.map(nth));
+        // SAFETY: every position asked for is within its matrix.
+        let read = |matrix: Matrix<T>, i, j| unsafe { *matrix.at(i, j) }.to_register();
+        for (i, first) in (0..m).flat_map(|i| (0..n).step_by(COLUMNS).map(move |j| (i, j))) {
+            let mut sums: [Bits; COLUMNS] = [0; COLUMNS];
+            for p in 0..k {
+                let factor = read(a, i, p);
+                for (sum, j) in sums.iter_mut().zip(first..n) {
+                    *sum = sum.wrapping_add(factor.wrapping_mul(read(b, p, j)));
+                }
+            }
+            for (sum, j) in sums.iter().zip(first..n) {
+                let extra = addend.map_or(0, |addend| read(addend, i, j));
+                let value = T::from_register(sum.wrapping_mul(scale).wrapping_add(extra));
+                let zero = T::default();
+                // SAFETY: the position is within the result.
+                unsafe { *c.at(i, j) = if extras.relu && value < zero { zero } else { value } };
+            }
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Copies the right operand of a product into panels, which the micro-kernel reads in order.
+
+use super::matrix::{Matrix, Scratch};
+use super::micro::{Panels, panel_vectors};
+use super::product::{CACHED_BYTES, FEW_ROWS, NEAR_BYTES, threads_for};
+use super::vector::{Float, Vector, prefetch};
+use crate::kernels::{Array, DType, Outcome, Workers};
+
+/// A matrix prepared to be the right operand of many products.
+pub(crate) struct Packed {
+    shape: [usize; 2],
+    panels: Typed,
+}
+
+enum Typed {
+    Single(PackedMatrices<f32>),
+    Double(PackedMatrices<f64>),
+}
+
+impl Packed {
+    /// Packs `b`, a matrix of floats.
+    pub fn new(b: &Array, workers: &Workers) -> Outcome<Self> {
+        let shape = b.shape().try_into().expect("only a matrix is packed");
+        let panels = match b.dtype() {
+            DType::Float32 => Typed::Single(PackedMatrices::new(b, workers)?),
+            _ => Typed::Double(PackedMatrices::new(b, workers)?),
+        };
+        Ok(Self { shape, panels })
+    }
+
+    /// Whether products of `rows_of_a` rows with `b` are faster if `b` is packed beforehand.
+    pub fn pays(rows_of_a: usize, b: &Array) -> bool {
+        let (&[_, columns], true) = (b.shape(), b.dtype().is_float()) else { return false };
+        let bytes = b.len() * b.dtype().size();
+        if columns < 2 || (bytes <= NEAR_BYTES && b.is_contiguous()) {
+            return false;
+        }
+        // A few rows go through a large matrix as fast as memory delivers it, packed or not.
+        rows_of_a > FEW_ROWS || bytes <= CACHED_BYTES
+    }
+
+    /// The first panel, which must have been packed from a matrix like `b`.
+    #[inline]
+    pub(super) fn data<T: Float>(&self, b: &Array) -> *mut T {
+        let (dtype, panel, data) = match &self.panels {
+            Typed::Single(packed) => (DType::Float32, packed.panel, packed.memory.row(0).cast()),
+            Typed::Double(packed) => (DType::Float64, packed.panel, packed.memory.row(0).cast()),
+        };
+        assert!(self.shape == b.shape() && dtype == T::DTYPE && panel == T::kernels().panel);
+        data
+    }
+}
+
+/// Matrices of one size, each as panels of all its rows.
+pub(in crate::kernels) struct PackedMatrices<T> {
+    /// A row for each matrix.
+    memory: Scratch<T>,
+    depth: usize,
+    panel: usize,
+}
+
+impl<T: Float> PackedMatrices<T> {
+    /// Packs `b`, which is `[depth, columns]` or `[count, depth, columns]`.
+    pub fn new(b: &Array, workers: &Workers) -> Outcome<Self> {
+        /// The columns that one task packs.
+        const COLUMNS: usize = 256;
+        assert_eq!(b.dtype(), T::DTYPE);
+        let (count, step, depth, columns) = match *b.shape() {
+            [depth, columns] => (1, 0, depth, columns),
+            [count, depth, columns] => (count, b.strides()[0], depth, columns),
+            _ => unreachable!("only matrices are packed"),
+        };
+        let packed = Self::unwritten(count, depth, columns)?;
+        let (kernels, first, blocks) = (T::kernels(), Matrix::of(b), columns.div_ceil(COLUMNS));
+        let tasks = if depth == 0 { 0 } else { count * blocks };
+        workers.run_on(threads_for(b.len().saturating_mul(8), workers), tasks, &|task, _| {
+            let (index, column) = (task / blocks, task % blocks * COLUMNS);
+            let mut b: Matrix<T> = first.from(0, column);
+            b.data = b.data.wrapping_offset(index as isize * step);
+            let block = Block { b, depth, columns: COLUMNS.min(columns - column) };
+            // SAFETY: the block is within `b`, and its panels are this task's alone.
+            unsafe { (kernels.pack)(&block, packed.panels(index, 0, column).data.cast_mut()) };
+        });
+        Ok(packed)
+    }
+
+    /// Room for `count` matrices, which the caller fills through [`panels`](Self::panels).
+    pub fn unwritten(count: usize, depth: usize, columns: usize) -> Outcome<Self> {
+        let panel = T::kernels().panel;
+        let memory = Scratch::new(count, depth * columns.next_multiple_of(panel))?;
+        Ok(Self { memory, depth, panel })
+    }
+
+    /// Matrix `index` from `row` and `column` on, where `column` starts a panel.
+    #[inline]
+    pub fn panels(&self, index: usize, row: usize, column: usize) -> Panels<T> {
+        Panels::packed(self.memory.row(index), self.depth, self.panel, row, column)
+    }
+}
+
+impl<T> Panels<T> {
+    /// Packed panels of `depth` rows and `panel` columns, from `row` and `column` on.
+    #[inline(always)]
+    pub(super) fn packed(
+        data: *const T,
+        depth: usize,
+        panel: usize,
+        row: usize,
+        column: usize,
+    ) -> Self {
+        let data = data.wrapping_add(column * depth + row * panel);
+        Self { data, step: panel as isize, panel: (depth * panel) as isize }
+    }
+
+    /// A matrix with contiguous rows, where it lies.
+    #[inline(always)]
+    pub(super) fn in_place(b: Matrix<T>, panel: usize) -> Self {
+        Self { data: b.data, step: b.row, panel: panel as isize }
+    }
+}
+
+/// A part of a right operand.
+pub(super) struct Block<T> {
+    pub b: Matrix<T>,
+    pub depth: usize,
+    pub columns: usize,
+}
+
+/// Writes the panels of `block` to `to`. What lies past the last column stays unwritten.
+///
+/// # Safety
+/// The machine must have `V`, the block must be valid, and `to` must have room for whole panels.
+#[inline(always)]
+pub(super) unsafe fn pack<V: Vector>(block: &Block<V::Lane>, to: *mut V::Lane) {
+    /// How many rows ahead of its use a row is fetched.
+    const LOOK_AHEAD: usize = 4;
+    let Block { b, depth, columns } = *block;
+    let panel = panel_vectors::<V>() * V::WIDTH;
+    let place = |row, column| {
+        to.wrapping_add(column / panel * panel * depth + row * panel + column % panel)
+    };
+    // SAFETY: every row and column is within the block.
+    unsafe {
+        if b.column == 1 {
+            let b = Matrix { column: 1, ..b };
+            for row in 0..depth {
+                let mut column = 0;
+                while column + V::WIDTH <= columns {
+                    prefetch(b.at(row + LOOK_AHEAD, column));
+                    V::load(b.at(row, column)).store(place(row, column));
+                    column += V::WIDTH;
+                }
+                if column < columns {
+                    V::load_first(b.at(row, column), columns - column).store(place(row, column));
+                }
+            }
+            return;
+        }
+        let mut column = 0;
+        while b.row == 1 && column + 4 <= columns {
+            let mut row = 0;
+            while row + 4 <= depth {
+                let mut square = [[V::Lane::ZERO; 4]; 4];
+                for (j, line) in square.iter_mut().enumerate() {
+                    *line = *b.at(0, column + j).add(row).cast();
+                }
+                for (i, line) in V::Lane::transpose(square).into_iter().enumerate() {
+                    *place(row + i, column).cast() = line;
+                }
+                row += 4;
+            }
+            for row in row..depth {
+                for column in column..column + 4 {
+                    *place(row, column) = *b.at(row, column);
+                }
+            }
+            column += 4;
+        }
+        for column in column..columns {
+            for row in 0..depth {
+                *place(row, column) = *b.at(row, column);
+            }
+        }
+    }
+}

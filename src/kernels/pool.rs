@@ -1,0 +1,272 @@
+//! The largest or the mean element of each window, and the derivatives of those.
+//!
+//! Padding never wins and is not counted. NaN wins.
+
+use std::slice;
+
+use super::gemm::{Float, Job, Scratch, Vector, for_float, threads_for};
+use super::window::{Geometry, Images, Window, channels_last, check_gradient, with_channels_last};
+use super::{Array, Outcome, Workers};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum PoolKind {
+    Max,
+    Average,
+}
+
+/// Pools `x`, which is `[N, C, spatial...]`. The result has its channels last in memory if `x` has.
+pub(crate) fn pool(
+    kind: PoolKind,
+    x: &Array,
+    window: &Window,
+    workers: &Workers,
+) -> Outcome<Array<'static>> {
+    let geometry = Geometry::new(window, x.shape())?;
+    let shape = geometry.output_shape(geometry.channels);
+    // SAFETY: `pool_rows` writes every element.
+    let make = |shape: &[usize]| unsafe { Array::uninit(x.dtype(), shape) };
+    let (x, y, lanes) = if with_channels_last(x.borrowed()).is_contiguous() {
+        (x.borrowed(), channels_last(&shape, make)?, geometry.channels)
+    } else {
+        (x.borrowed().into_contiguous()?, make(&shape)?, 1)
+    };
+    if y.len() > 0 {
+        for_float!(x.dtype(), T => pool_rows::<T>(kind, &geometry, &x, &y, lanes, workers)?);
+    }
+    Ok(y)
+}
+
+/// Both arrays are dense in memory, as `[planes, spatial..., lanes]`.
+fn pool_rows<T: Float>(
+    kind: PoolKind,
+    geometry: &Geometry,
+    x: &Array,
+    y: &Array,
+    lanes: usize,
+    workers: &Workers,
+) -> Outcome<()> {
+    let (kernels, width) = (T::kernels(), geometry.axes[2]);
+    let rows = y.len() / (width.outputs * lanes);
+    let threads = threads_for(x.len().saturating_mul(16), workers);
+    let merged = Scratch::<T>::new(threads, width.size * lanes)?;
+    let share = rows.div_ceil(threads);
+    workers.run(threads, &|task| {
+        let rows = task * share..rows.min((task + 1) * share);
+        let (x, y) = (x.data().cast(), y.data().cast());
+        // SAFETY: the rows are within the result and this task's alone, as is the scratch.
+        unsafe {
+            kernels.run(&Rows { kind, geometry, x, y, lanes, rows, merged: merged.row(task) })
+        };
+    });
+    Ok(())
+}
+
+/// Some rows of the result. For each, the rows of the input are merged first, and then the columns.
+struct Rows<'g, T> {
+    kind: PoolKind,
+    geometry: &'g Geometry,
+    x: *const T,
+    y: *mut T,
+    lanes: usize,
+    rows: std::ops::Range<usize>,
+    /// Room for one row of the input.
+    merged: *mut T,
+}
+
+impl<T: Float> Job<T> for Rows<'_, T> {
+    #[inline(always)]
+    unsafe fn run<V: Vector<Lane = T>>(&self) {
+        // SAFETY: the caller's promises are passed on.
+        unsafe {
+            match self.kind {
+                PoolKind::Max => self.reduce(T::from_f64(f64::NEG_INFINITY), larger),
+                PoolKind::Average => self.reduce(T::ZERO, T::add),
+            }
+        }
+    }
+}
+
+impl<T: Float> Rows<'_, T> {
+    #[inline(always)]
+    unsafe fn reduce(&self, identity: T, combine: impl Fn(T, T) -> T + Copy) {
+        let ([depth, height, width], lanes) = (&self.geometry.axes, self.lanes);
+        let (length, outputs) = (width.size * lanes, width.outputs * lanes);
+        // SAFETY: both are this job's alone, and are written before they are read.
+        let filled = |start: *mut T, length| unsafe {
+            (0..length).for_each(|at| start.add(at).write(identity));
+            slice::from_raw_parts_mut(start, length)
+        };
+        for row in self.rows.clone() {
+            let (slab, y) = (row / height.outputs, row % height.outputs);
+            let (plane, z) = (slab / depth.outputs, slab % depth.outputs);
+            let merged = filled(self.merged, length);
+            for (_, z) in depth.taps(z) {
+                for (_, y) in height.taps(y) {
+                    let start = ((plane * depth.size + z) * height.size + y) * length;
+                    // SAFETY: a tap is within the input.
+                    merge(
+                        merged,
+                        unsafe { slice::from_raw_parts(self.x.add(start), length) },
+                        combine,
+                    );
+                }
+            }
+            let merged_rows = depth.taps(z).len() * height.taps(y).len();
+            let results = filled(self.y.wrapping_add(row * outputs), outputs);
+            for (x, result) in results.chunks_exact_mut(lanes).enumerate() {
+                let taps = width.taps(x);
+                let count = T::from_f64((merged_rows * taps.len()) as f64);
+                if let [result] = result {
+                    *result = taps.fold(identity, |total, (_, x)| combine(total, merged[x]));
+                } else {
+                    for (_, x) in taps {
+                        merge(result, &merged[x * lanes..], combine);
+                    }
+                }
+                if self.kind == PoolKind::Average {
+                    result.iter_mut().for_each(|total| *total = *total / count);
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn merge<T: Copy>(totals: &mut [T], values: &[T], combine: impl Fn(T, T) -> T) {
+    for (total, &value) in totals.iter_mut().zip(values) {
+        *total = combine(*total, value);
+    }
+}
+
+#[inline(always)]
+fn larger<T: Float>(best: T, value: T) -> T {
+    if (value > best) | value.is_nan() { value } else { best }
+}
+
+/// The gradient for `x`, given `dy` for its pool. A maximum's goes to the first largest element.
+pub(crate) fn pool_scatter(
+    kind: PoolKind,
+    x: &Array,
+    dy: &Array,
+    window: &Window,
+) -> Outcome<Array<'static>> {
+    assert_eq!(x.dtype(), dy.dtype());
+    let geometry = Geometry::new(window, x.shape())?;
+    check_gradient(dy, &geometry.output_shape(geometry.channels))?;
+    let dx = zeros_laid_out_as(x, x.shape())?;
+    for_float!(x.dtype(), T => {
+        let [x, dy, dx] = [x, dy, &dx].map(Images::<T>::of);
+        // SAFETY: each output is within `dy`, and each tap within `x` and `dx`, which is new.
+        for_each_output(&geometry, |image, channel, output| unsafe {
+            let gradient = *dy.at(image, channel, output);
+            if kind == PoolKind::Average {
+                let count: usize = (0..3).map(|axis| geometry.axes[axis].taps(output[axis]).len()).product();
+                let share = gradient / count as T;
+                geometry.for_each_tap(output, |_, at| *dx.at(image, channel, at) += share);
+            } else if let Some(at) = first_largest(&geometry, &x, image, channel, output) {
+                *dx.at(image, channel, at) += gradient;
+            }
+        });
+    });
+    Ok(dx)
+}
+
+/// For each window, the element of `v` at the place where `x` is first largest.
+pub(crate) fn pool_gather(x: &Array, v: &Array, window: &Window) -> Outcome<Array<'static>> {
+    assert_eq!(x.dtype(), v.dtype());
+    let geometry = Geometry::new(window, x.shape())?;
+    check_gradient(v, x.shape())?;
+    let y = zeros_laid_out_as(x, &geometry.output_shape(geometry.channels))?;
+    for_float!(x.dtype(), T => {
+        let [x, v, y] = [x, v, &y].map(Images::<T>::of);
+        // SAFETY: each output is within `y`, which is new, and each tap within `x` and `v`.
+        for_each_output(&geometry, |image, channel, output| unsafe {
+            if let Some(at) = first_largest(&geometry, &x, image, channel, output) {
+                *y.at(image, channel, output) = *v.at(image, channel, at);
+            }
+        });
+    });
+    Ok(y)
+}
+
+fn zeros_laid_out_as(x: &Array, shape: &[usize]) -> Outcome<Array<'static>> {
+    let make = |shape: &[usize]| Array::zeros(x.dtype(), shape);
+    if x.strides()[1] == 1 { channels_last(shape, make) } else { make(shape) }
+}
+
+fn for_each_output(geometry: &Geometry, mut visit: impl FnMut(usize, usize, [usize; 3])) {
+    if geometry.channels == 0 || geometry.pixels() == 0 {
+        return;
+    }
+    for image in 0..geometry.batch {
+        for output in geometry.positions() {
+            (0..geometry.channels).for_each(|channel| visit(image, channel, output));
+        }
+    }
+}
+
+/// `None` if the window is all padding.
+///
+/// # Safety
+/// `x` must have the shape that `geometry` was made for, with this image and channel.
+#[inline]
+unsafe fn first_largest<T: Float>(
+    geometry: &Geometry,
+    x: &Images<T>,
+    image: usize,
+    channel: usize,
+    output: [usize; 3],
+) -> Option<[usize; 3]> {
+    let (mut best, mut place) = (T::ZERO, None);
+    geometry.for_each_tap(output, |_, at| {
+        // SAFETY: a tap is within the input.
+        let value = unsafe { *x.at(image, channel, at) };
+        if place.is_none() || value > best || (value.is_nan() && !best.is_nan()) {
+            (best, place) = (value, Some(at));
+        }
+    });
+    place
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernels::DType;
+    use crate::kernels::conv::tests::{inputs_of, random_window};
+    use crate::kernels::gemm::tests::{assert_close, elements, for_each_setting, indices, random};
+
+    #[test]
+    fn pools_and_their_derivatives_match_naive_loops() {
+        for_each_setting(60, |rng, workers| {
+            let (window, spatial) = random_window(rng);
+            let dtype = if rng.bool() { DType::Float32 } else { DType::Float64 };
+            let shape = [&[rng.usize(0..3), rng.usize(1..11)][..], &spatial].concat();
+            let (x, v) = (random(rng, dtype, &shape), random(rng, dtype, &shape));
+            let kind = if rng.bool() { PoolKind::Max } else { PoolKind::Average };
+            let y = pool(kind, &x, &window, workers).unwrap();
+            let dy = random(rng, dtype, y.shape());
+            let (xs, vs) = (elements(&x), elements(&v));
+            let (mut pooled, mut gathered, mut dx) = (vec![], vec![], vec![0.0; xs.len()]);
+            for (output, gradient) in indices(y.shape()).zip(elements(&dy)) {
+                let plane = (output[0] * shape[1] + output[1]) * spatial.iter().product::<usize>();
+                let inputs = inputs_of(&window, &spatial, &output[2..]);
+                let places: Vec<_> = inputs.into_iter().flatten().map(|at| plane + at).collect();
+                let rank =
+                    |at: usize| (xs[at].is_nan(), if xs[at].is_nan() { 0.0 } else { xs[at] });
+                let best =
+                    places.iter().copied().reduce(|a, b| if rank(b) > rank(a) { b } else { a });
+                gathered.push(best.map_or(0.0, |at| vs[at]));
+                if kind == PoolKind::Max {
+                    pooled.push(best.map_or(f64::NEG_INFINITY, |at| xs[at]));
+                    best.into_iter().for_each(|at| dx[at] += gradient);
+                } else {
+                    pooled.push(places.iter().map(|&at| xs[at]).sum::<f64>() / places.len() as f64);
+                    places.iter().for_each(|&at| dx[at] += gradient / places.len() as f64);
+                }
+            }
+            assert_close(&y, &pooled, 1e-6);
+            assert_close(&pool_scatter(kind, &x, &dy, &window).unwrap(), &dx, 1e-6);
+            assert_close(&pool_gather(&x, &v, &window).unwrap(), &gathered, 0.0);
+        });
+    }
+}
