@@ -13,6 +13,10 @@ mod net;
 
 mod syntax;
 
+mod ops;
+
+mod lower;
+
 pub use diagnostic::{Error, Report, Severity};
 pub use kernels::{DType, Element};
 pub use net::Net;

@@ -99,7 +99,7 @@ impl<'a> Layout<'a> {
         let (start, (_, last, end)) = (tokens[0].0, tokens[tokens.len() - 1]);
         self.longest_line = self.longest_line.max(tokens.len());
 
-        let misplaced = self.indent(line.start).err();
+        let misplaced = self.indent(line.start);
         let error = line.error.map(|error| (start, error)).or(misplaced);
         if let Some(report) = error.or_else(|| Some((start, self.missing_colon()?))) {
             self.reports.push(report);
@@ -139,21 +139,21 @@ impl<'a> Layout<'a> {
         Some(self.source.error(last, line_end, message).label("expected `:` after this"))
     }
 
-    /// Opens or closes blocks for the current line, which starts at `line`.
-    fn indent(&mut self, line: u32) -> Result<(), (u32, Diagnostic)> {
+    /// Opens or closes blocks for the current line, which starts at `line`. Gives any report.
+    fn indent(&mut self, line: u32) -> Option<(u32, Diagnostic)> {
         let (code, _, end) = self.lexer.tokens[0];
         let source = self.source;
         let width = self.measure(line);
         let error = |message: &str| source.error(code, end, message);
         let Some(&innermost) = self.levels.last() else {
             self.levels.push(Level { width, is_block: false });
-            return Ok(());
+            return None;
         };
         let ambiguous = |other: Width| {
             let error = error(
                 "tabs and spaces are mixed so that this line's block depends on a tab's width",
             );
-            Err((
+            Some((
                 code,
                 error.help(match other.columns == other.characters {
                     true => "indent with spaces, as the lines above do",
@@ -172,7 +172,7 @@ impl<'a> Layout<'a> {
             Some(Ordering::Greater) if self.levels.len() > MAX_BLOCK_DEPTH => {
                 self.open_level(width, code);
                 self.lexer.skip_to_file_end();
-                Err((
+                Some((
                     code,
                     error(&format!("blocks are nested deeper than the limit of {MAX_BLOCK_DEPTH}")),
                 ))
@@ -180,28 +180,31 @@ impl<'a> Layout<'a> {
             Some(Ordering::Greater) if self.previous == Previous::Statement => {
                 self.levels.push(Level { width, is_block: false });
                 let error = error("this line is indented, but the line above opens no block");
-                Err((self.previous_end, error.help("only a line that ends with `:` opens a block")))
+                Some((
+                    self.previous_end,
+                    error.help("only a line that ends with `:` opens a block"),
+                ))
             }
             Some(Ordering::Greater) => {
                 self.open_level(width, code);
-                Ok(())
+                None
             }
             Some(Ordering::Equal) => {
                 self.require_no_block();
-                Ok(())
+                None
             }
             Some(Ordering::Less) => {
                 self.require_no_block();
                 while let Some(level) = self.levels.last() {
                     match width.compare(level.width) {
                         Some(Ordering::Less) => self.close_level(),
-                        Some(Ordering::Equal) => return Ok(()),
+                        Some(Ordering::Equal) => return None,
                         Some(Ordering::Greater) => break,
                         None => return ambiguous(level.width),
                     }
                 }
                 self.levels.push(Level { width, is_block: false });
-                Err((code, error("this line's indentation matches no open block")))
+                Some((code, error("this line's indentation matches no open block")))
             }
         }
     }

@@ -1,0 +1,246 @@
+//! Expands a function's calls and builds its NetDef, each operator once.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::Script;
+use super::function::{Blob, Constant, Control, Foreign, Form, Function, Inlined, Op, Step};
+use super::interface::Usage;
+use crate::diagnostic::{Call, CallId, Origin, SourceMap, recurse};
+use crate::net::proto::{Argument, DataType, NetDef, OperatorDef};
+use crate::net::{Net, encode_origin};
+
+pub(super) fn net(script: &Script, entry: &Function, sources: &SourceMap) -> Net {
+    let mut emitter = Emitter {
+        script,
+        sources: sources.clone(),
+        text: String::new(),
+        blobs: Vec::new(),
+        usage: Usage::new(entry.blobs.len()),
+        depth: 0,
+        unset_at_top: Vec::new(),
+    };
+    // Here a callee's global and a local of the same name are one blob.
+    let mut by_name = FxHashMap::default();
+    let mut blobs = Vec::with_capacity(entry.blobs.len());
+    for blob in &entry.blobs {
+        let index = emitter.add_blob("", &blob.name);
+        blobs.push(*by_name.entry(&blob.name).or_insert(index));
+    }
+    let frame = Frame { blobs, prefix: "", call: None, place: &|origin| origin };
+    let mut op = Vec::with_capacity(entry.size.operators);
+    emitter.steps(&entry.body, &frame, &mut op);
+
+    let (signature, external_input, external_output) =
+        emitter.usage.interface(entry, &frame.blobs, emitter.unset_at_top, |blob| {
+            emitter.blobs[blob].set_at_top
+        });
+    let def = NetDef {
+        name: Some(entry.name.to_string()),
+        op,
+        external_input,
+        external_output,
+        ..NetDef::default()
+    };
+    Net::assemble(def, signature, emitter.sources)
+}
+
+struct Emitter<'a> {
+    script: &'a Script,
+    sources: SourceMap,
+    /// The names of `blobs`, end to end.
+    text: String,
+    /// The blobs of the open calls, the entry's first.
+    blobs: Vec<NetBlob>,
+    usage: Usage,
+    depth: usize,
+    /// What an operator of the top level reads although none there has written it.
+    unset_at_top: Vec<String>,
+}
+
+struct NetBlob {
+    name: Range<usize>,
+    set_at_top: bool,
+}
+
+/// One inlined call.
+struct Frame<'a> {
+    /// For each of the function's blobs, its index in `Emitter::blobs`.
+    blobs: Vec<usize>,
+    /// Goes before the prefixes of its calls.
+    prefix: &'a str,
+    call: Option<CallId>,
+    /// Moves an origin from an extern's source map into the net's.
+    place: &'a dyn Fn(Origin) -> Origin,
+}
+
+impl Emitter<'_> {
+    fn steps(&mut self, steps: &[Step], frame: &Frame, out: &mut Vec<OperatorDef>) {
+        for step in steps {
+            match step {
+                Step::Op(op) => out.push(self.operator(op, frame)),
+                Step::Call(call) => recurse(|| self.call(call, frame, out)),
+            }
+        }
+    }
+
+    fn call(&mut self, call: &Inlined, caller: &Frame, out: &mut Vec<OperatorDef>) {
+        let callee = self.script.function(call.callee);
+        let prefix = [caller.prefix, &call.prefix].concat();
+        let inner_prefix = if call.prefixes_calls { &prefix } else { caller.prefix };
+        let id = self.sources.add_call(Call {
+            site: Origin { span: call.span, call: caller.call },
+            callee: callee.name.to_string(),
+            prefix: inner_prefix.into(),
+            arguments: callee
+                .params
+                .iter()
+                .map(|param| param.to_string())
+                .zip(call.arguments.iter().copied())
+                .collect(),
+        });
+
+        let (text, count) = (self.text.len(), self.blobs.len());
+        let mut blobs = vec![usize::MAX; callee.blobs.len()];
+        for &(inner, outer) in &call.bindings {
+            blobs[inner.0 as usize] = caller.blobs[outer.0 as usize];
+        }
+        for (index, blob) in
+            blobs.iter_mut().zip(&callee.blobs).filter(|(index, _)| **index == usize::MAX)
+        {
+            *index = self.add_blob(&prefix, &blob.name);
+        }
+        let absorbed =
+            callee.external.as_ref().map(|net| self.sources.absorb(net.sources(), Some(id)));
+        let place = |origin| absorbed.map_or(origin, |place| place(origin));
+        self.steps(
+            &callee.body,
+            &Frame { blobs, prefix: inner_prefix, call: Some(id), place: &place },
+            out,
+        );
+        self.text.truncate(text);
+        self.blobs.truncate(count);
+    }
+
+    fn add_blob(&mut self, prefix: &str, name: &str) -> usize {
+        let start = self.text.len();
+        self.text.extend([prefix, name]);
+        self.blobs.push(NetBlob { name: start..self.text.len(), set_at_top: false });
+        self.blobs.len() - 1
+    }
+
+    fn names(&self, blobs: &[Blob], frame: &Frame) -> Vec<String> {
+        blobs
+            .iter()
+            .map(|blob| self.text[self.blobs[frame.blobs[blob.0 as usize]].name.clone()].to_owned())
+            .collect()
+    }
+
+    fn operator(&mut self, op: &Op, frame: &Frame) -> OperatorDef {
+        let indices = |blobs: &'_ [Blob]| -> smallvec::SmallVec<[usize; 4]> {
+            blobs.iter().map(|blob| frame.blobs[blob.0 as usize]).collect()
+        };
+        for input in indices(op.inputs()) {
+            self.usage.read(input);
+            if self.depth == 0 && !self.blobs[input].set_at_top {
+                self.unset_at_top.push(self.text[self.blobs[input].name.clone()].into());
+            }
+        }
+        let nets = op.nets().map(|(control, nets)| recurse(|| self.subnets(control, &nets, frame)));
+        for output in indices(op.outputs()) {
+            self.blobs[output].set_at_top |= self.depth == 0;
+            // The outputs that an `If` or a `While` declares are written, if at all, by its nets.
+            if nets.is_none() {
+                self.usage.write(output);
+            }
+        }
+
+        let nets = nets.unwrap_or_default();
+        let with_nets = |names: [&str; 2], nets: Vec<Vec<OperatorDef>>| {
+            names
+                .into_iter()
+                .zip(nets)
+                .map(|(name, op)| Argument::net(name, NetDef { op, ..NetDef::default() }))
+                .collect()
+        };
+        let (name, arg) = match &op.form {
+            Form::Broadcast(name) => (*name, vec![Argument::flag("broadcast")]),
+            Form::Constant(constant) => ("ConstantFill", constant_arguments(*constant)),
+            Form::Plain(name, arguments) => (*name, arguments.to_vec()),
+            Form::If(_) => ("If", with_nets(["then_net", "else_net"], nets)),
+            Form::While(_) => ("While", with_nets(["cond_net", "loop_net"], nets)),
+            Form::Foreign(foreign) => return self.foreign(op, foreign, nets, frame),
+        };
+        OperatorDef {
+            input: self.names(op.inputs(), frame),
+            output: self.names(op.outputs(), frame),
+            r#type: Some(name.into()),
+            arg,
+            debug_info: Some(encode_origin(Origin { span: op.span, call: frame.call })),
+            ..OperatorDef::default()
+        }
+    }
+
+    fn subnets(
+        &mut self,
+        control: Control,
+        nets: &[&[Step]],
+        frame: &Frame,
+    ) -> Vec<Vec<OperatorDef>> {
+        self.depth += 1;
+        let mut set_by_each = Vec::new();
+        let mut built = Vec::with_capacity(nets.len());
+        for net in nets {
+            let (mark, mut ops) = (self.usage.mark(), Vec::with_capacity(net.len()));
+            self.steps(net, frame, &mut ops);
+            set_by_each.push(self.usage.undo(mark));
+            built.push(ops);
+        }
+        if control == Control::Either {
+            self.usage.write_common(set_by_each);
+        }
+        self.depth -= 1;
+        built
+    }
+
+    fn foreign(
+        &self,
+        op: &Op,
+        foreign: &Foreign,
+        bodies: Vec<Vec<OperatorDef>>,
+        frame: &Frame,
+    ) -> OperatorDef {
+        let mut built = foreign.shell.clone();
+        (built.input, built.output) =
+            (self.names(op.inputs(), frame), self.names(op.outputs(), frame));
+        for (net, body) in foreign.nets.iter().zip(bodies) {
+            let def = built.arg[net.argument].n.get_or_insert_default();
+            def.op = body;
+            def.external_input = self.names(&net.external_input, frame);
+            def.external_output = self.names(&net.external_output, frame);
+        }
+        for (index, blobs) in &foreign.named {
+            let argument = &mut built.arg[*index];
+            for (text, name) in
+                argument.s.iter_mut().chain(&mut argument.strings).zip(self.names(blobs, frame))
+            {
+                *text = name.into_bytes();
+            }
+        }
+        // An extern without source is blamed on its call.
+        let site = frame.call.map(|call| self.sources.call(call).site);
+        built.debug_info = foreign.origin.map(frame.place).or(site).map(encode_origin);
+        built
+    }
+}
+
+fn constant_arguments(constant: Constant) -> Vec<Argument> {
+    let (dtype, value) = match constant {
+        Constant::Float(value) => (DataType::Float, Argument::float("value", value)),
+        Constant::Int(value) => (DataType::Int32, Argument::int("value", value.into())),
+        Constant::Long(value) => (DataType::Int64, Argument::int("value", value)),
+        Constant::Bool(value) => (DataType::Bool, Argument::int("value", value.into())),
+    };
+    vec![Argument::int("dtype", dtype as i64), value, Argument::ints("shape", [1])]
+}

@@ -1,0 +1,6 @@
+//! The DefCompiler: from the Def tree to a NetDef. Knows no types.
+
+pub(crate) mod c2s;
+
+/// The nets that a program may call, by name.
+pub(crate) type Externs = indexmap::IndexMap<String, crate::net::Net>;
