@@ -31,6 +31,10 @@ impl Isa {
     /// The best set this processor has, or the one that `NETC_ISA` names if it has that.
     #[inline]
     pub fn current() -> Self {
+        #[cfg(test)]
+        if let Some(isa) = FORCED.get() {
+            return isa;
+        }
         static CURRENT: OnceLock<Isa> = OnceLock::new();
         *CURRENT.get_or_init(|| {
             let wanted = std::env::var("NETC_ISA").unwrap_or_default();
@@ -73,4 +77,49 @@ impl Isa {
             Self::Neon => "neon",
         }
     }
+}
+
+/// Runs `work` compiled for the current instruction set. That reaches only what is inlined, so the
+/// closure and the functions in its loops must be `#[inline(always)]`.
+#[inline(always)]
+pub(super) fn vectorized<R>(work: impl FnOnce() -> R) -> R {
+    #[inline(never)]
+    fn baseline<R>(work: impl FnOnce() -> R) -> R {
+        work()
+    }
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2,fma")]
+    fn avx2<R>(work: impl FnOnce() -> R) -> R {
+        work()
+    }
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2,fma,avx512f,avx512bw,avx512dq,avx512vl")]
+    fn avx512<R>(work: impl FnOnce() -> R) -> R {
+        work()
+    }
+    match Isa::current() {
+        // SAFETY: the processor has the current set.
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx2 => unsafe { avx2(work) },
+        // SAFETY: the processor has the current set.
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx512 => unsafe { avx512(work) },
+        // NEON is part of the baseline.
+        _ => baseline(work),
+    }
+}
+
+#[cfg(test)]
+thread_local! {
+    static FORCED: std::cell::Cell<Option<Isa>> = const { std::cell::Cell::new(None) };
+}
+
+/// Runs `test` with each available set as this thread's current one.
+#[cfg(test)]
+pub(crate) fn on_each_isa(mut test: impl FnMut()) {
+    for isa in Isa::available() {
+        FORCED.set(Some(isa));
+        test();
+    }
+    FORCED.set(None);
 }

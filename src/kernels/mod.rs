@@ -6,11 +6,24 @@
 mod array;
 mod conv;
 mod fault;
+mod fused;
 mod gemm;
+mod index;
 mod isa;
+mod join;
 mod linalg;
+mod make;
+mod math;
 mod operation;
+mod order;
 mod pool;
+mod random;
+mod reduce;
+pub(crate) mod scalar;
+mod share;
+mod softmax;
+#[cfg(test)]
+mod tests;
 mod window;
 mod workers;
 
@@ -18,10 +31,18 @@ pub(crate) use array::{Array, Bits, Dims, MAX_RANK, Pool, Strides, element_count
 pub use array::{DType, Element};
 pub(crate) use conv::{ConvExtras, PreparedConv, conv, conv_input_gradient, conv_weight_gradient};
 pub(crate) use fault::{Fault, Outcome};
+pub(crate) use fused::{Fused, Node, Operand};
 pub(crate) use gemm::{Extras, Packed, matmul, matmul_into};
+pub(crate) use index::{Item, index, slice_span, update};
 pub(crate) use isa::Isa;
+pub(crate) use join::join;
 pub(crate) use linalg::{cholesky, solve};
+pub(crate) use make::{from_bits, iota, nonzero};
 pub(crate) use operation::{BinaryOp, ReduceOp, UnaryOp};
+pub(crate) use order::{argsort, search_sorted, top_k};
 pub(crate) use pool::{PoolKind, pool, pool_gather, pool_scatter};
+pub(crate) use random::Random;
+pub(crate) use reduce::{arg_reduce, reduce, scan};
+pub(crate) use softmax::softmax;
 pub(crate) use window::{Padding, Window};
 pub(crate) use workers::Workers;

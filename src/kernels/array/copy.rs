@@ -1,37 +1,187 @@
-//! Copying between layouts.
+//! Copying between layouts. Only the size of an element matters here.
 
-use super::{Array, for_dtype};
+use super::transpose::transpose;
+use super::{Array, Planes};
 use crate::kernels::Outcome;
+use crate::kernels::isa::vectorized;
+
+/// Evaluates `$body` with `$T` as the unsigned integer of `$size` bytes.
+macro_rules! for_size {
+    ($size:expr, $T:ident => $body:expr) => {
+        match $size {
+            1 => {
+                type $T = u8;
+                $body
+            }
+            4 => {
+                type $T = u32;
+                $body
+            }
+            _ => {
+                type $T = u64;
+                $body
+            }
+        }
+    };
+}
+pub(in crate::kernels) use for_size;
 
 impl Array<'_> {
     /// A contiguous, writable copy.
     pub fn copied(&self) -> Outcome<Array<'static>> {
-        // SAFETY: `gather` writes every element, and reads within the shape.
+        let size = self.dtype.size();
+        // SAFETY: both arrays have this shape, and every element of the new one is written.
         unsafe {
             let copy = Array::uninit(self.dtype, &self.shape)?;
-            for_dtype!(self.dtype, T => {
-                gather::<T>(self.data.cast(), &self.shape, &self.strides, copy.data.cast());
-            });
+            if self.is_contiguous() {
+                copy.data.copy_from_nonoverlapping(self.data, self.len() * size);
+            } else {
+                copy_strided(size, &self.shape, copy.data, &copy.strides, self.data, &self.strides);
+            }
             Ok(copy)
         }
     }
 }
 
-unsafe fn gather<T: Copy>(
-    from: *const T,
+/// Copies elements of `size` bytes.
+///
+/// # Safety
+/// Both layouts must be valid for `shape`, and must not overlap.
+pub(in crate::kernels) unsafe fn copy_strided(
+    size: usize,
     shape: &[usize],
-    strides: &[isize],
-    mut to: *mut T,
-) -> *mut T {
-    // SAFETY: the caller gives a valid layout and room for all of it.
+    to: *mut u8,
+    to_strides: &[isize],
+    from: *const u8,
+    from_strides: &[isize],
+) {
+    if shape.contains(&0) {
+        return;
+    }
+    let planes = Planes::new(shape, to_strides, from_strides);
+    let block = Block::of(&planes);
+    // SAFETY: each plane lies within the layouts.
+    planes.for_each(|i, j| unsafe {
+        copy_block(size, to.offset(i * size as isize), from.offset(j * size as isize), &block);
+    });
+}
+
+/// A matrix in two layouts, each given by its strides between rows and between columns.
+#[derive(Clone, Copy)]
+pub(in crate::kernels) struct Block {
+    pub rows: usize,
+    pub columns: usize,
+    pub to: [isize; 2],
+    pub from: [isize; 2],
+}
+
+impl Block {
+    #[inline]
+    pub fn of(Planes { rows, columns, .. }: &Planes) -> Self {
+        let (to, from) = ([rows.to, columns.to], [rows.from, columns.from]);
+        Self { rows: rows.size, columns: columns.size, to, from }
+    }
+
+    /// A copy into row-major order.
+    #[inline]
+    pub fn packing(rows: usize, columns: usize, from: [isize; 2]) -> Self {
+        Self { rows, columns, to: [columns as isize, 1], from }
+    }
+}
+
+/// # Safety
+/// Both layouts of `block` must be valid for elements of `size` bytes, and must not overlap.
+pub(in crate::kernels) unsafe fn copy_block(
+    size: usize,
+    to: *mut u8,
+    from: *const u8,
+    block: &Block,
+) {
+    // SAFETY: the caller's promise.
+    for_size!(size, T => vectorized(#[inline(always)] move || unsafe {
+        copy_typed::<T>(to.cast(), from.cast(), *block)
+    }))
+}
+
+#[inline(always)]
+unsafe fn copy_typed<T: Copy>(to: *mut T, from: *const T, block: Block) {
+    let Block { rows, columns, to: [to_row, to_column], from: [from_row, from_column] } = block;
+    // SAFETY: every offset is that of a row and a column of the block.
     unsafe {
-        let Some((&size, rest)) = shape.split_first() else {
-            to.write(from.read());
-            return to.add(1);
-        };
-        for at in 0..size as isize {
-            to = gather(from.wrapping_offset(at * strides[0]), rest, &strides[1..], to);
+        match (to_column, from_column) {
+            (1, 1) => {
+                for row in 0..rows as isize {
+                    copy_run(to.offset(row * to_row), from.offset(row * from_row), columns);
+                }
+            }
+            (1, 0) => {
+                for row in 0..rows as isize {
+                    fill_run(to.offset(row * to_row), *from.offset(row * from_row), columns);
+                }
+            }
+            (1, _) if from_row == 1 && rows.min(columns) >= 8 => {
+                transpose(to, to_row, from, from_column, rows, columns);
+            }
+            _ => {
+                for row in 0..rows as isize {
+                    let (to, from) = (to.offset(row * to_row), from.offset(row * from_row));
+                    for column in 0..columns as isize {
+                        *to.offset(column * to_column) = *from.offset(column * from_column);
+                    }
+                }
+            }
         }
-        to
+    }
+}
+
+/// Copies a short run as two pieces that may overlap, which costs less than calling `memcpy`.
+///
+/// # Safety
+/// As for [`std::ptr::copy_nonoverlapping`].
+#[inline(always)]
+pub(in crate::kernels) unsafe fn copy_run<T: Copy>(to: *mut T, from: *const T, count: usize) {
+    macro_rules! ends {
+        ($piece:literal) => {{
+            to.copy_from_nonoverlapping(from, $piece);
+            to.add(count - $piece).copy_from_nonoverlapping(from.add(count - $piece), $piece);
+        }};
+    }
+    // SAFETY: each piece lies within the run.
+    unsafe {
+        match count {
+            1 => *to = *from,
+            2..4 => ends!(2),
+            4..8 => ends!(4),
+            8..=16 => ends!(8),
+            17..=32 => ends!(16),
+            _ => to.copy_from_nonoverlapping(from, count),
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn fill_run<T: Copy>(to: *mut T, value: T, count: usize) {
+    macro_rules! ends {
+        ($piece:literal) => {{
+            to.cast::<[T; $piece]>().write([value; $piece]);
+            to.add(count - $piece).cast::<[T; $piece]>().write([value; $piece]);
+        }};
+    }
+    // SAFETY: each piece lies within the run.
+    unsafe {
+        match count {
+            0 => {}
+            1 => to.write(value),
+            2..4 => ends!(2),
+            4..8 => ends!(4),
+            8..=16 => ends!(8),
+            17..=32 => ends!(16),
+            _ => {
+                for piece in 0..count / 32 {
+                    to.add(32 * piece).cast::<[T; 32]>().write([value; 32]);
+                }
+                to.add(count - 32).cast::<[T; 32]>().write([value; 32]);
+            }
+        }
     }
 }

@@ -3,6 +3,9 @@
 mod buffer;
 mod copy;
 mod dtype;
+mod layout;
+mod scratch;
+mod transpose;
 mod view;
 
 use std::any::Any;
@@ -12,8 +15,12 @@ use smallvec::SmallVec;
 
 pub(crate) use buffer::Pool;
 use buffer::{Buffer, MAX_BYTES};
+pub(super) use copy::{Block, copy_block, copy_run, copy_strided, for_size};
 pub(crate) use dtype::{Bits, for_dtype};
 pub use dtype::{DType, Element};
+pub(super) use layout::{Planes, broadcast_into, for_each_offset, merged_stride};
+pub(super) use scratch::Scratch;
+pub(super) use view::position;
 
 use super::{Fault, Outcome};
 
@@ -200,6 +207,7 @@ impl<'a> Array<'a> {
     #[inline]
     pub fn is_broadcast(&self) -> bool {
         self.shape.iter().zip(&self.strides).any(|(&size, &stride)| stride == 0 && size > 1)
+            && self.len() > 0
     }
 
     #[inline]

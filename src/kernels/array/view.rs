@@ -1,5 +1,7 @@
 //! Other shapes and strides over the same memory.
 
+use smallvec::SmallVec;
+
 use super::{Array, Dims, Strides, element_count, row_major};
 use crate::kernels::{Fault, Outcome};
 
@@ -108,8 +110,17 @@ impl Array<'_> {
     #[inline]
     pub fn pick(&mut self, axis: usize, position: usize) {
         self.narrow(axis, position, 1, 1);
-        self.shape.remove(axis);
-        self.strides.remove(axis);
+        // SAFETY: the axis has one position.
+        unsafe { self.remove_axis(axis) };
+    }
+
+    /// Drops `axis`, and returns its size and stride.
+    ///
+    /// # Safety
+    /// If the axis was empty, no element may be read afterwards.
+    #[inline]
+    pub(in crate::kernels) unsafe fn remove_axis(&mut self, axis: usize) -> (usize, isize) {
+        (remove(&mut self.shape, axis), remove(&mut self.strides, axis))
     }
 
     /// Adds an axis of size 1 before `axis`.
@@ -118,4 +129,14 @@ impl Array<'_> {
         self.shape.insert(axis, 1);
         self.strides.insert(axis, 1);
     }
+}
+
+/// `SmallVec::remove`, without its call to `memmove`.
+#[inline(always)]
+fn remove<T: Copy>(list: &mut SmallVec<[T; 6]>, at: usize) -> T {
+    let mut carried = list.pop().expect("there is an axis");
+    for slot in list[at..].iter_mut().rev() {
+        carried = std::mem::replace(slot, carried);
+    }
+    carried
 }

@@ -1,0 +1,144 @@
+//! The loop that applies one entry of the table to a tile.
+
+use std::mem::MaybeUninit;
+
+use crate::kernels::isa::vectorized;
+use crate::kernels::scalar::table::{Build, Map, Tier};
+
+/// Elements in one turn of the main loop, and of the loop after it.
+const LONG: usize = 32;
+const SHORT: usize = 8;
+
+pub(super) struct Arguments {
+    /// May be the address of a source with elements of the same size. Overlaps none otherwise.
+    pub to: *mut u8,
+    pub sources: [*const u8; 3],
+    /// Which sources are one element that stands for `count`.
+    pub single: [bool; 3],
+    pub count: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Loop {
+    /// The arguments must address enough elements of the entry's types.
+    pub run: unsafe fn(&Arguments),
+    /// The work for each element, in the units of `share`.
+    pub cost: usize,
+}
+
+impl Build for Loop {
+    type Built = Self;
+    fn build<M: Map>() -> Self {
+        let cost = match M::TIER {
+            Tier::Serial => 32,
+            Tier::Baseline => 2,
+            Tier::Wide => 1,
+            Tier::Math => 5,
+        };
+        Self { run: dispatch::<M>, cost }
+    }
+}
+
+unsafe fn dispatch<M: Map>(arguments: &Arguments) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if const { matches!(M::TIER, Tier::Wide | Tier::Math) } {
+            vectorized(
+                #[inline(always)]
+                move || map::<M>(arguments),
+            );
+        } else {
+            map::<M>(arguments);
+        }
+    }
+}
+
+/// Room for one turn's worth of copies of a single element.
+#[repr(align(64))]
+struct Repeated<T>(MaybeUninit<[T; LONG]>);
+
+/// A cursor on an operand. On a single element it stays put, so one loop serves arrays and scalars
+/// in any mix, and no slower: these loops wait for their stores, not their loads.
+struct Source<T> {
+    data: *const T,
+    step: usize,
+}
+
+impl<T: Copy + Default> Source<T> {
+    #[inline(always)]
+    unsafe fn new(
+        arguments: &Arguments,
+        operand: usize,
+        arity: usize,
+        room: &mut Repeated<T>,
+    ) -> Self {
+        let data = arguments.sources[operand].cast::<T>();
+        if operand < arity && !arguments.single[operand] {
+            return Self { data, step: 1 };
+        }
+        // SAFETY: a source within the arity has an element.
+        let value = if operand < arity { unsafe { *data } } else { T::default() };
+        Self { data: room.0.write([value; LONG]).as_ptr(), step: 0 }
+    }
+
+    #[inline(always)]
+    unsafe fn take<const N: usize>(&mut self) -> [T; N] {
+        // SAFETY: the caller takes no more than there is.
+        unsafe {
+            let values = self.data.cast::<[T; N]>().read();
+            self.data = self.data.add(N * self.step);
+            values
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn map<M: Map>(arguments: &Arguments) {
+    let (mut to, mut left) = (arguments.to.cast::<M::Result>(), arguments.count);
+    let mut first = Repeated(MaybeUninit::uninit());
+    let (mut second, mut third) =
+        (Repeated(MaybeUninit::uninit()), Repeated(MaybeUninit::uninit()));
+    // SAFETY: `count` elements are read and written in all, each turn's reads before its writes.
+    unsafe {
+        let mut a = Source::new(arguments, 0, M::ARITY, &mut first);
+        let mut b = Source::new(arguments, 1, M::ARITY, &mut second);
+        let mut c = Source::new(arguments, 2, M::ARITY, &mut third);
+        macro_rules! turns {
+            ($N:ident) => {
+                while left >= $N {
+                    to.cast::<[M::Result; $N]>().write(turn::<M, $N>(a.take(), b.take(), c.take()));
+                    (to, left) = (to.add($N), left - $N);
+                }
+            };
+        }
+        if const { !matches!(M::TIER, Tier::Serial) } {
+            turns!(LONG);
+            turns!(SHORT);
+        }
+        for at in 0..left {
+            // Keeps the compiler from vectorising or unrolling what is never long.
+            std::hint::black_box(());
+            to.add(at).write(M::apply(a.take::<1>()[0], b.take::<1>()[0], c.take::<1>()[0]));
+        }
+    }
+}
+
+#[inline(always)]
+fn turn<M: Map, const N: usize>(
+    a: [M::First; N],
+    b: [M::Rest; N],
+    c: [M::Rest; N],
+) -> [M::Result; N] {
+    let mut results = [M::Result::default(); N];
+    let mut any_rare = false;
+    for lane in 0..N {
+        results[lane] = M::apply_common(a[lane], b[lane], c[lane]);
+        any_rare |= M::is_rare(a[lane]);
+    }
+    if any_rare {
+        for lane in 0..N {
+            results[lane] = M::apply(a[lane], b[lane], c[lane]);
+        }
+    }
+    results
+}

@@ -1,0 +1,93 @@
+//! All elementwise work: a graph of operations and row reductions, run in one pass over memory.
+//!
+//! `program` turns the graph into steps over registers, `plan` fits those to one call's shapes, and
+//! `tile` runs them on pieces that stay in the cache. `stepwise` takes the shapes that do not fit.
+
+mod map;
+mod plan;
+mod program;
+mod stepwise;
+mod tile;
+
+use program::Program;
+
+use super::{Array, BinaryOp, Bits, DType, Fault, ReduceOp, UnaryOp, Workers};
+
+/// Operands are the positions of earlier nodes, and broadcast as in NumPy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Node {
+    Input(usize),
+    Const(DType, Bits),
+    Unary(UnaryOp, usize),
+    Binary(BinaryOp, usize, usize),
+    /// A condition, the value where it holds, and the value elsewhere.
+    Select(usize, usize, usize),
+    Cast(DType, usize),
+    /// Reduces the last axis, and keeps it with size 1.
+    RowReduce(ReduceOp, usize),
+}
+
+pub(crate) enum Operand<'s, 'a> {
+    /// Has rank 0.
+    Scalar(Bits),
+    Borrowed(&'s Array<'a>),
+    /// May be taken and overwritten to become an output.
+    Owned(Array<'a>),
+}
+
+/// A fault, and the node at which it arose.
+type Failure = (usize, Fault);
+
+pub(crate) struct Fused {
+    program: Program,
+    nodes: Box<[Node]>,
+    outputs: Box<[usize]>,
+}
+
+impl Fused {
+    pub fn new(inputs: &[DType], nodes: &[Node], outputs: &[usize]) -> Self {
+        let program = Program::new(inputs, nodes, outputs);
+        Self { program, nodes: nodes.into(), outputs: outputs.into() }
+    }
+
+    /// Gives the shapes, the bits and the first fault that evaluating node by node would.
+    ///
+    /// It takes one pass if the inputs broadcast together and each output has that whole shape or,
+    /// given a row reduction, that shape with a last axis of 1.
+    #[inline]
+    pub fn run<'a>(
+        &self,
+        inputs: &mut [Operand<'_, 'a>],
+        outputs: &mut [Array<'a>],
+        workers: &Workers,
+    ) -> Result<(), Failure> {
+        assert!(inputs.len() == self.program.inputs.len() && outputs.len() == self.outputs.len());
+        if plan::run(&self.program, inputs, outputs, workers)? {
+            return Ok(());
+        }
+        stepwise::run(self, inputs, outputs, workers)
+    }
+}
+
+impl Node {
+    fn operands(self) -> impl ExactSizeIterator<Item = usize> + Clone {
+        let (operands, count) = match self {
+            Self::Input(_) | Self::Const(..) => ([0; 3], 0),
+            Self::Unary(_, a) | Self::Cast(_, a) | Self::RowReduce(_, a) => ([a, 0, 0], 1),
+            Self::Binary(_, a, b) => ([a, b, 0], 2),
+            Self::Select(a, b, c) => ([a, b, c], 3),
+        };
+        operands.into_iter().take(count)
+    }
+}
+
+impl<'a> Operand<'_, 'a> {
+    #[inline(always)]
+    fn array(&self) -> Option<&Array<'a>> {
+        match self {
+            Self::Scalar(_) => None,
+            Self::Borrowed(array) => Some(array),
+            Self::Owned(array) => Some(array),
+        }
+    }
+}

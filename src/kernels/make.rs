@@ -1,0 +1,56 @@
+//! Arrays that are written one element after another.
+
+use super::{Array, Bits, DType, Element, Outcome, for_dtype};
+
+/// The int64 vector from 0 up to `count`.
+pub(crate) fn iota(count: usize) -> Outcome<Array<'static>> {
+    generate(&[count], |at| at as i64)
+}
+
+/// An array of `values`, one for each element in row-major order.
+pub(crate) fn from_bits(dtype: DType, shape: &[usize], values: &[Bits]) -> Outcome<Array<'static>> {
+    let array = for_dtype!(dtype, T => generate(shape, |at| T::from_register(values[at])))?;
+    assert_eq!(array.len(), values.len());
+    Ok(array)
+}
+
+/// The indices of the true elements in row-major order, as int64 `[rank, count]`.
+pub(crate) fn nonzero(x: &Array) -> Outcome<Array<'static>> {
+    let dense = x.borrowed().into_contiguous()?;
+    let flags = dense.as_slice::<bool>().expect("a mask is bool");
+    let count = flags.iter().map(|&flag| usize::from(flag)).sum();
+    let mut result = Array::zeros(DType::Int64, &[x.rank(), count])?;
+    let indices = result.as_mut_slice::<i64>().expect("a new array is writable");
+    let (Some((&width, outer)), 1..) = (x.shape().split_last(), count) else { return Ok(result) };
+    let (outer_indices, columns) = indices.split_at_mut(outer.len() * count);
+    let mut found = 0;
+    for (mut row, flags) in flags.chunks_exact(width).enumerate() {
+        let first = found;
+        // Writing every candidate and keeping the true ones leaves no branch to mispredict.
+        for (column, &flag) in flags.iter().enumerate() {
+            let Some(slot) = columns.get_mut(found) else { break };
+            *slot = column as i64;
+            found += usize::from(flag);
+        }
+        for (indices, &size) in outer_indices.chunks_exact_mut(count).zip(outer).rev() {
+            indices[first..found].fill((row % size) as i64);
+            row /= size;
+        }
+    }
+    Ok(result)
+}
+
+/// Calls `element` with each row-major position in turn.
+#[inline]
+pub(super) fn generate<T: Element>(
+    shape: &[usize],
+    mut element: impl FnMut(usize) -> T,
+) -> Outcome<Array<'static>> {
+    // SAFETY: a new array is contiguous, and every element is written.
+    unsafe {
+        let array = Array::uninit(T::DTYPE, shape)?;
+        let data = array.data().cast::<T>();
+        (0..array.len()).for_each(|at| data.add(at).write(element(at)));
+        Ok(array)
+    }
+}

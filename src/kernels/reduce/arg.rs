@@ -1,0 +1,167 @@
+//! The position of the largest or the smallest element along an axis.
+
+use std::mem::MaybeUninit;
+
+use super::{Folder, Slabs, reduced_shape};
+use crate::kernels::array::{Block, copy_block};
+use crate::kernels::isa::vectorized;
+use crate::kernels::share::{Address, share};
+use crate::kernels::{Array, DType, Dims, Element, Fault, Outcome, ReduceOp, Workers, for_dtype};
+
+/// Columns that are searched side by side.
+const LANES: usize = 32;
+/// Rows up to this long are transposed and searched as columns.
+const SHORT_ROW: usize = 64;
+/// A long row is searched for its best block of this size, and then within that.
+const BLOCK: usize = 256;
+
+/// Positions as int64. The first of equals wins, and so does the first NaN.
+pub(crate) fn arg_reduce(
+    largest: bool,
+    x: &Array,
+    axis: usize,
+    keep: bool,
+    workers: &Workers,
+) -> Outcome<Array<'static>> {
+    if x.shape()[axis] == 0 {
+        let (name, shape) = (if largest { "largest" } else { "smallest" }, x.shape());
+        return Err(Fault::new(format!(
+            "there is no {name} element along axis {axis} of the shape {shape:?}, which is empty"
+        )));
+    }
+    let shape = reduced_shape(x.shape(), 1 << axis, keep);
+    if x.len() == 0 {
+        return Array::zeros(DType::Int64, &shape);
+    }
+    if x.shape()[axis] > u32::MAX as usize && x.shape()[axis + 1..].iter().any(|&size| size > 1) {
+        // Columns count in 32 bits, and rows in 64.
+        let order: Dims = (0..x.rank()).filter(|&at| at != axis).chain([axis]).collect();
+        return arg_reduce(largest, &x.borrowed().permuted(&order), x.rank() - 1, false, workers)?
+            .reshaped(&shape);
+    }
+    let mut copy = None;
+    let slabs = Slabs::new(x, axis, axis + 1, &mut copy)?;
+    let search = for_dtype!(x.dtype(), T => if largest { Search::of::<T, true>() } else { Search::of::<T, false>() });
+    let folder = Folder::new(if largest { ReduceOp::Max } else { ReduceOp::Min }, x.dtype());
+    let (Slabs { data, outer, length, inner, outer_stride, stride }, size) =
+        (&slabs, x.dtype().size());
+    // SAFETY: every read is within the slabs, and each result is written once, by one task.
+    unsafe {
+        let result = Array::uninit(DType::Int64, &shape)?;
+        let results = Address(result.data());
+        let to = |at: isize| results.at(at, 8).cast::<i64>();
+        if *inner > 1 {
+            slabs.share_strips(LANES, workers, &|offset, first, width| {
+                (search.columns)(to(first), data.at(offset, size), *length, width, *stride);
+            });
+            return Ok(result);
+        }
+        share(outer.div_ceil(LANES), 3 * slabs.len(), workers, &|groups| {
+            let mut tile = MaybeUninit::<[u64; LANES * SHORT_ROW]>::uninit();
+            let tile = tile.as_mut_ptr().cast::<u8>();
+            let row = |at: usize| data.at(at as isize * outer_stride, size);
+            for top in groups.map(|group| group * LANES) {
+                let rows = LANES.min(outer - top);
+                if rows == LANES && *length <= SHORT_ROW {
+                    copy_block(
+                        size,
+                        tile,
+                        row(top),
+                        &Block::packing(*length, LANES, [1, *outer_stride]),
+                    );
+                    (search.columns)(to(top as isize), tile, *length, LANES, LANES as isize);
+                } else {
+                    for at in top..top + rows {
+                        to(at as isize).write((search.row)(row(at), *length, &folder) as i64);
+                    }
+                }
+            }
+        });
+        Ok(result)
+    }
+}
+
+struct Search {
+    row: unsafe fn(*const u8, usize, &Folder) -> usize,
+    columns: unsafe fn(*mut i64, *const u8, usize, usize, isize),
+}
+
+impl Search {
+    fn of<T: Element, const LARGEST: bool>() -> Self {
+        Self { row: search_row::<T, LARGEST>, columns: search_columns::<T, LARGEST> }
+    }
+}
+
+#[inline(always)]
+#[allow(clippy::eq_op, clippy::neg_cmp_op_on_partial_ord, reason = "these forms decide NaN")]
+fn beats<T: Element, const LARGEST: bool>(new: T, best: T) -> bool {
+    (best == best) & if LARGEST { !(new <= best) } else { !(new >= best) }
+}
+
+unsafe fn search_row<T: Element, const LARGEST: bool>(
+    from: *const u8,
+    length: usize,
+    folder: &Folder,
+) -> usize {
+    // SAFETY: the caller gives a dense row.
+    let row = unsafe { std::slice::from_raw_parts(from.cast::<T>(), length) };
+    let (mut best, mut start) = (row[0], 0);
+    for (at, block) in row.chunks(BLOCK).enumerate() {
+        let mut extreme = best;
+        // SAFETY: the block is one row, and the folder is for this dtype.
+        unsafe { folder.rows((&raw mut extreme).cast(), block.as_ptr().cast(), 1, block.len(), 0) };
+        if beats::<T, LARGEST>(extreme, best) {
+            (best, start) = (extreme, at * BLOCK);
+        }
+    }
+    let found = row[start..].iter().position(|&value| !beats::<T, LARGEST>(best, value));
+    start + found.expect("the best element is in its block")
+}
+
+/// Searches at most [`LANES`] columns of fewer than 2³² rows.
+unsafe fn search_columns<T: Element, const LARGEST: bool>(
+    to: *mut i64,
+    from: *const u8,
+    rows: usize,
+    columns: usize,
+    stride: isize,
+) {
+    #[inline(always)]
+    unsafe fn strip<T: Element, const LARGEST: bool, const N: usize>(
+        to: *mut i64,
+        from: *const T,
+        rows: usize,
+        stride: isize,
+    ) {
+        // SAFETY: the caller gives `N` columns, and room for their results.
+        unsafe {
+            let (mut best, mut positions) = (from.cast::<[T; N]>().read(), [0u32; N]);
+            for row in 1..rows as u32 {
+                let values = from.offset(row as isize * stride).cast::<[T; N]>().read();
+                for lane in 0..N {
+                    let wins = beats::<T, LARGEST>(values[lane], best[lane]);
+                    best[lane] = if wins { values[lane] } else { best[lane] };
+                    positions[lane] = if wins { row } else { positions[lane] };
+                }
+            }
+            for (lane, &position) in positions.iter().enumerate() {
+                to.add(lane).write(position.into());
+            }
+        }
+    }
+    let from = from.cast::<T>();
+    // SAFETY: the caller's promise.
+    unsafe {
+        if columns < LANES {
+            (0..columns)
+                .for_each(|at| strip::<T, LARGEST, 1>(to.add(at), from.add(at), rows, stride));
+        } else if const { size_of::<T>() == 4 } {
+            vectorized(
+                #[inline(always)]
+                move || strip::<T, LARGEST, LANES>(to, from, rows, stride),
+            );
+        } else {
+            strip::<T, LARGEST, LANES>(to, from, rows, stride);
+        }
+    }
+}

@@ -1,0 +1,279 @@
+//! The loops that combine the elements of rows or of columns.
+//!
+//! The order in which elements meet depends on their number alone, never on the instruction set or
+//! the threads: a leaf is summed in lanes, and leaves are joined in pairs.
+
+use std::mem::MaybeUninit;
+
+use crate::kernels::isa::vectorized;
+use crate::kernels::scalar::{greater, lesser};
+use crate::kernels::{DType, Element, ReduceOp};
+
+/// The most elements of a row, and the most rows of a column, that are combined without pairing.
+pub(super) const ROW_LEAF: usize = 2048;
+const COLUMN_LEAF: usize = 32;
+/// The most columns that [`Folder::columns`] takes.
+pub(super) const COLUMNS: usize = 512;
+const LONG: usize = 32;
+const SHORT: usize = 8;
+
+pub(super) trait Fold {
+    type Item: Element;
+    /// Changes nothing that it is combined with.
+    const START: Self::Item;
+    /// Whether to compile it for each instruction set.
+    const IS_WIDE: bool;
+    fn combine(a: Self::Item, b: Self::Item) -> Self::Item;
+}
+
+pub(super) trait Build {
+    type Built;
+    fn build<F: Fold>() -> Self::Built;
+}
+
+pub(super) fn table<B: Build>(op: ReduceOp, dtype: DType) -> B::Built {
+    macro_rules! entry {
+        ($T:ty, $is_wide:literal, $start:expr, $combine:expr) => {{
+            struct Entry;
+            impl Fold for Entry {
+                type Item = $T;
+                const START: $T = $start;
+                const IS_WIDE: bool = $is_wide;
+                #[inline(always)]
+                fn combine(a: $T, b: $T) -> $T {
+                    $combine(a, b)
+                }
+            }
+            B::build::<Entry>()
+        }};
+    }
+    macro_rules! number {
+        ($T:ty, $is_wide:literal, $add:expr, $multiply:expr, $lowest:ident, $highest:ident) => {
+            match op {
+                ReduceOp::Sum => entry!($T, $is_wide, 0 as $T, $add),
+                ReduceOp::Prod => entry!($T, false, 1 as $T, $multiply),
+                ReduceOp::Max => entry!($T, $is_wide, <$T>::$lowest, greater),
+                ReduceOp::Min => entry!($T, $is_wide, <$T>::$highest, lesser),
+            }
+        };
+    }
+    use std::ops::{Add, BitAnd, BitOr, Mul};
+    match (dtype, op) {
+        (DType::Bool, ReduceOp::Max) => entry!(bool, false, false, BitOr::bitor),
+        (DType::Bool, ReduceOp::Min) => entry!(bool, false, true, BitAnd::bitand),
+        (DType::Bool, _) => panic!("{op:?} is not defined on bool"),
+        (DType::Int32, _) => number!(i32, false, i32::wrapping_add, i32::wrapping_mul, MIN, MAX),
+        (DType::Int64, _) => number!(i64, false, i64::wrapping_add, i64::wrapping_mul, MIN, MAX),
+        (DType::Float32, _) => number!(f32, true, Add::add, Mul::mul, NEG_INFINITY, INFINITY),
+        (DType::Float64, _) => number!(f64, true, Add::add, Mul::mul, NEG_INFINITY, INFINITY),
+    }
+}
+
+/// A matrix with dense rows `stride` elements apart, and where its results go.
+#[derive(Clone, Copy)]
+struct Leaf {
+    to: *mut u8,
+    from: *const u8,
+    rows: usize,
+    columns: usize,
+    stride: isize,
+}
+
+/// One reduction on one dtype.
+#[derive(Clone, Copy)]
+pub(in crate::kernels) struct Folder {
+    rows: unsafe fn(&Leaf),
+    /// Goes on from the results that are there, if the flag is set.
+    columns: unsafe fn(&Leaf, bool),
+    size: usize,
+}
+
+impl Build for Folder {
+    type Built = Self;
+    fn build<F: Fold>() -> Self {
+        macro_rules! compiled {
+            ($call:expr) => {
+                // SAFETY: the caller gives a valid leaf.
+                unsafe {
+                    if F::IS_WIDE {
+                        vectorized(
+                            #[inline(always)]
+                            move || $call,
+                        )
+                    } else {
+                        $call
+                    }
+                }
+            };
+        }
+        Self {
+            rows: |leaf| compiled!(fold_rows::<F>(*leaf)),
+            columns: |leaf, resume| compiled!(fold_columns::<F>(*leaf, resume)),
+            size: size_of::<F::Item>(),
+        }
+    }
+}
+
+/// Where `count` things, which is at least two, are split into a pair of groups.
+fn split(count: usize) -> usize {
+    1 << (count - 1).ilog2()
+}
+
+impl Folder {
+    pub fn new(op: ReduceOp, dtype: DType) -> Self {
+        table::<Self>(op, dtype)
+    }
+
+    /// Writes one result for each row.
+    ///
+    /// # Safety
+    /// `from` must address such rows, dense and `stride` elements apart, and `to` other memory.
+    #[inline]
+    pub unsafe fn rows(
+        &self,
+        to: *mut u8,
+        from: *const u8,
+        rows: usize,
+        columns: usize,
+        stride: isize,
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if columns <= ROW_LEAF {
+                return (self.rows)(&Leaf { to, from, rows, columns, stride });
+            }
+            for row in 0..rows {
+                let from = from.offset(row as isize * stride * self.size as isize);
+                self.pairwise(to.add(row * self.size), from, columns, ROW_LEAF);
+            }
+        }
+    }
+
+    /// Combines `count` elements as a tree with leaves of `leaf`, which is a power of two.
+    ///
+    /// # Safety
+    /// `from` must address that many elements, and `to` one.
+    pub(super) unsafe fn pairwise(&self, to: *mut u8, from: *const u8, count: usize, leaf: usize) {
+        // SAFETY: the halves make up the whole, and `pair` holds two elements of any dtype.
+        unsafe {
+            if count <= leaf {
+                return (self.rows)(&Leaf { to, from, rows: 1, columns: count, stride: 0 });
+            }
+            let (half, mut pair) = (split(count), [0u64; 2]);
+            let pair = pair.as_mut_ptr().cast::<u8>();
+            self.pairwise(pair, from, half, leaf);
+            self.pairwise(pair.add(self.size), from.add(half * self.size), count - half, leaf);
+            (self.rows)(&Leaf { to, from: pair, rows: 1, columns: 2, stride: 0 });
+        }
+    }
+
+    /// Writes one result for each of at most [`COLUMNS`] columns.
+    ///
+    /// # Safety
+    /// As for [`Folder::rows`].
+    pub(super) unsafe fn columns(
+        &self,
+        to: *mut u8,
+        from: *const u8,
+        rows: usize,
+        columns: usize,
+        stride: isize,
+    ) {
+        // SAFETY: the halves make up the whole, and `second` holds a row of any dtype.
+        unsafe {
+            if rows <= COLUMN_LEAF {
+                return (self.columns)(&Leaf { to, from, rows, columns, stride }, false);
+            }
+            let (half, mut second) = (split(rows), MaybeUninit::<[u64; COLUMNS]>::uninit());
+            let second = second.as_mut_ptr().cast::<u8>();
+            self.columns(to, from, half, columns, stride);
+            let rest = from.offset(half as isize * stride * self.size as isize);
+            self.columns(second, rest, rows - half, columns, stride);
+            (self.columns)(&Leaf { to, from: second, rows: 1, columns, stride }, true);
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn absorb<F: Fold, const N: usize>(lanes: &mut [F::Item; N], from: *const F::Item) {
+    for (at, lane) in lanes.iter_mut().enumerate() {
+        // SAFETY: the caller gives `N` elements.
+        *lane = F::combine(*lane, unsafe { *from.add(at) });
+    }
+}
+
+#[inline(always)]
+unsafe fn fold_rows<F: Fold>(Leaf { to, from, rows, columns, stride }: Leaf) {
+    const BATCH: usize = 32;
+    let (to, from) = (to.cast::<F::Item>(), from.cast::<F::Item>());
+    let (long_end, short_end) = (columns - columns % LONG, columns - columns % SHORT);
+    // Lanes go through memory a batch at a time. Otherwise the compiler fits the width of the main
+    // loop to the shape of the tree that follows it.
+    let mut batch = [MaybeUninit::<[F::Item; SHORT]>::uninit(); BATCH];
+    // SAFETY: every index is below `rows` or `columns`, and lanes are read only once written.
+    unsafe {
+        let mut top = 0;
+        while top < rows {
+            let count = BATCH.min(rows - top);
+            let start = |row: usize| from.offset((top + row) as isize * stride);
+            for (row, slot) in
+                batch.iter_mut().enumerate().take(if short_end > 0 { count } else { 0 })
+            {
+                let (from, mut lanes, mut at) = (start(row), [F::START; SHORT], 0);
+                if long_end > 0 {
+                    let mut long = [F::START; LONG];
+                    while at < long_end {
+                        absorb::<F, LONG>(&mut long, from.add(at));
+                        at += LONG;
+                    }
+                    for part in 0..LONG / SHORT {
+                        absorb::<F, SHORT>(&mut lanes, long.as_ptr().add(part * SHORT));
+                    }
+                }
+                while at < short_end {
+                    absorb::<F, SHORT>(&mut lanes, from.add(at));
+                    at += SHORT;
+                }
+                slot.write(lanes);
+            }
+            for (row, slot) in batch.iter().enumerate().take(count) {
+                let mut result = F::START;
+                if short_end > 0 {
+                    let [a, b, c, d, e, f, g, h] = slot.assume_init();
+                    let even = F::combine(F::combine(a, e), F::combine(c, g));
+                    result = F::combine(even, F::combine(F::combine(b, f), F::combine(d, h)));
+                }
+                for at in 0..columns % SHORT {
+                    result = F::combine(result, *start(row).add(short_end + at));
+                }
+                to.add(top + row).write(result);
+            }
+            top += count;
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn fold_columns<F: Fold>(Leaf { to, from, rows, columns, stride }: Leaf, resume: bool) {
+    let (to, from) = (to.cast::<F::Item>(), from.cast::<F::Item>());
+    let mut left = 0;
+    macro_rules! strips {
+        ($N:expr) => {
+            for _ in 0..(columns - left) / $N {
+                // SAFETY: the strip is within the columns.
+                unsafe {
+                    let to = to.add(left).cast::<[F::Item; $N]>();
+                    let mut lanes = if resume { to.read() } else { [F::START; $N] };
+                    for row in 0..rows as isize {
+                        absorb::<F, $N>(&mut lanes, from.offset(row * stride).add(left));
+                    }
+                    to.write(lanes);
+                }
+                left += $N;
+            }
+        };
+    }
+    strips!(LONG);
+    strips!(SHORT);
+    strips!(1);
+}
