@@ -20,3 +20,4 @@ mod lower;
 pub use diagnostic::{Error, Report, Severity};
 pub use kernels::{DType, Element};
 pub use net::Net;
+pub use tensor::{Tensor, TensorView, load_tensors, save_tensors};

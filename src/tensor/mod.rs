@@ -2,10 +2,17 @@
 
 mod convert;
 pub(crate) mod disk;
+mod file;
 mod number;
 pub(crate) mod raw;
+pub(crate) mod text;
+mod value;
 
 pub(crate) use convert::convert;
+pub(crate) use file::{Contents, Loaded, parse_literal, read_file, to_json};
+pub use file::{load_tensors, save_tensors};
+pub(crate) use number::float32_digits;
+pub use value::{Tensor, TensorView};
 
 use crate::kernels::{Array, Bits, Dims, Fault};
 

@@ -78,6 +78,17 @@ impl Number {
         })
     }
 
+    /// The number for another program to read back exactly, with a bool as 0 or 1.
+    pub fn digits(self) -> String {
+        match self {
+            Self::Bool(value) => u8::from(value).to_string(),
+            Self::Int(value) => value.to_string(),
+            Self::F32(value) if value.is_finite() => float32_digits(value),
+            Self::F64(value) if value.is_finite() => format!("{value:?}"),
+            _ => self.to_string(),
+        }
+    }
+
     /// The magnitude of a finite float, with the fewest digits that read back.
     pub fn shortest(self) -> Decimal {
         Decimal::parse(&match self {
@@ -96,10 +107,17 @@ impl fmt::Display for Number {
             (_, value) if value.is_infinite() => write!(f, "{value}"),
             (_, value) => {
                 let sign = if value.is_sign_negative() { "-" } else { "" };
-                write!(f, "{sign}{}", self.shortest().general(16, ".0"))
+                write!(f, "{sign}{}", self.shortest().general(16, ".0", false))
             }
         }
     }
+}
+
+/// The fewest digits that give `value` back, also to the many readers that go through float64.
+pub(crate) fn float32_digits(value: f32) -> String {
+    let digits = format!("{value:?}");
+    let survives = |wide: f64| wide.abs() <= f32::MAX.into() && wide as f32 == value;
+    if digits.parse().is_ok_and(survives) { digits } else { format!("{:?}", f64::from(value)) }
 }
 
 /// Significant digits, of which the first counts `10^exponent`.
@@ -141,9 +159,9 @@ impl Decimal {
     }
 
     /// Positional for exponents from -4 up to `limit`, else scientific. A whole number gets `tail`.
-    pub fn general(&self, limit: i32, tail: &str) -> String {
+    pub fn general(&self, limit: i32, tail: &str, point: bool) -> String {
         if !(-4..limit).contains(&self.exponent) {
-            return self.scientific(tail == ".");
+            return self.scientific(point);
         }
         match self.positional() {
             (before, after) if after.is_empty() => before + tail,

@@ -1,7 +1,11 @@
 //! Elements as files store them, widened to the five dtypes.
 
+use std::borrow::Cow;
+use std::io::Read;
+
 use half::{bf16, f16};
 
+use super::Tensor;
 use crate::kernels::{Array, DType, Element, element_count};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,9 +46,34 @@ impl Stored {
         }
     }
 
+    /// Whether any little-endian bytes of this type are an array's elements as they stand.
+    pub fn is_native(self) -> bool {
+        cfg!(target_endian = "little")
+            && matches!(self, Self::I32 | Self::I64 | Self::F32 | Self::F64)
+    }
+
     /// How many bytes a tensor of `shape` is stored in.
     pub fn bytes(self, shape: &[usize]) -> Result<usize, String> {
         Ok(element_count(self.dtype(), shape)? * self.size())
+    }
+
+    /// Like [`Stored::decode`], from a source that is known to hold enough bytes.
+    pub fn read(self, shape: &[usize], source: &mut dyn Read) -> Result<Array<'static>, String> {
+        if !self.is_native() {
+            let (size, mut bytes) = (self.bytes(shape)?, Vec::new());
+            bytes.try_reserve_exact(size).map_err(|error| error.to_string())?;
+            source.take(size as u64).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
+            return self.decode(shape, &bytes);
+        }
+        let mut array = Array::zeros(self.dtype(), shape)?;
+        let bytes = match self {
+            Self::I32 => array.as_mut_slice::<i32>().map(bytemuck::cast_slice_mut),
+            Self::I64 => array.as_mut_slice::<i64>().map(bytemuck::cast_slice_mut),
+            Self::F32 => array.as_mut_slice::<f32>().map(bytemuck::cast_slice_mut),
+            _ => array.as_mut_slice::<f64>().map(bytemuck::cast_slice_mut),
+        };
+        source.read_exact(bytes.unwrap_or_default()).map_err(|error| error.to_string())?;
+        Ok(array)
     }
 
     /// Copies little-endian elements in row-major order into an array.
@@ -81,13 +110,23 @@ impl Stored {
     }
 }
 
+/// The elements of `tensor` as files store them.
+pub(super) fn little_endian(tensor: &Tensor) -> Cow<'_, [u8]> {
+    let mut bytes = Cow::from(tensor.array().as_bytes().expect("a tensor is contiguous"));
+    if cfg!(target_endian = "big") {
+        bytes.to_mut().chunks_exact_mut(tensor.dtype().size()).for_each(<[u8]>::reverse);
+    }
+    bytes
+}
+
 fn widen<T: Element, const N: usize>(
     shape: &[usize],
     bytes: &[u8],
     element: impl Fn([u8; N]) -> T,
 ) -> Result<Array<'static>, String> {
     let mut array = Array::zeros(T::DTYPE, shape)?;
-    let values = array.as_mut_slice().expect("a new array is writable");
+    // An empty array may have a zero stride, and then counts as a broadcast one.
+    let values = array.as_mut_slice().unwrap_or_default();
     for (value, &bytes) in values.iter_mut().zip(bytes.as_chunks().0) {
         *value = element(bytes);
     }

@@ -7,6 +7,7 @@ use serde_json::ser::Formatter;
 
 use super::{Refusal, reflect, with_stack};
 use crate::net::proto::NetDef;
+use crate::tensor::float32_digits;
 
 pub(super) fn parse(text: &str) -> Result<NetDef, Refusal> {
     with_stack(reflect::scan(text)?, || {
@@ -66,6 +67,6 @@ impl Formatter for Layout {
     }
 
     fn write_f32<W: Write + ?Sized>(&mut self, out: &mut W, value: f32) -> io::Result<()> {
-        out.write_all(reflect::float32_digits(value).as_bytes())
+        out.write_all(float32_digits(value).as_bytes())
     }
 }

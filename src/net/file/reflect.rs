@@ -91,10 +91,3 @@ pub(super) fn scan(text: &str) -> Result<usize, Refusal> {
 pub(super) fn indentation(depth: usize) -> String {
     "  ".repeat(depth.min(40))
 }
-
-/// The fewest digits that give `value` back when read as a float64 first, as prost-reflect does.
-pub(super) fn float32_digits(value: f32) -> String {
-    let digits = format!("{value:?}");
-    let survives = |wide: f64| wide.abs() <= f32::MAX.into() && wide as f32 == value;
-    if digits.parse().is_ok_and(survives) { digits } else { format!("{:?}", f64::from(value)) }
-}

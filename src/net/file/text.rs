@@ -8,6 +8,7 @@ use prost_reflect::{DynamicMessage, FieldDescriptor, Value};
 
 use super::{Refusal, reflect, with_stack};
 use crate::net::proto::NetDef;
+use crate::tensor::float32_digits;
 
 pub(super) fn parse(text: &str) -> Result<NetDef, Refusal> {
     with_stack(reflect::scan(text)?, || {
@@ -63,7 +64,7 @@ fn write_fields(out: &mut String, message: &DynamicMessage, depth: usize) -> fmt
 
 fn scalar(field: &FieldDescriptor, value: &Value) -> String {
     match *value {
-        Value::F32(value) => reflect::float32_digits(value).to_lowercase(),
+        Value::F32(value) => float32_digits(value).to_lowercase(),
         Value::F64(value) => format!("{value:?}").to_lowercase(),
         Value::EnumNumber(number) => {
             let name = field.kind().as_enum().and_then(|kind| kind.get_value(number));

@@ -1,0 +1,139 @@
+//! Tensors in literals and JSON: nested lists, typed tensors, and objects of those.
+
+use std::fmt;
+
+use super::tree::{self, Block, Node};
+use super::{Contents, Loaded};
+use crate::kernels::{DType, element_count};
+use crate::tensor::convert::collect;
+use crate::tensor::number::Number;
+use crate::tensor::{Tensor, disk, elements};
+
+/// The most bytes in a name, with those of the objects around it.
+const MAX_NAME: usize = 4096;
+
+/// Reads a value such as `3`, `-1e-3`, `true`, `nan` or `[[1, 2.5]]`.
+pub(crate) fn parse_literal(text: &str) -> Result<Loaded, String> {
+    tensor(tree::parse(text)?)
+}
+
+pub(super) fn read(text: &str) -> Result<Contents, String> {
+    let named_cause = |cause| disk::identify(text.trim().as_bytes()).unwrap_or(cause);
+    match tree::parse(text).map_err(named_cause)? {
+        Node::Object(fields) if !is_typed(&fields) => {
+            let mut entries = Vec::new();
+            flatten("", fields, &mut entries)?;
+            Ok(Contents::Named(entries))
+        }
+        node => tensor(node).map(Contents::One),
+    }
+}
+
+fn flatten(
+    prefix: &str,
+    fields: Vec<(String, Node)>,
+    entries: &mut Vec<(String, Result<Loaded, String>)>,
+) -> Result<(), String> {
+    for (name, node) in fields {
+        let name = format!("{prefix}{name}");
+        if name.len() > MAX_NAME {
+            return Err(format!("the name `{name:.40}…` is past the limit of {MAX_NAME} bytes"));
+        }
+        match node {
+            Node::Object(inner) if !is_typed(&inner) => flatten(&(name + "/"), inner, entries)?,
+            node => entries.push((name, tensor(node))),
+        }
+    }
+    Ok(())
+}
+
+fn is_typed(fields: &[(String, Node)]) -> bool {
+    fields.iter().any(|(name, node)| name == "dtype" && matches!(node, Node::Text(_)))
+        && fields.iter().any(|(name, _)| name == "data" || name == "shape")
+}
+
+fn tensor(node: Node) -> Result<Loaded, String> {
+    match node {
+        Node::Object(fields) if is_typed(&fields) => typed_tensor(fields),
+        node => block(node).and_then(|block| Loaded::untyped(&block.shape, &block.numbers)),
+    }
+}
+
+fn block(node: Node) -> Result<Block, String> {
+    match node {
+        Node::Numbers(block) => block,
+        Node::Text(text) => Err(format!("the string \"{text:.40}\" is not a number")),
+        Node::Object(_) => Err("an object is not a number or a list".into()),
+    }
+}
+
+fn typed_tensor(fields: Vec<(String, Node)>) -> Result<Loaded, String> {
+    let (mut dtype, mut shape, mut data) = (None, None, None);
+    for (name, node) in fields {
+        match (name.as_str(), node) {
+            ("dtype", Node::Text(text)) if dtype.is_none() => dtype = Some(widened(&text)?),
+            ("shape", node) if shape.is_none() => shape = Some(sizes(block(node)?)?),
+            ("data", node) if data.is_none() => data = Some(block(node)?),
+            ("name", Node::Text(_)) => {}
+            _ => {
+                let expected = "a typed tensor has `dtype`, `shape` and `data` once each";
+                return Err(format!("`{name:.40}` is one field too many: {expected}"));
+            }
+        }
+    }
+    let (dtype, data) = dtype.zip(data).ok_or("a typed tensor needs `data`")?;
+    let shape = shape.unwrap_or_else(|| data.shape.clone());
+    let (count, given) = (element_count(dtype, &shape)?, data.numbers.len());
+    if count != given {
+        return Err(format!("the shape {shape:?} holds {count} elements, but `data` has {given}"));
+    }
+    if data.shape.len() > 1 && data.shape != shape && count > 0 {
+        return Err(format!("the shape is {shape:?}, but `data` is nested as {:?}", data.shape));
+    }
+    collect(&shape, dtype, data.numbers.into_iter()).map(Loaded::typed)
+}
+
+fn widened(name: &str) -> Result<DType, String> {
+    match name {
+        "float16" | "bfloat16" => Ok(DType::Float32),
+        "int8" | "int16" | "uint8" | "uint16" => Ok(DType::Int32),
+        "uint32" | "uint64" => Ok(DType::Int64),
+        _ => DType::from_name(name).ok_or_else(|| {
+            format!("`{name:.40}` is not one of the dtypes bool, int32, int64, float32 and float64")
+        }),
+    }
+}
+
+fn sizes(block: Block) -> Result<Vec<usize>, String> {
+    let sizes = block.numbers.iter().map(|number| usize::try_from(number.to_i64()?).ok());
+    let sizes = sizes.collect::<Option<_>>().filter(|_| block.shape.len() == 1);
+    sizes.ok_or_else(|| "`shape` must be a list of whole numbers, none of them negative".into())
+}
+
+/// One object of typed tensors, on one line.
+pub(crate) fn to_json(tensors: &[(String, Tensor)]) -> String {
+    let object = fmt::from_fn(|f| {
+        for (at, (name, tensor)) in tensors.iter().enumerate() {
+            let name = serde_json::Value::from(name.as_str());
+            write!(f, "{}{name}: {}", if at == 0 { "" } else { ", " }, typed(tensor))?;
+        }
+        Ok(())
+    });
+    format!("{{{object}}}")
+}
+
+pub(super) fn typed(tensor: &Tensor) -> impl fmt::Display {
+    fmt::from_fn(move |f| {
+        let (dtype, shape) = (tensor.dtype(), tensor.shape());
+        write!(f, r#"{{"dtype": "{dtype}", "shape": {shape:?}, "data": ["#)?;
+        for (at, bits) in elements(tensor.array()).enumerate() {
+            f.write_str(if at == 0 { "" } else { ", " })?;
+            match Number::new(dtype, bits) {
+                Number::Bool(value) => write!(f, "{value}")?,
+                number if number.to_f64().is_finite() => f.write_str(&number.digits())?,
+                number => write!(f, "\"{number}\"")?,
+            }
+        }
+        f.write_str("]}")
+    })
+}

@@ -1,0 +1,59 @@
+//! A tensor as it was read, before it is fitted to the parameter that it is for.
+
+use crate::kernels::{Array, DType};
+use crate::tensor::convert::{collect, convert};
+use crate::tensor::number::Number;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Loaded {
+    pub array: Array<'static>,
+    /// Whether the source states a dtype. If not, the numbers are bool, int64 or float64.
+    pub typed: bool,
+    /// Whether it is a table, which has rank 2 even if it is meant as a vector or a scalar.
+    pub table: bool,
+}
+
+impl Loaded {
+    pub(super) fn typed(array: Array<'static>) -> Self {
+        Self { array, typed: true, table: false }
+    }
+
+    pub(super) fn untyped(shape: &[usize], numbers: &[Number]) -> Result<Self, String> {
+        let is_float = |number: &Number| matches!(number, Number::F64(_));
+        let too_long =
+            |number: &Number| matches!(number, Number::Int(int) if int.unsigned_abs() > 1 << 53);
+        // A `1.0` among them must not cost long integers their last digits.
+        let needs_int64 =
+            || numbers.iter().any(too_long) && numbers.iter().all(|n| n.to_i64().is_some());
+        let dtype = if numbers.is_empty() || numbers.iter().any(is_float) && !needs_int64() {
+            DType::Float64
+        } else if numbers.iter().all(|number| matches!(number, Number::Bool(_))) {
+            DType::Bool
+        } else {
+            DType::Int64
+        };
+        let array = collect(shape, dtype, numbers.iter().copied())?;
+        Ok(Self { array, typed: false, table: false })
+    }
+
+    /// Drops a table's single column, and then its single row, to come down to `rank`.
+    pub fn fit_rank(mut self, rank: usize) -> Self {
+        for axis in [1, 0] {
+            if self.table && self.array.rank() > rank && self.array.shape().get(axis) == Some(&1) {
+                self.array.pick(axis, 0);
+            }
+        }
+        self
+    }
+
+    /// The array, with untyped numbers as float32, or as int32 if that holds them all.
+    pub fn with_default_dtype(self) -> Result<Array<'static>, String> {
+        match self.array.dtype() {
+            DType::Float64 if !self.typed => convert(&self.array, DType::Float32),
+            DType::Int64 if !self.typed => {
+                Ok(convert(&self.array, DType::Int32).unwrap_or(self.array))
+            }
+            _ => Ok(self.array),
+        }
+    }
+}

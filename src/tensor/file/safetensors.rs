@@ -1,0 +1,120 @@
+//! The `.safetensors` format: a length, a JSON header, and little-endian data.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::sync::Arc;
+
+use memmap2::Mmap;
+use safetensors::tensor::{Dtype, Metadata, TensorInfo};
+
+use super::{Contents, Loaded, foreign, io_cause};
+use crate::kernels::{Array, DType};
+use crate::tensor::Tensor;
+use crate::tensor::raw::{self, Stored};
+
+/// The format's own limit.
+const MAX_HEADER: u64 = 100_000_000;
+
+pub(super) fn read(file: &mut File, size: u64, map: bool) -> Result<Contents, String> {
+    let (metadata, start) = read_header(file, size)?;
+    // SAFETY: who asks for a mapping promises not to change the file in place; netc itself only
+    // replaces files. Where mapping is not possible, the data is read instead.
+    let mapping = map.then(|| unsafe { Mmap::map(&*file) }.ok()).flatten().map(Arc::new);
+    let mut infos: Vec<_> = metadata.tensors().into_iter().collect();
+    infos.sort_unstable_by(|a, b| (a.1.data_offsets, &a.0).cmp(&(b.1.data_offsets, &b.0)));
+
+    let mut read_array = |info: &TensorInfo| {
+        let (stored, offset) = (stored_as(info.dtype)?, start + info.data_offsets.0 as u64);
+        if let Some(mapping) = mapping.as_ref().filter(|_| stored.is_native())
+            && let Some(bytes) = mapping.get(offset as usize..start as usize + info.data_offsets.1)
+            && bytes.len() == stored.bytes(&info.shape)?
+            && bytes.as_ptr().addr().is_multiple_of(stored.size())
+        {
+            let owner = Box::new(mapping.clone());
+            // SAFETY: the bytes are aligned, as many as the shape takes, and kept by `owner`; any
+            // bits are a valid element of a native type.
+            return Ok(unsafe {
+                Array::from_owner(stored.dtype(), &info.shape, bytes.as_ptr(), owner)
+            }?);
+        }
+        // Copying from the mapping would keep the data in memory twice.
+        file.seek(SeekFrom::Start(offset)).map_err(io_cause)?;
+        stored.read(&info.shape, file)
+    };
+    let entries = infos.into_iter().map(|(name, info)| (name, read_array(info).map(Loaded::typed)));
+    Ok(Contents::Named(entries.collect()))
+}
+
+/// The header, checked against the file's `size`, and where the data starts.
+fn read_header(file: &mut File, size: u64) -> Result<(Metadata, u64), String> {
+    let mut length = [0; 8];
+    let length = file.read_exact(&mut length).map(|()| u64::from_le_bytes(length));
+    let Some(length) = length.ok().filter(|length| (2..=MAX_HEADER).contains(length)) else {
+        return Err(foreign(file, "a `.safetensors` file"));
+    };
+    let Some(given) = size.checked_sub(8 + length) else {
+        return Err(format!("it is truncated: its header takes {length} bytes, but it has {size}"));
+    };
+    let mut header = vec![0; length as usize];
+    file.read_exact(&mut header).map_err(io_cause)?;
+    // This checks that the tensors lie end to end, and that each has the size of its shape.
+    let metadata: Metadata = serde_json::from_slice(&header)
+        .map_err(|error| format!("its header is damaged ({:.200})", error.to_string()))?;
+    match metadata.data_len() as u64 {
+        needed if needed == given => Ok((metadata, 8 + length)),
+        needed => {
+            let fault = if given < needed { "is truncated" } else { "has data after its tensors" };
+            Err(format!("it {fault}: its tensors take {needed} bytes, but there are {given}"))
+        }
+    }
+}
+
+fn stored_as(dtype: Dtype) -> Result<Stored, String> {
+    Ok(match dtype {
+        Dtype::BOOL => Stored::Bool,
+        Dtype::I8 => Stored::I8,
+        Dtype::I16 => Stored::I16,
+        Dtype::I32 => Stored::I32,
+        Dtype::I64 => Stored::I64,
+        Dtype::U8 => Stored::U8,
+        Dtype::U16 => Stored::U16,
+        Dtype::U32 => Stored::U32,
+        Dtype::U64 => Stored::U64,
+        Dtype::F16 => Stored::F16,
+        Dtype::BF16 => Stored::BF16,
+        Dtype::F32 => Stored::F32,
+        Dtype::F64 => Stored::F64,
+        _ => return Err(format!("it holds elements of the type `{dtype}`, which netc lacks")),
+    })
+}
+
+pub(super) fn write(out: &mut dyn Write, tensors: &[(String, Tensor)]) -> io::Result<()> {
+    if tensors.iter().any(|(name, _)| name == "__metadata__") {
+        return Err(io::Error::other("the format reserves the name `__metadata__`"));
+    }
+    // The format allows no gaps, so only this order keeps every tensor aligned.
+    let mut tensors: Vec<_> = tensors.iter().collect();
+    tensors.sort_by_key(|(_, tensor)| std::cmp::Reverse(tensor.dtype().size()));
+    let mut end = 0;
+    let infos = tensors.iter().map(|(name, tensor)| {
+        let dtype = match tensor.dtype() {
+            DType::Bool => Dtype::BOOL,
+            DType::Int32 => Dtype::I32,
+            DType::Int64 => Dtype::I64,
+            DType::Float32 => Dtype::F32,
+            DType::Float64 => Dtype::F64,
+        };
+        let start = end;
+        end += tensor.len() * tensor.dtype().size();
+        (
+            name.clone(),
+            TensorInfo { dtype, shape: tensor.shape().into(), data_offsets: (start, end) },
+        )
+    });
+    let metadata = Metadata::new(None, infos.collect()).map_err(io::Error::other)?;
+    let mut header = serde_json::to_vec(&metadata)?;
+    header.resize((8 + header.len()).next_multiple_of(64) - 8, b' ');
+    out.write_all(&(header.len() as u64).to_le_bytes())?;
+    out.write_all(&header)?;
+    tensors.iter().try_for_each(|(_, tensor)| out.write_all(&raw::little_endian(tensor)))
+}
