@@ -2,8 +2,6 @@
 //!
 //! Padding never wins and is not counted. NaN wins.
 
-use std::slice;
-
 use super::gemm::{Float, Job, Scratch, Vector, for_float, threads_for};
 use super::window::{Geometry, Images, Window, channels_last, check_gradient, with_channels_last};
 use super::{Array, Outcome, Workers};
@@ -48,15 +46,13 @@ fn pool_rows<T: Float>(
     let (kernels, width) = (T::kernels(), geometry.axes[2]);
     let rows = y.len() / (width.outputs * lanes);
     let threads = threads_for(x.len().saturating_mul(16), workers);
-    let merged = Scratch::<T>::new(threads, width.size * lanes)?;
+    let room = Scratch::<T>::new(threads, 2 * width.size * lanes)?;
     let share = rows.div_ceil(threads);
     workers.run(threads, &|task| {
         let rows = task * share..rows.min((task + 1) * share);
         let (x, y) = (x.data().cast(), y.data().cast());
         // SAFETY: the rows are within the result and this task's alone, as is the scratch.
-        unsafe {
-            kernels.run(&Rows { kind, geometry, x, y, lanes, rows, merged: merged.row(task) })
-        };
+        unsafe { kernels.run(&Rows { kind, geometry, x, y, lanes, rows, room: room.row(task) }) };
     });
     Ok(())
 }
@@ -69,18 +65,65 @@ struct Rows<'g, T> {
     y: *mut T,
     lanes: usize,
     rows: std::ops::Range<usize>,
-    /// Room for one row of the input.
-    merged: *mut T,
+    /// Room for two rows of the input.
+    room: *mut T,
 }
 
 impl<T: Float> Job<T> for Rows<'_, T> {
     #[inline(always)]
     unsafe fn run<V: Vector<Lane = T>>(&self) {
-        // SAFETY: the caller's promises are passed on.
-        unsafe {
-            match self.kind {
-                PoolKind::Max => self.reduce(T::from_f64(f64::NEG_INFINITY), larger),
-                PoolKind::Average => self.reduce(T::ZERO, T::add),
+        let ([depth, height, width], lanes) = (&self.geometry.axes, self.lanes);
+        let (length, merged) = (width.size * lanes, self.room);
+        let y_step = height.dilation.wrapping_mul(length);
+        let x_step = width.dilation.wrapping_mul(lanes);
+        // One lane fills no vector, so a short window is tried at every position instead.
+        let (slid, reach) = (merged.wrapping_add(length), (width.kernel - 1) * width.dilation);
+        let slides = lanes == 1 && width.stride <= V::WIDTH && reach < length / 2;
+        let inside = if slides { width.inside() } else { 0..0 };
+        for row in self.rows.clone() {
+            let (slab, y) = (row / height.outputs, row % height.outputs);
+            let (plane, z) = (slab / depth.outputs, slab % depth.outputs);
+            let results = self.y.wrapping_add(row * width.outputs * lanes);
+            let (top, tall) = height.span(y);
+            // SAFETY: every tap is within the input, and the row within the result.
+            unsafe {
+                self.reduce::<V>(merged, length, self.x, 0, 0, false);
+                for (_, z) in depth.taps(z) {
+                    let first = self
+                        .x
+                        .wrapping_add(((plane * depth.size + z) * height.size + top) * length);
+                    self.reduce::<V>(merged, length, first, tall, y_step, true);
+                }
+
+                if !inside.is_empty() {
+                    self.reduce::<V>(slid, length - reach, merged, width.kernel, x_step, false);
+                }
+                let area = depth.span(z).1 * tall;
+
+                let count = T::from_f64(area as f64 * width.kernel as f64);
+                for x in inside.clone() {
+                    let total = *slid.add(x * width.stride - width.pad);
+                    *results.add(x) =
+                        if self.kind == PoolKind::Max { total } else { total / count };
+                }
+                for x in (0..inside.start).chain(inside.end..width.outputs) {
+                    let (left, wide) = width.span(x);
+                    let (result, first) =
+                        (results.add(x * lanes), merged.wrapping_add(left * lanes));
+                    if lanes == 1 {
+                        let values = (0..wide).map(|tap| *first.add(tap * x_step));
+                        *result = match self.kind {
+                            PoolKind::Max => values.fold(self.identity(), T::larger),
+                            PoolKind::Average => values.fold(T::ZERO, T::add),
+                        };
+                    } else {
+                        self.reduce::<V>(result, lanes, first, wide, x_step, false);
+                    }
+                    if self.kind == PoolKind::Average {
+                        let count = T::from_f64((area * wide) as f64);
+                        (0..lanes).for_each(|lane| *result.add(lane) = *result.add(lane) / count);
+                    }
+                }
             }
         }
     }
@@ -88,59 +131,35 @@ impl<T: Float> Job<T> for Rows<'_, T> {
 
 impl<T: Float> Rows<'_, T> {
     #[inline(always)]
-    unsafe fn reduce(&self, identity: T, combine: impl Fn(T, T) -> T + Copy) {
-        let ([depth, height, width], lanes) = (&self.geometry.axes, self.lanes);
-        let (length, outputs) = (width.size * lanes, width.outputs * lanes);
-        // SAFETY: both are this job's alone, and are written before they are read.
-        let filled = |start: *mut T, length| unsafe {
-            (0..length).for_each(|at| start.add(at).write(identity));
-            slice::from_raw_parts_mut(start, length)
-        };
-        for row in self.rows.clone() {
-            let (slab, y) = (row / height.outputs, row % height.outputs);
-            let (plane, z) = (slab / depth.outputs, slab % depth.outputs);
-            let merged = filled(self.merged, length);
-            for (_, z) in depth.taps(z) {
-                for (_, y) in height.taps(y) {
-                    let start = ((plane * depth.size + z) * height.size + y) * length;
-                    // SAFETY: a tap is within the input.
-                    merge(
-                        merged,
-                        unsafe { slice::from_raw_parts(self.x.add(start), length) },
-                        combine,
-                    );
+    fn identity(&self) -> T {
+        T::from_f64(if self.kind == PoolKind::Max { f64::NEG_INFINITY } else { 0.0 })
+    }
+
+    /// Combines `count` runs of `length` elements, `step` apart, into `to`, and with it if `resume`.
+    #[inline(always)]
+    unsafe fn reduce<V: Vector<Lane = T>>(
+        &self,
+        to: *mut T,
+        length: usize,
+        from: *const T,
+        count: usize,
+        step: usize,
+        resume: bool,
+    ) {
+        // SAFETY: the caller vouches for `length` elements of each.
+        unsafe {
+            let (identity, is_max) = (V::splat(self.identity()), self.kind == PoolKind::Max);
+            for at in (0..length).step_by(V::WIDTH) {
+                let mut total =
+                    if resume { V::load_up_to(to.add(at), length - at) } else { identity };
+                for run in 0..count {
+                    let value = V::load_up_to(from.add(run * step + at), length - at);
+                    total = if is_max { total.max(value) } else { total.add(value) };
                 }
-            }
-            let merged_rows = depth.taps(z).len() * height.taps(y).len();
-            let results = filled(self.y.wrapping_add(row * outputs), outputs);
-            for (x, result) in results.chunks_exact_mut(lanes).enumerate() {
-                let taps = width.taps(x);
-                let count = T::from_f64((merged_rows * taps.len()) as f64);
-                if let [result] = result {
-                    *result = taps.fold(identity, |total, (_, x)| combine(total, merged[x]));
-                } else {
-                    for (_, x) in taps {
-                        merge(result, &merged[x * lanes..], combine);
-                    }
-                }
-                if self.kind == PoolKind::Average {
-                    result.iter_mut().for_each(|total| *total = *total / count);
-                }
+                total.store_up_to(to.add(at), length - at);
             }
         }
     }
-}
-
-#[inline(always)]
-fn merge<T: Copy>(totals: &mut [T], values: &[T], combine: impl Fn(T, T) -> T) {
-    for (total, &value) in totals.iter_mut().zip(values) {
-        *total = combine(*total, value);
-    }
-}
-
-#[inline(always)]
-fn larger<T: Float>(best: T, value: T) -> T {
-    if (value > best) | value.is_nan() { value } else { best }
 }
 
 /// The gradient for `x`, given `dy` for its pool. A maximum's goes to the first largest element.

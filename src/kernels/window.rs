@@ -104,8 +104,15 @@ impl Axis {
         self.outputs.saturating_sub(1) * self.stride + (self.kernel - 1) * self.dilation + 1
     }
 
+    /// The windows that touch no padding.
+    pub fn inside(&self) -> std::ops::Range<usize> {
+        let room = (self.pad + self.size).checked_sub((self.kernel - 1) * self.dilation + 1);
+        let end = room.map_or(0, |room| room / self.stride + 1).min(self.outputs);
+        self.pad.div_ceil(self.stride).min(end)..end
+    }
+
     /// The taps of window `output` that miss the padding, each with its position in the input.
-    #[inline]
+    #[inline(always)]
     pub fn taps(&self, output: usize) -> impl ExactSizeIterator<Item = (usize, usize)> + use<> {
         let Self { dilation, pad, .. } = *self;
         let origin = output * self.stride;
@@ -115,6 +122,14 @@ impl Axis {
         };
         let taps = taps_before(pad)..taps_before(pad + self.size);
         taps.map(move |tap| (tap, origin + tap * dilation - pad))
+    }
+
+    /// The position of the first of those taps, and their number.
+    #[inline(always)]
+    pub fn span(&self, output: usize) -> (usize, usize) {
+        let mut taps = self.taps(output);
+        let count = taps.len();
+        (taps.next().map_or(0, |(_, position)| position), count)
     }
 }
 

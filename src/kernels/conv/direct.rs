@@ -41,26 +41,19 @@ pub(super) unsafe fn run<T: Float>(
         locate_windows(geometry, &x, group * channels, first, &mut windows[..count]);
         let (filter, columns) = (group * outputs + column, columns.min(outputs - column));
         runs.for_each_pass(|taps, skipped, depth, row| {
-            let out = layer.out.pass(row == 0, row + taps.len() * depth == runs.total());
+            let end = row + taps.len() * depth;
+            let out = layer.out.pass(row == 0, end == runs.total());
             let bias =
                 if row == 0 { layer.bias.at(0, filter).cast_const() } else { std::ptr::null() };
             let b = filters.panels(group, row, column);
-            for (at, count) in strips(0..count) {
+            let next = if end < runs.total() { (end, column) } else { (0, column + columns) };
+            let mut upcoming = filters.upcoming(filters.panels(group, next.0, next.1), count);
+            for (at, count) in strips(count) {
                 let a = std::array::from_fn(|i| windows[at + i].wrapping_add(skipped));
-                let out = out.from(first + at, filter);
+                let (out, upcoming) = (out.from(first + at, filter), upcoming.take());
+                let strip = Strip { a, taps, depth, a_step: 1, b, columns, upcoming, bias, out };
                 // SAFETY: the windows lie within the padded input, and the outputs are this task's alone.
-                unsafe {
-                    kernels.strips[count - 1](&Strip {
-                        a,
-                        taps,
-                        depth,
-                        a_step: 1,
-                        b,
-                        columns,
-                        bias,
-                        out,
-                    });
-                }
+                unsafe { kernels.strips[count - 1](&strip) };
             }
         });
     });

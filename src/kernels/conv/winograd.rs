@@ -11,7 +11,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::{Layer, finish, staging};
 use crate::kernels::gemm::{
-    Float, Job, Matrix, Output, PackedMatrices, ROWS, Scratch, Strip, Vector, strips, threads_for,
+    Float, Job, Kernels, Matrix, Output, PackedMatrices, ROWS, Scratch, Strip, Vector, strips,
+    threads_for,
 };
 use crate::kernels::window::Images;
 use crate::kernels::{Outcome, Workers};
@@ -89,34 +90,46 @@ pub(super) unsafe fn run(
         unsafe {
             kernels.run(&Inputs { grid: &grid, tiles: tiles.clone(), patches });
             for block in share * blocks / shares..(share + 1) * blocks / shares {
-                let (first, depth) = (block * FILTERS, geometry.channels);
-                let columns = FILTERS.min(layer.filters - first);
-                for point in 0..POINTS {
-                    let (b, bias) = (filters.panels(point, 0, first), std::ptr::null());
-                    for (tile, count) in strips(0..tiles.len()) {
-                        let row = tile * POINTS + point;
-                        let a =
-                            std::array::from_fn(|i| patches.at(row + i * POINTS, 0).cast_const());
-                        let c = Matrix::rows(sums.at(row, 0), sums.row as usize * POINTS);
-                        let out = Output::plain(c);
-                        kernels.strips[count - 1](&Strip {
-                            a,
-                            taps: &[0],
-                            depth,
-                            a_step: 1,
-                            b,
-                            columns,
-                            bias,
-                            out,
-                        });
-                    }
-                }
-                let (tiles, filters) = (tiles.clone(), first..first + columns);
+                let columns = block * FILTERS..layer.filters.min((block + 1) * FILTERS);
+                multiply(
+                    kernels,
+                    patches,
+                    filters,
+                    sums,
+                    [tiles.len(), geometry.channels],
+                    columns.clone(),
+                );
+                let (tiles, filters) = (tiles.clone(), columns);
                 kernels.run(&Outputs { grid: &grid, tiles, filters, sums, spoiled: &spoiled });
             }
         }
     });
     Ok(!spoiled.into_inner())
+}
+
+/// Multiplies the `[tiles, channels]` patches at each point by some `columns` of its filters.
+unsafe fn multiply(
+    kernels: &Kernels<f32>,
+    patches: Matrix<f32>,
+    filters: &PackedMatrices<f32>,
+    sums: Matrix<f32>,
+    [tiles, depth]: [usize; 2],
+    columns: Range<usize>,
+) {
+    for point in 0..POINTS {
+        let (b, bias) = (filters.panels(point, 0, columns.start), std::ptr::null());
+        let next = if point + 1 < POINTS { (point + 1, columns.start) } else { (0, columns.end) };
+        let mut upcoming = filters.upcoming(filters.panels(next.0, 0, next.1), tiles);
+        for (tile, count) in strips(tiles) {
+            let row = tile * POINTS + point;
+            let a = std::array::from_fn(|i| patches.at(row + i * POINTS, 0).cast_const());
+            let out = Output::plain(Matrix::rows(sums.at(row, 0), sums.row as usize * POINTS));
+            let (columns, upcoming) = (columns.len(), upcoming.take());
+            let strip = Strip { a, taps: &[0], depth, a_step: 1, b, columns, upcoming, bias, out };
+            // SAFETY: the caller vouches for a row of patches and one of sums for each tile and point.
+            unsafe { kernels.strips[count - 1](&strip) };
+        }
+    }
 }
 
 /// The tiles of a layer.

@@ -26,7 +26,13 @@ impl<T> Matrix<T> {
     /// The last two axes of `array`, with a stride of 0 for one that is missing or of size 1.
     #[inline(always)]
     pub fn of(array: &Array) -> Self {
-        Self { data: array.data().cast(), row: stride(array, 1), column: stride(array, 0) }
+        let along = |size, stride| if size == 1 { 0 } else { stride };
+        let (row, column) = match (array.shape(), array.strides()) {
+            (&[.., m, n], &[.., row, column]) => (along(m, row), along(n, column)),
+            (&[n], &[column]) => (0, along(n, column)),
+            _ => (0, 0),
+        };
+        Self { data: array.data().cast(), row, column }
     }
 
     #[inline(always)]

@@ -2,13 +2,15 @@
 #![allow(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
 
 use super::matrix::{Matrix, Output};
-use super::vector::{Float, Vector, prefetch};
+use super::vector::{Float, Vector, prefetch, prefetch_far};
 
 /// The most rows in a strip. With a panel's vectors, their sums fill three quarters of the registers.
 pub(in crate::kernels) const ROWS: usize = 6;
 const CACHE_LINE: usize = 64;
-/// How many bytes ahead of its use `b` is fetched.
+/// How many bytes ahead of its use a stream is fetched.
 const LOOK_AHEAD: usize = 512;
+/// The rows of `b` between two bursts of fetching what is upcoming.
+const BURST: usize = 16;
 /// Dot products are summed in runs of this many vectors, which keeps long ones accurate.
 const RUN: usize = 256;
 
@@ -27,6 +29,35 @@ pub(in crate::kernels) struct Panels<T> {
     pub panel: isize,
 }
 
+/// The next block of `b`, which the strips of this block fetch between them while they compute.
+#[derive(Clone, Copy)]
+pub(in crate::kernels) struct Upcoming<T> {
+    start: *const T,
+    /// The part that matches the tile at column `j` is contiguous from `j * spread` elements on.
+    spread: usize,
+    /// This strip's share of each part, in sixteenths: where it begins, and its size.
+    skip: usize,
+    share: usize,
+}
+
+impl<T> Upcoming<T> {
+    pub const NOTHING: Self = Self { start: std::ptr::null(), spread: 0, skip: 0, share: 0 };
+
+    /// For the first strip of a block that meets `rows` rows.
+    #[inline(always)]
+    pub fn new(start: *const T, spread: usize, rows: usize) -> Self {
+        Self { start, spread, skip: 0, share: 16u32.div_ceil(rows.div_ceil(ROWS) as u32) as usize }
+    }
+
+    /// Returns the share of one strip, and moves on to the next.
+    #[inline(always)]
+    pub fn take(&mut self) -> Self {
+        let taken = Self { share: self.share.min(16 - self.skip), ..*self };
+        self.skip += taken.share;
+        taken
+    }
+}
+
 /// The product of a few rows with any number of columns.
 pub(in crate::kernels) struct Strip<'s, T> {
     /// The start of each row of the left operand.
@@ -38,6 +69,7 @@ pub(in crate::kernels) struct Strip<'s, T> {
     pub a_step: isize,
     pub b: Panels<T>,
     pub columns: usize,
+    pub upcoming: Upcoming<T>,
     /// Added to every row of sums, unless null.
     pub bias: *const T,
     /// Its columns are contiguous, and its addend's are contiguous or all the same.
@@ -100,27 +132,50 @@ unsafe fn tile<V: Vector, const R: usize, const N: usize, const RAGGED: bool>(
     let per_panel = panel_vectors::<V>();
     // SAFETY: the caller vouches for the strip, and no lane past its end is touched.
     unsafe {
+        if strip.depth >= 64 {
+            // The sums take long enough to hide the wait for their place.
+            for i in 0..R {
+                for j in (0..N).step_by((CACHE_LINE / size_of::<V>()).max(1)) {
+                    prefetch(strip.out.c.at(i, 0).add(column + j * V::WIDTH));
+                }
+            }
+        }
+        let Upcoming { start, spread, skip, share } = strip.upcoming;
+        let sixteenth = N * size_of::<V>() / 16;
+        let mut goal = start
+            .wrapping_add(column * spread)
+            .wrapping_byte_add(strip.taps.len() * strip.depth * sixteenth * skip);
+        let mut fetched = goal;
         let mut sums = [[V::zero(); N]; R];
         for &tap in strip.taps {
-            let mut at = tap;
-            for _ in 0..strip.depth {
-                let mut row = [V::zero(); N];
-                for j in 0..N {
-                    let panel = b.offset((j / per_panel) as isize * strip.b.panel);
-                    let from = panel.add(j % per_panel * V::WIDTH);
-                    if (j * size_of::<V>()).is_multiple_of(CACHE_LINE) {
-                        prefetch(from.wrapping_byte_add(LOOK_AHEAD));
-                    }
-                    row[j] = load(from, RAGGED && j == N - 1, last);
+            let (mut at, mut left) = (tap, strip.depth);
+            while left > 0 {
+                let steps = if share == 0 { left } else { left.min(BURST) };
+                left -= steps;
+                goal = goal.wrapping_byte_add(steps * sixteenth * share);
+                while fetched < goal {
+                    prefetch_far(fetched);
+                    fetched = fetched.wrapping_byte_add(CACHE_LINE);
                 }
-                for i in 0..R {
-                    let factor = V::splat(*strip.a[i].offset(at));
+                for _ in 0..steps {
+                    let mut row = [V::zero(); N];
                     for j in 0..N {
-                        sums[i][j] = factor.mul_add(row[j], sums[i][j]);
+                        let panel = b.offset((j / per_panel) as isize * strip.b.panel);
+                        let from = panel.add(j % per_panel * V::WIDTH);
+                        if (j * size_of::<V>()).is_multiple_of(CACHE_LINE) {
+                            prefetch(from.wrapping_byte_add(LOOK_AHEAD));
+                        }
+                        row[j] = load(from, RAGGED && j == N - 1, last);
                     }
+                    for i in 0..R {
+                        let factor = V::splat(*strip.a[i].offset(at));
+                        for j in 0..N {
+                            sums[i][j] = factor.mul_add(row[j], sums[i][j]);
+                        }
+                    }
+                    at = opaque(at + strip.a_step);
+                    b = b.wrapping_offset(strip.b.step);
                 }
-                at += strip.a_step;
-                b = b.wrapping_offset(strip.b.step);
             }
         }
 
@@ -160,6 +215,19 @@ unsafe fn tile<V: Vector, const R: usize, const N: usize, const RAGGED: bool>(
             sums[i][j].store_up_to(to, if j == N - 1 { last } else { V::WIDTH });
         });
     }
+}
+
+/// Hides how `index` advances. The compiler would otherwise advance a pointer for each row, and
+/// those additions would take issue slots from the multiplications.
+#[inline(always)]
+#[allow(unused_mut, reason = "only x86 needs this")]
+fn opaque(mut index: isize) -> isize {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: there is no instruction.
+    unsafe {
+        std::arch::asm!("/* {0} */", inout(reg) index, options(pure, nomem, nostack, preserves_flags));
+    }
+    index
 }
 
 #[inline(always)]

@@ -9,12 +9,12 @@ mod product;
 pub(super) mod tests;
 mod vector;
 
-pub(super) use engine::Job;
+pub(super) use engine::{Job, Kernels};
 pub(super) use matrix::{Matrix, Output, Scratch, stride};
 pub(super) use micro::{ROWS, Strip};
 pub(crate) use pack::Packed;
 pub(super) use pack::PackedMatrices;
-use product::Product;
+use product::{Batch, Product};
 pub(super) use product::{DEPTH, strips, threads_for};
 pub(super) use vector::{Float, Vector, for_float};
 
@@ -177,6 +177,7 @@ unsafe fn multiply(
     Ok(())
 }
 
+#[inline(always)]
 unsafe fn floats<T: Float>(
     c: &Array,
     a: &Array,
@@ -201,14 +202,34 @@ unsafe fn floats<T: Float>(
         (product.b.data, product.packed) = (packed.data(b), true);
     }
 
+    // SAFETY: the caller's promises are passed on.
+    unsafe {
+        if batch.is_empty() {
+            return product.run(&Batch::SINGLE, workers);
+        }
+        let [a, b] = [a, b].map(|operand| (k > 0).then_some(operand));
+        batched(product, batch, [a, b, Some(c), extras.addend], workers)
+    }
+}
+
+/// `arrays` are the left and right operands, the result and the addend, where those are read.
+#[inline(never)]
+unsafe fn batched<T: Float>(
+    mut product: Product<T>,
+    mut batch: &[usize],
+    arrays: [Option<&Array>; 4],
+    workers: &Workers,
+) -> Outcome<()> {
+    let steps = |back| arrays.map(|array| array.map_or(0, |array| stride(array, back)));
     // Batch axes become more rows for as long as `b` stays the same and the rows stay evenly spaced.
-    let (mut batch, mut inner) = (batch, 2);
+    let mut inner = 2;
     while let [outer @ .., size] = batch {
         let Product { m, a: left, out, .. } = &mut product;
-        let steps = [Some(a), Some(c), extras.addend].map(|x| x.map_or(0, |x| stride(x, inner)));
+        let [a_step, b_step, c_step, addend_step] = steps(inner);
+        let steps = [a_step, c_step, addend_step];
         let rows = [&mut left.row, &mut out.c.row, &mut out.addend.row];
         let even = *m == 1 || rows.iter().zip(steps).all(|(row, step)| **row * *m as isize == step);
-        if *size > 1 && (k == 0 || stride(b, inner) != 0 || !even) {
+        if *size > 1 && (b_step != 0 || !even) {
             break;
         }
         if *m == 1 && *size > 1 {
@@ -217,10 +238,12 @@ unsafe fn floats<T: Float>(
         (*m, batch, inner) = (*m * size, outer, inner + 1);
     }
 
-    let operands = [(k > 0).then_some(a), (k > 0).then_some(b), Some(c), extras.addend];
-    let offsets = |index| operands.map(|x| x.map_or(0, |x| batch_offset(x, batch, inner, index)));
+    let (&length, outer) = batch.split_last().unwrap_or((&1, &[]));
+    let starts = |run| arrays.map(|x| x.map_or(0, |x| batch_offset(x, outer, inner + 1, run)));
+    let batch =
+        Batch { runs: outer.iter().product(), length, starts: &starts, steps: steps(inner) };
     // SAFETY: the caller's promises are passed on.
-    unsafe { product.run(batch.iter().product(), &offsets, workers) }
+    unsafe { product.run(&batch, workers) }
 }
 
 /// Works in 64 bits, whose low half is also right for `i32`.

@@ -1,7 +1,7 @@
 //! Copies the right operand of a product into panels, which the micro-kernel reads in order.
 
 use super::matrix::{Matrix, Scratch};
-use super::micro::{Panels, panel_vectors};
+use super::micro::{Panels, Upcoming, panel_vectors};
 use super::product::{CACHED_BYTES, FEW_ROWS, NEAR_BYTES, threads_for};
 use super::vector::{Float, Vector, prefetch};
 use crate::kernels::{Array, DType, Outcome, Workers};
@@ -57,6 +57,7 @@ pub(in crate::kernels) struct PackedMatrices<T> {
     memory: Scratch<T>,
     depth: usize,
     panel: usize,
+    is_large: bool,
 }
 
 impl<T: Float> PackedMatrices<T> {
@@ -88,13 +89,22 @@ impl<T: Float> PackedMatrices<T> {
     pub fn unwritten(count: usize, depth: usize, columns: usize) -> Outcome<Self> {
         let panel = T::kernels().panel;
         let memory = Scratch::new(count, depth * columns.next_multiple_of(panel))?;
-        Ok(Self { memory, depth, panel })
+        let is_large = count * depth * columns * size_of::<T>() > CACHED_BYTES / 2;
+        Ok(Self { memory, depth, panel, is_large })
     }
 
     /// Matrix `index` from `row` and `column` on, where `column` starts a panel.
     #[inline]
     pub fn panels(&self, index: usize, row: usize, column: usize) -> Panels<T> {
         Panels::packed(self.memory.row(index), self.depth, self.panel, row, column)
+    }
+}
+
+impl<T> PackedMatrices<T> {
+    /// Asks a block that meets `rows` rows to fetch `next`, unless the cache holds every matrix anyway.
+    #[inline]
+    pub fn upcoming(&self, next: Panels<T>, rows: usize) -> Upcoming<T> {
+        if self.is_large { Upcoming::new(next.data, self.depth, rows) } else { Upcoming::NOTHING }
     }
 }
 
@@ -133,7 +143,7 @@ pub(super) struct Block<T> {
 #[inline(always)]
 pub(super) unsafe fn pack<V: Vector>(block: &Block<V::Lane>, to: *mut V::Lane) {
     /// How many rows ahead of its use a row is fetched.
-    const LOOK_AHEAD: usize = 4;
+    const ROWS_AHEAD: usize = 4;
     let Block { b, depth, columns } = *block;
     let panel = panel_vectors::<V>() * V::WIDTH;
     let place = |row, column| {
@@ -146,7 +156,7 @@ pub(super) unsafe fn pack<V: Vector>(block: &Block<V::Lane>, to: *mut V::Lane) {
             for row in 0..depth {
                 let mut column = 0;
                 while column + V::WIDTH <= columns {
-                    prefetch(b.at(row + LOOK_AHEAD, column));
+                    prefetch(b.at(row + ROWS_AHEAD, column));
                     V::load(b.at(row, column)).store(place(row, column));
                     column += V::WIDTH;
                 }

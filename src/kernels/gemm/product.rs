@@ -3,13 +3,11 @@
 //! The left operand is read where it lies, a strip of rows at a time. The right one is read where
 //! it lies if it is small or meets few rows, and else is packed block by block.
 
-use std::ops::Range;
-
 use super::engine::Kernels;
 use super::matrix::{Matrix, Output, Scratch};
-use super::micro::{Dots, Panels, ROWS, Strip};
+use super::micro::{Dots, Panels, ROWS, Strip, Upcoming};
 use super::pack::Block;
-use super::vector::Float;
+use super::vector::{Float, prefetch};
 use crate::kernels::{Outcome, Workers};
 
 /// A right operand of this size stays in the first-level cache.
@@ -20,8 +18,11 @@ pub(super) const CACHED_BYTES: usize = 1 << 20;
 pub(super) const FEW_ROWS: usize = 8;
 /// The most rows in a block of the right operand. A strip of this depth stays in the first-level cache.
 pub(in crate::kernels) const DEPTH: usize = 512;
-/// The most bytes across a block of the right operand, which stays in the second-level cache.
+/// The bytes across a block of the right operand, which stays in the second-level cache.
+/// Machines with wider panels have larger caches, and take four panels.
 const BLOCK_BYTES: usize = 512;
+/// The rows of a transposed left operand that are gathered at a time.
+const GATHERED_ROWS: usize = 8 * ROWS;
 /// The multiplications that are worth a thread: about two microseconds.
 const GRAIN: usize = 1 << 17;
 
@@ -33,7 +34,8 @@ pub(in crate::kernels) fn threads_for(work: usize, workers: &Workers) -> usize {
 
 /// Cuts `rows` into strips, with no very short one at the end, where few sums would be in flight.
 #[inline(always)]
-pub(in crate::kernels) fn strips(mut rows: Range<usize>) -> impl Iterator<Item = (usize, usize)> {
+pub(in crate::kernels) fn strips(rows: usize) -> impl Iterator<Item = (usize, usize)> {
+    let mut rows = 0..rows;
     std::iter::from_fn(move || {
         let (start, left) = (rows.start, rows.len());
         let count = if left > ROWS && left < ROWS + 4 { left.div_ceil(2) } else { left.min(ROWS) };
@@ -57,8 +59,25 @@ pub(super) struct Product<T> {
     pub out: Output<T>,
 }
 
-/// The offsets of `a`, `b`, the result and the addend for each product of a batch.
-pub(super) type Offsets<'o> = &'o (dyn Fn(usize) -> [isize; 4] + Sync);
+/// Products of one form. They come in runs, within which the operands are evenly spaced.
+pub(super) struct Batch<'o> {
+    pub runs: usize,
+    pub length: usize,
+    /// The offsets of `a`, `b`, the result and the addend at the start of a run.
+    pub starts: &'o (dyn Fn(usize) -> [isize; 4] + Sync),
+    /// Their offsets from one product of a run to the next.
+    pub steps: [isize; 4],
+}
+
+impl Batch<'_> {
+    pub const SINGLE: Batch<'static> =
+        Batch { runs: 1, length: 1, starts: &|_| [0; 4], steps: [0; 4] };
+
+    fn offsets(&self, index: usize) -> [isize; 4] {
+        let (starts, within) = ((self.starts)(index / self.length), index % self.length);
+        std::array::from_fn(|operand| starts[operand] + within as isize * self.steps[operand])
+    }
+}
 
 // SAFETY: each use of the addresses is unsafe, and tasks write to disjoint elements.
 unsafe impl<T> Sync for Product<T> {}
@@ -76,42 +95,78 @@ enum Method {
 }
 
 impl<T: Float> Product<T> {
-    /// Computes `count` products of this form.
-    ///
     /// # Safety
-    /// Each must describe valid memory, and their results must overlap nothing else.
-    #[inline]
-    pub unsafe fn run(mut self, count: usize, offsets: Offsets, workers: &Workers) -> Outcome<()> {
-        let kernels = T::kernels();
+    /// Each product of the batch must describe valid memory, and its result overlap nothing else.
+    #[inline(always)]
+    pub unsafe fn run(&self, batch: &Batch, workers: &Workers) -> Outcome<()> {
+        // SAFETY: the caller's promises are passed on.
+        unsafe {
+            let method = self.method();
+            if batch.runs * batch.length == 1 && self.m <= ROWS && self.is_small(method) {
+                self.small(method, T::kernels());
+                return Ok(());
+            }
+            self.run_batch(batch, workers)
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn run_batch(mut self, batch: &Batch, workers: &Workers) -> Outcome<()> {
         let flipped = self.n == 1 && self.m > 1 && self.is_better_transposed();
         if flipped {
             self = self.transposed();
         }
-        let method = self.method();
-        // Reading `b` costs about as much as three more rows.
-        let work = (self.k * self.n).saturating_mul(self.m + 3).saturating_mul(count);
+        let (kernels, method, count) = (T::kernels(), self.method(), batch.runs * batch.length);
+        let threads = threads_for(self.work().saturating_mul(count), workers);
+        let nth = |index| self.shifted(batch.offsets(index), flipped);
         // SAFETY: the caller's promises are passed on.
         unsafe {
-            match method {
-                Method::Dots if count == 1 && work < GRAIN => self.dots(kernels),
-                Method::Direct
-                    if count == 1 && self.m <= ROWS && self.k <= DEPTH && work < GRAIN =>
-                {
-                    self.strip(kernels, self.a, self.m, self.k, self.given(kernels, 0), self.out);
-                }
-                _ => {
-                    let nth = |index| self.shifted(offsets(index), flipped);
-                    return self.run_blocks(
-                        method,
-                        count,
-                        &nth,
-                        threads_for(work, workers),
-                        workers,
-                    );
-                }
+            if method == Method::Streaming {
+                return (0..count).try_for_each(|index| nth(index).stream(threads, workers));
             }
+            if !self.is_small(method) {
+                return self.run_blocks(method, count, &nth, threads, workers);
+            }
+            let share = count.div_ceil(threads);
+            workers.run(threads, &|task| {
+                let (mut index, end) = (task * share, count.min((task + 1) * share));
+                while index < end {
+                    let length = (batch.length - index % batch.length).min(end - index);
+                    let mut product = nth(index);
+                    for _ in 0..length {
+                        product.small(method, kernels);
+                        product = product.shifted(batch.steps, flipped);
+                    }
+                    index += length;
+                }
+            });
         }
         Ok(())
+    }
+
+    /// The cost in multiplications. Reading `b` counts as three more rows, and the call as some too.
+    #[inline(always)]
+    fn work(&self) -> usize {
+        (self.k * self.n).saturating_mul(self.m + 3).saturating_add(512)
+    }
+
+    /// Whether the product needs no blocks, no scratch and no second thread.
+    #[inline(always)]
+    fn is_small(&self, method: Method) -> bool {
+        self.work() < GRAIN
+            && (method == Method::Dots || (method == Method::Direct && self.k <= DEPTH))
+    }
+
+    #[inline(always)]
+    unsafe fn small(&self, method: Method, kernels: &Kernels<T>) {
+        // SAFETY: the caller's promises are passed on.
+        unsafe {
+            if method == Method::Dots {
+                self.dots(kernels);
+            } else {
+                self.strips(kernels, self.a, self.k, self.given(kernels, 0), self.out);
+            }
+        }
     }
 
     /// Whether a matrix times a vector suits the kernels better as a vector times a matrix.
@@ -129,7 +184,7 @@ impl<T: Float> Product<T> {
         Self { m: self.n, n: self.m, a, b, out: Output { c, addend, ..self.out }, ..*self }
     }
 
-    #[inline]
+    #[inline(always)]
     fn method(&self) -> Method {
         let Self { m, k, n, a, b, .. } = *self;
         let few = m == 1 || m * n <= 16 || (m <= FEW_ROWS && k >= 16 * m);
@@ -150,6 +205,7 @@ impl<T: Float> Product<T> {
         }
     }
 
+    #[inline(always)]
     fn shifted(mut self, [a, b, c, addend]: [isize; 4], flipped: bool) -> Self {
         let (a, b) = if flipped { (b, a) } else { (a, b) };
         self.a.data = self.a.data.wrapping_offset(a);
@@ -160,7 +216,6 @@ impl<T: Float> Product<T> {
     }
 
     /// Cuts each product of a batch into a grid of tasks.
-    #[inline(never)]
     unsafe fn run_blocks(
         &self,
         method: Method,
@@ -170,14 +225,11 @@ impl<T: Float> Product<T> {
         workers: &Workers,
     ) -> Outcome<()> {
         let (kernels, Self { m, k, n, .. }) = (T::kernels(), *self);
-        if method == Method::Streaming {
-            // SAFETY: the caller's promises are passed on.
-            return (0..count).try_for_each(|index| unsafe { nth(index).stream(threads, workers) });
-        }
         let (rows, columns) = self.task_size(method, threads.div_ceil(count), kernels);
         let (down, across) = (m.div_ceil(rows), n.div_ceil(columns));
         let block = if method == Method::Packing { k.min(DEPTH) * columns } else { 0 };
-        let scratch = Scratch::<T>::new(threads, block)?;
+        let gathered = if self.has_scattered_rows() { k.min(DEPTH) * GATHERED_ROWS } else { 0 };
+        let scratch = Scratch::<T>::new(threads, block + gathered)?;
         workers.run_on(threads, count * down * across, &|task, thread| {
             let (index, task) = (task / (down * across), task % (down * across));
             let (row, column) = (task / across * rows, task % across * columns);
@@ -193,8 +245,10 @@ impl<T: Float> Product<T> {
             unsafe {
                 match method {
                     Method::Dots => part.dots(kernels),
-                    Method::Packing => part.blocks(kernels, Some(scratch.row(thread))),
-                    _ => part.blocks(kernels, None),
+                    _ => {
+                        let room = |start, size| (size > 0).then(|| scratch.row(thread).add(start));
+                        part.blocks(kernels, room(0, block), room(block, gathered));
+                    }
                 }
             }
         });
@@ -212,9 +266,13 @@ impl<T: Float> Product<T> {
                 n.div_ceil(threads).min(bytes / size_of::<T>() / k).max(1).next_multiple_of(4),
             );
         }
-        let widest = BLOCK_BYTES / size_of::<T>();
+        let mut widest = (BLOCK_BYTES / size_of::<T>()).max(4 * kernels.panel);
+        if method == Method::Direct && m <= ROWS {
+            // One strip reuses nothing, so tasks need only be small enough to share out.
+            widest = widest.max(CACHED_BYTES / size_of::<T>() / k);
+        }
         let mut across = n.div_ceil(widest);
-        if threads > 1 && m <= 4 * n && n >= threads * widest / 2 {
+        if threads > 1 && m <= 4 * n && n >= threads * 2 * kernels.panel {
             across = across.next_multiple_of(threads);
         }
         let down = (1..threads).find(|down| (down * across).is_multiple_of(threads));
@@ -222,7 +280,7 @@ impl<T: Float> Product<T> {
         (rows, n.div_ceil(across).next_multiple_of(kernels.panel))
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn dots(&self, kernels: &Kernels<T>) {
         for row in 0..self.m {
             let (a, out) = (self.a.at(row, 0), self.out.from(row, 0));
@@ -232,7 +290,7 @@ impl<T: Float> Product<T> {
     }
 
     /// `b` as it was given, from `row` on.
-    #[inline]
+    #[inline(always)]
     fn given(&self, kernels: &Kernels<T>, row: usize) -> Panels<T> {
         if self.packed {
             Panels::packed(self.b.data, self.k, kernels.panel, row, 0)
@@ -241,22 +299,81 @@ impl<T: Float> Product<T> {
         }
     }
 
-    /// Goes down `b` block by block, and packs each into `scratch` if there is one.
-    unsafe fn blocks(&self, kernels: &Kernels<T>, scratch: Option<*mut T>) {
+    /// Whether `a` is transposed and so wide that a strip of it would crowd a few sets of the cache.
+    fn has_scattered_rows(&self) -> bool {
+        let span = self.k.min(DEPTH) * self.a.column.unsigned_abs() * size_of::<T>();
+        self.a.row == 1 && self.m >= ROWS && self.n >= 64 && span > CACHED_BYTES / 4
+    }
+
+    /// Goes down `b` block by block. Each operand is copied on the way if it is given room.
+    unsafe fn blocks(&self, kernels: &Kernels<T>, for_b: Option<*mut T>, for_a: Option<*mut T>) {
         let step = self.k.div_ceil(self.k.div_ceil(DEPTH));
         for start in (0..self.k).step_by(step) {
             let depth = step.min(self.k - start);
-            let out = self.out.pass(start == 0, start + depth == self.k);
-            // SAFETY: the block and the strips are within the product, and the scratch holds a block.
+            let (a, out) =
+                (self.a.from(0, start), self.out.pass(start == 0, start + depth == self.k));
+            // SAFETY: the block is within the product, and there is room for it.
             unsafe {
-                let b = scratch.map_or(self.given(kernels, start), |to| {
+                let b = for_b.map_or(self.given(kernels, start), |to| {
                     (kernels.pack)(&Block { b: self.b.from(start, 0), depth, columns: self.n }, to);
                     Panels::packed(to, depth, kernels.panel, 0, 0)
                 });
-                for (row, count) in strips(0..self.m) {
-                    self.strip(kernels, self.a.from(row, start), count, depth, b, out.from(row, 0));
+                let done =
+                    for_a.map_or(0, |room| self.gathered_strips(kernels, a, depth, b, out, room));
+                let rest = Self { m: self.m - done, ..*self };
+                rest.strips(kernels, a.from(done, 0), depth, b, out.from(done, 0));
+            }
+        }
+    }
+
+    /// Computes whole strips from copies of `a`, whose columns are contiguous. Returns their rows.
+    unsafe fn gathered_strips(
+        &self,
+        kernels: &Kernels<T>,
+        a: Matrix<T>,
+        depth: usize,
+        b: Panels<T>,
+        out: Output<T>,
+        room: *mut T,
+    ) -> usize {
+        let whole = self.m / ROWS * ROWS;
+        for first in (0..whole).step_by(GATHERED_ROWS) {
+            let rows = (0..GATHERED_ROWS.min(whole - first)).step_by(ROWS);
+            let copy = |row| Matrix {
+                data: room.wrapping_add(row * depth),
+                row: 1,
+                column: ROWS as isize,
+            };
+            // SAFETY: the strips are within the product, and there is room for their copies.
+            unsafe {
+                for column in 0..depth {
+                    prefetch(a.at(first + GATHERED_ROWS / 2, column + 8));
+                    for row in rows.clone() {
+                        copy(row)
+                            .at(0, column)
+                            .copy_from_nonoverlapping(a.at(first + row, column), ROWS);
+                    }
+                }
+                for row in rows {
+                    self.strip(kernels, copy(row), ROWS, depth, b, out.from(first + row, 0));
                 }
             }
+        }
+        whole
+    }
+
+    #[inline(always)]
+    unsafe fn strips(
+        &self,
+        kernels: &Kernels<T>,
+        a: Matrix<T>,
+        depth: usize,
+        b: Panels<T>,
+        out: Output<T>,
+    ) {
+        for (row, count) in strips(self.m) {
+            // SAFETY: the caller vouches for every row.
+            unsafe { self.strip(kernels, a.from(row, 0), count, depth, b, out.from(row, 0)) };
         }
     }
 
@@ -271,18 +388,37 @@ impl<T: Float> Product<T> {
         out: Output<T>,
     ) {
         let starts = std::array::from_fn(|row| a.at(row, 0).cast_const());
-        let (columns, bias) = (self.n, std::ptr::null());
-        let strip = Strip { a: starts, taps: &[0], depth, a_step: a.column, b, columns, bias, out };
+        let (columns, upcoming, bias) = (self.n, Upcoming::NOTHING, std::ptr::null());
+        let strip = Strip {
+            a: starts,
+            taps: &[0],
+            depth,
+            a_step: a.column,
+            b,
+            columns,
+            upcoming,
+            bias,
+            out,
+        };
         // SAFETY: the caller vouches for the strip.
         unsafe { kernels.strips[rows - 1](&strip) }
     }
 
-    /// Gives each thread a range of the rows of `b`, which it reads from start to end, a few at a
-    /// time, into sums of its own. Then adds those up.
+    /// Gives each thread a range of the rows of `b`, which it reads from end to end, a few in each
+    /// pass, into sums of its own. Then adds those up.
     unsafe fn stream(&self, threads: usize, workers: &Workers) -> Outcome<()> {
         let (kernels, Self { m, k, n, .. }) = (T::kernels(), *self);
-        let step = if m <= 2 { 8 } else { 16 };
-        let share = k.div_ceil(threads).next_multiple_of(4 * step);
+        let row_bytes = self.b.row.unsigned_abs() * size_of::<T>();
+        // More rows in a pass save work on the sums, but rows that share cache sets evict each other.
+        let streams = if m <= 2 {
+            6
+        } else if row_bytes.is_multiple_of(2048) {
+            8
+        } else {
+            16
+        };
+
+        let share = k.div_ceil(threads).max(4 * streams);
         let down = k.div_ceil(share);
         // The sums of a task stay in the cache.
         let across = (m * n * size_of::<T>()).div_ceil(8 * NEAR_BYTES).max(threads / down);
@@ -291,17 +427,24 @@ impl<T: Float> Product<T> {
         let sums = Scratch::<T>::new(down * m, n)?;
         workers.run_on(threads, down * across, &|task, _| {
             let (part, column) = (task / across, task % across * columns);
-            let block = Self { n: columns.min(n - column), b: self.b.from(0, column), ..*self };
-            let (first, end) = (part * share, k.min((part + 1) * share));
-            for start in (first..end).step_by(step) {
-                let out =
-                    Output::plain(sums.rows.from(part * m, column)).pass(start == first, false);
-                let (depth, b) = (step.min(end - start), block.given(kernels, start));
-                for (row, count) in strips(0..m) {
-                    let a = self.a.from(row, start);
-                    // SAFETY: the strip is within the product, and its sums are this task's alone.
-                    unsafe { block.strip(kernels, a, count, depth, b, out.from(row, 0)) };
-                }
+            let block = Self { n: columns.min(n - column), ..*self };
+            let (first, rows) = (part * share, share.min(k - part * share));
+            let pass = |start: usize, depth: usize, gap: usize| {
+                let (mut a, mut b) =
+                    (self.a.from(0, first + start), self.b.from(first + start, column));
+                (a.column, b.row) = (a.column * gap as isize, b.row * gap as isize);
+                let out = Output::plain(sums.rows.from(part * m, column)).pass(start == 0, false);
+                // SAFETY: these rows are within the product, and their sums are this task's alone.
+                unsafe { block.strips(kernels, a, depth, Panels::in_place(b, kernels.panel), out) };
+            };
+            let mut done = 0;
+            while done < rows {
+                // Short rows are taken far apart, so that each goes on where one of the last pass ended.
+                // An odd gap keeps them out of each other's cache sets.
+                let most = if row_bytes < NEAR_BYTES { (rows - done) / streams } else { 0 };
+                let (gap, depth) = (most.saturating_sub(1) | 1, streams.min(rows - done));
+                (done..done + gap).for_each(|start| pass(start, depth, gap));
+                done += gap * depth;
             }
         });
         let mut one = T::ONE;

@@ -30,6 +30,12 @@ pub(in crate::kernels) trait Float:
         if self < Self::ZERO { Self::ZERO } else { self }
     }
 
+    /// NaN if either is.
+    #[inline(always)]
+    fn larger(self, other: Self) -> Self {
+        std::hint::select_unpredictable((other > self) | other.is_nan(), other, self)
+    }
+
     #[inline(always)]
     fn transpose([a, b, c, d]: [[Self; 4]; 4]) -> [[Self; 4]; 4] {
         std::array::from_fn(|i| [a[i], b[i], c[i], d[i]])
@@ -121,6 +127,8 @@ pub(in crate::kernels) trait Vector: Copy {
     unsafe fn mul_add(self, factor: Self, addend: Self) -> Self;
     /// Keeps NaN.
     unsafe fn relu(self) -> Self;
+    /// NaN if either is.
+    unsafe fn max(self, other: Self) -> Self;
     unsafe fn sum(self) -> Self::Lane;
 
     /// As `load_first`, but quick if `count` is `WIDTH` or more.
@@ -152,6 +160,18 @@ pub(in crate::kernels) fn prefetch<T>(address: *const T) {
     // SAFETY: every x86-64 has the instruction, and it never faults.
     unsafe {
         std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T0);
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
+/// As [`prefetch`], but only as far as the second-level cache.
+#[inline(always)]
+pub(super) fn prefetch_far<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as in `prefetch`.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T1);
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;
@@ -207,6 +227,7 @@ vector! {
     fn mul(self, other: Self) -> Self = self.zip(other, T::mul);
     fn mul_add(self, factor: Self, addend: Self) -> Self = self.mul(factor).add(addend);
     fn relu(self) -> Self = self.zip(self, |value, _| value.relu());
+    fn max(self, other: Self) -> Self = self.zip(other, T::larger);
     fn sum(self) -> T = self.0.into_iter().fold(T::ZERO, T::add);
 }
 
@@ -253,6 +274,10 @@ mod x86 {
         fn mul(self, other: Self) -> Self = _mm256_mul_ps(self, other);
         fn mul_add(self, factor: Self, addend: Self) -> Self = _mm256_fmadd_ps(self, factor, addend);
         fn relu(self) -> Self = _mm256_max_ps(_mm256_setzero_ps(), self);
+        fn max(self, other: Self) -> Self = {
+            let is_nan = _mm256_cmp_ps(other, other, _CMP_UNORD_Q);
+            _mm256_blendv_ps(_mm256_max_ps(other, self), other, is_nan)
+        };
         fn sum(self) -> f32 = {
             let four = _mm_add_ps(_mm256_castps256_ps128(self), _mm256_extractf128_ps(self, 1));
             let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
@@ -272,6 +297,10 @@ mod x86 {
         fn mul(self, other: Self) -> Self = _mm256_mul_pd(self, other);
         fn mul_add(self, factor: Self, addend: Self) -> Self = _mm256_fmadd_pd(self, factor, addend);
         fn relu(self) -> Self = _mm256_max_pd(_mm256_setzero_pd(), self);
+        fn max(self, other: Self) -> Self = {
+            let is_nan = _mm256_cmp_pd(other, other, _CMP_UNORD_Q);
+            _mm256_blendv_pd(_mm256_max_pd(other, self), other, is_nan)
+        };
         fn sum(self) -> f64 = {
             let two = _mm_add_pd(_mm256_castpd256_pd128(self), _mm256_extractf128_pd(self, 1));
             _mm_cvtsd_f64(_mm_add_sd(two, _mm_unpackhi_pd(two, two)))
@@ -296,6 +325,10 @@ mod x86 {
         fn mul(self, other: Self) -> Self = _mm512_mul_ps(self, other);
         fn mul_add(self, factor: Self, addend: Self) -> Self = _mm512_fmadd_ps(self, factor, addend);
         fn relu(self) -> Self = _mm512_max_ps(_mm512_setzero_ps(), self);
+        fn max(self, other: Self) -> Self = {
+            let is_nan = _mm512_cmp_ps_mask(other, other, _CMP_UNORD_Q);
+            _mm512_mask_blend_ps(is_nan, _mm512_max_ps(other, self), other)
+        };
         fn sum(self) -> f32 = _mm512_reduce_add_ps(self);
     }
 
@@ -311,6 +344,10 @@ mod x86 {
         fn mul(self, other: Self) -> Self = _mm512_mul_pd(self, other);
         fn mul_add(self, factor: Self, addend: Self) -> Self = _mm512_fmadd_pd(self, factor, addend);
         fn relu(self) -> Self = _mm512_max_pd(_mm512_setzero_pd(), self);
+        fn max(self, other: Self) -> Self = {
+            let is_nan = _mm512_cmp_pd_mask(other, other, _CMP_UNORD_Q);
+            _mm512_mask_blend_pd(is_nan, _mm512_max_pd(other, self), other)
+        };
         fn sum(self) -> f64 = _mm512_reduce_add_pd(self);
     }
 }
@@ -335,6 +372,7 @@ mod neon {
         fn mul(self, other: Self) -> Self = vmulq_f32(self, other);
         fn mul_add(self, factor: Self, addend: Self) -> Self = vfmaq_f32(addend, self, factor);
         fn relu(self) -> Self = vmaxq_f32(vdupq_n_f32(0.0), self);
+        fn max(self, other: Self) -> Self = vmaxq_f32(self, other);
         fn sum(self) -> f32 = vaddvq_f32(self);
     }
 
@@ -350,6 +388,7 @@ mod neon {
         fn mul(self, other: Self) -> Self = vmulq_f64(self, other);
         fn mul_add(self, factor: Self, addend: Self) -> Self = vfmaq_f64(addend, self, factor);
         fn relu(self) -> Self = vmaxq_f64(vdupq_n_f64(0.0), self);
+        fn max(self, other: Self) -> Self = vmaxq_f64(self, other);
         fn sum(self) -> f64 = vaddvq_f64(self);
     }
 }
