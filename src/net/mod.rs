@@ -11,6 +11,7 @@ pub(crate) mod tensor_proto;
 use std::fmt;
 use std::sync::Arc;
 
+pub(crate) use annotation::MAX_SIZE_OPERATORS;
 pub(crate) use origin::encode_origin;
 use proto::{NetDef, OperatorDef};
 use signature::Signature;

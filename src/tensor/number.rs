@@ -91,10 +91,14 @@ impl Number {
 
     /// The magnitude of a finite float, with the fewest digits that read back.
     pub fn shortest(self) -> Decimal {
-        Decimal::parse(&match self {
-            Self::F32(value) => format!("{:e}", value.abs()),
-            _ => format!("{:e}", self.to_f64().abs()),
-        })
+        let value = self.to_f64().abs();
+        let narrow = matches!(self, Self::F32(_));
+        let text = if narrow { format!("{:e}", value as f32) } else { format!("{value:e}") };
+        let shortest = Decimal::parse(&text);
+        // Of two candidates that are equally near, Rust takes the larger and Python the even one.
+        let even = format!("{:.*e}", shortest.digits.len() - 1, value);
+        let back = if narrow { even.parse::<f32>().map(f64::from) } else { even.parse() };
+        if back == Ok(value) { Decimal::parse(&even) } else { shortest }
     }
 }
 

@@ -43,7 +43,7 @@ pub(super) fn encode(parts: &[&NetDef], limit: usize) -> Result<Vec<u8>, String>
     Ok(bytes)
 }
 
-fn too_large(size: usize) -> String {
+pub(super) fn too_large(size: impl std::fmt::Display) -> String {
     format!("the net takes {size} bytes, past protobuf's limit of 2 GB")
 }
 

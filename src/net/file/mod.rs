@@ -78,12 +78,17 @@ impl Net {
 }
 
 fn load(path: &Path) -> Result<Net, Error> {
-    let bytes = std::fs::read(path).map_err(|cause| disk::cannot_read(path, cause))?;
+    let read = || std::fs::read(path).map_err(|cause| disk::cannot_read(path, cause));
+    let size = path.metadata().map_or(0, |metadata| metadata.len());
     let parse = match disk::extension(path).as_str() {
         "pbtxt" | "prototxt" => text::parse,
         "json" => json::parse,
-        _ => return accept(binary::decode(&bytes), Some(path), ""),
+        _ if size > MAX_BYTES as u64 => {
+            return Err(disk::cannot_read(path, binary::too_large(size)));
+        }
+        _ => return accept(binary::decode(&read()?), Some(path), ""),
     };
+    let bytes = read()?;
     let text = disk::utf8(&bytes).map_err(|cause| disk::cannot_read(path, cause))?;
     accept(parse(text), Some(path), text)
 }

@@ -97,20 +97,28 @@ impl Table {
             }
             return Ok(());
         }
+        if self.numbers.is_empty() && is_header(filled) {
+            return Err(format!(
+                "row {row}, column 1: this row and row {} both hold text; keep one header, with no \
+                 title above it",
+                first.row
+            ));
+        }
         for (at, cell) in filled.iter().enumerate() {
             let number = self.number(cell, at);
             self.numbers
                 .push(number.map_err(|cause| format!("row {row}, column {}: {cause}", at + 1))?);
         }
+        let top = if self.has_header { "the header or title in row" } else { "row" };
         if width == first.width {
             Ok(())
         } else if width < first.width && width < cells.len() {
             Err(empty(row, width + 1))
-        } else if width > first.width && first.width < first.cells {
+        } else if width > first.width && first.width < first.cells && !self.has_header {
             Err(empty(first.row, first.width + 1))
         } else {
             Err(format!(
-                "row {row}, column {}: the row has {}, but row {} has {}",
+                "row {row}, column {}: the row has {}, but {top} {} has {}",
                 width.min(first.width) + 1,
                 plural(width, "cell"),
                 first.row,

@@ -178,7 +178,7 @@ fn tables_as_people_save_them() {
         ("1,2,\n4,5,6", "row 1, column 3: the cell is empty"),
         ("1\t2\n3\t\n", "row 2, column 2: the cell is empty"),
         ("1\n\"\"\n3", "row 2, column 1: the cell is empty"),
-        ("a,b\r\n\r\n1,2\r\n3\r\n", "row 4, column 2: the row has 1 cell, but row 1 has 2"),
+        ("5,6\r\n\r\n1,2\r\n3\r\n", "row 4, column 2: the row has 1 cell, but row 1 has 2"),
         ("1;1,5\n2;3", "row 1, column 2: `1,5` is ambiguous"),
         ("\"1.234,5\",2", "row 1, column 1: `1.234,5` is ambiguous"),
         ("1,000\n2,500", "row 1, column 2: `000` may be the end"),
@@ -186,6 +186,8 @@ fn tables_as_people_save_them() {
         ("NA\n2", "row 1, column 1: `NA` is not a number"),
         (",a\n0,1.5", "index=False"),
         ("0,1\n0.5,1.5", "may be a header"),
+        ("Report,\n\na,b\n1,2", "no title above it"),
+        ("Report,\n1,2", "the header or title in row 1 has 1"),
         ("a,b\n", "no numbers"),
     ] {
         check("a.csv", text, expected);

@@ -12,6 +12,7 @@ fn tensors_print_as_python_and_numpy_do() {
         (Tensor::from(true), "True"),
         (5.0f32.into(), "5.0"),
         (0.1f32.into(), "0.1"),
+        ((407443.0f32 + 0.625).into(), "407443.62"),
         (1e20.into(), "1e+20"),
         (1e15.into(), "1000000000000000.0"),
         ((-1e-5).into(), "-1e-05"),
