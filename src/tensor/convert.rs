@@ -25,7 +25,7 @@ pub(super) fn collect(
 ) -> Result<Array<'static>, String> {
     let mut array = Array::zeros(dtype, shape)?;
     for_dtype!(dtype, T => {
-        let slots = array.as_mut_slice::<T>().unwrap_or_default();
+        let slots = array.as_mut_slice::<T>().expect("a new array is writable");
         for (at, (slot, number)) in slots.iter_mut().zip(numbers).enumerate() {
             let bits = number.to(T::DTYPE).ok_or_else(|| misfit(number, dtype, at, shape))?;
             *slot = T::from_register(bits);

@@ -72,7 +72,9 @@ impl Stored {
             Self::F32 => array.as_mut_slice::<f32>().map(bytemuck::cast_slice_mut),
             _ => array.as_mut_slice::<f64>().map(bytemuck::cast_slice_mut),
         };
-        source.read_exact(bytes.unwrap_or_default()).map_err(|error| error.to_string())?;
+        source
+            .read_exact(bytes.expect("a new array is writable"))
+            .map_err(|error| error.to_string())?;
         Ok(array)
     }
 
@@ -125,8 +127,7 @@ fn widen<T: Element, const N: usize>(
     element: impl Fn([u8; N]) -> T,
 ) -> Result<Array<'static>, String> {
     let mut array = Array::zeros(T::DTYPE, shape)?;
-    // An empty array may have a zero stride, and then counts as a broadcast one.
-    let values = array.as_mut_slice().unwrap_or_default();
+    let values = array.as_mut_slice().expect("a new array is writable");
     for (value, &bytes) in values.iter_mut().zip(bytes.as_chunks().0) {
         *value = element(bytes);
     }
