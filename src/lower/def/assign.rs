@@ -1,0 +1,354 @@
+//! Assignment to variables, fields and subscripts, and the methods that change a list.
+
+use rustc_hash::FxHashSet;
+
+use super::code::{Arg, Blob, Op};
+use super::expr::attribute;
+use super::frame::Slot;
+use super::lowerer::Lowerer;
+use super::scope::{Scope, root, spelling};
+use super::value::{Given, Value};
+use crate::diagnostic::{Diagnostic, Span, plural, recurse};
+use crate::syntax::tree::*;
+
+/// A variable, or a part of one whose subscripts have been evaluated.
+struct Place {
+    variable: usize,
+    /// The variable's span, then each step's, which covers the steps before it.
+    span: Span,
+    steps: Vec<(Step, Span)>,
+}
+
+enum Step {
+    Field(Name),
+    Index(Vec<Blob>),
+}
+
+impl Lowerer<'_> {
+    pub fn assignment(&mut self, targets: &[ExprId], value: ExprId) {
+        let span = self.tree[value].span;
+        match (targets, targets.first().map(|target| &self.tree[*target].kind)) {
+            ([target], Some(ExprKind::Name(name))) => {
+                let value = self.expr(value);
+                self.assign_name(name, value, self.tree[*target].span);
+            }
+            ([target], Some(ExprKind::Tuple(items) | ExprKind::List(items))) => {
+                let value = self.expr_for(value, Some(items.len()));
+                let value = self.shield(&value, targets, span);
+                self.assign(*target, &value, span);
+            }
+            _ => {
+                let mut value = self.expr(value);
+                if targets.len() > 1 {
+                    value = self.shield(&value, targets, span);
+                }
+                targets.iter().for_each(|target| self.assign(*target, &value, span));
+            }
+        }
+    }
+
+    /// Copies the variables in `value` that assigning to `targets` will change.
+    fn shield(&mut self, value: &Value, targets: &[ExprId], span: Span) -> Value {
+        let written = self.variables_in(&Scope::written_by(self.tree, &[], targets, &[]));
+        let written: FxHashSet<_> =
+            written.into_iter().map(|index| self.frame().variables[index].blob).collect();
+        self.map_blobs(value, span, &mut |this, blob| match written.contains(&blob) {
+            true => this.compute("Copy", &[blob], span),
+            false => blob,
+        })
+    }
+
+    /// This function's variables that are named in `scope`.
+    pub fn variables_in(&self, scope: &Scope) -> Vec<usize> {
+        scope.variables.keys().filter_map(|name| self.frame().find(name)).collect()
+    }
+
+    /// Assigns a value that nothing else uses, so the operator that made it can write the variable.
+    pub fn assign_name(&mut self, name: &Name, value: Value, span: Span) {
+        let Some(index) = self.frame().find(name) else { return };
+        let target = self.frame().variables[index].blob;
+        match value {
+            Value::Blob(blob) if self.code.redirect(blob, target) => self.written(index, span),
+            _ => self.store(index, &value, span),
+        }
+    }
+
+    pub fn store(&mut self, index: usize, value: &Value, span: Span) {
+        let variable = &self.frame().variables[index];
+        let (blob, is_global) = (variable.blob, variable.usage.is_global);
+        let known =
+            (!is_global && Self::is_worth_knowing(value)).then(|| self.snapshot(value, span));
+        if is_global || value.is_data() {
+            self.write(blob, value, span);
+        }
+        match known {
+            Some(known) => self.frame_mut().set(index, Slot::Set(known)),
+            None => self.written(index, span),
+        }
+    }
+
+    /// Notes that an operator has written the variable's blob.
+    pub fn written(&mut self, index: usize, span: Span) {
+        let variable = &self.frame().variables[index];
+        let (name, blob, usage) = (variable.name.clone(), variable.blob, variable.usage);
+        self.side_effects += usize::from(usage.is_global || usage.is_volatile);
+        if usage.is_global {
+            self.check_global_write(&name, span);
+        }
+        self.frame_mut().set(index, Slot::Set(Value::Blob(blob)));
+    }
+
+    pub fn check_global_write(&mut self, name: &str, span: Span) {
+        if let Some((transform, place)) = self.transform {
+            let message = format!("the global `{name}` cannot be written under `{transform}`");
+            let error = Diagnostic::error(message).at(span).related(place, "transformed here");
+            self.report(error.help("return the value, and assign the global outside"));
+        }
+    }
+
+    /// `span` is the value's.
+    pub fn assign(&mut self, target: ExprId, value: &Value, span: Span) {
+        let Expr { kind, span: target_span } = &self.tree[target];
+        match kind {
+            ExprKind::Name(name) => {
+                if let Some(index) = self.frame().find(name) {
+                    self.store(index, value, *target_span);
+                }
+            }
+            ExprKind::Tuple(targets) | ExprKind::List(targets) => {
+                let items = self.unpack(value, targets.len(), span);
+                for (target, item) in targets.iter().zip(&items) {
+                    recurse(|| self.assign(*target, item, span));
+                }
+            }
+            _ => {
+                let value = self.operand(value, span);
+                if let Some(place) = self.place(target) {
+                    self.set(&place, value);
+                }
+            }
+        }
+    }
+
+    pub fn unpack(&mut self, value: &Value, count: usize, span: Span) -> Vec<Value> {
+        let failure = match (value, value.items()) {
+            (_, Some(items)) if items.len() == count => return items.to_vec(),
+            (_, Some(items)) => {
+                let (found, wanted) = (plural(items.len(), "value"), plural(count, "target"));
+                self.error(span, format!("cannot unpack {found} into {wanted}"))
+            }
+            (Value::Blob(_) | Value::Range(_), _) => {
+                let (whole, items) = (self.operand(value, span), self.code.temporaries(count));
+                self.emit(self.op("Unpack", &[whole], &items, span));
+                return items.into_iter().map(Value::Blob).collect();
+            }
+            (Value::Unknown, _) => Value::Unknown,
+            _ => {
+                let (found, wanted) = (value.describe(), plural(count, "target"));
+                self.error(span, format!("cannot unpack {found} into {wanted}"))
+            }
+        };
+        vec![failure; count]
+    }
+
+    /// `target op= value`
+    pub fn update(&mut self, target: ExprId, op: BinaryOp, value: ExprId, span: Span) {
+        let Expr { kind, span: target_span } = &self.tree[target];
+        if let ExprKind::Name(name) = kind {
+            let old = (self.name(name, *target_span), *target_span);
+            let new = self.binary(op, old, value, span);
+            return self.assign_name(name, new, *target_span);
+        }
+        let Some(place) = self.place(target) else { return drop(self.expr(value)) };
+        let (Some((Step::Index(items), _)), BinaryOp::Add | BinaryOp::Sub) =
+            (place.steps.last(), op)
+        else {
+            let old = Value::Blob(self.load(&place, place.steps.len())[place.steps.len()]);
+            let new = self.binary(op, (old, *target_span), value, span);
+            let new = self.operand(&new, span);
+            return self.set(&place, new);
+        };
+        let (depth, side_effects) = (place.steps.len() - 1, self.side_effects);
+        let chain = self.load(&place, depth);
+        let inputs = [&[chain[depth], self.expr_operand(value)], &items[..]].concat();
+        let mut add = self.op("AddIndex", &inputs, &[], span);
+        if op == BinaryOp::Sub {
+            add = add.with("subtract", Arg::Int(1));
+        }
+        let sum = self.produce(add);
+        if self.side_effects == side_effects
+            || chain[0] == self.frame().variables[place.variable].blob
+        {
+            return self.write_back(&place, &chain[..depth], sum);
+        }
+        // The right side may have changed the variable, and only these elements are replaced.
+        let part = self.compute("Index", &[&[sum], &items[..]].concat(), span);
+        self.set(&place, part);
+    }
+
+    fn place(&mut self, target: ExprId) -> Option<Place> {
+        let Some((name, span)) = root(self.tree, target) else {
+            if !matches!(self.tree[target].kind, ExprKind::Error) {
+                self.error(self.tree[target].span, "only a part of a variable can be assigned to");
+            }
+            return None;
+        };
+        let variable = self.frame().find(name);
+        if variable.is_none() && !matches!(self.name(name, span), Value::Unknown) {
+            let name = spelling(name);
+            let error = Diagnostic::error(format!("`{name}` is not a variable of this function"));
+            self.report(error.at(span).help(format!("to change a global, add `global {name}`")));
+        }
+        let (mut nodes, mut node) = (Vec::new(), &self.tree[target]);
+        while let ExprKind::Field(base, _) | ExprKind::Subscript(base, _) = node.kind {
+            nodes.push(node);
+            node = &self.tree[base];
+        }
+        let steps = nodes.into_iter().rev().filter_map(|node| Some((self.step(node)?, node.span)));
+        let steps = steps.collect();
+        Some(Place { variable: variable?, span, steps })
+    }
+
+    fn step(&mut self, node: &Expr) -> Option<Step> {
+        match &node.kind {
+            ExprKind::Field(_, Ident { name, span }) => {
+                if attribute(name).is_some() {
+                    let message =
+                        format!("`{name}` is an attribute of tensors, so it cannot be written");
+                    let help = "no field is called `shape`, `ndim`, `size`, `dtype` or `T`";
+                    self.report(Diagnostic::error(message).at(*span).help(help));
+                }
+                Some(Step::Field(name.clone()))
+            }
+            ExprKind::Subscript(_, items) => {
+                Some(Step::Index(items.iter().map(|item| self.expr_operand(*item)).collect()))
+            }
+            _ => None,
+        }
+    }
+
+    /// The variable's value, then the value after each of the first `depth` steps.
+    fn load(&mut self, place: &Place, depth: usize) -> Vec<Blob> {
+        let mut whole = self.read(self.current, place.variable, place.span);
+        if whole.is_data() && !matches!(whole, Value::Blob(_)) {
+            self.frame_mut().blur(place.variable);
+            whole = self.read(self.current, place.variable, place.span);
+        }
+        let mut chain = vec![self.operand(&whole, place.span)];
+        for (at, (step, span)) in place.steps[..depth].iter().enumerate() {
+            chain.push(match step {
+                Step::Field(name) => self.get_field(chain[at], name, *span),
+                Step::Index(items) => self.compute("Index", &[&chain[at..], items].concat(), *span),
+            });
+        }
+        chain
+    }
+
+    fn set(&mut self, place: &Place, value: Blob) {
+        let chain = self.load(place, place.steps.len().saturating_sub(1));
+        self.write_back(place, &chain[..place.steps.len()], value);
+    }
+
+    /// Puts `value`, a new temporary unless `chain` has a part, in the last part in `chain`, that
+    /// in the one before it, and so on up to the variable.
+    fn write_back(&mut self, place: &Place, chain: &[Blob], mut value: Blob) {
+        for (&whole, (step, span)) in chain.iter().zip(&place.steps).rev() {
+            value = match step {
+                Step::Field(name) => self.set_field(whole, name, value, *span),
+                Step::Index(items) => {
+                    self.compute("SetIndex", &[&[whole, value], &items[..]].concat(), *span)
+                }
+            };
+        }
+        match self.code.redirect(value, self.frame().variables[place.variable].blob) {
+            true => self.written(place.variable, place.span),
+            false => self.store(place.variable, &Value::Blob(value), place.span),
+        }
+    }
+
+    /// `list.append(item)`, `list.extend(items)` or `list.pop()`.
+    pub fn change_list(
+        &mut self,
+        list: ExprId,
+        method: &str,
+        arguments: &[Argument],
+        span: Span,
+    ) -> Value {
+        let (place, detached) = match root(self.tree, list) {
+            Some(_) => (self.place(list), Value::Unknown),
+            None => (None, self.expr(list)),
+        };
+        let Some(given) = self.arguments(arguments) else { return Value::Unknown };
+        let argument = match (method, &given[..]) {
+            ("pop", []) => None,
+            (_, [one @ Given { keyword: None, .. }]) => Some(one),
+            ("pop", _) => return self.error(span, "`pop` takes nothing, or an index"),
+            _ => {
+                return self.error(span, format!("`{method}` takes 1 argument, without a keyword"));
+            }
+        };
+        if let (Some(place), "append", Some(item)) = (&place, method, argument)
+            && place.steps.is_empty()
+            && self.append_function(place.variable, &item.value, span)
+        {
+            return Value::NONE;
+        }
+        let mut chain = match &place {
+            Some(place) => self.load(place, place.steps.len()),
+            None => vec![self.operand(&detached, self.tree[list].span)],
+        };
+        let old = chain.remove(chain.len() - 1);
+        let argument = argument.map(|given| self.operand(&given.value, given.span));
+        let (new, result) = match (method, argument) {
+            ("append", Some(item)) => (self.compute("Append", &[old, item], span), Value::NONE),
+            ("extend", Some(items)) => (self.extend(old, items, span), Value::NONE),
+            (_, Some(index)) => self.pop_at(old, index, span),
+            (_, None) => {
+                let [new, last] = [(); 2].map(|()| self.code.temporary());
+                self.emit(self.op("Pop", &[old], &[new, last], span));
+                (new, Value::Blob(last))
+            }
+        };
+        if let Some(place) = place {
+            self.write_back(&place, &chain, new);
+        }
+        result
+    }
+
+    /// Appends when compiling, if the variable holds a known list and a function is involved.
+    pub fn append_function(&mut self, variable: usize, item: &Value, span: Span) -> bool {
+        match &self.frame().variables[variable].slot {
+            Slot::Set(Value::Sequence(list))
+                if list.is_list && !(list.is_data && item.is_data()) =>
+            {
+                let items = list.items.iter().chain([item]).cloned().collect();
+                let longer = self.sequence(items, true, span);
+                self.store(variable, &longer, span);
+                true
+            }
+            _ => false,
+        }
+    }
+
+    pub fn extend(&mut self, list: Blob, items: Blob, span: Span) -> Blob {
+        let (longer, item) = (self.compute("Copy", &[list], span), self.code.temporary());
+        let append: Op = self.op("Append", &[longer, item], &[longer], span);
+        self.emit(self.op("For", &[items], &[item], span).with("loop_net", Arg::Net(vec![append])));
+        longer
+    }
+
+    /// `list[:index] + list[index:][1:]`, and `list[index]`.
+    fn pop_at(&mut self, list: Blob, index: Blob, span: Span) -> (Blob, Value) {
+        let item = Value::Blob(self.compute("Index", &[list, index], span));
+        let mut part = |list: Value, start: Value, stop: Value| {
+            let slice = self.apply("slice", &[start, stop, Value::NONE], span);
+            self.apply("Index", &[list, slice], span)
+        };
+        let (list, index) = (Value::Blob(list), Value::Blob(index));
+        let before = part(list.clone(), Value::NONE, index.clone());
+        let from = part(list, index, Value::NONE);
+        let after = part(from, Value::int(1), Value::NONE);
+        let halves = self.operands(&[before, after], span);
+        (self.compute("add", &halves, span), item)
+    }
+}

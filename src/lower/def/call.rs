@@ -1,0 +1,319 @@
+//! Calls: finding the function, methods, and matching arguments with parameters.
+
+use super::library::Item;
+use super::lowerer::Lowerer;
+use super::names::predefined;
+use super::scope::{list_change, root, spelling};
+use super::value::{Const, Function, Given, Value};
+use crate::diagnostic::{Diagnostic, Span, plural};
+use crate::ops;
+use crate::syntax::tree::*;
+
+/// NumPy's methods that are the built-in of the same name.
+const BUILTIN_METHODS: [&str; 27] = [
+    "all",
+    "any",
+    "argmax",
+    "argmin",
+    "argsort",
+    "astype",
+    "clip",
+    "cumprod",
+    "cumsum",
+    "diagonal",
+    "dot",
+    "flatten",
+    "max",
+    "mean",
+    "min",
+    "nonzero",
+    "prod",
+    "repeat",
+    "reshape",
+    "round",
+    "searchsorted",
+    "sort",
+    "squeeze",
+    "std",
+    "sum",
+    "swapaxes",
+    "var",
+];
+const OTHER_METHODS: [&str; 8] =
+    ["append", "copy", "extend", "item", "pop", "ravel", "tolist", "transpose"];
+
+pub(super) fn is_method(name: &str) -> bool {
+    OTHER_METHODS.contains(&name) || BUILTIN_METHODS.contains(&name) && ops::find(name).is_some()
+}
+
+/// A parameter, as far as matching arguments needs to know it.
+pub(super) struct Formal<'a> {
+    pub name: &'a str,
+    pub is_optional: bool,
+    pub takes_rest: bool,
+}
+
+impl Lowerer<'_> {
+    pub fn call_expr(
+        &mut self,
+        id: ExprId,
+        callee: ExprId,
+        arguments: &[Argument],
+        wanted: Option<usize>,
+    ) -> Value {
+        let (span, callee) = (self.tree[id].span, (callee, &self.tree[callee]));
+        if let Some((list, method)) = list_change(self.tree, id)
+            && !root(self.tree, list).is_some_and(|(name, _)| self.is_import(name))
+        {
+            return self.change_list(list, method, arguments, span);
+        }
+        let function = match &callee.1.kind {
+            ExprKind::Name(name) => self.callee_name(name, callee.1.span),
+            ExprKind::Field(base, method) => match (self.expr(*base), self.tree[*base].span) {
+                (base @ (Value::Import(_) | Value::Unknown), base_span) => {
+                    self.field(&base, base_span, method, callee.1.span)
+                }
+                (base, base_span) => {
+                    let Some(mut given) = self.arguments(arguments) else { return Value::Unknown };
+                    given.insert(0, Given::positional(base, base_span));
+                    return self.method(method, given, span, wanted);
+                }
+            },
+            _ => self.expr(callee.0),
+        };
+        if let Value::Function(Function::Print) = function {
+            return self.print(arguments, span);
+        }
+        let given = self.arguments(arguments);
+        match (self.callable(&function, callee.1.span), given) {
+            (Some(function), Some(given)) => self.call(function, given, span, wanted),
+            _ => Value::Unknown,
+        }
+    }
+
+    fn is_import(&self, name: &str) -> bool {
+        match self.find_variable(name) {
+            Some(_) => matches!(self.peek(name), Some(Value::Import(_))),
+            None => {
+                let item = self.library.module(self.frame().module).item(name);
+                matches!(item, Some(Item::Import(_) | Item::Missing))
+            }
+        }
+    }
+
+    pub fn callable(&mut self, value: &Value, span: Span) -> Option<Function> {
+        match value {
+            Value::Function(function) => return Some(*function),
+            Value::Const(Const::DType(dtype)) => return Some(Function::Operator(dtype.name())),
+            Value::Unknown => {}
+            _ => {
+                let (text, what) = (self.quote(span), value.describe());
+                let mut error =
+                    Diagnostic::error(format!("{text} is {what}, not a function")).at(span);
+                if let Some(Value::Function(_)) = self.function_named(self.sources.snippet(span)) {
+                    error = error.note("a variable hides the function of the same name");
+                }
+                self.report(error);
+            }
+        }
+        None
+    }
+
+    /// Evaluates arguments from left to right, and puts those with keywords last.
+    pub fn arguments(&mut self, arguments: &[Argument]) -> Option<Vec<Given>> {
+        let (mut given, mut is_known) = (Vec::with_capacity(arguments.len()), true);
+        for argument in arguments {
+            let (value, span) = (self.expr(argument.value), self.tree[argument.value].span);
+            match (argument.splice, value.items()) {
+                (Splice::None, _) => {
+                    let keyword = argument.keyword.as_ref().map(|keyword| keyword.name.clone());
+                    given.push(Given { keyword, value, span });
+                }
+                (Splice::Positional, Some(items)) => {
+                    self.spend(0, items.len(), span);
+                    given.extend(items.iter().map(|item| Given::positional(item.clone(), span)));
+                }
+                (Splice::Positional, None) => {
+                    is_known = false;
+                    if !matches!(value, Value::Unknown) {
+                        let error =
+                            Diagnostic::error("`*` needs a tuple whose length is known here");
+                        self.report(error.at(span).help("unpack it first, as in `a, b = values`"));
+                    }
+                }
+                (Splice::Keywords, _) => {
+                    is_known = false;
+                    self.error(span, "only a template can pass on `**` arguments");
+                }
+            }
+        }
+        given.sort_by_key(|given| given.keyword.is_some());
+        is_known.then_some(given)
+    }
+
+    pub fn call(
+        &mut self,
+        function: Function,
+        given: Vec<Given>,
+        span: Span,
+        wanted: Option<usize>,
+    ) -> Value {
+        self.nested(span, |this| match this.rule_for(function) {
+            Some(rule) => this.call_with_rule(function, rule, given, span, wanted),
+            None => this.call_plainly(function, given, span, wanted),
+        })
+    }
+
+    pub fn call_plainly(
+        &mut self,
+        function: Function,
+        given: Vec<Given>,
+        span: Span,
+        wanted: Option<usize>,
+    ) -> Value {
+        match function {
+            _ if let Some(source) = self.source(function) => {
+                self.inline(function, source, given, span)
+            }
+            Function::Operator(name) => self.call_operator(name, given, span, wanted),
+            Function::Extern(index) => self.call_extern(index, given, span),
+            Function::Transform(transform) => self.make_transformed(transform, given, span),
+            Function::Transformed(index) => self.call_transformed(index, given, span),
+            Function::Module if given.iter().all(|given| given.keyword.is_some()) => {
+                let mut module = self.compute("Module", &[], span);
+                for Given { keyword, value, span } in given {
+                    let value = self.operand(&value, span);
+                    module = self.set_field(module, &keyword.unwrap_or_default(), value, span);
+                }
+                Value::Blob(module)
+            }
+            Function::Module => {
+                self.error(span, "the fields of a `Module` need names, as in `Module(w=x)`")
+            }
+            _ => self.print_values(given, span),
+        }
+    }
+
+    /// `given` starts with the receiver.
+    fn method(
+        &mut self,
+        method: &Ident,
+        mut given: Vec<Given>,
+        span: Span,
+        wanted: Option<usize>,
+    ) -> Value {
+        let positional = given.iter().filter(|given| given.keyword.is_none()).count();
+        let name = match &*method.name {
+            name if !is_method(name) => {
+                let Some(function) = self.function_as_method(method) else { return Value::Unknown };
+                return self.call(function, given, span, wanted);
+            }
+            name @ ("copy" | "item" | "tolist") if given.len() > 1 => {
+                return self.error(span, format!("`{name}` takes no arguments"));
+            }
+            "copy" => return given.remove(0).value,
+            "tolist" => {
+                let (empty, rows) =
+                    (self.compute("List", &[], span), self.operand(&given[0].value, span));
+                return Value::Blob(self.extend(empty, rows, span));
+            }
+            "item" => {
+                given.push(Given::positional(Value::tuple([]), span));
+                "reshape"
+            }
+            "ravel" => "flatten",
+            name @ ("reshape" | "transpose") if positional > 2 => {
+                let sizes = Value::tuple(given.drain(1..positional).map(|given| given.value));
+                given.insert(1, Given::positional(sizes, span));
+                name
+            }
+            // Unlike `max(x, 0)`, the method never compares two values.
+            name @ ("max" | "min") if positional == 2 => {
+                given[1].keyword = Some("axis".into());
+                name
+            }
+            name => name,
+        };
+        match ops::find(name) {
+            Some(op) => self.call(Function::Operator(op.name), given, span, wanted),
+            None => self.unknown(&method.name, method.span),
+        }
+    }
+
+    /// The function that `x.name(...)` calls. A variable or constant counts only if nothing else does.
+    fn function_as_method(&mut self, Ident { name, span }: &Ident) -> Option<Function> {
+        let is_nested_def = |value: &&Value| matches!(value, Value::Function(Function::Closure(it)) if self.tree[self.closures[*it].def].name.name == *name);
+        let nested = self.peek(name).filter(is_nested_def).cloned();
+        let function =
+            nested.or_else(|| self.function_named(name)).or_else(|| predefined(name, self.externs));
+        let function = function.unwrap_or_else(|| self.name(name, *span));
+        self.callable(&function, *span)
+    }
+
+    /// The argument for each of `formals`, and the value of `rename=`.
+    pub fn bind(
+        &mut self,
+        callee: &str,
+        definition: Option<Span>,
+        formals: &[Formal],
+        given: Vec<Given>,
+        span: Span,
+    ) -> Option<(Vec<Option<Given>>, bool)> {
+        self.spend(0, formals.len(), span);
+        match_arguments(spelling(callee), formals, given, span)
+            .map_err(|error| {
+                let defined = |error: Diagnostic, span| error.related(span, "defined here");
+                self.report(definition.into_iter().fold(error, defined))
+            })
+            .ok()
+    }
+}
+
+fn match_arguments(
+    callee: &str,
+    formals: &[Formal],
+    mut given: Vec<Given>,
+    span: Span,
+) -> Result<(Vec<Option<Given>>, bool), Diagnostic> {
+    let positional = given.iter().take_while(|given| given.keyword.is_none()).count();
+    let keywords = given.split_off(positional);
+    let rest = formals.iter().position(|formal| formal.takes_rest);
+    if let Some(rest) = rest.filter(|rest| *rest <= positional) {
+        let extra = Value::tuple(given.drain(rest..).map(|given| given.value));
+        given.push(Given::positional(extra, span));
+    }
+    if let Some(extra) = given.get(formals.len()) {
+        let at_most = if formals.iter().any(|formal| formal.is_optional) { "at most " } else { "" };
+        let takes = plural(formals.len(), "argument");
+        let message = format!("`{callee}` takes {at_most}{takes}, but is given {positional}");
+        return Err(Diagnostic::error(message).at(span).related(extra.span, "one too many"));
+    }
+    let mut bound: Vec<_> = given.into_iter().map(Some).collect();
+    bound.resize(formals.len(), None);
+    if let Some(rest) = rest {
+        bound[rest].get_or_insert_with(|| Given::positional(Value::tuple([]), span));
+    }
+    let mut rename = true;
+    for argument in keywords {
+        let name = argument.keyword.clone().unwrap_or_default();
+        let error = |message: String| Diagnostic::error(message).at(argument.span);
+        match (formals.iter().position(|formal| spelling(formal.name) == &*name), &argument.value) {
+            (Some(at), _) if bound[at].is_none() => bound[at] = Some(argument),
+            (Some(_), _) => return Err(error(format!("`{callee}` is given `{name}` twice"))),
+            (None, Value::Const(Const::Bool(value))) if &*name == "rename" => rename = *value,
+            (None, _) => {
+                let error = error(format!("`{callee}` has no parameter called `{name}`"));
+                return Err(error.suggest(&name, formals.iter().map(|formal| formal.name)));
+            }
+        }
+    }
+    let missing =
+        formals.iter().zip(&bound).filter(|(it, given)| given.is_none() && !it.is_optional);
+    let missing: Vec<_> =
+        missing.map(|(formal, _)| format!("`{}`", spelling(formal.name))).collect();
+    if !missing.is_empty() {
+        let message = format!("this call of `{callee}` gives no value for {}", missing.join(", "));
+        return Err(Diagnostic::error(message).at(span));
+    }
+    Ok((bound, rename))
+}

@@ -1,0 +1,216 @@
+//! Expressions that are evaluated whole: operators, fields and subscripts.
+
+use super::code::{Arg, Blob};
+use super::fold;
+use super::frame::Closure;
+use super::lowerer::Lowerer;
+use super::value::{Const, Function, Value};
+use crate::diagnostic::{Diagnostic, Span};
+use crate::syntax::tree::*;
+
+/// The built-in behind an attribute that every tensor has.
+pub(super) fn attribute(name: &str) -> Option<&'static str> {
+    match name {
+        "shape" => Some("shape"),
+        "ndim" => Some("ndim"),
+        "size" => Some("size"),
+        "T" => Some("transpose"),
+        "dtype" => Some("result_type"),
+        _ => None,
+    }
+}
+
+impl Lowerer<'_> {
+    pub fn expr(&mut self, id: ExprId) -> Value {
+        self.expr_for(id, None)
+    }
+
+    /// `wanted` is the number of targets that the value will be unpacked to.
+    pub fn expr_for(&mut self, id: ExprId, wanted: Option<usize>) -> Value {
+        let Expr { kind, span } = &self.tree[id];
+        let span = *span;
+        self.nested(span, |this| match kind {
+            ExprKind::Name(name) => this.name(name, span),
+            ExprKind::Literal(literal) => Value::Const(literal.into()),
+            ExprKind::Format(_) => this.format(id),
+            ExprKind::Tuple(items) | ExprKind::List(items) => {
+                let items = items.iter().map(|item| this.expr(*item)).collect();
+                this.sequence(items, matches!(kind, ExprKind::List(_)), span)
+            }
+            ExprKind::Comprehension { element, clauses } => {
+                this.comprehension(id, *element, clauses)
+            }
+            ExprKind::Unary(op, operand) => this.unary(id, *op, *operand),
+            ExprKind::Binary(op, left, right) => {
+                let left = (this.expr(*left), this.tree[*left].span);
+                this.binary(*op, left, *right, span)
+            }
+            ExprKind::Compare { first, rest } => this.comparison(*first, rest, false, span),
+            ExprKind::Logical(op, left, right) => this.logical(*op, *left, *right, span),
+            ExprKind::Conditional { condition, then, otherwise } => {
+                let condition = this.condition(*condition);
+                this.select(&condition, span, |this| this.expr(*then), |this| this.expr(*otherwise))
+            }
+            ExprKind::Call { callee, arguments } => this.call_expr(id, *callee, arguments, wanted),
+            ExprKind::Field(base, field) => {
+                let value = this.expr(*base);
+                this.field(&value, this.tree[*base].span, field, span)
+            }
+            ExprKind::Subscript(base, items) => this.subscript(*base, items, span),
+            ExprKind::Slice { start, stop, step } => {
+                let bounds = this.bounds([*start, *stop, *step]);
+                this.apply("slice", &bounds, span)
+            }
+            ExprKind::Lambda(def) => this.closure(*def),
+            ExprKind::Error => Value::Unknown,
+        })
+    }
+
+    pub fn expr_operand(&mut self, id: ExprId) -> Blob {
+        let value = self.expr(id);
+        self.operand(&value, self.tree[id].span)
+    }
+
+    pub fn apply(&mut self, kind: &'static str, values: &[Value], span: Span) -> Value {
+        let inputs = self.operands(values, span);
+        Value::Blob(self.compute(kind, &inputs, span))
+    }
+
+    fn unary(&mut self, id: ExprId, op: UnaryOp, operand: ExprId) -> Value {
+        let kind = match op {
+            UnaryOp::Not => return self.condition(id),
+            UnaryOp::Minus => "negative",
+            UnaryOp::Plus => "positive",
+            UnaryOp::Invert => "invert",
+        };
+        let value = self.expr(operand);
+        fold::unary(op, &value).unwrap_or_else(|| {
+            let input = self.operand(&value, self.tree[operand].span);
+            Value::Blob(self.compute(kind, &[input], self.tree[id].span))
+        })
+    }
+
+    pub fn binary(
+        &mut self,
+        op: BinaryOp,
+        left: (Value, Span),
+        right: ExprId,
+        span: Span,
+    ) -> Value {
+        let right = (self.expr(right), self.tree[right].span);
+        if let Some(folded) = fold::binary(op, &left.0, &right.0) {
+            self.spend(0, folded.size(), span);
+            return folded;
+        }
+        let kind = match op {
+            BinaryOp::Mod if matches!(left.0, Value::Const(Const::Str(_))) => {
+                let error = Diagnostic::error("`%` does not format strings").at(span);
+                return self.report(error.help("use an f-string, as in `f\"{x:.3f}\"`"));
+            }
+            BinaryOp::Add => "add",
+            BinaryOp::Sub => "subtract",
+            BinaryOp::Mul => "multiply",
+            BinaryOp::Div => "divide",
+            BinaryOp::FloorDiv => "floor_divide",
+            BinaryOp::Mod => "mod",
+            BinaryOp::Pow => "power",
+            BinaryOp::MatMul => "matmul",
+            BinaryOp::BitAnd => "bitwise_and",
+            BinaryOp::BitOr => "bitwise_or",
+            BinaryOp::BitXor => "bitwise_xor",
+            BinaryOp::Shl => "left_shift",
+            BinaryOp::Shr => "right_shift",
+        };
+        let inputs = [left, right].map(|(value, span)| self.operand(&value, span));
+        Value::Blob(self.compute(kind, &inputs, span))
+    }
+
+    pub fn field(&mut self, base: &Value, base_span: Span, field: &Ident, span: Span) -> Value {
+        match base {
+            Value::Unknown => Value::Unknown,
+            Value::Import(id) => self.member(*id, &field.name, span).unwrap_or_else(|| match self
+                .library
+                .module(*id)
+            {
+                module if module.is_broken => Value::Unknown,
+                module => self.report(module.lacks(field)),
+            }),
+            _ => {
+                let base = self.operand(base, base_span);
+                Value::Blob(match attribute(&field.name) {
+                    Some(kind) => self.compute(kind, &[base], span),
+                    None => self.get_field(base, &field.name, span),
+                })
+            }
+        }
+    }
+
+    pub fn get_field(&mut self, module: Blob, name: &Name, span: Span) -> Blob {
+        self.produce(self.op("GetField", &[module], &[], span).with("name", Arg::Str(name.clone())))
+    }
+
+    pub fn set_field(&mut self, module: Blob, name: &Name, value: Blob, span: Span) -> Blob {
+        let op = self.op("SetField", &[module, value], &[], span);
+        self.produce(op.with("name", Arg::Str(name.clone())))
+    }
+
+    fn bounds(&mut self, bounds: [Option<ExprId>; 3]) -> [Value; 3] {
+        bounds.map(|bound| bound.map_or(Value::NONE, |bound| self.expr(bound)))
+    }
+
+    fn subscript(&mut self, base: ExprId, items: &[ExprId], span: Span) -> Value {
+        let value = self.expr(base);
+        let mut indices = Vec::new();
+        for &item in items {
+            let is_alone = items.len() == 1;
+            let Expr { kind, span: item_span } = &self.tree[item];
+            let index = if let ExprKind::Slice { start, stop, step } = *kind {
+                let bounds = self.bounds([start, stop, step]);
+                if is_alone && let Some(part) = fold::slice(&value, &bounds) {
+                    self.spend(0, part.size(), span);
+                    return part;
+                }
+                self.apply("slice", &bounds, *item_span)
+            } else {
+                self.expr(item)
+            };
+            if is_alone && let Some(item) = fold::item(&value, &index) {
+                return item;
+            }
+            if let (false, Some(held)) = (value.is_data(), value.items()) {
+                return self.no_such_function(held.len(), &index, *item_span);
+            }
+            indices.push(self.operand(&index, *item_span));
+        }
+        if matches!(value, Value::Unknown) {
+            return value;
+        }
+        indices.insert(0, self.operand(&value, self.tree[base].span));
+        Value::Blob(self.compute("Index", &indices, span))
+    }
+
+    fn no_such_function(&mut self, len: usize, index: &Value, span: Span) -> Value {
+        let error = match index {
+            Value::Unknown => return Value::Unknown,
+            Value::Const(Const::Int(index)) => {
+                Diagnostic::error(format!("index {index} is out of range for a length of {len}"))
+            }
+            _ => Diagnostic::error("an index into a sequence of functions must be a constant")
+                .help("loop over the sequence itself, or over `unroll(n)`"),
+        };
+        self.report(error.at(span))
+    }
+
+    pub fn closure(&mut self, def: DefId) -> Value {
+        let defaults = self.tree[def].params.iter().map(|param| {
+            let default = param.default?;
+            let value = self.expr(default);
+            Some(self.snapshot(&value, self.tree[default].span))
+        });
+        let defaults: Vec<_> = defaults.collect();
+        let declared = self.frame().declared.clone();
+        self.spend(1, declared.len() + defaults.len(), self.tree[def].span);
+        self.closures.push(Closure { def, frame: self.current, declared, defaults });
+        Value::Function(Function::Closure(self.closures.len() - 1))
+    }
+}

@@ -1,0 +1,165 @@
+//! The variables of one inlined call, and what is known of them along the path being lowered.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::code::Blob;
+use super::inline::Returns;
+use super::library::ModuleId;
+use super::loops::Loop;
+use super::scope::{Scope, Usage};
+use super::value::Value;
+use crate::diagnostic::{CallId, Span};
+use crate::syntax::tree::{DefId, Name};
+
+pub(super) struct Frame {
+    pub def: Option<DefId>,
+    pub module: ModuleId,
+    pub call: Option<CallId>,
+    /// The closure that is running, which leads to the variables around it.
+    pub closure: Option<usize>,
+    pub scope: Rc<Scope>,
+    /// Those of `scope` in its order, then the ones declared on the way.
+    pub variables: Vec<Variable>,
+    /// Names that `scope` lacks or that hide its own: dimensions and a comprehension's variables.
+    pub declared: Vec<(Name, usize)>,
+    /// The variables whose values `return` gives, if the results are named.
+    pub results: Option<Vec<(usize, Span)>>,
+    pub returns: Returns,
+    pub loops: Vec<Loop>,
+    /// The run-time branches and loops around this point.
+    pub conditions: usize,
+    pub is_reachable: bool,
+    /// Each change to a slot, with the slot before it.
+    pub trail: Vec<(usize, Slot)>,
+}
+
+pub(super) struct Variable {
+    pub name: Name,
+    pub blob: Blob,
+    pub usage: Usage,
+    pub slot: Slot,
+}
+
+#[derive(Clone)]
+pub(super) enum Slot {
+    Unset,
+    /// This path leaves it unset.
+    Partial(Path),
+    /// Data is also in the variable's blob.
+    Set(Value),
+    /// It holds a function on one of the paths that meet here, and something else on another.
+    Mixed(Span),
+}
+
+/// A way through a branch or a loop, as a report shows it.
+#[derive(Clone, Copy)]
+pub(super) struct Path {
+    pub span: Span,
+    pub label: &'static str,
+}
+
+/// The slots at the end of a path, of all the variables that changed since some mark.
+#[derive(Clone)]
+pub(super) struct Outcome {
+    pub path: Path,
+    pub slots: Vec<(usize, Slot)>,
+}
+
+/// A nested function or a lambda. It reads the variables around it when it is called.
+pub(super) struct Closure {
+    pub def: DefId,
+    pub frame: usize,
+    pub declared: Vec<(Name, usize)>,
+    pub defaults: Vec<Option<Value>>,
+}
+
+impl Frame {
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.find_with(&self.declared, name)
+    }
+
+    pub fn find_with(&self, declared: &[(Name, usize)], name: &str) -> Option<usize> {
+        let declared = declared.iter().rfind(|(other, _)| **other == *name);
+        declared.map(|(_, index)| *index).or_else(|| self.scope.variables.get_index_of(name))
+    }
+
+    pub fn set(&mut self, index: usize, slot: Slot) {
+        let before = std::mem::replace(&mut self.variables[index].slot, slot);
+        self.trail.push((index, before));
+    }
+
+    /// Keeps only that the variable has a value, if it holds data.
+    pub fn blur(&mut self, index: usize) {
+        let variable = &self.variables[index];
+        if matches!(&variable.slot, Slot::Set(value) if value.is_data()) {
+            self.set(index, Slot::Set(Value::Blob(variable.blob)));
+        }
+    }
+
+    pub fn mark(&self) -> usize {
+        self.trail.len()
+    }
+
+    /// `None` if this point is never reached.
+    pub fn outcome(&self, mark: usize, path: Path) -> Option<Outcome> {
+        if !self.is_reachable {
+            return None;
+        }
+        let mut changed: Vec<_> = match &self.trail[mark..] {
+            long if long.len() > self.variables.len() => (0..self.variables.len()).collect(),
+            short => short.iter().map(|(index, _)| *index).collect(),
+        };
+        changed.sort_unstable();
+        changed.dedup();
+        let slots = changed.into_iter().map(|index| (index, self.variables[index].slot.clone()));
+        Some(Outcome { path, slots: slots.collect() })
+    }
+
+    /// Goes back to a point that was reachable.
+    pub fn undo(&mut self, mark: usize) {
+        for (index, slot) in self.trail.drain(mark..).rev() {
+            self.variables[index].slot = slot;
+        }
+        self.is_reachable = true;
+    }
+
+    /// Goes on from where `outcomes`, which parted at `mark`, meet at `span`.
+    pub fn join(&mut self, mark: usize, outcomes: &[Outcome], span: Span) {
+        self.undo(mark);
+        self.is_reachable = !outcomes.is_empty();
+        let mut changes: BTreeMap<usize, Vec<(usize, &Slot)>> = BTreeMap::new();
+        for (way, outcome) in outcomes.iter().enumerate() {
+            for (index, slot) in &outcome.slots {
+                changes.entry(*index).or_default().push((way, slot));
+            }
+        }
+        for (index, mut slots) in changes {
+            let variable = &self.variables[index];
+            let unchanged = (0..outcomes.len())
+                .find(|&way| slots.get(way).is_none_or(|(other, _)| *other != way));
+            if let Some(way) = unchanged {
+                slots.insert(way, (way, &variable.slot));
+            }
+            let unset = slots.iter().find(|(_, slot)| matches!(slot, Slot::Unset));
+            let joined = match unset {
+                Some(_) if slots.iter().all(|(_, slot)| matches!(slot, Slot::Unset)) => Slot::Unset,
+                Some((way, _)) => Slot::Partial(outcomes[*way].path),
+                None => slots[1..].iter().fold(slots[0].1.clone(), |joined, (_, slot)| {
+                    meet(joined, slot, variable.blob, span)
+                }),
+            };
+            self.set(index, joined);
+        }
+    }
+}
+
+fn meet(a: Slot, b: &Slot, blob: Blob, span: Span) -> Slot {
+    match (&a, b) {
+        (Slot::Partial(_), _) => a,
+        (_, Slot::Partial(_)) => b.clone(),
+        (Slot::Set(x), Slot::Set(y)) if x.is_same(y) => a,
+        (Slot::Set(x), Slot::Set(y)) if x.is_data() && y.is_data() => Slot::Set(Value::Blob(blob)),
+        _ => Slot::Mixed(span),
+    }
+}

@@ -1,0 +1,281 @@
+//! The files of a compilation unit: their imports, and the names that each defines.
+
+use indexmap::IndexMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::scope::{parts, spelling};
+use crate::diagnostic::{Diagnostic, SourceMap, Span, recurse};
+use crate::syntax::tree::*;
+use crate::syntax::{self, Dialect};
+
+/// The longest chain of files that import one another.
+const MAX_IMPORT_DEPTH: usize = 200;
+
+/// Given the importing file's name and the module's, gives the imported file's name and text.
+pub(crate) type Load<'a> = dyn FnMut(&str, &str) -> Result<(String, String), String> + 'a;
+
+/// The `.def` files that have been defined, and those they import.
+pub(crate) struct Library {
+    pub(super) tree: Tree,
+    pub(super) modules: Vec<Module>,
+    pub(super) has_errors: bool,
+    imported: FxHashMap<String, ModuleId>,
+    last: Block,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct ModuleId(pub usize);
+
+/// The namespace that the defined files share.
+pub(super) const MAIN: ModuleId = ModuleId(0);
+
+#[derive(Default)]
+pub(super) struct Module {
+    /// Empty for [`MAIN`].
+    pub name: String,
+    pub items: IndexMap<Name, (Item, Span)>,
+    pub rules: Vec<DefId>,
+    /// The names in its functions' `global` statements.
+    pub globals: FxHashSet<Name>,
+    /// A top-level statement could not be parsed, so it may define more than it seems to.
+    pub is_broken: bool,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Item {
+    Function(DefId, ModuleId),
+    Template(DefId),
+    /// `path` is the position and the length in each tuple that the value is unpacked to.
+    Constant {
+        value: ExprId,
+        module: ModuleId,
+        path: Vec<(usize, usize)>,
+    },
+    Import(ModuleId),
+    /// An import that failed.
+    Missing,
+}
+
+impl Default for Library {
+    fn default() -> Self {
+        let (tree, imported, last) = Default::default();
+        Self { tree, modules: vec![Module::default()], has_errors: false, imported, last }
+    }
+}
+
+impl Library {
+    pub fn define(
+        &mut self,
+        sources: &mut SourceMap,
+        name: &str,
+        text: &str,
+        load: &mut Load,
+        reports: &mut Vec<Diagnostic>,
+    ) {
+        let before = reports.len();
+        let mut reader = Reader { library: self, sources, load, reports, open: Vec::new() };
+        self.last = reader.file(MAIN, name, text);
+        self.has_errors |= reports[before..].iter().any(Diagnostic::is_error);
+    }
+
+    /// The top-level functions of the defined files, in order.
+    pub fn names(&self) -> impl DoubleEndedIterator<Item = &str> {
+        let items = self.module(MAIN).items.iter();
+        items.filter_map(|(name, (item, _))| {
+            matches!(item, Item::Function(_, MAIN)).then_some(&**name)
+        })
+    }
+
+    /// The last file that was defined, with its templates filled in.
+    pub fn expanded(&self) -> (&Tree, &Block) {
+        (&self.tree, &self.last)
+    }
+
+    pub(super) fn module(&self, id: ModuleId) -> &Module {
+        &self.modules[id.0]
+    }
+}
+
+impl Module {
+    pub fn item(&self, name: &str) -> Option<&Item> {
+        self.items.get(name).map(|(item, _)| item)
+    }
+
+    /// The report for `name`, which this imported file lacks.
+    pub fn lacks(&self, name: &Ident) -> Diagnostic {
+        Diagnostic::error(format!("`{}` does not define `{}`", self.name, name.name))
+            .at(name.span)
+            .suggest(&name.name, self.items.keys().map(|name| &**name))
+    }
+}
+
+struct Reader<'a, 'l> {
+    library: &'a mut Library,
+    sources: &'a mut SourceMap,
+    load: &'a mut Load<'l>,
+    reports: &'a mut Vec<Diagnostic>,
+    /// The file being read, after the files that import it.
+    open: Vec<String>,
+}
+
+impl Reader<'_, '_> {
+    fn file(&mut self, module: ModuleId, name: &str, text: &str) -> Block {
+        let file = self.sources.add_file(name, text);
+        let tree = &mut self.library.tree;
+        let items = syntax::parse(tree, file, text, Dialect::Def, self.reports).items;
+        self.open.push(name.into());
+        items.iter().for_each(|item| self.imports(module, *item));
+        self.open.pop();
+        for item in &items {
+            if let StmtKind::Template(def) = self.library.tree[*item].kind {
+                let name = self.library.tree[def].name.clone();
+                let own = &mut self.library.modules[module.0].items;
+                own.entry(name.name).or_insert((Item::Template(def), name.span));
+            }
+        }
+        let items = self.expand(module, items);
+        items.iter().for_each(|item| self.item(module, *item));
+        items
+    }
+
+    fn expand(&mut self, _module: ModuleId, items: Block) -> Block {
+        items
+    }
+
+    fn imports(&mut self, into: ModuleId, stmt: StmtId) {
+        match &self.library.tree[stmt].kind {
+            StmtKind::Import { module, alias } => {
+                let (module, name) = (module.clone(), alias.as_ref().unwrap_or(module).clone());
+                let item = self.import(&module).map_or(Item::Missing, Item::Import);
+                self.add(into, &name, item);
+            }
+            StmtKind::FromImport { module, names } => {
+                let (module, names) = (module.clone(), names.clone());
+                let module = self.import(&module);
+                for (name, alias) in &names {
+                    let module = module.map(|module| self.library.module(module));
+                    let item = module.and_then(|module| module.item(&name.name)).cloned();
+                    let lacking = module.filter(|module| item.is_none() && !module.is_broken);
+                    self.reports.extend(lacking.map(|module| module.lacks(name)));
+                    self.add(into, alias.as_ref().unwrap_or(name), item.unwrap_or(Item::Missing));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn import(&mut self, module: &Ident) -> Option<ModuleId> {
+        self.read(&module.name).map_err(|error| self.reports.push(error.at(module.span))).ok()
+    }
+
+    fn read(&mut self, module: &str) -> Result<ModuleId, Diagnostic> {
+        let importer = self.open.last().map_or("", String::as_str);
+        let (name, text) = (self.load)(importer, module).map_err(|cause| {
+            let error = Diagnostic::error(format!("cannot import `{module}`: {cause}"));
+            super::names::advice(module).into_iter().fold(error, Diagnostic::help)
+        })?;
+        if let Some(start) = self.open.iter().position(|open| *open == name) {
+            let cycle = self.open[start..].join(" imports ");
+            let error = Diagnostic::error(format!("import cycle: {cycle} imports {name}"));
+            return Err(error.help("move what they share into a file of its own"));
+        }
+        if let Some(id) = self.library.imported.get(&name) {
+            return Ok(*id);
+        }
+        if self.open.len() > MAX_IMPORT_DEPTH {
+            let limit = MAX_IMPORT_DEPTH;
+            return Err(Diagnostic::error(format!("imports go past the limit of {limit} levels")));
+        }
+        let id = ModuleId(self.library.modules.len());
+        self.library.modules.push(Module { name: module.into(), ..Module::default() });
+        recurse(|| self.file(id, &name, &text));
+        self.library.imported.insert(name, id);
+        Ok(id)
+    }
+
+    fn item(&mut self, module: ModuleId, stmt: StmtId) {
+        let Library { tree, modules, .. } = &mut *self.library;
+        let own = &mut modules[module.0];
+        match &tree[stmt].kind {
+            &StmtKind::Def(def) => {
+                find_globals(tree, &tree[def].body, &mut own.globals);
+                let name = tree[def].name.clone();
+                self.add(module, &name, Item::Function(def, module));
+            }
+            StmtKind::Adjoint(def) => own.rules.push(*def),
+            StmtKind::Assign { targets, value } => {
+                let value = *value;
+                for target in targets.clone() {
+                    self.constant(module, target, value, Vec::new());
+                }
+            }
+            StmtKind::Error => own.is_broken = true,
+            StmtKind::Expr(expr) if matches!(tree[*expr].kind, ExprKind::Error) => {
+                own.is_broken = true;
+            }
+            StmtKind::Expr(text)
+                if matches!(tree[*text].kind, ExprKind::Literal(Literal::Str(_))) => {}
+            StmtKind::Template(_)
+            | StmtKind::Import { .. }
+            | StmtKind::FromImport { .. }
+            | StmtKind::Pass => {}
+            _ => {
+                let span = tree[stmt].span;
+                self.outside_a_function(span);
+            }
+        }
+    }
+
+    fn outside_a_function(&mut self, span: Span) {
+        let help = "the top level holds only functions, templates, rules, constants and imports";
+        let error = Diagnostic::error("this statement must be inside a function");
+        self.reports.push(error.at(span).help(help));
+    }
+
+    fn constant(
+        &mut self,
+        module: ModuleId,
+        target: ExprId,
+        value: ExprId,
+        path: Vec<(usize, usize)>,
+    ) {
+        let Expr { kind, span } = self.library.tree[target].clone();
+        match kind {
+            ExprKind::Name(name) if &*name == "_" => {}
+            ExprKind::Name(name) => {
+                self.add(module, &Ident { name, span }, Item::Constant { value, module, path });
+            }
+            ExprKind::Tuple(targets) | ExprKind::List(targets) => {
+                for (at, target) in targets.iter().enumerate() {
+                    let path = [&path[..], &[(at, targets.len())]].concat();
+                    recurse(|| self.constant(module, *target, value, path));
+                }
+            }
+            ExprKind::Error => self.library.modules[module.0].is_broken = true,
+            _ => self.outside_a_function(span),
+        }
+    }
+
+    fn add(&mut self, module: ModuleId, name: &Ident, item: Item) {
+        let items = &mut self.library.modules[module.0].items;
+        match items.get(&name.name) {
+            None => drop(items.insert(name.name.clone(), (item, name.span))),
+            Some((earlier, _)) if *earlier == item => {}
+            Some((_, first)) => self.reports.push(
+                Diagnostic::error(format!("`{}` is defined twice", spelling(&name.name)))
+                    .at(name.span)
+                    .related(*first, "first defined here"),
+            ),
+        }
+    }
+}
+
+fn find_globals(tree: &Tree, block: &Block, found: &mut FxHashSet<Name>) {
+    for stmt in block {
+        match &tree[*stmt].kind {
+            StmtKind::Global { names, .. } => found.extend(names.iter().map(|it| it.name.clone())),
+            StmtKind::Def(def) => recurse(|| find_globals(tree, &tree[*def].body, found)),
+            other => parts(other).1.for_each(|block| recurse(|| find_globals(tree, block, found))),
+        }
+    }
+}

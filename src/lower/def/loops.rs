@@ -1,0 +1,330 @@
+//! `while`, `for`, comprehensions, and the ways out of them.
+
+use super::code::{Arg, Blob, Label, Op, Role};
+use super::fold;
+use super::frame::{Outcome, Path, Slot};
+use super::lowerer::Lowerer;
+use super::scope::{Scope, spelling};
+use super::value::Value;
+use crate::diagnostic::{Span, recurse};
+use crate::syntax::tree::*;
+
+/// A loop whose body is being lowered.
+pub(super) struct Loop {
+    trip_end: Label,
+    /// The end of an unrolled loop. A loop that runs is left through `stop` instead.
+    end: Option<Label>,
+    stop: Option<Blob>,
+    returned: Option<Blob>,
+    /// The marks that `breaks` and `continues` start from.
+    marks: [usize; 2],
+    breaks: Vec<Outcome>,
+    continues: Vec<Outcome>,
+}
+
+impl Loop {
+    /// Whether a jump may already have skipped the point being lowered.
+    pub fn has_exits(&self) -> bool {
+        !self.breaks.is_empty() || !self.continues.is_empty()
+    }
+}
+
+type Body<'b, 'a> = dyn FnMut(&mut Lowerer<'a>) + 'b;
+
+impl<'a> Lowerer<'a> {
+    pub fn while_loop(&mut self, condition: ExprId, body: &[StmtId]) {
+        let span = self.tree[condition].span;
+        let written = self.written_by(Scope::written_by(self.tree, &[condition], &[], body), span);
+        let mark = self.enter_loop(&written, span);
+        let go = self.code.temporary();
+        let (mut test, truth) = self.capture(|this| {
+            let truth = this.condition(condition);
+            if !matches!(truth, Value::Blob(blob) if this.code.redirect(blob, go)) {
+                this.write(go, &truth, span);
+            }
+            fold::truth(&truth)
+        });
+        let skipped = Path { span, label: "it has no value if this is false at once" };
+        let exit = self.frame().outcome(mark, skipped).filter(|_| truth != Some(true));
+        let body = if truth == Some(false) { &[] } else { body };
+        let (ops, mut state) = self.trips(mark, span, &mut |this| this.block(body));
+        let origin = self.origin(span);
+        if let Some(stop) = state.stop {
+            test = vec![Op::branch(stop, vec![Op::flag(go, false, origin)], test, origin)];
+        }
+        self.emit(Op::flag(go, true, origin));
+        let op = self.op("While", &[go], &[], span).with("cond_net", Arg::Net(test));
+        state.breaks.extend(exit);
+        let op = op.with("loop_net", Arg::Net(ops)).with("unify", Arg::Int(1));
+        self.finish_loop(op, state, &written);
+    }
+
+    pub fn for_loop(&mut self, target: ExprId, iterable: ExprId, body: &[StmtId]) {
+        let (items, span) = (self.expr(iterable), self.tree[iterable].span);
+        let written = self.written_by(Scope::written_by(self.tree, &[], &[target], body), span);
+        self.for_each(target, &items, span, &written, &mut |this| this.block(body));
+    }
+
+    fn written_by(&mut self, scope: Scope, span: Span) -> Vec<usize> {
+        self.spend(0, scope.size, span);
+        self.variables_in(&scope)
+    }
+
+    fn for_each(
+        &mut self,
+        target: ExprId,
+        items: &Value,
+        span: Span,
+        written: &[usize],
+        body: &mut Body<'_, 'a>,
+    ) {
+        let is_entered = match items {
+            Value::Range(range) if range.unroll => {
+                return self.unroll(
+                    target,
+                    range.len(),
+                    &|at| Value::int(range.at(at)),
+                    span,
+                    body,
+                );
+            }
+            Value::Sequence(sequence) if !sequence.is_data => {
+                let items = self.snapshot(items, span);
+                let items = items.items().unwrap_or_default();
+                return self.unroll(target, items.len(), &|at| items[at].clone(), span, body);
+            }
+            Value::Range(_) | Value::Sequence(_) => fold::truth(items) == Some(true),
+            _ => matches!(items, Value::Unknown),
+        };
+        let items = if let Value::Blob(_) = items { &self.snapshot(items, span) } else { items };
+        let items = self.operand(items, span);
+        let mark = self.enter_loop(written, span);
+        let variable = match &self.tree[target].kind {
+            ExprKind::Name(name) => {
+                self.frame().find(name).map(|it| self.frame().variables[it].blob)
+            }
+            _ => None,
+        };
+        let item = variable.unwrap_or_else(|| self.code.temporary());
+        let (ops, mut state) = self.trips(mark, span, &mut |this| {
+            this.assign(target, &Value::Blob(item), this.tree[target].span);
+            body(this);
+        });
+        let skipped = Path { span, label: "it has no value if this loop does not run" };
+        let skipped = (!is_entered).then_some(Outcome { path: skipped, slots: Vec::new() });
+        state.breaks.splice(0..0, skipped.into_iter().chain(state.continues.iter().cloned()));
+        let inputs: Vec<_> = std::iter::once(items).chain(state.stop).collect();
+        let op = self.op("For", &inputs, &[item], span).with("loop_net", Arg::Net(ops));
+        self.finish_loop(op, state, written);
+    }
+
+    /// Keeps of the `written` variables only what holds at the start of every trip.
+    fn enter_loop(&mut self, written: &[usize], span: Span) -> usize {
+        let frame = self.frame_mut();
+        let mark = frame.mark();
+        let path = Path { span, label: "it has no value before the first trip of this loop" };
+        for &index in written {
+            match &frame.variables[index].slot {
+                Slot::Unset => frame.set(index, Slot::Partial(path)),
+                Slot::Set(value) if !value.is_data() => frame.set(index, Slot::Mixed(span)),
+                _ => frame.blur(index),
+            }
+        }
+        mark
+    }
+
+    /// Lowers the body of a loop that runs. Its `continues` include the end of the body.
+    fn trips(&mut self, mark: usize, span: Span, body: &mut Body<'_, 'a>) -> (Vec<Op>, Loop) {
+        self.open_loop(mark, None);
+        self.frame_mut().conditions += 1;
+        let (ops, mut state) = self.capture(|this| {
+            body(this);
+            let state = this.close_loop();
+            this.code.land(0, state.trip_end, &[]);
+            state
+        });
+        self.frame_mut().conditions -= 1;
+        let path = Path { span, label: "a trip of this loop can leave it without a value" };
+        state.continues.extend(self.frame().outcome(mark, path));
+        (ops, state)
+    }
+
+    fn open_loop(&mut self, mark: usize, end: Option<Label>) {
+        let (trip_end, (stop, returned, breaks, continues)) =
+            (self.code.label(), Default::default());
+        let state = Loop { trip_end, end, stop, returned, marks: [mark; 2], breaks, continues };
+        self.frame_mut().loops.push(state);
+    }
+
+    fn close_loop(&mut self) -> Loop {
+        self.frame_mut().loops.pop().expect("each loop is opened first")
+    }
+
+    /// Emits the loop `op`, which ends in one of the states in `breaks`.
+    fn finish_loop(&mut self, op: Op, state: Loop, written: &[usize]) {
+        let (origin, mark) = (op.origin, state.marks[0]);
+        self.frame_mut().undo(mark);
+        for (index, slot) in state.continues.iter().flat_map(|outcome| &outcome.slots) {
+            let holds_data = |slot: &Slot| matches!(slot, Slot::Set(value) if value.is_data());
+            let variable = &self.frame().variables[*index];
+            if holds_data(&variable.slot) && !holds_data(slot) {
+                let name = spelling(&variable.name);
+                let message = format!("`{name}` holds data before this loop and a function in it");
+                self.error(origin.span, message);
+            }
+        }
+        for flag in state.stop.into_iter().chain(state.returned) {
+            self.emit(Op::flag(flag, false, origin));
+        }
+        self.emit(op);
+        self.frame_mut().join(mark, &state.breaks, origin.span);
+        written.iter().for_each(|index| self.frame_mut().blur(*index));
+        match state.returned {
+            None => {}
+            Some(_) if !self.frame().is_reachable => self.leave_function(origin.span),
+            Some(returned) => {
+                let (leave, ()) = self.capture(|this| this.leave_function(origin.span));
+                self.emit(Op::branch(returned, leave, Vec::new(), origin));
+            }
+        }
+    }
+
+    fn unroll(
+        &mut self,
+        target: ExprId,
+        count: usize,
+        item: &dyn Fn(usize) -> Value,
+        span: Span,
+        body: &mut Body<'_, 'a>,
+    ) {
+        self.spend(count, 0, span);
+        let (start, mark, end) = (self.code.ops.len(), self.frame().mark(), self.code.label());
+        let path = Path { span, label: "this loop can end without giving it a value" };
+        self.open_loop(mark, Some(end));
+        let depth = self.frame().loops.len() - 1;
+        for at in 0..count {
+            if self.is_halted || !self.frame().is_reachable {
+                break;
+            }
+            let (trip_start, trip_mark) = (self.code.ops.len(), self.frame().mark());
+            self.frame_mut().loops[depth].marks[1] = trip_mark;
+            self.assign(target, &item(at), span);
+            body(self);
+            let state = &mut self.frame_mut().loops[depth];
+            let (trip_end, continues) = (state.trip_end, std::mem::take(&mut state.continues));
+            self.meet_jumps(trip_start, trip_end, trip_mark, continues, path);
+        }
+        let state = self.close_loop();
+        self.meet_jumps(start, end, mark, state.breaks, path);
+    }
+
+    /// Lands the jumps to `label`, whose `outcomes` meet the path that reaches this point.
+    fn meet_jumps(
+        &mut self,
+        start: usize,
+        label: Label,
+        mark: usize,
+        mut outcomes: Vec<Outcome>,
+        path: Path,
+    ) {
+        if !outcomes.is_empty() {
+            outcomes.extend(self.frame().outcome(mark, path));
+            self.frame_mut().join(mark, &outcomes, path.span);
+            self.code.land(start, label, &[]);
+        }
+    }
+
+    /// `break` or `continue`
+    pub fn leave_trip(&mut self, is_break: bool, span: Span) {
+        let origin = self.origin(span);
+        let Some(mut state) = self.frame_mut().loops.pop() else {
+            let word = if is_break { "break" } else { "continue" };
+            return drop(self.error(span, format!("`{word}` is outside a loop")));
+        };
+        let path = Path { span, label: "it has no value when the trip ends here" };
+        let outcome = self.frame().outcome(state.marks[usize::from(!is_break)], path);
+        self.spend(0, outcome.as_ref().map_or(0, |outcome| outcome.slots.len()), span);
+        if is_break { &mut state.breaks } else { &mut state.continues }.extend(outcome);
+        if is_break && state.end.is_none() {
+            self.raise_flag(&mut state.stop, span);
+        }
+        self.emit(Op::jump(state.end.filter(|_| is_break).unwrap_or(state.trip_end), origin));
+        self.frame_mut().loops.push(state);
+        self.frame_mut().is_reachable = false;
+    }
+
+    fn raise_flag(&mut self, flag: &mut Option<Blob>, span: Span) {
+        let flag = *flag.get_or_insert_with(|| self.code.temporary());
+        self.emit(Op::flag(flag, true, self.origin(span)));
+    }
+
+    /// Jumps to the end of the function, or out of the innermost loop that runs, which goes on.
+    pub fn leave_function(&mut self, span: Span) {
+        let dead = self.dead_after_return();
+        if !dead.is_empty() {
+            self.emit(self.op("Forget", &[], &dead, span));
+        }
+        let mut loops = std::mem::take(&mut self.frame_mut().loops);
+        let label = match loops.iter_mut().rfind(|state| state.end.is_none()) {
+            Some(state) => {
+                self.raise_flag(&mut state.stop, span);
+                self.raise_flag(&mut state.returned, span);
+                state.trip_end
+            }
+            None => self.frame().returns.end,
+        };
+        self.frame_mut().loops = loops;
+        self.emit(Op::jump(label, self.origin(span)));
+    }
+
+    pub fn comprehension(&mut self, id: ExprId, element: ExprId, clauses: &[Clause]) -> Value {
+        let (span, outer) = (self.tree[id].span, self.frame().declared.len());
+        let list = self.declare(&"$list".into(), span);
+        self.frame_mut().variables[list].blob = self.code.blob(Role::Temporary { pinned: true });
+        self.store(list, &Value::sequence(Vec::new(), true), span);
+        self.clauses(id, element, clauses, list);
+        self.frame_mut().declared.truncate(outer);
+        self.read(self.current, list, span)
+    }
+
+    fn clauses(&mut self, id: ExprId, element: ExprId, clauses: &[Clause], list: usize) {
+        let Some((clause, rest)) = clauses.split_first() else {
+            let (item, span) = (self.expr(element), self.tree[element].span);
+            if !self.append_function(list, &item, span) {
+                let (item, blob) = (self.operand(&item, span), self.frame().variables[list].blob);
+                self.emit(self.op("Append", &[blob, item], &[blob], span));
+                self.written(list, span);
+            }
+            return;
+        };
+        let mut inner = |this: &mut Self| recurse(|| this.clauses(id, element, rest, list));
+        match *clause {
+            Clause::If(condition) => {
+                let (truth, span) = (self.condition(condition), self.tree[condition].span);
+                match fold::truth(&truth) {
+                    Some(true) => inner(self),
+                    Some(false) => {}
+                    None => {
+                        let truth = self.operand(&truth, span);
+                        let [(then, ()), (otherwise, ())] = self.both_ways(span, inner, |_| ());
+                        self.emit(Op::branch(truth, then, otherwise, self.origin(span)));
+                    }
+                }
+            }
+            Clause::For { target, iterable } => {
+                let (items, span) = (self.expr(iterable), self.tree[iterable].span);
+                let outer = self.frame().declared.len();
+                for (name, usage) in Scope::written_by(self.tree, &[], &[target], &[]).variables {
+                    if usage.is_bound {
+                        self.declare(&name, usage.span);
+                    }
+                }
+                let scope = Scope::written_by(self.tree, &[id], &[target], &[]);
+                let mut written = self.written_by(scope, span);
+                written.push(list);
+                self.for_each(target, &items, span, &written, &mut inner);
+                self.frame_mut().declared.truncate(outer);
+            }
+        }
+    }
+}

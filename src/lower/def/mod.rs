@@ -1,0 +1,32 @@
+//! The DefCompiler of the `.def` dialect. It resolves names and functions, folds Python's
+//! constants and inlines calls, and writes the operators of `docs/generic-operators.md`.
+//! It knows no tensor's type.
+
+mod adjoint;
+mod annotation;
+mod assign;
+mod call;
+mod code;
+mod entry;
+mod expr;
+mod externs;
+mod finish;
+mod fold;
+mod frame;
+mod inline;
+mod jumps;
+mod library;
+mod logic;
+mod loops;
+mod lowerer;
+mod names;
+mod operator;
+pub(super) mod scope;
+mod stmt;
+mod text;
+mod transform;
+mod unknown;
+mod value;
+
+pub(crate) use library::Library;
+pub(crate) use names::INTRINSICS;

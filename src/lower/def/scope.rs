@@ -1,0 +1,233 @@
+//! Which variables a block assigns or changes, found without lowering it.
+
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+
+use crate::diagnostic::{Span, recurse};
+use crate::syntax::tree::*;
+
+/// The variables of one function.
+#[derive(Default)]
+pub(in crate::lower) struct Scope {
+    pub variables: IndexMap<Name, Usage, FxBuildHasher>,
+    /// Names of an outer scope whose subscripts, fields or items the function writes.
+    pub borrowed: Vec<(Name, Usage)>,
+    /// A part of the function could not be parsed.
+    pub is_broken: bool,
+    /// The nodes that were visited.
+    pub size: usize,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(in crate::lower) struct Usage {
+    /// Where it is first assigned, or else changed.
+    pub span: Span,
+    pub is_bound: bool,
+    /// It may have different types at different places.
+    pub is_rewritten: bool,
+    pub is_global: bool,
+    /// It can change in the middle of an expression, as in `ys.pop() + len(ys)`.
+    pub is_volatile: bool,
+}
+
+impl Scope {
+    pub fn of(tree: &Tree, def: &Def) -> Self {
+        let mut walk = Walk::new(tree);
+        def.params.iter().for_each(|param| walk.bind(&param.name.name, param.name.span));
+        walk.block(&def.body);
+        for result in named_results(def) {
+            walk.usage(&result.name.name, result.name.span).is_bound = true;
+        }
+        let mut scope = walk.scope;
+        scope.variables.retain(|name, usage| {
+            let is_own = usage.is_bound || usage.is_global;
+            scope.borrowed.extend((!is_own).then(|| (name.clone(), *usage)));
+            is_own
+                && (walk.reads_blank || usage.is_global || !is_blank(name) || declares(def, name))
+        });
+        scope
+    }
+
+    /// What `exprs` change, and what `targets` and `block` assign or change.
+    pub fn written_by(tree: &Tree, exprs: &[ExprId], targets: &[ExprId], block: &[StmtId]) -> Self {
+        let mut walk = Walk::new(tree);
+        exprs.iter().for_each(|expr| walk.expr(*expr));
+        targets.iter().for_each(|target| walk.target(*target));
+        walk.block(block);
+        walk.scope
+    }
+}
+
+fn declares(def: &Def, name: &Name) -> bool {
+    def.params.iter().chain(named_results(def)).any(|param| param.name.name == *name)
+}
+
+pub(in crate::lower) fn named_results(def: &Def) -> &[Param] {
+    if let Results::Named(results) = &def.results { results } else { &[] }
+}
+
+/// `name` without the mark that a template gives its own variables.
+pub(in crate::lower) fn spelling(name: &str) -> &str {
+    name.split_once('$').map_or(name, |(name, _)| name)
+}
+
+pub(super) fn is_blank(name: &str) -> bool {
+    spelling(name) == "_"
+}
+
+/// The variable at the start of `m.h[i].w`.
+pub(in crate::lower) fn root(tree: &Tree, mut place: ExprId) -> Option<(&Name, Span)> {
+    loop {
+        match &tree[place].kind {
+            ExprKind::Name(name) => return Some((name, tree[place].span)),
+            ExprKind::Field(base, _) | ExprKind::Subscript(base, _) => place = *base,
+            _ => return None,
+        }
+    }
+}
+
+/// The list and the method, if `expr` is a call of `append`, `extend` or `pop`.
+pub(in crate::lower) fn list_change(tree: &Tree, expr: ExprId) -> Option<(ExprId, &str)> {
+    let ExprKind::Call { callee, .. } = &tree[expr].kind else { return None };
+    let ExprKind::Field(list, method) = &tree[*callee].kind else { return None };
+    matches!(&*method.name, "append" | "extend" | "pop").then_some((*list, &*method.name))
+}
+
+/// Visits the expressions and blocks directly inside a statement, other than a function's.
+pub(in crate::lower) fn parts<'a>(
+    stmt: &'a StmtKind,
+) -> (Vec<ExprId>, impl Iterator<Item = &'a Block> + use<'a>) {
+    let (exprs, blocks) = match stmt {
+        StmtKind::Assign { targets, value } => ([&[*value], &targets[..]].concat(), vec![]),
+        StmtKind::AugAssign { target, value, .. } => (vec![*target, *value], vec![]),
+        StmtKind::Expr(value) | StmtKind::Return(Some(value)) => (vec![*value], vec![]),
+        StmtKind::If { branches, otherwise } => (
+            branches.iter().map(|(condition, _)| *condition).collect(),
+            branches.iter().map(|(_, body)| body).chain(otherwise).collect(),
+        ),
+        StmtKind::While { condition, body } => (vec![*condition], vec![body]),
+        StmtKind::For { target, iterable, body } => (vec![*iterable, *target], vec![body]),
+        StmtKind::Assert { condition, message } => {
+            (std::iter::once(*condition).chain(*message).collect(), vec![])
+        }
+        StmtKind::Global { first, .. } => (Vec::from_iter(*first), vec![]),
+        _ => (vec![], vec![]),
+    };
+    (exprs, blocks.into_iter())
+}
+
+struct Walk<'a> {
+    tree: &'a Tree,
+    scope: Scope,
+    loops: usize,
+    reads_blank: bool,
+}
+
+impl<'a> Walk<'a> {
+    fn new(tree: &'a Tree) -> Self {
+        Self { tree, scope: Scope::default(), loops: 0, reads_blank: false }
+    }
+
+    fn usage(&mut self, name: &Name, span: Span) -> &mut Usage {
+        self.scope.variables.entry(name.clone()).or_insert(Usage { span, ..Usage::default() })
+    }
+
+    fn bind(&mut self, name: &Name, span: Span) {
+        let in_loop = self.loops > 0;
+        let usage = self.usage(name, span);
+        usage.is_rewritten |= usage.is_bound || in_loop;
+        usage.is_bound = true;
+    }
+
+    fn change(&mut self, place: ExprId, is_volatile: bool) {
+        if let Some((name, span)) = root(self.tree, place) {
+            let usage = self.usage(name, span);
+            usage.is_rewritten = true;
+            usage.is_volatile |= is_volatile;
+        }
+    }
+
+    fn block(&mut self, block: &[StmtId]) {
+        block.iter().for_each(|stmt| recurse(|| self.statement(&self.tree[*stmt].kind)));
+    }
+
+    fn statement(&mut self, stmt: &StmtKind) {
+        let tree = self.tree;
+        self.scope.size += 1;
+        match stmt {
+            StmtKind::Assign { targets, value } => {
+                self.expr(*value);
+                targets.iter().for_each(|target| self.target(*target));
+            }
+            StmtKind::AugAssign { target, value, .. } => {
+                self.expr(*value);
+                self.target(*target);
+            }
+            StmtKind::For { target, iterable, body } => {
+                self.expr(*iterable);
+                self.loops += 1;
+                self.target(*target);
+                self.block(body);
+                self.loops -= 1;
+            }
+            StmtKind::Expr(call) if let Some((list, _)) = list_change(tree, *call) => {
+                self.change(list, false);
+                tree.for_each_child(*call, &mut |child| self.expr(child));
+            }
+            StmtKind::Def(def) => {
+                self.defaults(*def);
+                self.bind(&tree[*def].name.name, tree[*def].name.span);
+            }
+            StmtKind::Error | StmtKind::BlockCall { .. } => self.scope.is_broken = true,
+            _ => {
+                if let StmtKind::Global { names, .. } = stmt {
+                    names
+                        .iter()
+                        .for_each(|name| self.usage(&name.name, name.span).is_global = true);
+                }
+                let (exprs, blocks) = parts(stmt);
+                exprs.into_iter().for_each(|expr| self.expr(expr));
+                blocks.for_each(|block| self.block(block));
+            }
+        }
+    }
+
+    fn defaults(&mut self, def: DefId) {
+        let defaults = self.tree[def].params.iter().filter_map(|param| param.default);
+        defaults.for_each(|default| self.expr(default));
+    }
+
+    fn target(&mut self, target: ExprId) {
+        match &self.tree[target].kind {
+            ExprKind::Name(name) => self.bind(name, self.tree[target].span),
+            ExprKind::Tuple(items) | ExprKind::List(items) => {
+                items.iter().for_each(|item| recurse(|| self.target(*item)));
+            }
+            ExprKind::Error => self.scope.is_broken = true,
+            _ => {
+                self.change(target, false);
+                self.expr(target);
+            }
+        }
+    }
+
+    fn expr(&mut self, expr: ExprId) {
+        let tree = self.tree;
+        self.scope.size += 1;
+        if let Some((list, _)) = list_change(tree, expr) {
+            self.change(list, true);
+        }
+        match &tree[expr].kind {
+            ExprKind::Name(name) => self.reads_blank |= is_blank(name),
+            ExprKind::Lambda(def) => recurse(|| self.defaults(*def)),
+            ExprKind::Comprehension { element, clauses } => recurse(|| {
+                for clause in clauses {
+                    let (Clause::For { iterable: part, .. } | Clause::If(part)) = *clause;
+                    self.expr(part);
+                }
+                self.expr(*element);
+            }),
+            _ => recurse(|| tree.for_each_child(expr, &mut |child| self.expr(child))),
+        }
+    }
+}

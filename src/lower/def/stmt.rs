@@ -1,0 +1,173 @@
+//! Blocks and the statements that have no file of their own.
+
+use super::code::{Blob, Op};
+use super::fold;
+use super::frame::{Outcome, Path};
+use super::lowerer::Lowerer;
+use super::value::Value;
+use crate::diagnostic::{Diagnostic, Span, recurse};
+use crate::net::MAX_DEPTH;
+use crate::syntax::tree::*;
+
+/// The most branches of one `if` that nest. A longer chain is several, which jump past the rest.
+const MAX_NESTED_BRANCHES: usize = MAX_DEPTH / 4;
+
+/// A branch with a run-time condition.
+struct Arm {
+    /// Computes `condition`, once the branches before it have been passed over.
+    test: Vec<Op>,
+    condition: Blob,
+    body: Vec<Op>,
+    span: Span,
+}
+
+impl Lowerer<'_> {
+    pub fn block(&mut self, block: &[StmtId]) {
+        for stmt in block {
+            if self.is_halted || !self.frame().is_reachable {
+                break;
+            }
+            recurse(|| self.statement(&self.tree[*stmt]));
+        }
+    }
+
+    fn statement(&mut self, &Stmt { ref kind, span }: &Stmt) {
+        self.spend(0, 1, span);
+        match kind {
+            StmtKind::Assign { targets, value } => self.assignment(targets, *value),
+            StmtKind::AugAssign { target, op, value } => self.update(*target, *op, *value, span),
+            StmtKind::Expr(expr) => drop(self.expr(*expr)),
+            StmtKind::If { branches, otherwise } => {
+                self.if_statement(branches, otherwise.as_deref().unwrap_or_default());
+            }
+            StmtKind::While { condition, body } => self.while_loop(*condition, body),
+            StmtKind::For { target, iterable, body } => self.for_loop(*target, *iterable, body),
+            StmtKind::Break => self.leave_trip(true, span),
+            StmtKind::Continue => self.leave_trip(false, span),
+            StmtKind::Return(value) => self.return_statement(*value, span),
+            StmtKind::Assert { condition, message } => self.assert(*condition, *message, span),
+            StmtKind::Global { names, first } => self.global_statement(names, *first, span),
+            StmtKind::Def(def) => {
+                let (closure, name) = (self.closure(*def), &self.tree[*def].name);
+                self.assign_name(&name.name, closure, name.span);
+            }
+            StmtKind::Template(_)
+            | StmtKind::Adjoint(_)
+            | StmtKind::Import { .. }
+            | StmtKind::FromImport { .. } => {
+                self.error(span, "this statement must be at the top level of its file");
+            }
+            StmtKind::BlockCall { call, .. } => {
+                self.error(self.tree[*call].span, "only a template can take a block");
+            }
+            StmtKind::Pass | StmtKind::Error => {}
+        }
+    }
+
+    fn if_statement(&mut self, branches: &[(ExprId, Block)], otherwise: &[StmtId]) {
+        let (mut arms, mut outcomes) = (Vec::<Arm>::new(), Vec::<Outcome>::new());
+        let mark = self.frame().mark();
+        let (mut test, mut last) = (Vec::new(), otherwise);
+        for (condition, body) in branches {
+            let span = self.tree[*condition].span;
+            let (ops, truth) = self.capture(|this| {
+                let truth = this.condition(*condition);
+                fold::truth(&truth).ok_or_else(|| this.operand(&truth, span))
+            });
+            test.extend(ops);
+            match truth {
+                Ok(false) => {}
+                Ok(true) => {
+                    last = body;
+                    break;
+                }
+                Err(condition) => {
+                    let tested = self.frame().mark();
+                    let body = self.conditional_block(body);
+                    let path = Path { span, label: "it has no value when this is true" };
+                    outcomes.extend(self.frame().outcome(mark, path));
+                    self.frame_mut().undo(tested);
+                    arms.push(Arm { test: std::mem::take(&mut test), condition, body, span });
+                }
+            }
+        }
+        let (Some(&Arm { span: first, .. }), Some(&Arm { span, .. })) = (arms.first(), arms.last())
+        else {
+            self.code.ops.extend(test);
+            return self.block(last);
+        };
+        test.extend(self.conditional_block(last));
+        let path = Path { span, label: "it has no value when this is false" };
+        outcomes.extend(self.frame().outcome(mark, path));
+        self.frame_mut().join(mark, &outcomes, first);
+        self.chain(arms, test);
+    }
+
+    fn conditional_block(&mut self, block: &[StmtId]) -> Vec<Op> {
+        self.frame_mut().conditions += 1;
+        let (ops, ()) = self.capture(|this| this.block(block));
+        self.frame_mut().conditions -= 1;
+        ops
+    }
+
+    fn chain(&mut self, arms: Vec<Arm>, otherwise: Vec<Op>) {
+        let (start, end) = (self.code.ops.len(), self.code.label());
+        let mut arms = arms.into_iter();
+        while arms.len() > MAX_NESTED_BRANCHES {
+            let mut part: Vec<_> = arms.by_ref().take(MAX_NESTED_BRANCHES).collect();
+            for arm in part.iter_mut().filter(|arm| !super::code::leaves(&arm.body)) {
+                arm.body.push(Op::jump(end, self.origin(arm.span)));
+            }
+            self.nest(part, Vec::new());
+        }
+        self.nest(arms.collect(), otherwise);
+        self.code.land(start, end, &[]);
+    }
+
+    fn nest(&mut self, arms: Vec<Arm>, mut rest: Vec<Op>) {
+        for Arm { test, condition, body, span } in arms.into_iter().rev() {
+            (rest, ()) = self.capture(|this| {
+                this.code.ops = test;
+                this.emit(Op::branch(condition, body, rest, this.origin(span)));
+            });
+        }
+        self.code.ops.extend(rest);
+    }
+
+    fn assert(&mut self, condition: ExprId, message: Option<ExprId>, span: Span) {
+        if matches!(&self.tree[condition].kind, ExprKind::Tuple(items) if !items.is_empty()) {
+            let error = Diagnostic::error("this asserts a tuple, which is always true").at(span);
+            self.report(error.help("write `assert condition, \"message\"` without the brackets"));
+        }
+        let raise = |this: &mut Self| {
+            let text = Vec::from_iter(message.map(|message| this.message(message)));
+            this.emit(Op { leaves: true, ..this.op("Raise", &text, &[], span) });
+            this.frame_mut().is_reachable = false;
+        };
+        let truth = self.condition(condition);
+        match fold::truth(&truth) {
+            Some(true) => {}
+            Some(false) => raise(self),
+            None => {
+                let holds = self.operand(&truth, span);
+                let [(then, ()), (otherwise, ())] = self.both_ways(span, |_| (), raise);
+                self.emit(Op::branch(holds, then, otherwise, self.origin(span)));
+            }
+        }
+    }
+
+    fn global_statement(&mut self, names: &[Ident], first: Option<ExprId>, span: Span) {
+        let params = self.frame().def.map_or(&[][..], |def| &self.tree[def].params);
+        for name in names {
+            if params.iter().any(|param| param.name.name == name.name) {
+                self.error(name.span, format!("`{}` is both a parameter and a global", name.name));
+            }
+            let Some(first) = first else { continue };
+            let index = self.variable(&name.name, name.span);
+            self.unless_set(self.frame().variables[index].blob, span, |this| {
+                let value = this.expr(first);
+                this.store(index, &value, span);
+            });
+        }
+    }
+}

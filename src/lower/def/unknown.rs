@@ -1,0 +1,169 @@
+//! Finds names with no meaning, without lowering, so also in functions that nothing calls.
+
+use super::call::is_method;
+use super::library::{Item, Library, MAIN};
+use super::names::{predefined, unknown};
+use super::scope::{Scope, named_results, parts};
+use crate::diagnostic::{Diagnostic, Span, recurse};
+use crate::lower::Externs;
+use crate::syntax::tree::*;
+use indexmap::IndexSet;
+
+const MAX_REPORTS: usize = 50;
+
+impl Library {
+    /// Reports the unknown names of the defined files, unless `reports` has them already.
+    pub fn unknown_names(&self, externs: &Externs, reports: &mut Vec<Diagnostic>) {
+        let module = self.module(MAIN);
+        if module.is_broken {
+            return;
+        }
+        let limit = reports.len() + MAX_REPORTS;
+        let (locals, within) = Default::default();
+        let mut search = Search { library: self, externs, reports, limit, locals, within };
+        for (item, _) in module.items.values() {
+            match *item {
+                Item::Function(def, MAIN) => {
+                    search.within = self.tree[def].span;
+                    search.function(def, false);
+                }
+                Item::Constant { value, module: MAIN, .. } => {
+                    search.within = self.tree[value].span;
+                    search.expr(value);
+                }
+                _ => {}
+            }
+        }
+        for rule in &module.rules {
+            let Def { name, span, .. } = &self.tree[*rule];
+            search.within = *span;
+            search.name(&name.name, name.span);
+            search.function(*rule, true);
+        }
+    }
+}
+
+struct Search<'a> {
+    library: &'a Library,
+    externs: &'a Externs,
+    reports: &'a mut Vec<Diagnostic>,
+    limit: usize,
+    locals: IndexSet<Name>,
+    /// The top-level definition being searched. A name is reported once in each.
+    within: Span,
+}
+
+impl Search<'_> {
+    fn function(&mut self, id: DefId, is_rule: bool) {
+        let tree = &self.library.tree;
+        let (def, outer) = (&tree[id], self.locals.len());
+        def.params.iter().filter_map(|param| param.default).for_each(|default| self.expr(default));
+        let scope = Scope::of(tree, def);
+        if scope.is_broken {
+            return;
+        }
+        self.locals.extend(scope.variables.into_keys());
+        for annotation in def.params.iter().filter_map(|param| param.annotation.as_ref()) {
+            annotation.dims.iter().for_each(|dim| self.declare(*dim));
+        }
+        if is_rule {
+            let names = def.params.iter().chain(named_results(def));
+            self.locals.extend(names.map(|param| format!("d{}", param.name.name).into()));
+        }
+        self.block(&def.body);
+        self.locals.truncate(outer);
+    }
+
+    /// Brings each name in `expr` into scope.
+    fn declare(&mut self, expr: ExprId) {
+        let tree = &self.library.tree;
+        match &tree[expr].kind {
+            ExprKind::Name(name) => drop(self.locals.insert(name.clone())),
+            _ => recurse(|| tree.for_each_child(expr, &mut |child| self.declare(child))),
+        }
+    }
+
+    fn block(&mut self, block: &Block) {
+        for stmt in block {
+            let stmt = &self.library.tree[*stmt].kind;
+            if let StmtKind::Def(def) = stmt {
+                recurse(|| self.function(*def, false));
+            }
+            let (exprs, blocks) = parts(stmt);
+            exprs.into_iter().for_each(|expr| self.expr(expr));
+            blocks.for_each(|block| recurse(|| self.block(block)));
+        }
+    }
+
+    fn expr(&mut self, id: ExprId) {
+        let (tree, outer) = (&self.library.tree, self.locals.len());
+        match &tree[id].kind {
+            ExprKind::Name(name) if super::scope::is_blank(name) => {}
+            ExprKind::Name(name) => self.name(name, tree[id].span),
+            ExprKind::Lambda(def) => return recurse(|| self.function(*def, false)),
+            ExprKind::Comprehension { clauses, .. } => {
+                for clause in clauses {
+                    if let Clause::For { target, .. } = clause {
+                        self.declare(*target);
+                    }
+                }
+            }
+            ExprKind::Field(base, field) if let Some(Item::Import(module)) = self.item(*base) => {
+                let module = self.library.module(*module);
+                let is_known = module.item(&field.name).is_some() || module.is_broken;
+                if !is_known && !module.globals.contains(&field.name) {
+                    self.report(module.lacks(field));
+                }
+            }
+            ExprKind::Call { callee, .. }
+                if let ExprKind::Field(base, method) = &tree[*callee].kind
+                    && self.is_receiver(*base)
+                    && !is_method(&method.name) =>
+            {
+                self.name(&method.name, method.span);
+            }
+            _ => {}
+        }
+        recurse(|| tree.for_each_child(id, &mut |child| self.expr(child)));
+        self.locals.truncate(outer);
+    }
+
+    /// Whether `base` in `base.f()` is surely the first argument of `f`.
+    fn is_receiver(&self, base: ExprId) -> bool {
+        let root = super::scope::root(&self.library.tree, base);
+        let imports = self.library.modules.len() > 1;
+        root.is_none_or(|(name, _)| self.locals.contains(name)) && !imports
+    }
+
+    fn item(&self, expr: ExprId) -> Option<&Item> {
+        match &self.library.tree[expr].kind {
+            ExprKind::Name(name) if !self.locals.contains(name) => {
+                self.library.module(MAIN).item(name)
+            }
+            _ => None,
+        }
+    }
+
+    fn name(&mut self, name: &Name, span: Span) {
+        let module = self.library.module(MAIN);
+        let is_known = self.locals.contains(name)
+            || module.item(name).is_some()
+            || module.globals.contains(name)
+            || predefined(name, self.externs).is_some();
+        if !is_known && self.reports.len() < self.limit {
+            self.report(unknown(name, span, self.locals.iter(), module, self.externs));
+        }
+    }
+
+    fn report(&mut self, error: Diagnostic) {
+        let Span { file, start, end } = self.within;
+        let is_repeat = |old: &Diagnostic| {
+            let is_near = |span: Span| span.file == file && (start..end).contains(&span.start);
+            old.origin == error.origin
+                || old.message == error.message && old.origin.is_some_and(|it| is_near(it.span))
+        };
+        if !self.reports.iter().any(is_repeat) {
+            self.reports.push(error);
+        }
+    }
+}
