@@ -1,18 +1,15 @@
 //! Linear systems and Cholesky factors, for batches of matrices.
+//!
+//! Each step halves its matrix until it is small, so most of a large one's work is matrix products.
 
-use std::slice;
+use std::ops::Range;
+use std::{ptr, slice};
 
-use faer::dyn_stack::{MemStack, StackReq};
-use faer::linalg::cholesky::llt::factor::{LltError, cholesky_in_place, cholesky_in_place_scratch};
-use faer::linalg::lu::partial_pivoting::factor::{lu_in_place, lu_in_place_scratch};
-use faer::linalg::triangular_solve::{
-    solve_unit_lower_triangular_in_place, solve_upper_triangular_in_place,
-};
-use faer::traits::RealField;
-use faer::{MatMut, Par};
+use super::gemm::{Float, Matrix, Scratch, broadcast_batches, for_float, subtract_product};
+use super::{Array, Fault, Outcome};
 
-use super::gemm::{Float, Matrix, Scratch, batch_offset, broadcast_batches, for_float};
-use super::{Array, DType, Fault, Outcome};
+/// Up to this many columns are eliminated one by one.
+const SMALL: usize = 12;
 
 /// The `x` for which `a @ x` is `b`, where `a` is `[..., n, n]` and `b` is `[..., n, k]`.
 pub(crate) fn solve(a: &Array, b: &Array) -> Outcome<Array<'static>> {
@@ -25,92 +22,176 @@ pub(crate) fn solve(a: &Array, b: &Array) -> Outcome<Array<'static>> {
         Fault::new(format!("cannot solve a {a:?} system for a {b:?} right-hand side"))
     })?;
     shape.extend([n, *k]);
-    let mut x = Array::zeros(a.dtype(), &shape)?;
-    if x.len() > 0 {
-        let batch = &shape[..shape.len() - 2];
-        for_float!(a.dtype(), T => solve_each::<T>(a, b, batch, x.as_mut_slice().expect("it is new"))?);
+    // SAFETY: the shapes agree, and `solve_each` writes every element of `x`.
+    unsafe {
+        let x = Array::uninit(a.dtype(), &shape)?;
+        if x.len() > 0 {
+            for_float!(a.dtype(), T => solve_each::<T>(a, b, &x)?);
+        }
+        Ok(x)
     }
-    Ok(x)
 }
 
-fn solve_each<T: Float + RealField>(
-    a: &Array,
-    b: &Array,
-    batch: &[usize],
-    x: &mut [T],
-) -> Outcome<()> {
-    let (n, k) = (a.shape()[a.rank() - 1], b.shape()[b.rank() - 1]);
-    let mut factors = Array::zeros(T::DTYPE, &[n, n])?;
-    let mut factors =
-        MatMut::from_column_major_slice_mut(factors.as_mut_slice().expect("it is new"), n, n);
-    let mut orders = Array::zeros(DType::Int64, &[2, n])?;
-    let orders: &mut [usize] =
-        bytemuck::cast_slice_mut(orders.as_mut_slice::<i64>().expect("it is new"));
-    let (order, inverse) = orders[..2 * n].split_at_mut(n);
-    let mut stack =
-        Stack::new(lu_in_place_scratch::<usize, T>(n, n, Par::Seq, Default::default()))?;
-    let mut factored = None;
-    for (index, x) in x.chunks_exact_mut(n * k).enumerate() {
-        let (a, b) = (nth::<T>(a, batch, index), nth::<T>(b, batch, index));
-        if factored.replace(a.data) != Some(a.data) {
-            for (i, j) in (0..n).flat_map(|j| (0..n).map(move |i| (i, j))) {
-                // SAFETY: the position is within `a`.
-                factors[(i, j)] = unsafe { *a.at(i, j) };
+unsafe fn solve_each<T: Float>(a: &Array, b: &Array, x: &Array) -> Outcome<()> {
+    let &[ref batch @ .., n, k] = x.shape() else { unreachable!() };
+    // One more column, in which each row carries the number of the row that it came from.
+    let scratch = Scratch::<T>::new(n, n + 1)?;
+    let (lu, mut factored) = (scratch.rows, None);
+    for index in 0..batch.iter().product() {
+        let [a, b, x] = [a, b, x].map(|array| Matrix::<T>::nth(array, batch, index));
+        // SAFETY: every position is within its matrix, and the origins are a permutation of the rows.
+        unsafe {
+            if factored.replace(a.data) != Some(a.data) {
+                for i in 0..n {
+                    (0..n).for_each(|j| *lu.at(i, j) = *a.at(i, j));
+                    *lu.at(i, n) = T::from_register(i as u64);
+                }
+                factor_lu(lu, n, 0..n)?;
             }
-            lu_in_place(
-                factors.as_mut(),
-                order,
-                inverse,
-                Par::Seq,
-                stack.get(),
-                Default::default(),
-            );
-            if (0..n).any(|i| factors[(i, i)] == T::ZERO) {
-                return Err(singular());
+            for i in 0..n {
+                let origin = (*lu.at(i, n)).to_register() as usize;
+                (0..k).for_each(|j| *x.at(i, j) = *b.at(origin, j));
             }
+            substitute(lu, Diagonal::Ones, x, n, k)?;
+            // Read backwards, an upper triangle is a lower one.
+            let upper = Matrix { data: lu.at(n - 1, n - 1), row: -lu.row, column: -1 };
+            substitute(upper, Diagonal::Stored, Matrix { row: -x.row, ..x.from(n - 1, 0) }, n, k)?;
         }
-        for (row, &i) in x.chunks_exact_mut(k).zip(&*order) {
-            // SAFETY: `order` is a permutation of the rows of `b`.
-            row.iter_mut().enumerate().for_each(|(j, slot)| *slot = unsafe { *b.at(i, j) });
-        }
-        let mut x = MatMut::from_row_major_slice_mut(x, n, k);
-        solve_unit_lower_triangular_in_place(factors.as_ref(), x.as_mut(), Par::Seq);
-        solve_upper_triangular_in_place(factors.as_ref(), x, Par::Seq);
     }
     Ok(())
 }
 
-#[cold]
-fn singular() -> Fault {
-    Fault::new("cannot solve the system: its matrix is singular")
+/// Eliminates `columns` of `lu`, which has `n` contiguous rows of `n + 1`, with partial pivoting.
+unsafe fn factor_lu<T: Float>(lu: Matrix<T>, n: usize, columns: Range<usize>) -> Outcome<()> {
+    let Range { start, end } = columns;
+    // SAFETY: every position is within the matrix, and the parts of a product are disjoint.
+    unsafe {
+        if columns.len() > SMALL {
+            let middle = start.midpoint(end);
+            let (left, right, top) = (middle - start, end - middle, lu.from(start, middle));
+            factor_lu(lu, n, start..middle)?;
+            substitute(lu.from(start, start), Diagonal::Ones, top, left, right)?;
+            subtract_product(
+                lu.from(middle, middle),
+                lu.from(middle, start),
+                top,
+                [n - middle, left, right],
+            )?;
+            return factor_lu(lu, n, middle..end);
+        }
+        for j in columns {
+            let size = |i| (*lu.at(i, j)).abs();
+            let larger = |best, i| if size(i) > size(best) || size(i).is_nan() { i } else { best };
+            let best = (j + 1..n).fold(j, larger);
+            if best != j {
+                ptr::swap_nonoverlapping(lu.at(j, 0), lu.at(best, 0), n + 1);
+            }
+            let pivot = *lu.at(j, j);
+            if pivot == T::ZERO {
+                return Err(Fault::new("cannot solve the system: its matrix is singular"));
+            }
+            for i in j + 1..n {
+                *lu.at(i, j) = *lu.at(i, j) / pivot;
+                subtract_row(lu.at(i, j + 1), *lu.at(i, j), lu.at(j, j + 1), end - j - 1);
+            }
+        }
+    }
+    Ok(())
 }
 
 /// The lower triangular `l` for which `l @ l.T` is `a`. Reads only the lower triangle of `a`.
 pub(crate) fn cholesky(a: &Array) -> Outcome<Array<'static>> {
     let n = order(a)?;
     let mut l = a.copied()?;
-    if l.len() > 0 {
-        for_float!(a.dtype(), T => factor_each::<T>(l.as_mut_slice().expect("it is new"), n)?);
+    if l.len() == 0 {
+        return Ok(l);
     }
+    for_float!(a.dtype(), T => for l in l.as_mut_slice::<T>().expect("it is new").chunks_exact_mut(n * n) {
+        // The transposed factor is computed in the upper triangle, whose rows are contiguous.
+        let mirrored = || (0..n).flat_map(|i| (0..i).map(move |j| (i * n + j, j * n + i)));
+        mirrored().for_each(|(below, above)| l[above] = l[below]);
+        // SAFETY: the slice holds the matrix.
+        unsafe { factor_upper(Matrix::rows(l.as_mut_ptr(), n), n)? };
+        mirrored().for_each(|(below, above)| l[below] = std::mem::take(&mut l[above]));
+    });
     Ok(l)
 }
 
-fn factor_each<T: Float + RealField>(matrices: &mut [T], n: usize) -> Outcome<()> {
-    let mut stack = Stack::new(cholesky_in_place_scratch::<T>(n, Par::Seq, Default::default()))?;
-    for l in matrices.chunks_exact_mut(n * n) {
-        let matrix = MatMut::from_row_major_slice_mut(l, n, n);
-        cholesky_in_place(matrix, Default::default(), Par::Seq, stack.get(), Default::default())
-            .map_err(|LltError::NonPositivePivot { .. }| not_positive())?;
-        for (i, row) in l.chunks_exact_mut(n).enumerate() {
-            row[i + 1..].fill(T::ZERO);
+/// Replaces the upper triangle of `u`, which has `n` contiguous rows, with its Cholesky factor.
+unsafe fn factor_upper<T: Float>(u: Matrix<T>, n: usize) -> Outcome<()> {
+    // SAFETY: every position is within the matrix, and the parts of a product are disjoint.
+    unsafe {
+        if n > SMALL {
+            let (half, rest) = (n / 2, n - n / 2);
+            let (top, corner) = (u.from(0, half), u.from(half, half));
+            factor_upper(u, half)?;
+            substitute(u.transposed(), Diagonal::Stored, top, half, rest)?;
+            subtract_product(corner, top.transposed(), top, [rest, half, rest])?;
+            return factor_upper(corner, rest);
+        }
+        for j in 0..n {
+            let square = *u.at(j, j);
+            if square <= T::ZERO || square.is_nan() {
+                return Err(Fault::new(
+                    "the matrix has no Cholesky factor: it is not positive definite",
+                ));
+            }
+            *u.at(j, j) = square.sqrt();
+            divide_row(u.at(j, j + 1), *u.at(j, j), n - j - 1);
+            for i in j + 1..n {
+                subtract_row(u.at(i, i), *u.at(j, i), u.at(j, i), n - i);
+            }
         }
     }
     Ok(())
 }
 
-#[cold]
-fn not_positive() -> Fault {
-    Fault::new("the matrix has no Cholesky factor: it is not positive definite")
+#[derive(Clone, Copy, PartialEq)]
+enum Diagonal {
+    Ones,
+    Stored,
+}
+
+/// Divides `x`, which has `n` contiguous rows of `k`, from the left by the lower triangle of `l`.
+unsafe fn substitute<T: Float>(
+    l: Matrix<T>,
+    diagonal: Diagonal,
+    x: Matrix<T>,
+    n: usize,
+    k: usize,
+) -> Outcome<()> {
+    // SAFETY: every position is within its matrix, and the parts of a product are disjoint.
+    unsafe {
+        if n > SMALL {
+            let (half, rest) = (n / 2, n - n / 2);
+            substitute(l, diagonal, x, half, k)?;
+            subtract_product(x.from(half, 0), l.from(half, 0), x, [rest, half, k])?;
+            return substitute(l.from(half, half), diagonal, x.from(half, 0), rest, k);
+        }
+        for i in 0..n {
+            for j in 0..i {
+                subtract_row(x.at(i, 0), *l.at(i, j), x.at(j, 0), k);
+            }
+            if diagonal == Diagonal::Stored {
+                divide_row(x.at(i, 0), *l.at(i, i), k);
+            }
+        }
+    }
+    Ok(())
+}
+
+#[inline(always)]
+unsafe fn subtract_row<T: Float>(row: *mut T, factor: T, other: *const T, length: usize) {
+    // SAFETY: the caller gives two different rows of this length.
+    let (row, other) =
+        unsafe { (slice::from_raw_parts_mut(row, length), slice::from_raw_parts(other, length)) };
+    row.iter_mut().zip(other).for_each(|(x, &y)| *x = *x - factor * y);
+}
+
+#[inline(always)]
+unsafe fn divide_row<T: Float>(row: *mut T, divisor: T, length: usize) {
+    // SAFETY: the caller gives a row of this length.
+    unsafe { slice::from_raw_parts_mut(row, length) }.iter_mut().for_each(|x| *x = *x / divisor);
 }
 
 /// The size of the square matrices in `a`.
@@ -121,34 +202,11 @@ fn order(a: &Array) -> Outcome<usize> {
     }
 }
 
-fn nth<T>(array: &Array, batch: &[usize], index: usize) -> Matrix<T> {
-    let first = Matrix::<T>::of(array);
-    Matrix { data: first.data.wrapping_offset(batch_offset(array, batch, 2, index)), ..first }
-}
-
-/// Pooled working memory for `faer`.
-struct Stack {
-    memory: Scratch<f32>,
-    bytes: usize,
-}
-
-impl Stack {
-    fn new(need: StackReq) -> Outcome<Self> {
-        let bytes = need.unaligned_bytes_required();
-        Ok(Self { memory: Scratch::new(1, bytes.div_ceil(size_of::<f32>()))?, bytes })
-    }
-
-    fn get(&mut self) -> &mut MemStack {
-        // SAFETY: the memory is this value's alone, and a `MemStack` takes it as uninitialised.
-        MemStack::new(unsafe { slice::from_raw_parts_mut(self.memory.row(0).cast(), self.bytes) })
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::kernels::gemm::tests::{assert_close, elements, finite, indices};
-    use crate::kernels::{Extras, Workers, matmul};
+    use crate::kernels::{DType, Extras, Workers, matmul};
 
     #[test]
     fn solutions_and_factors_reproduce_their_inputs() {
@@ -156,7 +214,7 @@ mod tests {
         let times = |a: &Array, b: &Array, addend| {
             matmul(a, b, Extras { addend, ..Extras::default() }, &workers).unwrap()
         };
-        for n in [0, 1, 2, 3, 6, 12, 13, 40] {
+        for n in [0, 1, 2, 3, 6, 12, 13, 53] {
             for (dtype, tolerance) in [(DType::Float32, 1e-4), (DType::Float64, 1e-12)] {
                 let mut identity = Array::zeros(dtype, &[n, n]).unwrap();
                 let one = for_float!(dtype, T => crate::kernels::Element::to_register(T::ONE));
@@ -176,8 +234,9 @@ mod tests {
                 // Reversed rows need pivoting.
                 let mut a = a;
                 a.narrow(2, n.saturating_sub(1), n, -1);
-                let b = finite(&mut rng, dtype, &[3, n, 2]);
-                let expected = elements(&b.borrowed().broadcast(&[2, 3, n, 2]).unwrap());
+                let k = [1, 2, 19][rng.usize(0..3)];
+                let b = finite(&mut rng, dtype, &[3, n, k]);
+                let expected = elements(&b.borrowed().broadcast(&[2, 3, n, k]).unwrap());
                 assert_close(&times(&a, &solve(&a, &b).unwrap(), None), &expected, tolerance);
             }
         }

@@ -35,6 +35,13 @@ impl<T> Matrix<T> {
         Self { data: array.data().cast(), row, column }
     }
 
+    /// Matrix number `index` of `array`, when its leading axes are broadcast to `batch`.
+    #[inline]
+    pub fn nth(array: &Array, batch: &[usize], index: usize) -> Self {
+        let first = Self::of(array);
+        Self { data: first.data.wrapping_offset(batch_offset(array, batch, 2, index)), ..first }
+    }
+
     #[inline(always)]
     pub fn at(&self, row: usize, column: usize) -> *mut T {
         self.data.wrapping_offset(row as isize * self.row + column as isize * self.column)
@@ -54,11 +61,29 @@ impl<T> Matrix<T> {
 
 /// The stride of the axis that has `back` axes after it, when `array` is broadcast.
 #[inline(always)]
-pub(in crate::kernels) fn stride(array: &Array, back: usize) -> isize {
+pub(super) fn stride(array: &Array, back: usize) -> isize {
     match array.rank().checked_sub(back + 1) {
         Some(axis) if array.shape()[axis] != 1 => array.strides()[axis],
         _ => 0,
     }
+}
+
+/// The offset in `array` of matrix number `index`, when its leading axes are broadcast to `batch`
+/// and `inner` more axes follow those.
+#[inline]
+pub(super) fn batch_offset(
+    array: &Array,
+    batch: &[usize],
+    inner: usize,
+    mut index: usize,
+) -> isize {
+    let mut offset = 0;
+    for (back, &size) in batch.iter().rev().enumerate() {
+        let position;
+        (index, position) = if index < size { (0, index) } else { (index / size, index % size) };
+        offset += position as isize * stride(array, inner + back);
+    }
+    offset
 }
 
 /// Where sums go, as `c = relu(scale * sum + addend)`.

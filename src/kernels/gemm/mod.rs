@@ -10,7 +10,8 @@ pub(super) mod tests;
 mod vector;
 
 pub(super) use engine::{Job, Kernels};
-pub(super) use matrix::{Matrix, Output, Scratch, stride};
+pub(super) use matrix::{Matrix, Output, Scratch};
+use matrix::{batch_offset, stride};
 pub(super) use micro::{ROWS, Strip};
 pub(crate) use pack::Packed;
 pub(super) use pack::PackedMatrices;
@@ -88,6 +89,22 @@ pub(crate) fn matmul_into(
     }
 }
 
+/// Does `c -= a @ b` on this thread, for the sizes `[m, k, n]`, none of which is zero.
+///
+/// # Safety
+/// The matrices must be valid. The rows of `c` must be contiguous, and overlap neither operand.
+pub(super) unsafe fn subtract_product<T: Float>(
+    c: Matrix<T>,
+    a: Matrix<T>,
+    b: Matrix<T>,
+    [m, k, n]: [usize; 3],
+) -> Outcome<()> {
+    let c = Matrix { column: 1, ..c };
+    let out = Output { c, scale: T::from_f64(-1.0), addend: c, relu: false };
+    // SAFETY: the caller's promises are passed on.
+    unsafe { Product { m, k, n, a, b, packed: false, out }.run(&Batch::SINGLE, &Workers::new(1)) }
+}
+
 fn transposed<'a>(array: &'a Array) -> Array<'a> {
     let mut order: Dims = (0..array.rank()).collect();
     order.swap(array.rank() - 2, array.rank() - 1);
@@ -128,23 +145,6 @@ pub(super) fn check_addend(addend: &Array, shape: &[usize]) -> Outcome<()> {
     } else {
         Err(Fault::broadcast(shape, addend.shape()))
     }
-}
-
-/// The offset in `array` of matrix number `index`, when its leading axes are broadcast to `batch`
-/// and `inner` more axes follow those.
-pub(super) fn batch_offset(
-    array: &Array,
-    batch: &[usize],
-    inner: usize,
-    mut index: usize,
-) -> isize {
-    let mut offset = 0;
-    for (back, &size) in batch.iter().rev().enumerate() {
-        let position = if index < size { index } else { index % size };
-        offset += position as isize * stride(array, inner + back);
-        index = if index < size { 0 } else { index / size };
-    }
-    offset
 }
 
 /// # Safety
@@ -253,13 +253,7 @@ unsafe fn integers<T: Element>(c: &Array, a: &Array, b: &Array, extras: &Extras)
     const COLUMNS: usize = 64;
     let scale = extras.scale.map_or(1, |scale| scale as i64 as Bits);
     for index in 0..batch.iter().product() {
-        let nth = |array| {
-            let first = Matrix::<T>::of(array);
-            Matrix {
-                data: first.data.wrapping_offset(batch_offset(array, batch, 2, index)),
-                ..first
-            }
-        };
+        let nth = |array| Matrix::<T>::nth(array, batch, index);
         let (a, b, c, addend) = (nth(a), nth(b), nth(c), extras.addend.map(nth));
         // SAFETY: every position asked for is within its matrix.
         let read = |matrix: Matrix<T>, i, j| unsafe { *matrix.at(i, j) }.to_register();

@@ -22,6 +22,8 @@ pub(in crate::kernels) trait Float:
 
     fn from_f64(value: f64) -> Self;
     fn is_nan(self) -> bool;
+    fn abs(self) -> Self;
+    fn sqrt(self) -> Self;
     fn kernels() -> &'static Kernels<Self>;
 
     /// Keeps NaN.
@@ -63,6 +65,14 @@ macro_rules! float {
             #[inline(always)]
             fn is_nan(self) -> bool {
                 self.is_nan()
+            }
+            #[inline(always)]
+            fn abs(self) -> Self {
+                self.abs()
+            }
+            #[inline(always)]
+            fn sqrt(self) -> Self {
+                self.sqrt()
             }
             #[inline(always)]
             fn kernels() -> &'static Kernels<Self> {
