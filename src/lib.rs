@@ -13,6 +13,8 @@ mod net;
 
 mod syntax;
 
+mod template;
+
 mod ops;
 
 mod lower;
@@ -21,3 +23,4 @@ pub use diagnostic::{Error, Report, Severity};
 pub use kernels::{DType, Element};
 pub use net::Net;
 pub use tensor::{Tensor, TensorView, load_tensors, save_tensors};
+pub use template::{Filling, Template};

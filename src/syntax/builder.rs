@@ -127,6 +127,33 @@ impl<'a> Builder<'a> {
         ExprKind::Subscript(base, items)
     }
 
+    /// A list whose items may be starred: `[a, *b]` is `[a] + [item for item in b]`.
+    pub fn list(&mut self, start: u32, items: Vec<(bool, ExprId)>, end: u32) -> ExprKind {
+        let mut list = None;
+        for run in items.chunk_by(|first, second| !first.0 && !second.0) {
+            let piece = match run[0] {
+                (true, iterable) => {
+                    let [target, element] =
+                        [(); 2].map(|()| self.expr(start, ExprKind::Name("item".into()), end));
+                    ExprKind::Comprehension {
+                        element,
+                        clauses: vec![Clause::For { target, iterable }],
+                    }
+                }
+                (false, _) => ExprKind::List(run.iter().map(|item| item.1).collect()),
+            };
+            list = Some(match list {
+                Some(before) => ExprKind::Binary(
+                    BinaryOp::Add,
+                    self.expr(start, before, end),
+                    self.expr(start, piece, end),
+                ),
+                None => piece,
+            });
+        }
+        list.unwrap_or(ExprKind::List(Vec::new()))
+    }
+
     pub fn lambda(&mut self, start: u32, params: Vec<Param>, value: ExprId, end: u32) -> ExprId {
         let span = self.tree[value].span;
         let body = vec![self.stmt(span.start, StmtKind::Return(Some(value)), span.end)];

@@ -131,7 +131,7 @@ impl<'a> Context<'a> {
                 )
             }
             (_, Token::Star) if matches!(self.previous(), "" | "," | "[" | "(" | "for") => lacks(
-                "`*` unpacks only the arguments of a call",
+                "`*` unpacks only into a call or a list",
                 "use slices, or join tuples and lists with `+`",
             ),
             (_, token)
@@ -210,15 +210,16 @@ impl<'a> Context<'a> {
                 lacks("netc has no `++`", "write `+= 1`")
             }
             ("", Token::SlashSlash) => lacks("`//` does not start a comment", "write `#`"),
+            ("lambda", token) if !matches!(token, Token::Name | Token::Number) => {
+                keyword_as_name("lambda")
+            }
             (_, token)
                 if token != Token::Name
-                    && word.starts_with(char::is_alphabetic)
+                    && word.chars().all(char::is_alphabetic)
+                    && !word.is_empty()
                     && self.wants_name() =>
             {
-                lacks(
-                    format!("`{word}` is a keyword, so it cannot be a name"),
-                    "choose another name",
-                )
+                keyword_as_name(word)
             }
             _ => None,
         }
@@ -280,6 +281,16 @@ impl<'a> Context<'a> {
     }
 }
 
+fn keyword_as_name(word: &str) -> Option<Diagnostic> {
+    lacks(format!("`{word}` is a keyword, so it cannot be a name"), "choose another name")
+}
+
+/// Whether a line is a later clause of a `try` or a `match`, which has had its report.
+pub(super) fn is_later_clause(line: &str) -> bool {
+    let word = line.trim_start().split(|c: char| !c.is_alphanumeric() && c != '_').next();
+    matches!(word, Some("except" | "finally" | "case"))
+}
+
 fn foreign_keyword(word: &str) -> Option<Diagnostic> {
     let help = match word {
         "class" => {
@@ -313,7 +324,7 @@ pub(super) fn annotated_variable() -> Diagnostic {
         .help("assign without one; `float32(x)` converts a value")
 }
 
-pub(crate) fn too_deep(span: Span) -> Diagnostic {
+pub(super) fn too_deep(span: Span) -> Diagnostic {
     Diagnostic::error(format!(
         "this expression is nested deeper than the limit of {MAX_EXPRESSION_DEPTH}"
     ))

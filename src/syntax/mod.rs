@@ -6,6 +6,9 @@ mod layout;
 mod lexer;
 mod literal;
 mod operators;
+mod print;
+#[cfg(test)]
+mod tests;
 mod token;
 pub(crate) mod tree;
 mod walk;
@@ -24,6 +27,7 @@ lalrpop_util::lalrpop_mod!(
 use crate::diagnostic::{Diagnostic, FileId, Span};
 use builder::Builder;
 use layout::Layout;
+pub(crate) use print::{print, print_expression};
 use tree::{Block, Stmt, StmtKind, Tree};
 
 pub(crate) const MAX_SOURCE_BYTES: usize = 64 << 20;
@@ -84,7 +88,9 @@ pub(crate) fn parse(
     for unexpected in &builder.unexpected {
         let line = line_of(unexpected.start);
         let start = layout.line_starts.get(line - 1).copied().unwrap_or(0);
-        found.push((line, explain::explain(source, start, unexpected)));
+        if found.is_empty() || !explain::is_later_clause(&text[start as usize..]) {
+            found.push((line, explain::explain(source, start, unexpected)));
+        }
     }
     let others = builder.reports.into_iter().chain(std::mem::take(&mut layout.reports));
     found.extend(others.map(|(position, report)| (line_of(position), report)));

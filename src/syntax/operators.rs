@@ -24,6 +24,29 @@ pub(super) enum Precedence {
     Postfix,
 }
 
+impl Precedence {
+    /// The next level up.
+    pub fn tighter(self) -> Self {
+        use Precedence::*;
+        let levels = [
+            Conditional,
+            Or,
+            And,
+            Not,
+            Compare,
+            BitOr,
+            BitXor,
+            BitAnd,
+            Shift,
+            Sum,
+            Product,
+            Sign,
+            Power,
+        ];
+        levels.into_iter().find(|&level| level > self).unwrap_or(Postfix)
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Infix {
     Binary(BinaryOp),

@@ -271,6 +271,7 @@ fn each_mistake_gives_one_report() {
         ("y = Abs(y)", "cannot write to its own input `y`"),
         ("y = Concat(x, z)", "`Concat` has 2 outputs, but is used for 1"),
         ("t = x $ z\ny = t", "2: unexpected character `$`"),
+        ("t = x % z\ny = t", "Caffe2 script has no `%`"),
         ("y = x[:-1]", "this slice keeps the last element"),
         ("y = 1e-3", "`1e-3` is the integer 0"),
     ] {
