@@ -22,5 +22,5 @@ mod lower;
 pub use diagnostic::{Error, Report, Severity};
 pub use kernels::{DType, Element};
 pub use net::Net;
-pub use tensor::{Tensor, TensorView, load_tensors, save_tensors};
 pub use template::{Filling, Template};
+pub use tensor::{Tensor, TensorView, load_tensors, save_tensors};
