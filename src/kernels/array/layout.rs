@@ -8,7 +8,7 @@ use super::Dims;
 #[inline]
 pub(in crate::kernels) fn broadcast_into(shape: &mut Dims, other: &[usize]) -> bool {
     if shape.is_empty() {
-        *shape = Dims::from_slice(other);
+        other.iter().for_each(|&size| shape.push(size));
         return true;
     }
     while shape.len() < other.len() {

@@ -74,29 +74,50 @@ fn too_large(dtype: DType, shape: &[usize]) -> Fault {
     })
 }
 
-#[inline]
-fn row_major(shape: &[usize]) -> Strides {
-    let mut strides = Strides::from_elem(1, shape.len());
-    let mut stride = 1;
-    for (slot, &size) in strides.iter_mut().zip(shape).rev() {
-        *slot = stride;
-        stride *= size as isize;
+/// The rank up to which a shape needs no heap.
+const INLINE_RANK: usize = 6;
+
+/// `SmallVec::from_slice`, in registers. Calling `memcpy` would be most of a tiny kernel's time.
+#[inline(always)]
+fn list_of<T: Copy + Default>(items: &[T]) -> SmallVec<[T; INLINE_RANK]> {
+    if items.len() > INLINE_RANK {
+        return SmallVec::from_vec(items.to_vec());
     }
-    strides
+    let inline = std::array::from_fn(|at| items.get(at).copied().unwrap_or_default());
+    SmallVec::from_buf_and_len(inline, items.len())
+}
+
+#[inline(always)]
+fn row_major(shape: &[usize]) -> Strides {
+    let fill = |strides: &mut [isize]| {
+        let mut stride = 1;
+        for (axis, slot) in strides.iter_mut().enumerate().rev() {
+            *slot = stride;
+            stride *= shape.get(axis).map_or(1, |&size| size as isize);
+        }
+    };
+    if shape.len() > INLINE_RANK {
+        let mut strides = vec![0; shape.len()];
+        fill(&mut strides);
+        return Strides::from_vec(strides);
+    }
+    let mut strides = [0; INLINE_RANK];
+    fill(&mut strides);
+    Strides::from_buf_and_len(strides, shape.len())
 }
 
 impl<'a> Array<'a> {
-    #[inline]
+    #[inline(always)]
     fn dense(dtype: DType, shape: &[usize], data: *mut u8, buffer: Option<Buffer>) -> Self {
         let strides = row_major(shape);
-        Self { data, buffer, shape: Dims::from_slice(shape), strides, dtype, borrow: PhantomData }
+        Self { data, buffer, shape: list_of(shape), strides, dtype, borrow: PhantomData }
     }
 
     /// A contiguous, writable array.
     ///
     /// # Safety
     /// The caller must write every element before any is read.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn uninit(dtype: DType, shape: &[usize]) -> Outcome<Self> {
         let buffer = Buffer::new(element_count(dtype, shape)? * dtype.size())?;
         Ok(Self::dense(dtype, shape, buffer.data(), Some(buffer)))
@@ -196,6 +217,17 @@ impl<'a> Array<'a> {
             expected *= size as isize;
         }
         dense || expected == 0
+    }
+
+    /// The number of elements if they are contiguous, and otherwise 0.
+    #[inline(always)]
+    pub(super) fn dense_len(&self) -> usize {
+        let (mut length, mut dense) = (1, true);
+        for (&size, &stride) in self.shape.iter().zip(&self.strides).rev() {
+            dense &= size == 1 || stride == length as isize;
+            length *= size;
+        }
+        if dense { length } else { 0 }
     }
 
     /// Whether a write to one element is seen through no other index and no other array.
@@ -315,7 +347,7 @@ impl<'a> Array<'a> {
 
     #[inline]
     fn with_buffer(&self, buffer: Option<Buffer>) -> Self {
-        let (shape, strides) = (Dims::from_slice(&self.shape), Strides::from_slice(&self.strides));
+        let (shape, strides) = (list_of(&self.shape), list_of(&self.strides));
         Self { data: self.data, buffer, shape, strides, dtype: self.dtype, borrow: PhantomData }
     }
 }

@@ -17,7 +17,13 @@ pub(in crate::kernels) struct Scratch {
 impl Scratch {
     #[inline(always)]
     pub fn new() -> Self {
-        Self { inline: MaybeUninit::uninit(), pooled: None }
+        // A literal would become a constant, and the compiler would clear all of it.
+        let mut scratch = MaybeUninit::<Self>::uninit();
+        // SAFETY: the other field needs no value.
+        unsafe {
+            (&raw mut (*scratch.as_mut_ptr()).pooled).write(None);
+            scratch.assume_init()
+        }
     }
 
     #[inline(always)]

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Array, Dims, Strides, element_count, row_major};
+use super::{Array, Dims, Strides, element_count, list_of, row_major};
 use crate::kernels::{Fault, Outcome};
 
 /// The position that `index` names on an axis of `size`; a negative one counts from the end.
@@ -60,7 +60,7 @@ impl Array<'_> {
         } else {
             return self.copied()?.reshaped(shape);
         }
-        self.shape = Dims::from_slice(shape);
+        self.shape = list_of(shape);
         Ok(self)
     }
 

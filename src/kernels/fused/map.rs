@@ -4,6 +4,7 @@ use std::mem::MaybeUninit;
 
 use crate::kernels::isa::vectorized;
 use crate::kernels::scalar::table::{Build, Map, Tier};
+use crate::kernels::{DType, Element};
 
 /// Elements in one turn of the main loop, and of the loop after it.
 const LONG: usize = 32;
@@ -58,7 +59,7 @@ unsafe fn dispatch<M: Map>(arguments: &Arguments) {
 struct Repeated<T>(MaybeUninit<[T; LONG]>);
 
 /// A cursor on an operand. On a single element it stays put, so one loop serves arrays and scalars
-/// in any mix, and no slower: these loops wait for their stores, not their loads.
+/// in any mix.
 struct Source<T> {
     data: *const T,
     step: usize,
@@ -104,16 +105,30 @@ unsafe fn map<M: Map>(arguments: &Arguments) {
         let mut b = Source::new(arguments, 1, M::ARITY, &mut second);
         let mut c = Source::new(arguments, 2, M::ARITY, &mut third);
         macro_rules! turns {
-            ($N:ident) => {
+            ($N:ident, $a:expr, $b:expr, $c:expr) => {
                 while left >= $N {
-                    to.cast::<[M::Result; $N]>().write(turn::<M, $N>(a.take(), b.take(), c.take()));
+                    to.cast::<[M::Result; $N]>().write(turn::<M, $N>($a, $b, $c));
                     (to, left) = (to.add($N), left - $N);
                 }
             };
         }
+        // The cheapest loops wait for their loads, and so gain from a scalar in a register.
+        if const { matches!((M::TIER, M::First::DTYPE), (Tier::Wide, DType::Float32)) && M::ARITY > 1 }
+        {
+            if a.step == 0 {
+                let value = *a.data;
+                turns!(LONG, [value; LONG], b.take(), c.take());
+            } else if b.step == 0 {
+                let value = *b.data;
+                turns!(LONG, a.take(), [value; LONG], c.take());
+            } else if M::ARITY > 2 && c.step == 0 {
+                let value = *c.data;
+                turns!(LONG, a.take(), b.take(), [value; LONG]);
+            }
+        }
         if const { !matches!(M::TIER, Tier::Serial) } {
-            turns!(LONG);
-            turns!(SHORT);
+            turns!(LONG, a.take(), b.take(), c.take());
+            turns!(SHORT, a.take(), b.take(), c.take());
         }
         for at in 0..left {
             // Keeps the compiler from vectorising or unrolling what is never long.

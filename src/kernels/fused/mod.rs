@@ -1,10 +1,13 @@
 //! All elementwise work: a graph of operations and row reductions, run in one pass over memory.
 //!
 //! `program` turns the graph into steps over registers, `plan` fits those to one call's shapes, and
-//! `tile` runs them on pieces that stay in the cache. `stepwise` takes the shapes that do not fit.
+//! `tile` runs them on pieces that stay in the cache. `flat` is a short cut for small calls, and
+//! `stepwise` takes the shapes that do not fit.
 
+mod flat;
 mod map;
 mod plan;
+mod prefetch;
 mod program;
 mod stepwise;
 mod tile;
@@ -31,7 +34,7 @@ pub(crate) enum Operand<'s, 'a> {
     /// Has rank 0.
     Scalar(Bits),
     Borrowed(&'s Array<'a>),
-    /// May be taken and overwritten to become an output.
+    /// May be overwritten to become an output, which leaves an empty array here.
     Owned(Array<'a>),
 }
 
@@ -54,7 +57,6 @@ impl Fused {
     ///
     /// It takes one pass if the inputs broadcast together and each output has that whole shape or,
     /// given a row reduction, that shape with a last axis of 1.
-    #[inline]
     pub fn run<'a>(
         &self,
         inputs: &mut [Operand<'_, 'a>],
@@ -62,7 +64,9 @@ impl Fused {
         workers: &Workers,
     ) -> Result<(), Failure> {
         assert!(inputs.len() == self.program.inputs.len() && outputs.len() == self.outputs.len());
-        if plan::run(&self.program, inputs, outputs, workers)? {
+        if self.program.is_flat && flat::run(&self.program, inputs, outputs)?
+            || plan::run(&self.program, inputs, outputs, workers)?
+        {
             return Ok(());
         }
         stepwise::run(self, inputs, outputs, workers)

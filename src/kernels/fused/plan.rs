@@ -1,6 +1,7 @@
 //! Fitting a program to one call's operands: their common shape is seen as rows and columns, and
 //! each value as a scalar, one element a row, or the full matrix.
 
+use std::mem::MaybeUninit;
 use std::ptr;
 
 use super::program::{Place, Program, Stored, Work};
@@ -11,39 +12,36 @@ use crate::kernels::{Array, DType, Dims, Workers, element_count};
 
 /// Past this, a register no longer stays in any cache, and one row leaves threads idle.
 const LONGEST_FOLDED_ROW: usize = 1 << 17;
+/// Past this, a tile has too few rows to be transposed by squares, so the whole operand is first.
+const LONGEST_TRANSPOSED_ROW: usize = 128;
 
 /// Runs `program` in one pass, or returns false, with nothing changed, if the shapes forbid that.
+#[inline(never)]
 pub(super) fn run<'a>(
     program: &Program,
     inputs: &mut [Operand<'_, 'a>],
     outputs: &mut [Array<'a>],
     workers: &Workers,
 ) -> Result<bool, Failure> {
-    let mut shape = Dims::new();
+    let mut room = Dims::new();
     for (operand, input) in inputs.iter().zip(&program.inputs) {
         if let Some(array) = operand.array() {
             assert!(array.dtype() == input.dtype);
-            if !broadcast_into(&mut shape, array.shape()) {
+            if !broadcast_into(&mut room, array.shape()) {
                 return Ok(false);
             }
         }
     }
-    let (shape, steps) = (&shape[..], &program.steps[..]);
+    let (shape, steps) = (&room[..], &program.steps[..]);
     let (Ok(1..), Some(last)) = (element_count(DType::Bool, shape), steps.last()) else {
         return Ok(false);
     };
     let blame = |fault| (last.node, fault);
 
-    let (mut load_room, mut slot_room) = (Scratch::new(), Scratch::new());
-    let loads = load_room.filled(inputs.len(), Load::default).map_err(blame)?;
-    let slots = slot_room.filled(program.slots(), Slot::default).map_err(blame)?;
-
     // The columns are as many of the last axes as every input can walk with one stride.
     let mut column_axes = if program.has_folds { shape.len().min(1) } else { shape.len() };
-    for (operand, load) in inputs.iter().zip(loads.iter_mut()) {
-        if let Some(array) = operand.array() {
-            (load.column, _, column_axes) = even_run(array, shape, 0, column_axes);
-        }
+    for array in inputs.iter().filter_map(Operand::array) {
+        (.., column_axes) = even_run(array, shape, 0, column_axes);
     }
     let (outer, inner) = shape.split_at(shape.len() - column_axes);
     let (rows, columns) = (outer.iter().product::<usize>(), inner.iter().product::<usize>());
@@ -51,29 +49,44 @@ pub(super) fn run<'a>(
         return Ok(false);
     }
 
-    for (at, (operand, load)) in inputs.iter().zip(loads.iter_mut()).enumerate() {
-        let dtype = program.inputs[at].dtype;
-        slots[at] = match operand {
-            Operand::Scalar(bits) => {
-                load.scalar = Some(Stored::new(dtype, *bits));
-                Slot::default()
-            }
-            Operand::Borrowed(array) => describe(array, shape, column_axes, rows, load),
-            Operand::Owned(array) => describe(array, shape, column_axes, rows, load),
-        };
+    if rows >= 8
+        && columns > LONGEST_TRANSPOSED_ROW
+        && let Some(at) =
+            inputs.iter().position(|operand| operand.array().is_some_and(is_transposed))
+    {
+        let copy = inputs[at].array().expect("it is an array").copied().map_err(blame)?;
+        let original = std::mem::replace(&mut inputs[at], Operand::Owned(copy));
+        let result = run(program, inputs, outputs, workers);
+        inputs[at] = original;
+        return result;
     }
-    let loads = &*loads;
-    for (slot, load) in slots.iter_mut().zip(loads) {
-        if let Some(scalar) = &load.scalar {
-            slot.data = ptr::from_ref(scalar).cast();
-        }
+
+    let (mut load_room, mut slot_room) = (Scratch::new(), Scratch::new());
+    let loads = load_room.uninit(inputs.len()).map_err(blame)?;
+    let slots = slot_room.uninit(program.slots()).map_err(blame)?;
+    for (((operand, input), load), slot) in
+        inputs.iter().zip(&program.inputs).zip(loads.iter_mut()).zip(slots.iter_mut())
+    {
+        let (own_load, own_slot) = match operand {
+            Operand::Scalar(bits) => (
+                Load { scalar: Stored::new(input.dtype, *bits), ..Load::default() },
+                Slot::default(),
+            ),
+            Operand::Borrowed(array) => describe(array, shape, column_axes, rows),
+            Operand::Owned(array) => describe(array, shape, column_axes, rows),
+        };
+        load.write(own_load);
+        slot.write(own_slot);
+    }
+    // SAFETY: there is an operand for each input, so every load has been written.
+    let loads = unsafe { loads.assume_init_ref() };
+    for (slot, load) in slots.iter_mut().zip(loads).filter(|(_, load)| load.array.is_null()) {
+        slot.write(Slot::scalar(&load.scalar));
     }
     for (slot, constant) in slots[inputs.len()..].iter_mut().zip(&program.constants) {
-        slot.data = ptr::from_ref(constant).cast();
+        slot.write(Slot::scalar(constant));
     }
-    if !infer(program, long_axes(shape), slots) {
-        return Ok(false);
-    }
+    let Some(slots) = infer(program, long_axes(shape), slots) else { return Ok(false) };
 
     let result = place_outputs(program, shape, slots, inputs, outputs).and_then(|()| {
         let pass = Pass::new(program, outer, column_axes, [rows, columns], loads, outputs);
@@ -115,48 +128,54 @@ fn even_run(array: &Array, shape: &[usize], start: usize, limit: usize) -> (isiz
 }
 
 #[inline(always)]
-fn describe(
-    array: &Array,
-    shape: &[usize],
-    column_axes: usize,
-    rows: usize,
-    load: &mut Load,
-) -> Slot {
-    (load.row, load.even_rows, _) = even_run(array, shape, column_axes, shape.len());
-    (load.data, load.array) = (array.data(), ptr::from_ref(array).cast());
-    let extent = match (load.column, load.row) {
-        (0, 0) if load.even_rows == rows => Extent::Scalar,
+fn describe(array: &Array, shape: &[usize], column_axes: usize, rows: usize) -> (Load, Slot) {
+    let (column, ..) = even_run(array, shape, 0, column_axes);
+    let (row, even_rows, _) = even_run(array, shape, column_axes, shape.len());
+    let extent = match (column, row) {
+        (0, 0) if even_rows == rows => Extent::Scalar,
         (0, _) => Extent::PerRow,
         _ => Extent::Full,
     };
-    Slot { data: array.data(), axes: long_axes(array.shape()), rank: array.rank() as u8, extent }
+    let (data, axes, rank) = (array.data(), long_axes(array.shape()), array.rank() as u8);
+    let (array, scalar) = (ptr::from_ref(array).cast(), Stored::default());
+    (Load { data, column, row, even_rows, array, scalar }, Slot { data, axes, rank, extent })
 }
 
-/// Finds the shape and extent of each step. False if an output has a shape that no tile can write.
+fn is_transposed(array: &Array) -> bool {
+    matches!(
+        (array.shape(), array.strides()),
+        ([.., 8..=usize::MAX, 8..=usize::MAX], [.., 1, 8..=isize::MAX])
+    ) && !array.is_broadcast()
+}
+
+/// Completes the slots, of which those before the steps' are written, with each step's shape and
+/// extent. `None` if an output has a shape that no tile can write.
 #[inline(always)]
-fn infer(program: &Program, all_axes: u32, slots: &mut [Slot]) -> bool {
+fn infer<'s>(
+    program: &Program,
+    all_axes: u32,
+    slots: &'s mut [MaybeUninit<Slot>],
+) -> Option<&'s mut [Slot]> {
     let first = program.first_step();
     for (at, step) in program.steps.iter().enumerate() {
-        let [a, b, c] = step.operands.map(|operand| slots[operand]);
-        let mut slot = Slot {
-            data: ptr::null(),
-            axes: a.axes | b.axes | c.axes,
-            rank: a.rank.max(b.rank).max(c.rank),
-            extent: a.extent.max(b.extent).max(c.extent),
-        };
+        // SAFETY: a step's operands are earlier slots.
+        let [a, b, c] = step.operands.map(|operand| unsafe { slots[operand].assume_init_ref() });
+        let (mut axes, rank) = (a.axes | b.axes | c.axes, a.rank.max(b.rank).max(c.rank));
+        let mut extent = a.extent.max(b.extent).max(c.extent);
         if let Work::Fold(_) = step.work {
-            (slot.axes, slot.extent) = (slot.axes & !1, Extent::PerRow);
+            (axes, extent) = (axes & !1, Extent::PerRow);
         }
         if let Place::Output(_) = step.place {
-            slot.extent = match slot.axes {
-                axes if program.has_folds && axes == all_axes & !1 => Extent::PerRow,
-                axes if axes == all_axes => Extent::Full,
-                _ => return false,
+            extent = match axes {
+                _ if program.has_folds && axes == all_axes & !1 => Extent::PerRow,
+                _ if axes == all_axes => Extent::Full,
+                _ => return None,
             };
         }
-        slots[first + at] = slot;
+        slots[first + at].write(Slot { data: ptr::null(), axes, rank, extent });
     }
-    true
+    // SAFETY: the steps' slots are the last.
+    Some(unsafe { slots.assume_init_mut() })
 }
 
 /// Gives each output an input that is finished with by the time it is written, or new memory.
@@ -180,7 +199,7 @@ fn place_outputs<'a>(
                 && array.is_writable()
             {
                 *output = std::mem::take(array);
-                *operand = Operand::Scalar(0);
+
                 continue 'outputs;
             }
         }

@@ -3,6 +3,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::Node;
+use super::flat::MOST_SLOTS;
 use super::map::Loop;
 use crate::kernels::reduce::Folder;
 use crate::kernels::scalar::table;
@@ -24,6 +25,8 @@ pub(super) struct Program {
     /// The work for each element, in the units of `share`.
     pub cost: usize,
     pub has_folds: bool,
+    /// Whether `flat` can run it: there are few values, and every step is a plain map.
+    pub is_flat: bool,
 }
 
 pub(super) struct Input {
@@ -33,7 +36,7 @@ pub(super) struct Input {
 }
 
 /// One element as it lies in memory.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 #[repr(transparent)]
 pub(super) struct Stored(u64);
 
@@ -51,6 +54,8 @@ pub(super) struct Step {
     pub operands: [usize; 3],
     /// The size of each operand's elements.
     pub sizes: [u8; 3],
+    /// For each operand, a bit for each of the first 64 inputs that it depends on.
+    pub inputs: [u64; 3],
     pub arity: u8,
     pub dtype: DType,
     pub place: Place,
@@ -82,6 +87,7 @@ impl Program {
             registers: 0,
             widest: dtypes.iter().chain(inputs).map(|dtype| dtype.size()).max().unwrap_or(1),
             cost: 0,
+            is_flat: false,
             has_folds: nodes.iter().any(|node| matches!(node, Node::RowReduce(..))),
         };
         let mut slots: List<usize> = smallvec![0; nodes.len()];
@@ -119,6 +125,8 @@ impl Program {
             program.outputs.push(slot - first);
         }
         program.allocate_registers();
+        program.is_flat = program.slots() <= MOST_SLOTS
+            && program.steps.iter().all(|step| matches!(step.work, Work::Map(_)));
         program
     }
 
@@ -145,8 +153,14 @@ impl Program {
             Work::Map(map) | Work::Checked(map, _) => map.cost,
             Work::Fold(_) => 1,
         };
+        let inputs = padded.map(|(slot, _)| match slot.checked_sub(self.first_step()) {
+            Some(step) => self.steps[step].inputs.iter().fold(0, |all, some| all | some),
+            None if slot < self.inputs.len().min(MOST_SLOTS) => 1 << slot,
+            None => 0,
+        });
         self.steps.push(Step {
             work,
+            inputs,
             operands: padded.map(|(slot, _)| slot),
             sizes: padded.map(|(_, dtype)| dtype.size() as u8),
             arity: operands.len() as u8,

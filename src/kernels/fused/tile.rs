@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::Failure;
 use super::map::Arguments;
+use super::prefetch::Prefetcher;
 use super::program::{Place, Program, Step, Stored, Work};
 use crate::kernels::array::{Block, Scratch, copy_block};
 use crate::kernels::scalar::{integer_fault, refuses};
@@ -15,6 +16,8 @@ use crate::kernels::{Array, BinaryOp, Outcome, Workers};
 const TILE_BYTES: usize = 4096;
 /// Registers for operands that must be spread over a tile.
 const SPARE_REGISTERS: usize = 3;
+/// The size of an array that may be expected in the second-level cache.
+const CACHED_BYTES: usize = 1 << 19;
 const NO_FAULT: usize = usize::MAX;
 
 /// How many elements a value has in a tile.
@@ -36,6 +39,13 @@ pub(super) struct Slot {
     pub extent: Extent,
 }
 
+impl Slot {
+    #[inline(always)]
+    pub fn scalar(value: &Stored) -> Self {
+        Self { data: std::ptr::from_ref(value).cast(), ..Self::default() }
+    }
+}
+
 /// Where an input's elements are.
 #[derive(Default)]
 pub(super) struct Load {
@@ -46,7 +56,8 @@ pub(super) struct Load {
     pub even_rows: usize,
     /// Followed only if there are several groups, so never for an input that became an output.
     pub array: *const Array<'static>,
-    pub scalar: Option<Stored>,
+    /// The value of an input that is no array.
+    pub scalar: Stored,
 }
 
 pub(super) struct Pass<'p> {
@@ -61,6 +72,8 @@ pub(super) struct Pass<'p> {
     tile_rows: usize,
     tile_columns: usize,
     register_bytes: usize,
+    /// Whether the arrays outgrow the near caches, and there are steps enough to hide that behind.
+    is_streaming: bool,
     /// The earliest step that met an operand it refuses.
     fault: AtomicUsize,
 }
@@ -102,6 +115,9 @@ impl<'p> Pass<'p> {
         };
         let register_bytes = (tile_rows * tile_columns * program.widest).next_multiple_of(64);
         let fault = AtomicUsize::new(NO_FAULT);
+        let is_streaming = (rows * columns).saturating_mul(program.widest) > CACHED_BYTES
+            && program.cost >= 4
+            && register_bytes <= 4 * TILE_BYTES;
         Self {
             program,
             outer,
@@ -113,6 +129,7 @@ impl<'p> Pass<'p> {
             tile_rows,
             tile_columns,
             register_bytes,
+            is_streaming,
             fault,
         }
     }
@@ -211,7 +228,12 @@ impl<'p> Pass<'p> {
             }
         }
         let first = program.first_step();
+        let mut ahead = self.is_streaming.then(|| self.prefetcher(tile, slots));
         for (at, step) in program.steps.iter().enumerate() {
+            if let Some(ahead) = &mut ahead {
+                ahead.advance();
+            }
+
             let extent = slots[first + at].extent;
             let (start, count) = match extent {
                 Extent::Scalar => (0, 1),
@@ -271,6 +293,23 @@ impl<'p> Pass<'p> {
             }
             slots[first + at].data = to;
         }
+    }
+
+    /// Fetches what follows this tile in the large, dense inputs and outputs.
+    fn prefetcher(&self, tile: Tile, slots: &[Slot]) -> Prefetcher {
+        let (program, count) = (self.program, tile.rows * tile.columns);
+        let mut ahead = Prefetcher::new(program.steps.len());
+        for ((load, input), slot) in self.loads.iter().zip(&program.inputs).zip(slots) {
+            if load.column == 1 && (self.rows == 1 || load.row == self.columns as isize) {
+                let bytes = count * input.dtype.size();
+                ahead.add(slot.data.wrapping_add(bytes), bytes);
+            }
+        }
+        for output in self.outputs.iter().filter(|output| output.len() > self.rows) {
+            let (next, size) = (tile.top * self.columns + tile.left + count, output.dtype().size());
+            ahead.add(output.data().wrapping_add(next * size), count * size);
+        }
+        ahead
     }
 
     /// An input's part of the tile: where it lies if it is dense there, or else gathered in `register`.

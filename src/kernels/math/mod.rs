@@ -8,11 +8,14 @@
 mod tests;
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_PI_2, LN_2, LOG2_E};
+use std::hint::select_unpredictable;
 
 /// What `LN_2` lacks.
 const LN_2_REST: f32 = -1.9046542e-9;
 /// Adding this rounds to an integer, and leaves that in the low bits.
 const ROUNDER: f32 = (3 << 22) as f32;
+/// As `ROUNDER`, but the low bits are the exponent field of that power of two.
+const BIASED_ROUNDER: f32 = ROUNDER + 127.0;
 const SIGN: u32 = 1 << 31;
 
 /// Within 1.1 ulp.
@@ -25,6 +28,20 @@ pub(super) fn exp(x: f32) -> f32 {
     let result =
         (1.0 + expm1_near(r)) * power_of_two(n >> 1) * power_of_two(n.wrapping_sub(n >> 1));
     if vanishes { 0.0 } else { result }
+}
+
+/// Whether the exponential of `x` or of `-x` may be other than a normal number.
+#[inline(always)]
+#[allow(clippy::neg_cmp_op_on_partial_ord, reason = "NaN counts")]
+pub(super) fn is_steep(x: f32) -> bool {
+    !(x.abs() < 86.0)
+}
+
+/// [`exp`], in fewer steps, for an `x` that is not steep.
+#[inline(always)]
+pub(super) fn exp_gentle(x: f32) -> f32 {
+    let (n, r) = split_ln_2(x);
+    f32::from_bits((1.0 + expm1_near(r)).to_bits().wrapping_add((n << 23) as u32))
 }
 
 /// Within 1.7 ulp.
@@ -40,28 +57,50 @@ pub(super) fn expm1(x: f32) -> f32 {
 /// Within 2.7 ulp.
 #[inline(always)]
 pub(super) fn tanh(x: f32) -> f32 {
-    let twice = at_most(2.0 * x.abs(), 20.0);
-    let rounded = twice.mul_add(LOG2_E, ROUNDER + 127.0);
-    // Where `LN_2_REST` would change the exponential, the result hardly depends on that.
-    let r = (rounded - (ROUNDER + 127.0)).mul_add(-LN_2, twice);
-    let scale = f32::from_bits(rounded.to_bits() << 23);
-    let grown = scale.mul_add(expm1_near(r), scale - 1.0);
-    with_sign_of(x, grown / (grown + 2.0))
+    let size = at_most(x.abs(), 10.0);
+    let rounded = size.mul_add(2.0 * LOG2_E, BIASED_ROUNDER);
+    // Where `LN_2_REST` would change `r`, the result hardly depends on that.
+    let r = (rounded - BIASED_ROUNDER).mul_add(-0.5 * LN_2, size);
+    // The rule for the tanh of a sum, of which the first term has the tanh `below / above`.
+    let (scale, t) = (f32::from_bits(rounded.to_bits() << 23), tanh_near(r, 1.0));
+    let (below, above) = (scale - 1.0, scale + 1.0);
+    with_sign_of(x, t.mul_add(above, below) / t.mul_add(below, above))
 }
 
 /// Within 2.5 ulp.
 #[inline(always)]
 pub(super) fn sigmoid(x: f32) -> f32 {
-    let small = exp(-x.abs());
-    (if x < 0.0 { small } else { 1.0 }) / (1.0 + small)
+    let tail = if x > 0.0 { 1.0 } else { exp(x) };
+    if is_steep(x) { tail } else { sigmoid_gentle(x) }
+}
+
+/// [`sigmoid`] for an `x` that is not steep.
+#[inline(always)]
+pub(super) fn sigmoid_gentle(x: f32) -> f32 {
+    // With `t` twice the tanh of `r / 2`, the exponential of `r` is `(2 + t) / (2 - t)`.
+    let (n, r) = split_ln_2(x);
+    let (scale, t) = (power_of_two(n), tanh_near(r, 0.5));
+    let grown = scale * (2.0 + t);
+    grown / (grown + (2.0 - t))
 }
 
 /// Within 1 ulp.
 #[inline(always)]
 pub(super) fn log(x: f32) -> f32 {
     let is_subnormal = x < f32::MIN_POSITIVE;
-    let normal = x * if is_subnormal { (1 << 23) as f32 } else { 1.0 };
+    let normal = select_unpredictable(is_subnormal, x * (1 << 23) as f32, x);
     log_edges(x, log_normal(normal, if is_subnormal { -23 } else { 0 }, 0.0))
+}
+
+/// Whether `x` is other than a positive, normal number.
+#[inline(always)]
+pub(super) fn is_irregular(x: f32) -> bool {
+    !(f32::MIN_POSITIVE.to_bits()..=f32::MAX.to_bits()).contains(&x.to_bits())
+}
+
+#[inline(always)]
+pub(super) fn log_regular(x: f32) -> f32 {
+    log_normal(x, 0, 0.0)
 }
 
 /// Within 1.5 ulp.
@@ -160,6 +199,13 @@ fn expm1_near(r: f32) -> f32 {
     let low = r.mul_add(0.16666546, 0.49999997);
     let high = square.mul_add(0.0013870646, r.mul_add(0.008366259, 0.041667435));
     square.mul_add(square.mul_add(high, low), r)
+}
+
+/// `tanh(k r) / k`, for `k r` within `ln 2 / 4` of zero.
+#[inline(always)]
+fn tanh_near(r: f32, k: f32) -> f32 {
+    let square = r * r;
+    (r * square).mul_add(square.mul_add(0.13110562 * (k * k * k * k), -0.33331272 * (k * k)), r)
 }
 
 /// `log(x * 2^shift) + correction` for a positive, normal `x`.

@@ -1,5 +1,6 @@
 //! The position of the largest or the smallest element along an axis.
 
+use std::hint::select_unpredictable;
 use std::mem::MaybeUninit;
 
 use super::{Folder, Slabs, reduced_shape};
@@ -114,8 +115,14 @@ unsafe fn search_row<T: Element, const LARGEST: bool>(
             (best, start) = (extreme, at * BLOCK);
         }
     }
-    let found = row[start..].iter().position(|&value| !beats::<T, LARGEST>(best, value));
-    start + found.expect("the best element is in its block")
+    let is_best = |&value: &T| !beats::<T, LARGEST>(best, value);
+    for span in row[start..].as_chunks::<16>().0 {
+        if span.iter().fold(0u32, |count, value| count + u32::from(is_best(value))) > 0 {
+            break;
+        }
+        start += span.len();
+    }
+    start + row[start..].iter().position(is_best).expect("the best element is in its block")
 }
 
 /// Searches at most [`LANES`] columns of fewer than 2³² rows.
@@ -140,8 +147,8 @@ unsafe fn search_columns<T: Element, const LARGEST: bool>(
                 let values = from.offset(row as isize * stride).cast::<[T; N]>().read();
                 for lane in 0..N {
                     let wins = beats::<T, LARGEST>(values[lane], best[lane]);
-                    best[lane] = if wins { values[lane] } else { best[lane] };
-                    positions[lane] = if wins { row } else { positions[lane] };
+                    best[lane] = select_unpredictable(wins, values[lane], best[lane]);
+                    positions[lane] = select_unpredictable(wins, row, positions[lane]);
                 }
             }
             for (lane, &position) in positions.iter().enumerate() {

@@ -5,6 +5,7 @@
 
 use std::mem::MaybeUninit;
 
+use crate::kernels::array::{Block, copy_block};
 use crate::kernels::isa::vectorized;
 use crate::kernels::scalar::{greater, lesser};
 use crate::kernels::{DType, Element, ReduceOp};
@@ -139,12 +140,44 @@ impl Folder {
     ) {
         // SAFETY: the caller's promise.
         unsafe {
+            if columns < LONG && rows >= SHORT {
+                return self.short_rows(to, from, rows, columns, stride);
+            }
             if columns <= ROW_LEAF {
                 return (self.rows)(&Leaf { to, from, rows, columns, stride });
             }
             for row in 0..rows {
                 let from = from.offset(row as isize * stride * self.size as isize);
                 self.pairwise(to.add(row * self.size), from, columns, ROW_LEAF);
+            }
+        }
+    }
+
+    /// Turns short rows into columns, which fill the lanes and are combined in the same order.
+    unsafe fn short_rows(
+        &self,
+        to: *mut u8,
+        from: *const u8,
+        rows: usize,
+        columns: usize,
+        stride: isize,
+    ) {
+        const BATCH: usize = 64;
+        let mut tile = MaybeUninit::<[u64; BATCH * LONG]>::uninit();
+        let tile = tile.as_mut_ptr().cast::<u8>();
+        for top in (0..rows).step_by(BATCH) {
+            let count = BATCH.min(rows - top);
+            // SAFETY: these rows are among the caller's, and the tile holds them in any dtype.
+            unsafe {
+                let (to, from) = (
+                    to.add(top * self.size),
+                    from.offset(top as isize * stride * self.size as isize),
+                );
+                copy_block(self.size, tile, from, &Block::packing(columns, count, [1, stride]));
+                (self.columns)(
+                    &Leaf { to, from: tile, rows: columns, columns: count, stride: count as isize },
+                    false,
+                );
             }
         }
     }
@@ -204,51 +237,33 @@ unsafe fn absorb<F: Fold, const N: usize>(lanes: &mut [F::Item; N], from: *const
 
 #[inline(always)]
 unsafe fn fold_rows<F: Fold>(Leaf { to, from, rows, columns, stride }: Leaf) {
-    const BATCH: usize = 32;
-    let (to, from) = (to.cast::<F::Item>(), from.cast::<F::Item>());
-    let (long_end, short_end) = (columns - columns % LONG, columns - columns % SHORT);
-    // Lanes go through memory a batch at a time. Otherwise the compiler fits the width of the main
-    // loop to the shape of the tree that follows it.
-    let mut batch = [MaybeUninit::<[F::Item; SHORT]>::uninit(); BATCH];
-    // SAFETY: every index is below `rows` or `columns`, and lanes are read only once written.
-    unsafe {
-        let mut top = 0;
-        while top < rows {
-            let count = BATCH.min(rows - top);
-            let start = |row: usize| from.offset((top + row) as isize * stride);
-            for (row, slot) in
-                batch.iter_mut().enumerate().take(if short_end > 0 { count } else { 0 })
-            {
-                let (from, mut lanes, mut at) = (start(row), [F::START; SHORT], 0);
-                if long_end > 0 {
-                    let mut long = [F::START; LONG];
-                    while at < long_end {
-                        absorb::<F, LONG>(&mut long, from.add(at));
-                        at += LONG;
-                    }
-                    for part in 0..LONG / SHORT {
-                        absorb::<F, SHORT>(&mut lanes, long.as_ptr().add(part * SHORT));
-                    }
+    for row in 0..rows {
+        let (mut result, mut at) = (F::START, 0);
+        // SAFETY: every index is below `rows` or `columns`.
+        unsafe {
+            let from = from.cast::<F::Item>().offset(row as isize * stride);
+            if columns >= LONG {
+                let (mut long, mut short) = ([F::START; LONG], [F::START; SHORT]);
+                while at + LONG <= columns {
+                    absorb::<F, LONG>(&mut long, from.add(at));
+                    at += LONG;
                 }
-                while at < short_end {
-                    absorb::<F, SHORT>(&mut lanes, from.add(at));
+                for part in 0..LONG / SHORT {
+                    absorb::<F, SHORT>(&mut short, long.as_ptr().add(part * SHORT));
+                }
+                while at + SHORT <= columns {
+                    absorb::<F, SHORT>(&mut short, from.add(at));
                     at += SHORT;
                 }
-                slot.write(lanes);
+                // Or the compiler narrows the loops above to suit the shape of this tree.
+                let [a, b, c, d, e, f, g, h] = std::hint::black_box(short);
+                let even = F::combine(F::combine(a, e), F::combine(c, g));
+                result = F::combine(even, F::combine(F::combine(b, f), F::combine(d, h)));
             }
-            for (row, slot) in batch.iter().enumerate().take(count) {
-                let mut result = F::START;
-                if short_end > 0 {
-                    let [a, b, c, d, e, f, g, h] = slot.assume_init();
-                    let even = F::combine(F::combine(a, e), F::combine(c, g));
-                    result = F::combine(even, F::combine(F::combine(b, f), F::combine(d, h)));
-                }
-                for at in 0..columns % SHORT {
-                    result = F::combine(result, *start(row).add(short_end + at));
-                }
-                to.add(top + row).write(result);
+            for at in at..columns {
+                result = F::combine(result, *from.add(at));
             }
-            top += count;
+            to.cast::<F::Item>().add(row).write(result);
         }
     }
 }
@@ -265,7 +280,12 @@ unsafe fn fold_columns<F: Fold>(Leaf { to, from, rows, columns, stride }: Leaf, 
                     let to = to.add(left).cast::<[F::Item; $N]>();
                     let mut lanes = if resume { to.read() } else { [F::START; $N] };
                     for row in 0..rows as isize {
-                        absorb::<F, $N>(&mut lanes, from.offset(row * stride).add(left));
+                        // Here `absorb` would compile a choice of values to a slow masked store.
+                        let values =
+                            from.offset(row * stride).add(left).cast::<[F::Item; $N]>().read();
+                        for lane in 0..$N {
+                            lanes[lane] = F::combine(lanes[lane], values[lane]);
+                        }
                     }
                     to.write(lanes);
                 }

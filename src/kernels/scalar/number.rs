@@ -1,17 +1,19 @@
 //! The arithmetic in which NumPy differs from Rust.
 
+use std::hint::select_unpredictable;
+
 /// The greater operand, or NaN if either is.
 #[inline(always)]
 #[allow(clippy::eq_op, reason = "the test for NaN in any type")]
 pub(in crate::kernels) fn greater<T: PartialOrd>(a: T, b: T) -> T {
-    if (a > b) | (a != a) { a } else { b }
+    select_unpredictable((a > b) | (a != a), a, b)
 }
 
 /// The lesser operand, or NaN if either is.
 #[inline(always)]
 #[allow(clippy::eq_op, reason = "the test for NaN in any type")]
 pub(in crate::kernels) fn lesser<T: PartialOrd>(a: T, b: T) -> T {
-    if (a < b) | (a != a) { a } else { b }
+    select_unpredictable((a < b) | (a != a), a, b)
 }
 
 pub(super) trait Number: Copy {

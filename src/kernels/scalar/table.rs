@@ -108,11 +108,11 @@ pub(in crate::kernels) fn unary<B: Build>(op: UnaryOp, dtype: DType) -> B::Built
             }
         };
     }
-    macro_rules! periodic {
-        ($any:path, $near:path) => {
+    macro_rules! mostly {
+        ($common:path, unless $is_rare:path => $any:path) => {
             entry!(Math, 1, f32, f32 => f32, |x, _b, _c| $any(x),
-                fn is_rare(x: f32) -> bool { math::is_far(x) },
-                fn apply_common(x: f32, _: f32, _: f32) -> f32 { $near(x) })
+                fn is_rare(x: f32) -> bool { $is_rare(x) },
+                fn apply_common(x: f32, _: f32, _: f32) -> f32 { $common(x) })
         };
     }
     match dtype {
@@ -121,14 +121,14 @@ pub(in crate::kernels) fn unary<B: Build>(op: UnaryOp, dtype: DType) -> B::Built
         DType::Int32 => integer!(i32),
         DType::Int64 => integer!(i64),
         DType::Float32 => float! { f32, Wide,
-            Exp => entry!(Math, f32 => f32, |x| math::exp(x)),
+            Exp => mostly!(math::exp_gentle, unless math::is_steep => math::exp),
             Expm1 => entry!(Math, f32 => f32, |x| math::expm1(x)),
-            Log => entry!(Math, f32 => f32, |x| math::log(x)),
+            Log => mostly!(math::log_regular, unless math::is_irregular => math::log),
             Log1p => entry!(Math, f32 => f32, |x| math::log1p(x)),
-            Sin => periodic!(math::sin, math::sin_near),
-            Cos => periodic!(math::cos, math::cos_near),
+            Sin => mostly!(math::sin_near, unless math::is_far => math::sin),
+            Cos => mostly!(math::cos_near, unless math::is_far => math::cos),
             Tanh => entry!(Math, f32 => f32, |x| math::tanh(x)),
-            Sigmoid => entry!(Math, f32 => f32, |x| math::sigmoid(x)),
+            Sigmoid => mostly!(math::sigmoid_gentle, unless math::is_steep => math::sigmoid),
             Erf => entry!(Math, f32 => f32, |x| math::erf(x)),
         },
         DType::Float64 => float! { f64, Baseline,
