@@ -39,7 +39,8 @@ unsafe fn solve_each<T: Float>(a: &Array, b: &Array, x: &Array) -> Outcome<()> {
     let (lu, mut factored) = (scratch.rows, None);
     for index in 0..batch.iter().product() {
         let [a, b, x] = [a, b, x].map(|array| Matrix::<T>::nth(array, batch, index));
-        // SAFETY: every position is within its matrix, and the origins are a permutation of the rows.
+        // SAFETY: every position is within its matrix, and the origins are a permutation of the
+        // rows.
         unsafe {
             if factored.replace(a.data) != Some(a.data) {
                 for i in 0..n {

@@ -135,7 +135,8 @@ impl<T: Float> Rows<'_, T> {
         T::from_f64(if self.kind == PoolKind::Max { f64::NEG_INFINITY } else { 0.0 })
     }
 
-    /// Combines `count` runs of `length` elements, `step` apart, into `to`, and with it if `resume`.
+    /// Combines `count` runs of `length` elements, `step` apart, into `to`, and with it if
+    /// `resume`.
     #[inline(always)]
     unsafe fn reduce<V: Vector<Lane = T>>(
         &self,

@@ -188,7 +188,8 @@ impl Geometry {
         rows.flat_map(move |(z, y)| (0..width).map(move |x| [z, y, x]))
     }
 
-    /// Calls `visit` with the number of each tap that misses the padding, and its position in the input.
+    /// Calls `visit` with the number of each tap that misses the padding, and its position in the
+    /// input.
     #[inline]
     pub fn for_each_tap(
         &self,

@@ -1,8 +1,8 @@
 //! The threads that share a kernel's work.
 //!
-//! The tasks of a job are dealt out in equal ranges, one to each thread's lane. A thread empties its
-//! own lane from the front and then the others from the back. So a task tends to run where it ran
-//! last time, and nobody waits for a thread that is slow to wake.
+//! The tasks of a job are dealt out in equal ranges, one to each thread's lane. A thread empties
+//! its own lane from the front and then the others from the back. So a task tends to run where it
+//! ran last time, and nobody waits for a thread that is slow to wake.
 
 use std::any::Any;
 use std::cell::UnsafeCell;
@@ -51,7 +51,8 @@ impl Workers {
     }
 
     /// As [`run`](Self::run), on at most `threads` threads. A task's second argument is below
-    /// `threads` and differs between tasks that run at the same time, so it can select scratch memory.
+    /// `threads` and differs between tasks that run at the same time, so it can select scratch
+    /// memory.
     pub fn run_on(&self, threads: usize, tasks: usize, task: &Task) {
         let threads = threads.min(self.count).min(tasks);
         if threads < 2 || tasks > Range::MAX || self.busy.swap(true, Acquire) {
@@ -99,7 +100,8 @@ impl Team {
         if board.resting.load(Relaxed) {
             board.resting.store(false, Relaxed);
         }
-        // SAFETY: a thread uses the task only while it holds a claim, and this call outlasts them all.
+        // SAFETY: a thread uses the task only while it holds a claim, and this call outlasts them
+        // all.
         let task = unsafe { std::mem::transmute::<&Task, &'static Task<'static>>(task) };
         board.unfinished.0.store(tasks, Relaxed);
         let bound = |lane: usize| (lane as u64 * tasks as u64).div_ceil(threads as u64);
@@ -212,7 +214,8 @@ impl Lane {
         };
         let range = Range(self.range.fetch_update(Acquire, Relaxed, shrink).ok()?);
         let index = if front { range.start() } else { range.end() - 1 };
-        // SAFETY: the job cannot end, and so no other can begin, until this task is reported finished.
+        // SAFETY: the job cannot end, and so no other can begin, until this task is reported
+        // finished.
         unsafe { *self.task.get() }.map(|task| (index, task))
     }
 }

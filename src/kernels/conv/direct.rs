@@ -52,7 +52,8 @@ pub(super) unsafe fn run<T: Float>(
                 let a = std::array::from_fn(|i| windows[at + i].wrapping_add(skipped));
                 let (out, upcoming) = (out.from(first + at, filter), upcoming.take());
                 let strip = Strip { a, taps, depth, a_step: 1, b, columns, upcoming, bias, out };
-                // SAFETY: the windows lie within the padded input, and the outputs are this task's alone.
+                // SAFETY: the windows lie within the padded input, and the outputs are this task's
+                // alone.
                 unsafe { kernels.strips[count - 1](&strip) };
             }
         });

@@ -32,7 +32,8 @@ pub(crate) struct ConvExtras<'s> {
     pub relu: bool,
 }
 
-/// Slides the filters `w`, which are `[M, C / groups, kernel...]`, over `x`, which is `[N, C, spatial...]`.
+/// Slides the filters `w`, which are `[M, C / groups, kernel...]`, over `x`, which is `[N, C,
+/// spatial...]`.
 pub(crate) fn conv(
     x: &Array,
     w: &Array,

@@ -54,7 +54,8 @@ fn copy<T: Float>(
             let (z, y) = (z.wrapping_sub(front), y.wrapping_sub(top));
             let is_real = z < axes[0].size && y < axes[1].size;
             let count = if is_real { axes[2].size.min(width - left) } else { 0 };
-            // SAFETY: the row is this task's alone, and `count` pixels of the source are within `x`.
+            // SAFETY: the row is this task's alone, and `count` pixels of the source are within
+            // `x`.
             unsafe {
                 target.write_bytes(0, left * channels);
                 let target = target.add(left * channels);

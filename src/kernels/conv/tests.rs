@@ -31,7 +31,8 @@ pub(in crate::kernels) fn random_window(rng: &mut Rng) -> (Window, Vec<usize>) {
     }
 }
 
-/// For each tap of the window at `output`, its flat position in an image, unless it is in the padding.
+/// For each tap of the window at `output`, its flat position in an image, unless it is in the
+/// padding.
 pub(in crate::kernels) fn inputs_of(
     window: &Window,
     spatial: &[usize],
@@ -54,7 +55,8 @@ pub(in crate::kernels) fn inputs_of(
     indices(&window.kernel).map(position).collect()
 }
 
-/// Calls `visit` with the flat positions in the result, the input and the filters of each multiplication.
+/// Calls `visit` with the flat positions in the result, the input and the filters of each
+/// multiplication.
 fn for_each_term(
     x: &[usize],
     w: &[usize],

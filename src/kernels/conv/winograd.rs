@@ -1,4 +1,5 @@
-//! Winograd's F(4×4, 3×3): 36 multiplications for a tile of 16 outputs, where the direct method takes 144.
+//! Winograd's F(4×4, 3×3): 36 multiplications for a tile of 16 outputs, where the direct method
+//! takes 144.
 //!
 //! Each 6×6 patch of the input and each filter is transformed, which leaves 36 independent matrix
 //! products over the channels. The points of interpolation are 0, ±5/8, ±3/2 and infinity, which
@@ -38,7 +39,8 @@ pub(super) fn pays(layer: &Layer<f32>, is_prepared: bool) -> bool {
             .iter()
             .all(|axis| (axis.kernel, axis.stride, axis.dilation) == (3, 1, 1));
     let tiles = height.outputs.div_ceil(TILE) * width.outputs.div_ceil(TILE);
-    // The transformed filters are four times as large, and must be read, if not made, for these tiles.
+    // The transformed filters are four times as large, and must be read, if not made, for these
+    // tiles.
     applies
         && layer.geometry.channels.min(layer.filters) >= 16
         && layer.geometry.batch * tiles >= if is_prepared { 8 } else { 48 }
@@ -86,7 +88,8 @@ pub(super) unsafe fn run(
         let (part, share) = (task / shares, task % shares);
         let tiles = part * tiles / parts..(part + 1) * tiles / parts;
         let [patches, sums] = [&patches, &sums].map(|all| all.rows.from(thread * most * POINTS, 0));
-        // SAFETY: the tiles are within the result. These filters of theirs are this task's alone, as is the scratch.
+        // SAFETY: the tiles are within the result. These filters of theirs are this task's alone,
+        // as is the scratch.
         unsafe {
             kernels.run(&Inputs { grid: &grid, tiles: tiles.clone(), patches });
             for block in share * blocks / shares..(share + 1) * blocks / shares {
@@ -126,7 +129,8 @@ unsafe fn multiply(
             let out = Output::plain(Matrix::rows(sums.at(row, 0), sums.row as usize * POINTS));
             let (columns, upcoming) = (columns.len(), upcoming.take());
             let strip = Strip { a, taps: &[0], depth, a_step: 1, b, columns, upcoming, bias, out };
-            // SAFETY: the caller vouches for a row of patches and one of sums for each tile and point.
+            // SAFETY: the caller vouches for a row of patches and one of sums for each tile and
+            // point.
             unsafe { kernels.strips[count - 1](&strip) };
         }
     }

@@ -4,7 +4,8 @@
 use super::matrix::{Matrix, Output};
 use super::vector::{Float, Vector, prefetch, prefetch_far};
 
-/// The most rows in a strip. With a panel's vectors, their sums fill three quarters of the registers.
+/// The most rows in a strip. With a panel's vectors, their sums fill three quarters of the
+/// registers.
 pub(in crate::kernels) const ROWS: usize = 6;
 const CACHE_LINE: usize = 64;
 /// How many bytes ahead of its use a stream is fetched.
@@ -55,6 +56,39 @@ impl<T> Upcoming<T> {
         let taken = Self { share: self.share.min(16 - self.skip), ..*self };
         self.skip += taken.share;
         taken
+    }
+
+    /// For a tile at `column` that reads `rows` rows of `bytes` each.
+    #[inline(always)]
+    fn fetcher(&self, column: usize, rows: usize, bytes: usize) -> Fetcher {
+        let part = self.start.wrapping_add(column * self.spread).cast::<u8>();
+        let next = part.wrapping_add(rows * (bytes / 16) * self.skip);
+        Fetcher { next, goal: next, pace: bytes / 16 * self.share }
+    }
+}
+
+/// Works through one tile's share of what is upcoming.
+struct Fetcher {
+    next: *const u8,
+    goal: *const u8,
+    /// The bytes to fetch for each row of `b`.
+    pace: usize,
+}
+
+impl Fetcher {
+    /// Fetches what is due for some of the `rows` that are left, and returns how many those are.
+    #[inline(always)]
+    fn burst(&mut self, rows: usize) -> usize {
+        if self.pace == 0 {
+            return rows;
+        }
+        let rows = rows.min(BURST);
+        self.goal = self.goal.wrapping_add(rows * self.pace);
+        while self.next < self.goal {
+            prefetch_far(self.next);
+            self.next = self.next.wrapping_add(CACHE_LINE);
+        }
+        rows
     }
 }
 
@@ -121,7 +155,8 @@ pub(super) unsafe fn strip<V: Vector, const R: usize>(strip: &Strip<V::Lane>) {
     }
 }
 
-/// Computes `R` rows by `N` vectors from `column` on. If `RAGGED`, the strip ends in the last vector.
+/// Computes `R` rows by `N` vectors from `column` on. If `RAGGED`, the strip ends in the last
+/// vector.
 #[inline(always)]
 unsafe fn tile<V: Vector, const R: usize, const N: usize, const RAGGED: bool>(
     strip: &Strip<V::Lane>,
@@ -140,23 +175,14 @@ unsafe fn tile<V: Vector, const R: usize, const N: usize, const RAGGED: bool>(
                 }
             }
         }
-        let Upcoming { start, spread, skip, share } = strip.upcoming;
-        let sixteenth = N * size_of::<V>() / 16;
-        let mut goal = start
-            .wrapping_add(column * spread)
-            .wrapping_byte_add(strip.taps.len() * strip.depth * sixteenth * skip);
-        let mut fetched = goal;
+        let mut fetcher =
+            strip.upcoming.fetcher(column, strip.taps.len() * strip.depth, N * size_of::<V>());
         let mut sums = [[V::zero(); N]; R];
         for &tap in strip.taps {
             let (mut at, mut left) = (tap, strip.depth);
             while left > 0 {
-                let steps = if share == 0 { left } else { left.min(BURST) };
+                let steps = fetcher.burst(left);
                 left -= steps;
-                goal = goal.wrapping_byte_add(steps * sixteenth * share);
-                while fetched < goal {
-                    prefetch_far(fetched);
-                    fetched = fetched.wrapping_byte_add(CACHE_LINE);
-                }
                 for _ in 0..steps {
                     let mut row = [V::zero(); N];
                     for j in 0..N {
@@ -179,7 +205,8 @@ unsafe fn tile<V: Vector, const R: usize, const N: usize, const RAGGED: bool>(
             }
         }
 
-        // Each step is a loop of its own, small enough to unroll, so that the sums stay in registers.
+        // Each step is a loop of its own, small enough to unroll, so that the sums stay in
+        // registers.
         macro_rules! for_each_sum {
             (|$i:ident, $j:ident| $body:expr) => {
                 for $i in 0..R {

@@ -40,25 +40,37 @@ pub(crate) fn matmul(
     extras: Extras,
     workers: &Workers,
 ) -> Outcome<Array<'static>> {
-    // SAFETY: `multiply` writes every element.
-    let c = unsafe {
-        match (a.shape(), b.shape()) {
-            (&[m, k], &[depth, n]) if k == depth => Array::uninit(a.dtype(), &[m, n])?,
-            _ => Array::uninit(a.dtype(), &result_shape(a, b)?)?,
+    // SAFETY: the shapes agree, and `fill` writes every element.
+    unsafe {
+        // Two matrices get a copy of their own, in which the result's rank is a constant.
+        if let (&[m, k], &[depth, n]) = (a.shape(), b.shape())
+            && k == depth
+        {
+            let c = Array::uninit(a.dtype(), &[m, n])?;
+            fill(&c, a, b, &extras, workers)?;
+            return Ok(c);
         }
-    };
-    let dense;
-    let mut extras = extras;
-    if let Some(addend) = extras.addend {
-        check_addend(addend, c.shape())?;
-        if !matches!(stride(addend, 0), 0 | 1) {
-            dense = addend.copied()?;
-            extras.addend = Some(&dense);
-        }
+        let c = Array::uninit(a.dtype(), &result_shape(a, b)?)?;
+        fill(&c, a, b, &extras, workers)?;
+        Ok(c)
     }
-    // SAFETY: the shapes agree, and `c` is new and contiguous.
-    unsafe { multiply(&c, a, b, &extras, workers)? };
-    Ok(c)
+}
+
+/// # Safety
+/// `c` must be new, contiguous and of the result's shape.
+#[inline(always)]
+unsafe fn fill(c: &Array, a: &Array, b: &Array, extras: &Extras, workers: &Workers) -> Outcome<()> {
+    // SAFETY: the caller's promises are passed on, with an addend that suits the kernels.
+    unsafe {
+        if let Some(addend) = extras.addend {
+            check_addend(addend, c.shape())?;
+            if !matches!(stride(addend, 0), 0 | 1) {
+                let dense = addend.copied()?;
+                return multiply(c, a, b, &Extras { addend: Some(&dense), ..*extras }, workers);
+            }
+        }
+        multiply(c, a, b, extras, workers)
+    }
 }
 
 /// Does `c += scale * (a @ b)`, after copying `c` if it is not writable.
@@ -150,7 +162,6 @@ pub(super) fn check_addend(addend: &Array, shape: &[usize]) -> Outcome<()> {
 /// # Safety
 /// The shapes must agree. Nothing but the addend may share the memory of `c`, whose rows are
 /// contiguous, as the addend's are unless they are broadcast.
-#[inline]
 unsafe fn multiply(
     c: &Array,
     a: &Array,
@@ -161,7 +172,7 @@ unsafe fn multiply(
     let dtype = c.dtype();
     assert!(a.dtype() == dtype && b.dtype() == dtype);
     assert!(extras.addend.is_none_or(|addend| addend.dtype() == dtype));
-    if c.shape().contains(&0) {
+    if c.len() == 0 {
         return Ok(());
     }
     // SAFETY: the caller's promises are passed on.
@@ -221,7 +232,8 @@ unsafe fn batched<T: Float>(
     workers: &Workers,
 ) -> Outcome<()> {
     let steps = |back| arrays.map(|array| array.map_or(0, |array| stride(array, back)));
-    // Batch axes become more rows for as long as `b` stays the same and the rows stay evenly spaced.
+    // Batch axes become more rows for as long as `b` stays the same and the rows stay evenly
+    // spaced.
     let mut inner = 2;
     while let [outer @ .., size] = batch {
         let Product { m, a: left, out, .. } = &mut product;
@@ -247,6 +259,7 @@ unsafe fn batched<T: Float>(
 }
 
 /// Works in 64 bits, whose low half is also right for `i32`.
+#[inline(never)]
 unsafe fn integers<T: Element>(c: &Array, a: &Array, b: &Array, extras: &Extras) {
     let (&[ref batch @ .., m, n], &[.., k]) = (c.shape(), a.shape()) else { unreachable!() };
     /// The sums of this many columns are kept while going down `b`.

@@ -101,7 +101,8 @@ impl<T: Float> PackedMatrices<T> {
 }
 
 impl<T> PackedMatrices<T> {
-    /// Asks a block that meets `rows` rows to fetch `next`, unless the cache holds every matrix anyway.
+    /// Asks a block that meets `rows` rows to fetch `next`, unless the cache holds every matrix
+    /// anyway.
     #[inline]
     pub fn upcoming(&self, next: Panels<T>, rows: usize) -> Upcoming<T> {
         if self.is_large { Upcoming::new(next.data, self.depth, rows) } else { Upcoming::NOTHING }

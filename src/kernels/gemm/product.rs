@@ -16,7 +16,8 @@ pub(super) const NEAR_BYTES: usize = 16 << 10;
 pub(super) const CACHED_BYTES: usize = 1 << 20;
 /// Up to this many rows, a product takes about as long as reading its right operand.
 pub(super) const FEW_ROWS: usize = 8;
-/// The most rows in a block of the right operand. A strip of this depth stays in the first-level cache.
+/// The most rows in a block of the right operand. A strip of this depth stays in the first-level
+/// cache.
 pub(in crate::kernels) const DEPTH: usize = 512;
 /// The bytes across a block of the right operand, which stays in the second-level cache.
 /// Machines with wider panels have larger caches, and take four panels.
@@ -102,11 +103,15 @@ impl<T: Float> Product<T> {
         // SAFETY: the caller's promises are passed on.
         unsafe {
             let method = self.method();
-            if batch.runs * batch.length == 1 && self.m <= ROWS && self.is_small(method) {
-                self.small(method, T::kernels());
-                return Ok(());
+            if batch.runs * batch.length > 1 || self.m > ROWS || !self.is_small(method) {
+                return self.run_batch(batch, workers);
             }
-            self.run_batch(batch, workers)
+            let kernels = T::kernels();
+            match method {
+                Method::Dots => self.dots(kernels),
+                _ => self.strip(kernels, self.a, self.m, self.k, self.given(kernels, 0), self.out),
+            }
+            Ok(())
         }
     }
 
@@ -144,7 +149,8 @@ impl<T: Float> Product<T> {
         Ok(())
     }
 
-    /// The cost in multiplications. Reading `b` counts as three more rows, and the call as some too.
+    /// The cost in multiplications. Reading `b` counts as three more rows, and the call as some
+    /// too.
     #[inline(always)]
     fn work(&self) -> usize {
         (self.k * self.n).saturating_mul(self.m + 3).saturating_add(512)
@@ -299,7 +305,8 @@ impl<T: Float> Product<T> {
         }
     }
 
-    /// Whether `a` is transposed and so wide that a strip of it would crowd a few sets of the cache.
+    /// Whether `a` is transposed and so wide that a strip of it would crowd a few sets of the
+    /// cache.
     fn has_scattered_rows(&self) -> bool {
         let span = self.k.min(DEPTH) * self.a.column.unsigned_abs() * size_of::<T>();
         self.a.row == 1 && self.m >= ROWS && self.n >= 64 && span > CACHED_BYTES / 4
@@ -409,7 +416,8 @@ impl<T: Float> Product<T> {
     unsafe fn stream(&self, threads: usize, workers: &Workers) -> Outcome<()> {
         let (kernels, Self { m, k, n, .. }) = (T::kernels(), *self);
         let row_bytes = self.b.row.unsigned_abs() * size_of::<T>();
-        // More rows in a pass save work on the sums, but rows that share cache sets evict each other.
+        // More rows in a pass save work on the sums, but rows that share cache sets evict each
+        // other.
         let streams = if m <= 2 {
             6
         } else if row_bytes.is_multiple_of(2048) {
@@ -439,7 +447,8 @@ impl<T: Float> Product<T> {
             };
             let mut done = 0;
             while done < rows {
-                // Short rows are taken far apart, so that each goes on where one of the last pass ended.
+                // Short rows are taken far apart, so that each goes on where one of the last pass
+                // ended.
                 // An odd gap keeps them out of each other's cache sets.
                 let most = if row_bytes < NEAR_BYTES { (rows - done) / streams } else { 0 };
                 let (gap, depth) = (most.saturating_sub(1) | 1, streams.min(rows - done));

@@ -1,4 +1,5 @@
-//! Products against a naive loop, and the random arrays that the neighbouring kernels are tested on.
+//! Products against a naive loop, and the random arrays that the neighbouring kernels are tested
+//! on.
 
 use fastrand::Rng;
 
@@ -145,8 +146,15 @@ fn small_batched_products_match_a_naive_loop() {
 
 #[test]
 fn large_products_match_a_naive_loop_through_blocks_and_threads() {
-    let shapes =
-        [[1, 300, 250], [7, 130, 210], [11, 530, 70], [190, 9, 170], [290, 270, 1], [1, 17000, 1]];
+    let shapes = [
+        [1, 300, 250],
+        [7, 130, 210],
+        [11, 530, 70],
+        [190, 9, 170],
+        [290, 270, 1],
+        [1, 17000, 1],
+        [2, 15, 4100],
+    ];
     for_each_setting(2, |rng, workers| {
         for [m, k, n] in shapes {
             let dtype = if rng.u8(0..4) == 0 { DType::Float64 } else { DType::Float32 };
@@ -155,6 +163,29 @@ fn large_products_match_a_naive_loop_through_blocks_and_threads() {
             check(rng, workers, &a, &b);
         }
     });
+}
+
+#[test]
+fn rows_of_a_wide_transposed_matrix_are_gathered() {
+    for_each_setting(1, |rng, workers| {
+        let mut a = finite(rng, DType::Float32, &[33, 2048]).copied().unwrap().permuted(&[1, 0]);
+        a.narrow(0, 5, 57, 1);
+        let b = random(rng, DType::Float32, &[33, 65]);
+        check(rng, workers, &a, &b);
+    });
+}
+
+#[test]
+fn threads_give_the_same_bits_on_every_run() {
+    let (mut rng, workers) = (Rng::with_seed(3), Workers::new(3));
+    let mut noise =
+        |m, n| Array::from_vec(&[m, n], (0..m * n).map(|_| rng.f32()).collect()).unwrap();
+    for (m, k, n) in [(1, 700, 200), (10, 520, 70)] {
+        let (a, b) = (noise(m, k), noise(k, n));
+        let product = || elements(&matmul(&a, &b, Extras::default(), &workers).unwrap());
+        let first = product();
+        assert!((0..5).all(|_| product() == first));
+    }
 }
 
 #[test]

@@ -277,12 +277,15 @@ mod x86 {
         fn splat(value: f32) -> Self = _mm256_set1_ps(value);
         fn load(from: *const f32) -> Self = _mm256_loadu_ps(from);
         fn store(self, to: *mut f32) = _mm256_storeu_ps(to, self);
-        fn load_first(from: *const f32, count: usize) -> Self = _mm256_maskload_ps(from, mask(count));
-        fn store_first(self, to: *mut f32, count: usize) = _mm256_maskstore_ps(to, mask(count), self);
+        fn load_first(from: *const f32, count: usize) -> Self =
+            _mm256_maskload_ps(from, mask(count));
+        fn store_first(self, to: *mut f32, count: usize) =
+            _mm256_maskstore_ps(to, mask(count), self);
         fn add(self, other: Self) -> Self = _mm256_add_ps(self, other);
         fn sub(self, other: Self) -> Self = _mm256_sub_ps(self, other);
         fn mul(self, other: Self) -> Self = _mm256_mul_ps(self, other);
-        fn mul_add(self, factor: Self, addend: Self) -> Self = _mm256_fmadd_ps(self, factor, addend);
+        fn mul_add(self, factor: Self, addend: Self) -> Self =
+            _mm256_fmadd_ps(self, factor, addend);
         fn relu(self) -> Self = _mm256_max_ps(_mm256_setzero_ps(), self);
         fn max(self, other: Self) -> Self = {
             let is_nan = _mm256_cmp_ps(other, other, _CMP_UNORD_Q);
@@ -300,12 +303,15 @@ mod x86 {
         fn splat(value: f64) -> Self = _mm256_set1_pd(value);
         fn load(from: *const f64) -> Self = _mm256_loadu_pd(from);
         fn store(self, to: *mut f64) = _mm256_storeu_pd(to, self);
-        fn load_first(from: *const f64, count: usize) -> Self = _mm256_maskload_pd(from, mask(2 * count));
-        fn store_first(self, to: *mut f64, count: usize) = _mm256_maskstore_pd(to, mask(2 * count), self);
+        fn load_first(from: *const f64, count: usize) -> Self =
+            _mm256_maskload_pd(from, mask(2 * count));
+        fn store_first(self, to: *mut f64, count: usize) =
+            _mm256_maskstore_pd(to, mask(2 * count), self);
         fn add(self, other: Self) -> Self = _mm256_add_pd(self, other);
         fn sub(self, other: Self) -> Self = _mm256_sub_pd(self, other);
         fn mul(self, other: Self) -> Self = _mm256_mul_pd(self, other);
-        fn mul_add(self, factor: Self, addend: Self) -> Self = _mm256_fmadd_pd(self, factor, addend);
+        fn mul_add(self, factor: Self, addend: Self) -> Self =
+            _mm256_fmadd_pd(self, factor, addend);
         fn relu(self) -> Self = _mm256_max_pd(_mm256_setzero_pd(), self);
         fn max(self, other: Self) -> Self = {
             let is_nan = _mm256_cmp_pd(other, other, _CMP_UNORD_Q);
@@ -328,12 +334,15 @@ mod x86 {
         fn splat(value: f32) -> Self = _mm512_set1_ps(value);
         fn load(from: *const f32) -> Self = _mm512_loadu_ps(from);
         fn store(self, to: *mut f32) = _mm512_storeu_ps(to, self);
-        fn load_first(from: *const f32, count: usize) -> Self = _mm512_maskz_loadu_ps(bits(count) as u16, from);
-        fn store_first(self, to: *mut f32, count: usize) = _mm512_mask_storeu_ps(to, bits(count) as u16, self);
+        fn load_first(from: *const f32, count: usize) -> Self =
+            _mm512_maskz_loadu_ps(bits(count) as u16, from);
+        fn store_first(self, to: *mut f32, count: usize) =
+            _mm512_mask_storeu_ps(to, bits(count) as u16, self);
         fn add(self, other: Self) -> Self = _mm512_add_ps(self, other);
         fn sub(self, other: Self) -> Self = _mm512_sub_ps(self, other);
         fn mul(self, other: Self) -> Self = _mm512_mul_ps(self, other);
-        fn mul_add(self, factor: Self, addend: Self) -> Self = _mm512_fmadd_ps(self, factor, addend);
+        fn mul_add(self, factor: Self, addend: Self) -> Self =
+            _mm512_fmadd_ps(self, factor, addend);
         fn relu(self) -> Self = _mm512_max_ps(_mm512_setzero_ps(), self);
         fn max(self, other: Self) -> Self = {
             let is_nan = _mm512_cmp_ps_mask(other, other, _CMP_UNORD_Q);
@@ -347,12 +356,15 @@ mod x86 {
         fn splat(value: f64) -> Self = _mm512_set1_pd(value);
         fn load(from: *const f64) -> Self = _mm512_loadu_pd(from);
         fn store(self, to: *mut f64) = _mm512_storeu_pd(to, self);
-        fn load_first(from: *const f64, count: usize) -> Self = _mm512_maskz_loadu_pd(bits(count) as u8, from);
-        fn store_first(self, to: *mut f64, count: usize) = _mm512_mask_storeu_pd(to, bits(count) as u8, self);
+        fn load_first(from: *const f64, count: usize) -> Self =
+            _mm512_maskz_loadu_pd(bits(count) as u8, from);
+        fn store_first(self, to: *mut f64, count: usize) =
+            _mm512_mask_storeu_pd(to, bits(count) as u8, self);
         fn add(self, other: Self) -> Self = _mm512_add_pd(self, other);
         fn sub(self, other: Self) -> Self = _mm512_sub_pd(self, other);
         fn mul(self, other: Self) -> Self = _mm512_mul_pd(self, other);
-        fn mul_add(self, factor: Self, addend: Self) -> Self = _mm512_fmadd_pd(self, factor, addend);
+        fn mul_add(self, factor: Self, addend: Self) -> Self =
+            _mm512_fmadd_pd(self, factor, addend);
         fn relu(self) -> Self = _mm512_max_pd(_mm512_setzero_pd(), self);
         fn max(self, other: Self) -> Self = {
             let is_nan = _mm512_cmp_pd_mask(other, other, _CMP_UNORD_Q);
@@ -375,8 +387,10 @@ mod neon {
         fn splat(value: f32) -> Self = vdupq_n_f32(value);
         fn load(from: *const f32) -> Self = vld1q_f32(from);
         fn store(self, to: *mut f32) = vst1q_f32(to, self);
-        fn load_first(from: *const f32, count: usize) -> Self = transmute::<[f32; 4], Self>(read_first(from, count));
-        fn store_first(self, to: *mut f32, count: usize) = write_first(transmute::<Self, [f32; 4]>(self), to, count);
+        fn load_first(from: *const f32, count: usize) -> Self =
+            transmute::<[f32; 4], Self>(read_first(from, count));
+        fn store_first(self, to: *mut f32, count: usize) =
+            write_first(transmute::<Self, [f32; 4]>(self), to, count);
         fn add(self, other: Self) -> Self = vaddq_f32(self, other);
         fn sub(self, other: Self) -> Self = vsubq_f32(self, other);
         fn mul(self, other: Self) -> Self = vmulq_f32(self, other);
@@ -391,8 +405,10 @@ mod neon {
         fn splat(value: f64) -> Self = vdupq_n_f64(value);
         fn load(from: *const f64) -> Self = vld1q_f64(from);
         fn store(self, to: *mut f64) = vst1q_f64(to, self);
-        fn load_first(from: *const f64, count: usize) -> Self = transmute::<[f64; 2], Self>(read_first(from, count));
-        fn store_first(self, to: *mut f64, count: usize) = write_first(transmute::<Self, [f64; 2]>(self), to, count);
+        fn load_first(from: *const f64, count: usize) -> Self =
+            transmute::<[f64; 2], Self>(read_first(from, count));
+        fn store_first(self, to: *mut f64, count: usize) =
+            write_first(transmute::<Self, [f64; 2]>(self), to, count);
         fn add(self, other: Self) -> Self = vaddq_f64(self, other);
         fn sub(self, other: Self) -> Self = vsubq_f64(self, other);
         fn mul(self, other: Self) -> Self = vmulq_f64(self, other);
