@@ -96,7 +96,7 @@ pub(in crate::kernels) fn unary<B: Build>(op: UnaryOp, dtype: DType) -> B::Built
                 Sign => entry!(Baseline, $T => $T, |x| {
                     if x > 0.0 { 1.0 } else if x < 0.0 { -1.0 } else { x.abs() }
                 }),
-                Relu => entry!($tier, $T => $T, |x| if x <= 0.0 { 0.0 } else { x }),
+                Relu => entry!($tier, $T => $T, |x| if x < 0.0 { 0.0 } else { x }),
                 Sqrt => entry!(Math, $T => $T, |x| x.sqrt()),
                 Rsqrt => entry!(Math, $T => $T, |x| 1.0 / x.sqrt()),
                 Floor => entry!(Math, $T => $T, |x| x.floor()),
