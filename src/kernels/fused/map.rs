@@ -107,6 +107,8 @@ unsafe fn map<M: Map>(arguments: &Arguments) {
         macro_rules! turns {
             ($N:ident, $a:expr, $b:expr, $c:expr) => {
                 while left >= $N {
+                    // Or the compiler may vectorise across turns, with gathers.
+                    std::hint::black_box(());
                     to.cast::<[M::Result; $N]>().write(turn::<M, $N>($a, $b, $c));
                     (to, left) = (to.add($N), left - $N);
                 }
