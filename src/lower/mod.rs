@@ -2,6 +2,7 @@
 
 pub(crate) mod c2s;
 pub(crate) mod def;
+mod lint;
 
 /// The nets that a program may call, by name.
 pub(crate) type Externs = indexmap::IndexMap<String, crate::net::Net>;

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::code::{Arg, Blob, Op};
+use super::code::{Arg, Blob};
 use super::inline::Source;
 use super::library::{Item, ModuleId};
 use super::lowerer::Lowerer;

@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 
-use super::code::{Arg, Blob};
+use super::code::{Arg, Blob, Role};
 use super::fold;
 use super::library::Item;
 use super::lowerer::Lowerer;
@@ -102,8 +102,7 @@ impl Lowerer<'_> {
             }
             tensors.push(self.operand(value, check.span));
             let name = check.name.clone();
-            outputs
-                .push(self.code.blob(super::code::Role::Local { name, call: self.frame().call }));
+            outputs.push(self.code.blob(Role::Local { name, call: self.frame().call }));
             *value = Value::Blob(outputs[outputs.len() - 1]);
         }
         let checks: Vec<_> = checks.into_iter().flatten().collect();

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::code::{Arg, Blob, Op};
+use super::code::{Arg, Blob};
 use super::expr::attribute;
 use super::frame::Slot;
 use super::lowerer::Lowerer;
@@ -332,7 +332,7 @@ impl Lowerer<'_> {
 
     pub fn extend(&mut self, list: Blob, items: Blob, span: Span) -> Blob {
         let (longer, item) = (self.compute("Copy", &[list], span), self.code.temporary());
-        let append: Op = self.op("Append", &[longer, item], &[longer], span);
+        let append = self.op("Append", &[longer, item], &[longer], span);
         self.emit(self.op("For", &[items], &[item], span).with("loop_net", Arg::Net(vec![append])));
         longer
     }

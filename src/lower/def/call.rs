@@ -110,7 +110,9 @@ impl Lowerer<'_> {
                 let (text, what) = (self.quote(span), value.describe());
                 let mut error =
                     Diagnostic::error(format!("{text} is {what}, not a function")).at(span);
-                if let Some(Value::Function(_)) = self.function_named(self.sources.snippet(span)) {
+                if let Some(Value::Function(_)) =
+                    self.function_named(self.sources.snippet(span), span)
+                {
                     error = error.note("a variable hides the function of the same name");
                 }
                 self.report(error);
@@ -244,8 +246,9 @@ impl Lowerer<'_> {
     fn function_as_method(&mut self, Ident { name, span }: &Ident) -> Option<Function> {
         let is_nested_def = |value: &&Value| matches!(value, Value::Function(Function::Closure(it)) if self.tree[self.closures[*it].def].name.name == *name);
         let nested = self.peek(name).filter(is_nested_def).cloned();
-        let function =
-            nested.or_else(|| self.function_named(name)).or_else(|| predefined(name, self.externs));
+        let function = nested
+            .or_else(|| self.function_named(name, *span))
+            .or_else(|| predefined(name, self.externs));
         let function = function.unwrap_or_else(|| self.name(name, *span));
         self.callable(&function, *span)
     }

@@ -107,7 +107,7 @@ impl Lowerer<'_> {
             _ if ports.len() > 1 => self.unpack(&value, ports.len(), span),
             _ => vec![value],
         };
-        let mut taken = FxHashSet::default();
+        let (mut taken, is_alone) = (FxHashSet::default(), values.len() == 1);
         let results = ports.into_iter().zip(values).map(|((name, annotation), value)| {
             let is_named_so =
                 |role: &Role| matches!(role, Role::Local { name: it, call: None } if *it == name);
@@ -123,7 +123,9 @@ impl Lowerer<'_> {
                     format!("a result of a net must be data, but `{name}` is {}", value.describe()),
                 );
             }
-            self.write(blob, &value, span);
+            if !matches!(value, Value::Blob(value) if is_alone && self.code.redirect(value, blob)) {
+                self.write(blob, &value, span);
+            }
             Terminal { name: spelling(&name).into(), blob, annotation, optional: false }
         });
         results.collect()

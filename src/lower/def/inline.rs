@@ -371,7 +371,10 @@ impl Lowerer<'_> {
         let returns = &mut self.frame_mut().returns;
         returns.all_are_tuples &= value.is_some_and(|value| value.tuple_len().is_some());
         let count = match value {
-            None => return returns.without_value = returns.without_value.or(Some(span)),
+            None => {
+                returns.without_value.get_or_insert(span);
+                return;
+            }
             Some(Value::Const(Const::None) | Value::Unknown) => return,
             Some(Value::Const(_)) => Some(1),
             Some(value) => value.tuple_len(),

@@ -4,9 +4,11 @@ use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::scope::{parts, spelling};
-use crate::diagnostic::{Diagnostic, SourceMap, Span, recurse};
+use crate::diagnostic::{Diagnostic, FileId, SourceMap, Span, recurse};
+use crate::lower::lint::lint;
 use crate::syntax::tree::*;
 use crate::syntax::{self, Dialect};
+use crate::template;
 
 /// The longest chain of files that import one another.
 const MAX_IMPORT_DEPTH: usize = 200;
@@ -20,6 +22,8 @@ pub(crate) struct Library {
     pub(super) modules: Vec<Module>,
     pub(super) has_errors: bool,
     imported: FxHashMap<String, ModuleId>,
+    /// For each expansion of an imported template, the file that defines it.
+    homes: FxHashMap<FileId, ModuleId>,
     last: Block,
 }
 
@@ -58,8 +62,8 @@ pub(super) enum Item {
 
 impl Default for Library {
     fn default() -> Self {
-        let (tree, imported, last) = Default::default();
-        Self { tree, modules: vec![Module::default()], has_errors: false, imported, last }
+        let (tree, imported, homes, last) = Default::default();
+        Self { tree, modules: vec![Module::default()], has_errors: false, imported, homes, last }
     }
 }
 
@@ -91,6 +95,12 @@ impl Library {
         (&self.tree, &self.last)
     }
 
+    /// Where to look up `name` in code of `module`. A template sees the names of its own file.
+    pub(super) fn home(&self, module: ModuleId, name: &str, span: Span) -> ModuleId {
+        let home = self.homes.get(&span.file).copied();
+        home.filter(|home| self.module(*home).item(name).is_some()).unwrap_or(module)
+    }
+
     pub(super) fn module(&self, id: ModuleId) -> &Module {
         &self.modules[id.0]
     }
@@ -120,26 +130,47 @@ struct Reader<'a, 'l> {
 
 impl Reader<'_, '_> {
     fn file(&mut self, module: ModuleId, name: &str, text: &str) -> Block {
-        let file = self.sources.add_file(name, text);
+        let (file, before) = (self.sources.add_file(name, text), self.reports.len());
         let tree = &mut self.library.tree;
         let items = syntax::parse(tree, file, text, Dialect::Def, self.reports).items;
         self.open.push(name.into());
         items.iter().for_each(|item| self.imports(module, *item));
         self.open.pop();
-        for item in &items {
-            if let StmtKind::Template(def) = self.library.tree[*item].kind {
-                let name = self.library.tree[def].name.clone();
-                let own = &mut self.library.modules[module.0].items;
-                own.entry(name.name).or_insert((Item::Template(def), name.span));
-            }
-        }
-        let items = self.expand(module, items);
+        let items = self.expand(module, &items);
         items.iter().for_each(|item| self.item(module, *item));
+        items.iter().for_each(|item| self.template(module, *item));
+        if !self.reports[before..].iter().any(Diagnostic::is_error) {
+            lint(&self.library.tree, &items, module != MAIN, self.reports);
+        }
         items
     }
 
-    fn expand(&mut self, _module: ModuleId, items: Block) -> Block {
+    fn expand(&mut self, module: ModuleId, items: &Block) -> Block {
+        let Library { tree, modules, imported, homes, .. } = &mut *self.library;
+        let find = |import: Option<&str>, name: &str| {
+            let module = match import.map(|import| modules[module.0].item(import)) {
+                None => module,
+                Some(Some(Item::Import(module))) => *module,
+                Some(_) => return None,
+            };
+            if let Item::Template(def) = modules[module.0].item(name)? { Some(*def) } else { None }
+        };
+        let known = self.sources.files.len();
+        let items = template::expand(tree, self.sources, items, &find, self.reports);
+        for (at, expansion) in self.sources.files.iter().enumerate().skip(known) {
+            homes.extend(imported.get(&*expansion.name).map(|home| (FileId(at as u32), *home)));
+        }
         items
+    }
+
+    fn template(&mut self, module: ModuleId, stmt: StmtId) {
+        let StmtKind::Template(def) = self.library.tree[stmt].kind else { return };
+        let name = self.library.tree[def].name.clone();
+        // Expansion has reported a clash with another definition in the same file.
+        let other = self.library.module(module).items.get(&name.name);
+        if other.is_none_or(|(_, span)| span.file != name.span.file) {
+            self.add(module, &name, Item::Template(def));
+        }
     }
 
     fn imports(&mut self, into: ModuleId, stmt: StmtId) {

@@ -23,6 +23,8 @@ mod names;
 mod operator;
 pub(super) mod scope;
 mod stmt;
+#[cfg(test)]
+mod tests;
 mod text;
 mod transform;
 mod unknown;

@@ -1,10 +1,10 @@
 //! What a name means: a variable, something at the top level, an extern or a built-in.
 
-use super::code::{Arg, Blob, Op, Role};
-use super::frame::{Slot, Variable};
+use super::code::{Blob, Op, Role};
+use super::frame::{Frame, Slot, Variable};
 use super::library::{Item, MAIN, Module, ModuleId};
 use super::lowerer::Lowerer;
-use super::scope::{Usage, is_blank, spelling};
+use super::scope::{Usage, spelling};
 use super::value::{Const, Function, Transform, Value};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::kernels::DType;
@@ -141,7 +141,7 @@ pub(super) fn unknown<'a>(
 
 impl Lowerer<'_> {
     pub fn name(&mut self, name: &Name, span: Span) -> Value {
-        let module = self.frame().module;
+        let module = self.library.home(self.frame().module, name, span);
         match self.find_variable(name) {
             Some((frame, index)) => self.read(frame, index, span),
             None => self.outer_name(module, name, span).unwrap_or_else(|| self.unknown(name, span)),
@@ -150,13 +150,13 @@ impl Lowerer<'_> {
 
     /// A name that is called. Another function's global does not hide a function.
     pub fn callee_name(&mut self, name: &Name, span: Span) -> Value {
-        let function = self.find_variable(name).is_none().then(|| self.function_named(name));
+        let function = self.find_variable(name).is_none().then(|| self.function_named(name, span));
         function.flatten().unwrap_or_else(|| self.name(name, span))
     }
 
     /// The top-level or predefined function called `name`, unless a constant hides it.
-    pub fn function_named(&self, name: &str) -> Option<Value> {
-        match self.library.module(self.frame().module).item(name) {
+    pub fn function_named(&self, name: &str, span: Span) -> Option<Value> {
+        match self.library.module(self.library.home(self.frame().module, name, span)).item(name) {
             Some(&Item::Function(def, module)) => {
                 Some(Value::Function(Function::TopLevel(def, module)))
             }
@@ -354,7 +354,7 @@ impl Lowerer<'_> {
         {
             return Value::Unknown;
         }
-        let around = |frame: &&super::frame::Frame| {
+        let around = |frame: &&Frame| {
             frame.closure.map(|closure| &self.frames[self.closures[closure].frame])
         };
         let variables = std::iter::successors(Some(frame), around).flat_map(|it| &it.variables);

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::code::{Arg, Blob, Op};
+use super::code::{Arg, Op};
 use super::fold;
 use super::lowerer::Lowerer;
 use super::value::{Const, Given, Value};

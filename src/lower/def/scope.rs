@@ -23,6 +23,8 @@ pub(in crate::lower) struct Usage {
     /// Where it is first assigned, or else changed.
     pub span: Span,
     pub is_bound: bool,
+    /// A subscript, a field or an item of it is written.
+    pub is_changed: bool,
     /// It may have different types at different places.
     pub is_rewritten: bool,
     pub is_global: bool,
@@ -93,7 +95,7 @@ pub(in crate::lower) fn list_change(tree: &Tree, expr: ExprId) -> Option<(ExprId
     matches!(&*method.name, "append" | "extend" | "pop").then_some((*list, &*method.name))
 }
 
-/// Visits the expressions and blocks directly inside a statement, other than a function's.
+/// The expressions and the blocks directly inside a statement, other than a function's.
 pub(in crate::lower) fn parts<'a>(
     stmt: &'a StmtKind,
 ) -> (Vec<ExprId>, impl Iterator<Item = &'a Block> + use<'a>) {
@@ -142,7 +144,7 @@ impl<'a> Walk<'a> {
     fn change(&mut self, place: ExprId, is_volatile: bool) {
         if let Some((name, span)) = root(self.tree, place) {
             let usage = self.usage(name, span);
-            usage.is_rewritten = true;
+            (usage.is_changed, usage.is_rewritten) = (true, true);
             usage.is_volatile |= is_volatile;
         }
     }

@@ -1,10 +1,9 @@
 //! Blocks and the statements that have no file of their own.
 
-use super::code::{Blob, Op};
+use super::code::{Blob, Op, leaves};
 use super::fold;
 use super::frame::{Outcome, Path};
 use super::lowerer::Lowerer;
-use super::value::Value;
 use crate::diagnostic::{Diagnostic, Span, recurse};
 use crate::net::MAX_DEPTH;
 use crate::syntax::tree::*;
@@ -115,7 +114,7 @@ impl Lowerer<'_> {
         let mut arms = arms.into_iter();
         while arms.len() > MAX_NESTED_BRANCHES {
             let mut part: Vec<_> = arms.by_ref().take(MAX_NESTED_BRANCHES).collect();
-            for arm in part.iter_mut().filter(|arm| !super::code::leaves(&arm.body)) {
+            for arm in part.iter_mut().filter(|arm| !leaves(&arm.body)) {
                 arm.body.push(Op::jump(end, self.origin(arm.span)));
             }
             self.nest(part, Vec::new());

@@ -1,13 +1,14 @@
 //! Finds names with no meaning, without lowering, so also in functions that nothing calls.
 
+use indexmap::IndexSet;
+
 use super::call::is_method;
 use super::library::{Item, Library, MAIN};
 use super::names::{predefined, unknown};
-use super::scope::{Scope, named_results, parts};
+use super::scope::{Scope, is_blank, named_results, parts, root};
 use crate::diagnostic::{Diagnostic, Span, recurse};
 use crate::lower::Externs;
 use crate::syntax::tree::*;
-use indexmap::IndexSet;
 
 const MAX_REPORTS: usize = 50;
 
@@ -98,7 +99,7 @@ impl Search<'_> {
     fn expr(&mut self, id: ExprId) {
         let (tree, outer) = (&self.library.tree, self.locals.len());
         match &tree[id].kind {
-            ExprKind::Name(name) if super::scope::is_blank(name) => {}
+            ExprKind::Name(name) if is_blank(name) => {}
             ExprKind::Name(name) => self.name(name, tree[id].span),
             ExprKind::Lambda(def) => return recurse(|| self.function(*def, false)),
             ExprKind::Comprehension { clauses, .. } => {
@@ -130,9 +131,9 @@ impl Search<'_> {
 
     /// Whether `base` in `base.f()` is surely the first argument of `f`.
     fn is_receiver(&self, base: ExprId) -> bool {
-        let root = super::scope::root(&self.library.tree, base);
-        let imports = self.library.modules.len() > 1;
-        root.is_none_or(|(name, _)| self.locals.contains(name)) && !imports
+        // A variable can hold an imported file.
+        let has_imports = self.library.modules.len() > 1 || self.library.has_errors;
+        !has_imports && root(&self.library.tree, base).is_none_or(|it| self.locals.contains(it.0))
     }
 
     fn item(&self, expr: ExprId) -> Option<&Item> {
@@ -145,7 +146,7 @@ impl Search<'_> {
     }
 
     fn name(&mut self, name: &Name, span: Span) {
-        let module = self.library.module(MAIN);
+        let module = self.library.module(self.library.home(MAIN, name, span));
         let is_known = self.locals.contains(name)
             || module.item(name).is_some()
             || module.globals.contains(name)
