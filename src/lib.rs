@@ -15,9 +15,13 @@ mod syntax;
 
 mod template;
 
+mod ir;
+
 mod ops;
 
 mod lower;
+
+mod specialize;
 
 pub use diagnostic::{Error, Report, Severity};
 pub use kernels::{DType, Element};

@@ -65,16 +65,22 @@ pub(crate) fn from_array(array: &Array) -> TensorProto {
         DType::Float32 => tensor.float_data = values(array),
         DType::Float64 => tensor.double_data = values(array),
     }
-    tensor.set_data_type(match array.dtype() {
-        DType::Bool => DataType::Bool,
-        DType::Int32 => DataType::Int32,
-        DType::Int64 => DataType::Int64,
-        DType::Float32 => DataType::Float,
-        DType::Float64 => DataType::Double,
-    });
+    tensor.set_data_type(DataType::of(array.dtype()));
     tensor
 }
 
 fn values<T: Element>(array: &Array) -> Vec<T> {
     array.as_slice().map_or_else(|| elements(array).map(T::from_register).collect(), <[T]>::to_vec)
+}
+
+impl DataType {
+    pub fn of(dtype: DType) -> Self {
+        match dtype {
+            DType::Bool => Self::Bool,
+            DType::Int32 => Self::Int32,
+            DType::Int64 => Self::Int64,
+            DType::Float32 => Self::Float,
+            DType::Float64 => Self::Double,
+        }
+    }
 }

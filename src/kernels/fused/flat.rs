@@ -137,7 +137,7 @@ fn place<'a>(
     }
     // An earlier output may have taken the model.
     let model =
-        earlier.first().or(inputs.get(model).and_then(Operand::array).filter(|_| whole.1 > 0));
+        earlier.first().or(inputs.get(model).and_then(Operand::tensor).filter(|_| whole.1 > 0));
     // SAFETY: the steps write every element, and the outputs are dropped if they cannot run.
     *output = unsafe { Array::uninit(dtype, model.map_or(&[], Array::shape)) }?;
     Ok(())

@@ -87,11 +87,32 @@ impl Node {
 
 impl<'a> Operand<'_, 'a> {
     #[inline(always)]
-    fn array(&self) -> Option<&Array<'a>> {
+    fn tensor(&self) -> Option<&Array<'a>> {
         match self {
             Self::Scalar(_) => None,
             Self::Borrowed(array) => Some(array),
             Self::Owned(array) => Some(array),
         }
+    }
+
+    /// An operand that is not a `Scalar`.
+    #[inline(always)]
+    pub fn array(&self) -> &Array<'a> {
+        self.tensor().expect("the operand is an array")
+    }
+
+    /// Moves an owned array out, or shares a borrowed one.
+    #[inline(always)]
+    pub fn take(&mut self) -> Array<'a> {
+        match self {
+            Self::Owned(array) => std::mem::take(array),
+            _ => self.array().clone(),
+        }
+    }
+
+    /// An integer of one element.
+    #[inline(always)]
+    pub fn int(&self) -> super::Outcome<i64> {
+        Ok(if let Self::Scalar(bits) = self { *bits } else { self.array().first()? } as i64)
     }
 }

@@ -25,7 +25,7 @@ pub(super) fn run<'a>(
 ) -> Result<bool, Failure> {
     let mut room = Dims::new();
     for (operand, input) in inputs.iter().zip(&program.inputs) {
-        if let Some(array) = operand.array() {
+        if let Some(array) = operand.tensor() {
             assert!(array.dtype() == input.dtype);
             if !broadcast_into(&mut room, array.shape()) {
                 return Ok(false);
@@ -40,7 +40,7 @@ pub(super) fn run<'a>(
 
     // The columns are as many of the last axes as every input can walk with one stride.
     let mut column_axes = if program.has_folds { shape.len().min(1) } else { shape.len() };
-    for array in inputs.iter().filter_map(Operand::array) {
+    for array in inputs.iter().filter_map(Operand::tensor) {
         (.., column_axes) = even_run(array, shape, 0, column_axes);
     }
     let (outer, inner) = shape.split_at(shape.len() - column_axes);
@@ -52,9 +52,9 @@ pub(super) fn run<'a>(
     if rows >= 8
         && columns > LONGEST_TRANSPOSED_ROW
         && let Some(at) =
-            inputs.iter().position(|operand| operand.array().is_some_and(is_transposed))
+            inputs.iter().position(|operand| operand.tensor().is_some_and(is_transposed))
     {
-        let copy = inputs[at].array().expect("it is an array").copied().map_err(blame)?;
+        let copy = inputs[at].array().copied().map_err(blame)?;
         let original = std::mem::replace(&mut inputs[at], Operand::Owned(copy));
         let result = run(program, inputs, outputs, workers);
         inputs[at] = original;

@@ -1,0 +1,358 @@
+//! Appending instructions to open blocks, and what is known of each value.
+
+use std::fmt;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::{
+    Block, Built, Constant, Dim, Graph, Instr, ListOp, Op, Problem, ProblemKind, Site, SiteId,
+    TensorType, Type, Value, Values,
+};
+use crate::kernels::{Array, Bits, DType};
+
+/// The most instructions that one specialisation may make, discarded attempts included.
+const MAX_WORK: usize = 4_000_000;
+
+/// What a pure instruction computes.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Expr {
+    pub op: Op,
+    pub args: Values,
+}
+
+struct Facts {
+    scope: u32,
+    site: SiteId,
+    expr: Option<Rc<Expr>>,
+    /// An int64 of rank 0 as a polynomial, where it is more than itself.
+    symbolic: Option<Dim>,
+    is_size: bool,
+}
+
+/// A block under construction.
+pub(crate) struct Scope {
+    id: u32,
+    pub block: Block,
+}
+
+pub(crate) struct Builder {
+    pub graph: Graph,
+    /// Where new instructions come from.
+    pub site: SiteId,
+    /// New instructions cannot fail, whatever their types say, because earlier ones did not.
+    pub trusted: bool,
+    /// The gradient that a rule is passing on has no zeros that stand for "not used".
+    pub dense_gradients: bool,
+    facts: Vec<Facts>,
+    open: Vec<Scope>,
+    /// By scope. Scope 0, of constants and inputs, is always open.
+    is_open: Vec<bool>,
+    computed: FxHashMap<Rc<Expr>, Value>,
+    singles: FxHashMap<(DType, Bits, usize), Value>,
+    /// The entry's named dimensions.
+    names: FxHashMap<Value, String>,
+    work: usize,
+}
+
+impl std::ops::Deref for Builder {
+    type Target = Graph;
+
+    fn deref(&self) -> &Graph {
+        &self.graph
+    }
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        let mut graph = Graph::default();
+        graph.sites.push(Site::default());
+        Self {
+            graph,
+            site: SiteId(0),
+            trusted: false,
+            dense_gradients: false,
+            facts: Vec::new(),
+            open: Vec::new(),
+            is_open: vec![true],
+            computed: FxHashMap::default(),
+            singles: FxHashMap::default(),
+            names: FxHashMap::default(),
+            work: 0,
+        }
+    }
+}
+
+impl Builder {
+    /// The result of `op` on `args`, which may be a constant or an older value.
+    pub fn emit(&mut self, op: Op, args: &[Value]) -> Built<Value> {
+        Ok(self.emit_all(op, args)?[0])
+    }
+
+    pub fn emit_all(&mut self, op: Op, args: &[Value]) -> Built<Values> {
+        self.spend(1)?;
+        let (types, proved) = self.infer(&op, args)?;
+        let can_fail = !proved && !self.trusted;
+        let unique = matches!(op, Op::Identity | Op::List(ListOp::New { .. }));
+        let ([result], false) = (&types[..], op.has_effect() || unique) else {
+            return Ok(self.append(op, args, types, can_fail));
+        };
+        if let Some(simpler) = self.simplify(&op, args, result, proved)? {
+            return Ok([simpler][..].into());
+        }
+        let symbolic = self.symbolic_result(&op, args);
+        if let Some(Dim::Const(n)) = symbolic {
+            return Ok([self.int(n)][..].into());
+        }
+        let expr = Rc::new(Expr { op, args: args.into() });
+        if let Some(&older) = self.computed.get(&expr).filter(|&&older| self.is_visible(older)) {
+            return Ok([older][..].into());
+        }
+        let outs = self.append(expr.op.clone(), args, types, can_fail);
+        let facts = &mut self.facts[outs[0].0 as usize];
+        (facts.expr, facts.symbolic) = (Some(expr.clone()), symbolic);
+        self.computed.insert(expr, outs[0]);
+        Ok(outs)
+    }
+
+    /// Appends an instruction as it is, with results of the given types.
+    pub fn append(
+        &mut self,
+        op: Op,
+        args: &[Value],
+        types: impl IntoIterator<Item = Type>,
+        can_fail: bool,
+    ) -> Values {
+        self.append_nested(Instr { can_fail, ..Instr::new(op, args, &[], self.site) }, types)
+    }
+
+    pub fn append_nested(
+        &mut self,
+        mut instr: Instr,
+        types: impl IntoIterator<Item = Type>,
+    ) -> Values {
+        instr.outs = types.into_iter().map(|of| self.local(of)).collect();
+        let outs = instr.outs.clone();
+        self.instrs().push(instr);
+        outs.iter().for_each(|&out| self.name_sizes(out));
+        outs
+    }
+
+    /// Counts work against the limit that ends a runaway specialisation.
+    pub fn spend(&mut self, work: usize) -> Built<()> {
+        self.work = self.work.saturating_add(work);
+        if self.work > MAX_WORK {
+            let message =
+                format!("the program is past the limit of {MAX_WORK} operators after unrolling");
+            return Err(Problem::new(ProblemKind::Limit, message));
+        }
+        Ok(())
+    }
+
+    /// Starts the count of work afresh, for a pass over a graph that was within the limit.
+    pub fn reset_work(&mut self) {
+        self.work = 0;
+    }
+
+    /// Gives each unknown size of a new tensor a value. Reading it at once means that nothing
+    /// later keeps the tensor alive for its shape alone.
+    fn name_sizes(&mut self, value: Value) {
+        let Type::Tensor(tensor) = self.type_of(value) else { return };
+        if !tensor.dims.contains(&Dim::Unknown) {
+            return;
+        }
+        let named = self.type_of(value).clone().map_dims(|axis, dim| {
+            if *dim != Dim::Unknown {
+                return dim.clone();
+            }
+            let int = Type::Tensor(TensorType::scalar(DType::Int64));
+            let size = self.append(Op::Size(axis), &[value], [int], false)[0];
+            self.facts[size.0 as usize].is_size = true;
+            self.mark_natural(size)
+        });
+        self.graph.retype(value, named);
+    }
+
+    pub(super) fn mark_natural(&mut self, value: Value) -> Dim {
+        self.facts[value.0 as usize].symbolic.insert(Dim::of(value, true)).clone()
+    }
+
+    fn add_value(&mut self, of: Type, constant: Option<Constant>, scope: u32) -> Value {
+        self.facts.push(Facts {
+            scope,
+            site: self.site,
+            expr: None,
+            symbolic: None,
+            is_size: false,
+        });
+        self.graph.add_value(of, constant)
+    }
+
+    /// A value of the innermost open block, which the caller must define.
+    pub fn local(&mut self, of: Type) -> Value {
+        let scope = self.open.last().map_or(0, |scope| scope.id);
+        self.add_value(of, None, scope)
+    }
+
+    /// An input of the whole graph, whose sizes are constants or made of symbols.
+    pub fn input(&mut self, of: Type) -> Value {
+        self.add_value(of, None, 0)
+    }
+
+    /// An input that is a size.
+    pub fn symbol(&mut self, name: Option<&str>) -> Value {
+        let value = self.input(Type::Tensor(TensorType::scalar(DType::Int64)));
+        self.facts[value.0 as usize].is_size = true;
+        self.mark_natural(value);
+        self.names.extend(name.map(|name| (value, name.to_owned())));
+        value
+    }
+
+    /// A parameter of the innermost open block.
+    pub fn param(&mut self, of: Type) -> Value {
+        let value = self.local(of);
+        self.open.last_mut().expect("a block is open").block.params.push(value);
+        self.name_sizes(value);
+        value
+    }
+
+    /// A constant of one element and `rank` axes.
+    pub fn single(&mut self, dtype: DType, bits: Bits, rank: usize) -> Value {
+        if let Some(&value) = self.singles.get(&(dtype, bits, rank)) {
+            return value;
+        }
+        let of = Type::Tensor(TensorType::new(dtype, std::iter::repeat_n(Dim::ONE, rank)));
+        let value = self.add_value(of, Some(Constant::Single(bits)), 0);
+        self.singles.insert((dtype, bits, rank), value);
+        value
+    }
+
+    pub fn array(&mut self, array: Array<'static>) -> Value {
+        match array.first() {
+            Ok(bits) if array.len() == 1 => self.single(array.dtype(), bits, array.rank()),
+            _ => {
+                let of = Type::Tensor(TensorType::of(&array));
+                self.add_value(of, Some(Constant::Array(Arc::new(array))), 0)
+            }
+        }
+    }
+
+    pub fn enter_site(&mut self, site: Site) {
+        self.site = SiteId(self.graph.sites.len() as u32);
+        self.graph.sites.push(site);
+    }
+
+    pub fn open(&mut self) {
+        self.is_open.push(true);
+        self.open.push(Scope { id: self.is_open.len() as u32 - 1, block: Block::default() });
+    }
+
+    pub fn close(&mut self) -> Scope {
+        let scope = self.open.pop().expect("a block is open");
+        self.is_open[scope.id as usize] = false;
+        scope
+    }
+
+    pub fn reopen(&mut self, scope: Scope) {
+        self.is_open[scope.id as usize] = true;
+        self.open.push(scope);
+    }
+
+    /// Builds in a new block, which is closed whether or not `build` succeeds.
+    pub fn scoped<T>(&mut self, build: impl FnOnce(&mut Self) -> Built<T>) -> Built<(Scope, T)> {
+        self.open();
+        let built = crate::diagnostic::recurse(|| build(self));
+        let scope = self.close();
+        Ok((scope, built?))
+    }
+
+    /// How many blocks are open.
+    pub fn depth(&self) -> usize {
+        self.open.len()
+    }
+
+    /// The instructions of the innermost open block.
+    pub fn instrs(&mut self) -> &mut Vec<Instr> {
+        &mut self.open.last_mut().expect("a block is open").block.instrs
+    }
+
+    /// Whether a new instruction may read `value`.
+    pub fn is_visible(&self, value: Value) -> bool {
+        self.is_open[self.facts[value.0 as usize].scope as usize]
+    }
+
+    /// `dim`, or unknown if it mentions a value of a closed block.
+    pub fn visible_dim(&self, dim: &Dim) -> Dim {
+        if dim.all_values(&|value| self.is_visible(value)) { dim.clone() } else { Dim::Unknown }
+    }
+
+    pub fn expr(&self, value: Value) -> Option<Rc<Expr>> {
+        self.facts[value.0 as usize].expr.clone()
+    }
+
+    pub fn site_of(&self, value: Value) -> SiteId {
+        self.facts[value.0 as usize].site
+    }
+
+    /// An int64 of rank 0, as a size.
+    pub fn dim_of(&self, value: Value) -> Dim {
+        let symbolic = || self.facts[value.0 as usize].symbolic.clone();
+        self.known_int(value)
+            .map(Dim::Const)
+            .or_else(symbolic)
+            .unwrap_or_else(|| Dim::of(value, false))
+    }
+
+    /// Whether `value` would be a constant if the sizes of the graph's inputs were.
+    pub fn depends_on_sizes_alone(&self, value: Value) -> bool {
+        let (mut pending, mut seen) = (vec![value], rustc_hash::FxHashSet::default());
+        while let Some(value) = pending.pop() {
+            let facts = &self.facts[value.0 as usize];
+            match &facts.expr {
+                Some(expr) => pending.extend(expr.args.iter().filter(|&&arg| seen.insert(arg))),
+                None if self.constant(value).is_some() => {}
+                // A symbol, or the size of a result that broadcasting leaves open.
+                None if facts.is_size => {}
+                None => return false,
+            }
+        }
+        true
+    }
+
+    /// Whether the sizes are proved different, or are named dimensions that count as different.
+    pub fn differ(&self, a: &Dim, b: &Dim) -> bool {
+        if let (Dim::Const(a), Dim::Const(b)) = (a, b) {
+            return a != b;
+        }
+        let named = |dim: &Dim| dim.all_values(&|value| self.names.contains_key(&value));
+        named(a) && named(b) && a.clashes_with(b)
+    }
+
+    pub fn show_dim(&self, dim: &Dim) -> Shown {
+        let spelled = dim.unclamped().spelled(&|value| self.names.get(&value).cloned());
+        Shown(spelled.unwrap_or_else(|| "_".to_owned()))
+    }
+
+    /// Sizes whose `Debug` form is `[N, 3]`.
+    pub fn show(&self, dims: &[Dim]) -> Vec<Shown> {
+        dims.iter().map(|dim| self.show_dim(dim)).collect()
+    }
+
+    /// A type as an annotation spells it.
+    pub fn show_type(&self, tensor: &TensorType) -> String {
+        match &tensor.dims[..] {
+            [] => tensor.dtype.to_string(),
+            dims => format!("{}{:?}", tensor.dtype, self.show(dims)),
+        }
+    }
+}
+
+/// Text that is its own `Debug` form.
+pub(crate) struct Shown(String);
+
+impl fmt::Debug for Shown {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

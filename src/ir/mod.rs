@@ -1,0 +1,30 @@
+//! Typed SSA with regions. Dtypes and ranks are static, and sizes symbolic.
+//!
+//! Every instruction is made through the [`Builder`], which infers its type, folds what is constant
+//! and shares what has been computed already. Knows nothing of blobs, weak numbers or NumPy's names.
+
+mod builder;
+mod control;
+mod dim;
+mod eval;
+mod graph;
+mod infer;
+mod op;
+mod problem;
+mod rebuild;
+mod shorthand;
+mod simplify;
+mod text;
+mod verify;
+
+pub(crate) use builder::{Builder, Scope};
+pub(crate) use dim::Dim;
+pub(crate) use eval::{eval, node, sizes};
+pub(crate) use graph::{
+    Block, Constant, Graph, Instr, Shape, Site, SiteId, TensorType, Type, Value, Values,
+};
+pub(crate) use op::{Draw, Epilogue, FusedGroup, Item, Items, ListOp, Op, Shared, Subscript};
+pub(crate) use problem::{Built, Problem, ProblemKind};
+pub(crate) use rebuild::{Rewrite, Substitution};
+pub(crate) use text::{Hole, Text};
+pub(crate) use verify::verify;

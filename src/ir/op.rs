@@ -1,0 +1,361 @@
+//! The primitives. Every operator of a net is made of these.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::{SiteId, Text, Value, Values};
+use crate::diagnostic::Diagnostic;
+use crate::kernels::{BinaryOp, DType, Dims, Fused, PoolKind, ReduceOp, UnaryOp, Window};
+use crate::net::proto::OperatorDef;
+
+/// Sizes, counts and positions are int64 operands of rank 0. Axes are bit masks.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Op {
+    // Elementwise, with NumPy's broadcasting and one dtype on all data.
+    Unary(UnaryOp),
+    Binary(BinaryOp),
+    /// `condition, if true, if false`
+    Select,
+    Cast(DType),
+
+    Size(usize),
+    /// `x, sizes...`
+    Reshape,
+    /// `x, sizes...`
+    Broadcast,
+    /// `x, sizes...`: undoes a broadcast, summing each axis whose new size is 1. Keeps the rank.
+    SumTo,
+    Transpose(Dims),
+    /// `x, operands of the items...`
+    Index(Items),
+    /// `x, value, operands of the items...`
+    Update {
+        items: Items,
+        add: bool,
+    },
+    Join {
+        axis: usize,
+        stack: bool,
+    },
+
+    Reduce {
+        op: ReduceOp,
+        axes: u32,
+        keep: bool,
+    },
+    ArgReduce {
+        largest: bool,
+        axis: usize,
+        keep: bool,
+    },
+    Scan {
+        op: ReduceOp,
+        axis: usize,
+    },
+    /// Along the last axis, as are the next two.
+    Softmax {
+        log: bool,
+    },
+    ArgSort,
+    /// `x, k`: the positions of the largest.
+    TopK,
+    /// `sorted, values`
+    SearchSorted {
+        right: bool,
+    },
+    /// The int64 `[rank, count]` positions of a bool tensor's true elements.
+    NonZero,
+    /// `count`
+    Iota,
+    Random(Draw),
+
+    /// Both operands have rank 2 or more.
+    MatMul,
+    Solve,
+    Cholesky,
+    /// `x, w`, with channels on axis 1.
+    Conv {
+        window: Arc<Window>,
+        groups: usize,
+    },
+    /// `dy, w, sizes of x...`
+    ConvInputGradient {
+        window: Arc<Window>,
+        groups: usize,
+    },
+    /// `x, dy`
+    ConvWeightGradient {
+        window: Arc<Window>,
+        groups: usize,
+    },
+    Pool {
+        kind: PoolKind,
+        window: Arc<Window>,
+    },
+    /// `x, dy`: the gradient of `Pool`.
+    PoolScatter {
+        kind: PoolKind,
+        window: Arc<Window>,
+    },
+    /// `x, v`: for each window, `v` where `x` is largest.
+    PoolGather(Arc<Window>),
+
+    List(ListOp),
+
+    /// `values...`. Writes on every `every`th run of the instruction.
+    Print {
+        text: Shared<Text>,
+        every: u32,
+    },
+    /// `condition, values...`. Ends the run with the text unless the condition holds.
+    Check(Shared<Text>),
+    /// Ends the run with an error that was found when specialising.
+    Fail(Shared<Diagnostic>),
+
+    /// `condition`, and two blocks without parameters.
+    If,
+    /// `most trips, condition, carried...` gives `trips, carried...`. Its block takes `trip,
+    /// carried...` and gives `condition, carried...`.
+    Loop,
+
+    /// Forgets a tensor's type.
+    Box,
+    /// The truth of a boxed bool of one element.
+    Unbox,
+    /// An operator on boxed operands, specialised each time that it runs.
+    Dynamic(Shared<OperatorDef>),
+
+    // These serve the transforms, and no plan has them.
+    /// A new name for a value, so that a derivative can tell it from other uses of the old one.
+    Identity,
+    StopGradient,
+    /// A function of `arguments...`, and a block from `arguments..., results..., their gradients...`
+    /// to the arguments' gradients.
+    Custom,
+    /// Pops a tape, until the tapes have been threaded through the control flow.
+    Restore(usize),
+
+    // Only plans have these.
+    Fused(Shared<FusedGroup>),
+    /// `MatMul` or `Conv` with an epilogue: `a, b`, then the operands that it names, in its order.
+    Product(Box<Op>, Epilogue),
+    /// `c, a, b, scale`: `c + scale * (a @ b)`, in place.
+    Accumulate,
+    /// `b, rows of a`: weights laid out for the `MatMul` or `Conv`, if that pays.
+    Prepare(Box<Op>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Draw {
+    /// `sizes...`
+    Uniform(DType),
+    /// `sizes...`
+    Normal(DType),
+    /// `low, high, sizes...`
+    Integers,
+    /// `count`
+    Permutation,
+}
+
+/// The list is the first operand, and the first result of those that change it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum ListOp {
+    /// An operand for each axis of the elements whose size is known.
+    New {
+        dtype: DType,
+        known: SmallVec<[bool; 8]>,
+    },
+    Push,
+    Pop,
+    Get,
+    /// `list, position, item`
+    Set,
+    Len,
+    /// `list, the result for an empty list`
+    Join {
+        axis: usize,
+        stack: bool,
+    },
+    /// A vector of each item's size on an axis.
+    Sizes(usize),
+
+    // The gradient of a list is sparse: an item that is absent, or past the end, is zero.
+    /// `list, position, zeros`
+    Peek,
+    /// `list, position`
+    Clear,
+    /// `list, position, item`
+    AddAt,
+    Add,
+}
+
+/// One item of a subscript. Axes past the last item are taken whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Subscript<V> {
+    At(V),
+    Slice {
+        start: Option<V>,
+        stop: Option<V>,
+        step: Option<V>,
+    },
+    NewAxis,
+    /// An integer tensor.
+    Take(V),
+}
+
+pub(crate) type Item = Subscript<Value>;
+/// A subscript whose operands are among the instruction's.
+pub(crate) type Items = SmallVec<[Subscript<()>; 4]>;
+
+impl<V: Copy> Subscript<V> {
+    pub const ALL: Self = Self::Slice { start: None, stop: None, step: None };
+
+    pub fn map<W>(self, mut change: impl FnMut(V) -> W) -> Subscript<W> {
+        match self {
+            Self::At(at) => Subscript::At(change(at)),
+            Self::Slice { start, stop, step } => Subscript::Slice {
+                start: start.map(&mut change),
+                stop: stop.map(&mut change),
+                step: step.map(&mut change),
+            },
+            Self::NewAxis => Subscript::NewAxis,
+            Self::Take(indices) => Subscript::Take(change(indices)),
+        }
+    }
+
+    pub fn is_at(&self) -> bool {
+        matches!(self, Self::At(_))
+    }
+
+    pub fn is_take(&self) -> bool {
+        matches!(self, Self::Take(_))
+    }
+
+    pub fn is_whole(&self) -> bool {
+        matches!(self, Self::Slice { start: None, stop: None, step: None })
+    }
+}
+
+impl Item {
+    pub fn range(start: Value, stop: Value) -> Self {
+        Self::Slice { start: Some(start), stop: Some(stop), step: None }
+    }
+
+    /// `item` on `axis`, with the axes before it taken whole.
+    pub fn on_axis(axis: usize, item: Self) -> Vec<Self> {
+        let mut items = vec![Self::ALL; axis];
+        items.push(item);
+        items
+    }
+
+    /// Moves the items' operands to the end of `args`.
+    pub fn split(items: &[Self], args: &mut Values) -> Items {
+        items.iter().map(|item| item.map(|value| args.push(value))).collect()
+    }
+
+    /// Undoes [`Item::split`].
+    pub fn unite(items: &Items, operands: &[Value]) -> Vec<Self> {
+        let mut operands = operands.iter();
+        items.iter().map(|item| item.map(|()| *operands.next().expect("an operand"))).collect()
+    }
+}
+
+/// Elementwise instructions and row reductions that run as one kernel.
+pub(crate) struct FusedGroup {
+    pub kernel: Fused,
+    /// Where each node came from.
+    pub sites: Vec<SiteId>,
+}
+
+/// What a product does to its result while that is still in registers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Epilogue {
+    pub prepared: bool,
+    pub scale: bool,
+    pub bias: bool,
+    pub addend: bool,
+    pub relu: bool,
+}
+
+impl Op {
+    /// Whether running it does more than give its results.
+    pub fn has_effect(&self) -> bool {
+        matches!(
+            self,
+            Self::Print { .. }
+                | Self::Check(_)
+                | Self::Fail(_)
+                | Self::Random(_)
+                | Self::Dynamic(_)
+        )
+    }
+
+    pub fn is_elementwise(&self) -> bool {
+        matches!(self, Self::Unary(_) | Self::Binary(_) | Self::Select | Self::Cast(_))
+    }
+
+    /// Whether its result shares the first operand's memory.
+    pub fn is_view(&self) -> bool {
+        match self {
+            Self::Reshape | Self::Broadcast | Self::Transpose(_) => true,
+            Self::Index(items) => !items.iter().any(Subscript::is_take),
+            _ => false,
+        }
+    }
+
+    /// The variant's name, for messages and profiles.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Unary(op) => format!("{op:?}"),
+            Self::Binary(op) => format!("{op:?}"),
+            Self::Reduce { op, .. } => format!("Reduce{op:?}"),
+            Self::Product(op, _) => op.name(),
+            _ => format!("{self:?}").chars().take_while(char::is_ascii_alphabetic).collect(),
+        }
+    }
+}
+
+/// A large attribute, compared by address.
+pub(crate) struct Shared<T>(Arc<T>);
+
+impl<T> Shared<T> {
+    pub fn new(value: T) -> Self {
+        Self(Arc::new(value))
+    }
+}
+
+impl<T> Clone for Shared<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> std::ops::Deref for Shared<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> PartialEq for Shared<T> {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl<T> Eq for Shared<T> {}
+
+impl<T> Hash for Shared<T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(&self.0).hash(state);
+    }
+}
+
+impl<T> std::fmt::Debug for Shared<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("..")
+    }
+}

@@ -1,0 +1,81 @@
+//! Why an instruction cannot be built.
+
+use super::{SiteId, Value};
+use crate::kernels::Fault;
+
+pub(crate) type Built<T> = Result<T, Problem>;
+
+/// How sure it is that the program is wrong, which decides whether checking reports it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ProblemKind {
+    /// Wrong whatever the inputs are.
+    Misuse,
+    /// Wrong for these dtypes and shapes.
+    Type,
+    /// An index out of range, which is harmless in a loop that never runs.
+    Index,
+    /// A wrong value, which a condition may be guarding.
+    Value,
+    /// Needs a size that is not a constant.
+    NeedsSizes,
+    /// Past one of netc's limits. Ends the whole specialisation.
+    Limit,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Problem(Box<Details>);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Details {
+    pub kind: ProblemKind,
+    pub message: String,
+    pub help: Option<String>,
+    /// Two tensors, and the axis of each on which they disagree.
+    pub clash: Option<[(Value, usize); 2]>,
+    /// Set if it is not the operator being specialised that is at fault.
+    pub site: Option<SiteId>,
+}
+
+impl Problem {
+    pub fn new(kind: ProblemKind, message: impl ToString) -> Self {
+        let message = message.to_string();
+        Self(Box::new(Details { kind, message, help: None, clash: None, site: None }))
+    }
+
+    pub fn misuse(message: impl ToString) -> Self {
+        Self::new(ProblemKind::Misuse, message)
+    }
+
+    pub fn mistyped(message: impl ToString) -> Self {
+        Self::new(ProblemKind::Type, message)
+    }
+
+    pub fn help(mut self, help: impl ToString) -> Self {
+        self.0.help = Some(help.to_string());
+        self
+    }
+
+    pub fn clash(mut self, left: (Value, usize), right: (Value, usize)) -> Self {
+        self.0.clash = Some([left, right]);
+        self
+    }
+
+    pub fn at(mut self, site: SiteId) -> Self {
+        self.0.site.get_or_insert(site);
+        self
+    }
+}
+
+impl std::ops::Deref for Problem {
+    type Target = Details;
+
+    fn deref(&self) -> &Details {
+        &self.0
+    }
+}
+
+impl From<Fault> for Problem {
+    fn from(fault: Fault) -> Self {
+        Self::new(ProblemKind::Value, fault)
+    }
+}

@@ -1,0 +1,111 @@
+//! Building a block again, with other values in place of its own.
+
+use rustc_hash::FxHashMap;
+
+use super::{Block, Builder, Built, Dim, Instr, Op, ProblemKind, Value, Values};
+
+/// Old values to new ones. A value that is not in it stands for itself.
+#[derive(Default)]
+pub(crate) struct Substitution(FxHashMap<Value, Value>);
+
+impl Substitution {
+    pub fn get(&self, old: Value) -> Value {
+        self.0.get(&old).copied().unwrap_or(old)
+    }
+
+    pub fn all(&self, old: &[Value]) -> Vec<Value> {
+        old.iter().map(|&value| self.get(value)).collect()
+    }
+
+    pub fn bind(&mut self, old: &[Value], new: &[Value]) {
+        self.0.extend(old.iter().copied().zip(new.iter().copied()));
+    }
+}
+
+/// A pass that rebuilds each instruction through the builder. By default nothing changes.
+pub(crate) trait Rewrite {
+    fn substitution(&mut self) -> &mut Substitution;
+
+    /// The new results of `instr`, whose arguments are now `args`.
+    fn instr(&mut self, b: &mut Builder, instr: &Instr, args: &[Value]) -> Built<Vec<Value>> {
+        self.copy(b, instr, args)
+    }
+
+    /// Appends `block` to the open one, with `args` for its parameters, and gives its results.
+    fn inline(&mut self, b: &mut Builder, block: &Block, args: &[Value]) -> Built<Vec<Value>> {
+        self.substitution().bind(&block.params, args);
+        for instr in &block.instrs {
+            b.site = instr.site;
+            let args = self.substitution().all(&instr.args);
+            let outs = self.instr(b, instr, &args)?;
+            self.substitution().bind(&instr.outs, &outs);
+        }
+        Ok(self.substitution().all(&block.results))
+    }
+
+    fn copy(&mut self, b: &mut Builder, instr: &Instr, args: &[Value]) -> Built<Vec<Value>> {
+        match instr.op {
+            Op::If => b.branch(args[0], |b, taken| {
+                self.inline(b, &instr.blocks[usize::from(!taken)], &[])
+            }),
+            Op::Loop => Ok(b
+                .repeat_while(args, |b, params| self.inline(b, &instr.blocks[0], params))?
+                .into_vec()),
+            Op::Custom => {
+                b.custom(args, |b, which, params| self.inline(b, &instr.blocks[which], params))
+            }
+            _ => Ok(b.re_emit(instr, args)?.into_vec()),
+        }
+    }
+}
+
+impl Rewrite for Substitution {
+    fn substitution(&mut self) -> &mut Substitution {
+        self
+    }
+}
+
+impl Builder {
+    /// `instr`, which has no blocks, on other arguments. If it now is sure to fail, it is kept as
+    /// it is, because it may never run.
+    pub fn re_emit(&mut self, instr: &Instr, args: &[Value]) -> Built<Values> {
+        let trusted = std::mem::replace(&mut self.trusted, !instr.can_fail);
+        let outs = self.emit_all(instr.op.clone(), args);
+        self.trusted = trusted;
+        outs.or_else(|problem| {
+            if problem.kind == ProblemKind::Limit {
+                return Err(problem);
+            }
+            let constant = |_, dim: &Dim| dim.constant().map_or(Dim::Unknown, Dim::Const);
+            let types: Vec<_> =
+                instr.outs.iter().map(|&out| self.type_of(out).map_dims(constant)).collect();
+            Ok(self.append(instr.op.clone(), args, types, true))
+        })
+    }
+
+    /// `Custom`, whose function is `build(0, ..)` and whose rule is `build(1, ..)`.
+    pub fn custom(
+        &mut self,
+        args: &[Value],
+        mut build: impl FnMut(&mut Self, usize, &[Value]) -> Built<Vec<Value>>,
+    ) -> Built<Vec<Value>> {
+        let site = self.site;
+        let mut block = |b: &mut Self, which, types: &[_]| {
+            let (mut scope, results) = b.scoped(|b| {
+                let params: Vec<_> = types.iter().cloned().map(|of| b.param(of)).collect();
+                build(b, which, &params)
+            })?;
+            scope.block.results = results;
+            Built::Ok(scope.block)
+        };
+        let given: Vec<_> = args.iter().map(|&arg| self.type_of(arg).clone()).collect();
+        let function = block(self, 0, &given)?;
+        let types: Vec<_> =
+            function.results.iter().map(|&result| self.joined_type(result, result)).collect();
+        let rule = block(self, 1, &[&given[..], &types, &types].concat())?;
+        self.site = site;
+        let instr =
+            Instr { blocks: vec![function, rule], ..Instr::new(Op::Custom, args, &[], site) };
+        Ok(self.append_nested(instr, types).into_vec())
+    }
+}

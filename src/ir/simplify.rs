@@ -1,0 +1,256 @@
+//! Rewrites that apply as an instruction is made. None changes a value or hides a failure.
+
+use super::{Builder, Built, Dim, Item, Op, TensorType, Type, Value, eval};
+use crate::kernels::{BinaryOp, DType, Dims, Operand, UnaryOp, Workers, scalar};
+
+/// A folded tensor may have this many more elements than its operands.
+const FOLDING_SLACK: usize = 4096;
+
+impl Builder {
+    /// An older or simpler value that equals `op` on `args`.
+    pub(super) fn simplify(
+        &mut self,
+        op: &Op,
+        args: &[Value],
+        result: &Type,
+        proved: bool,
+    ) -> Built<Option<Value>> {
+        let Type::Tensor(result) = result else { return Ok(None) };
+        if let Some(constant) = self.fold(op, args, result)? {
+            return Ok(Some(constant));
+        }
+        let x = args[0];
+        if op.is_elementwise() {
+            return if proved { self.simplify_elementwise(op, args, result) } else { Ok(None) };
+        }
+        let same_type = proved && self.type_of(x).element() == Some(result);
+        let inner = self.expr(x);
+        let inner = inner.as_ref().map(|expr| (&expr.op, &expr.args[..]));
+        Ok(match (op, inner) {
+            (Op::Size(axis), _) => Some(self.size(x, *axis)?),
+            (Op::Reshape | Op::Broadcast | Op::SumTo | Op::Reduce { .. }, _) if same_type => {
+                Some(x)
+            }
+            (Op::Reshape, Some((Op::Reshape, inner))) => Some(self.reshape(inner[0], &args[1..])?),
+            (Op::Broadcast, Some((Op::Broadcast, inner))) if proved => {
+                Some(self.broadcast(inner[0], &args[1..])?)
+            }
+            (Op::Transpose(order), _) if order.is_sorted() => Some(x),
+            (Op::Transpose(order), Some((Op::Transpose(first), inner))) => {
+                Some(self.transpose(inner[0], order.iter().map(|&axis| first[axis]))?)
+            }
+            (Op::Reshape | Op::Transpose(_) | Op::Index(_), Some((Op::Broadcast, inner)))
+                if proved && self.rank(inner[0]) == 0 && !result.dims.contains(&Dim::Unknown) =>
+            {
+                let shape = self.shape_or(&result.dims, 0)?;
+                Some(self.broadcast(inner[0], &shape)?)
+            }
+            (Op::Join { stack: false, .. }, _) if args.len() == 1 => Some(x),
+            (Op::Index(items), _) => {
+                self.simplify_index(x, &Item::unite(items, &args[1..]), same_type)?
+            }
+            (Op::Update { items, add: false }, _) => {
+                self.merge_updates(x, args[1], &Item::unite(items, &args[2..]))?
+            }
+            _ => None,
+        })
+    }
+
+    fn fold(&mut self, op: &Op, args: &[Value], result: &TensorType) -> Built<Option<Value>> {
+        let sees_through = !op.is_elementwise() && !op.is_view();
+        let known = |&arg: &Value| {
+            self.constant(arg).is_some() || (sees_through && self.fill(arg).is_some())
+        };
+        if matches!(op, Op::StopGradient | Op::Unbox | Op::Size(_)) || !args.iter().all(known) {
+            return Ok(None);
+        }
+        let rank = result.dims.len();
+        let bits = |at: usize| args.get(at).and_then(|&arg| self.bits(arg));
+        let single = match (op, bits(0), bits(1)) {
+            (Op::Unary(op), Some(x), _) => Some(scalar::unary(*op, result.dtype)(x)),
+            (Op::Cast(to), Some(x), _) => Some(scalar::cast(self.dtype(args[0]), *to)(x)),
+            (Op::Binary(op), Some(a), Some(b)) => {
+                if self.dtype(args[0]).is_int() {
+                    scalar::check_integer_operand(*op, b as i64)?;
+                }
+                Some(scalar::binary(*op, self.dtype(args[0]))(a, b))
+            }
+            (Op::Reshape | Op::Broadcast, Some(x), _) if result.is_single() => Some(x),
+            // A broadcast stays an instruction, so that the rewrites below can see through it.
+            (Op::Broadcast, ..) => return Ok(None),
+            _ => None,
+        };
+        if let Some(bits) = single {
+            return Ok(Some(self.single(result.dtype, bits, rank)));
+        }
+        let given: usize = args
+            .iter()
+            .filter_map(|&arg| self.constant(arg).and(self.tensor(arg).exact_len()))
+            .sum();
+        let affordable = result.exact_len().is_none_or(|count| count <= given + FOLDING_SLACK);
+        if !affordable && !op.is_view() {
+            return Ok(None);
+        }
+        let operand = |&arg: &Value| {
+            let (source, shape) =
+                self.fill(arg).map_or((arg, None), |(source, shape)| (source, Some(shape)));
+            let array = self.constant_array(source).expect("a constant")?;
+            shape.map_or(Ok(array.clone()), |shape| array.broadcast(&shape)).map(Operand::Owned)
+        };
+        let mut operands = args.iter().map(operand).collect::<Result<Vec<_>, _>>()?;
+        let array = eval(op, &mut operands, &Workers::new(1))?;
+        Ok(Some(self.array(array)))
+    }
+
+    /// The constant and the shape, if `value` is a small broadcast of a constant.
+    fn fill(&self, value: Value) -> Option<(Value, Dims)> {
+        let source = self.expr(value).filter(|expr| expr.op == Op::Broadcast)?.args[0];
+        let small = self.tensor(value).exact_len()? <= FOLDING_SLACK;
+        self.constant(source)
+            .filter(|_| small)
+            .and(Some((source, self.tensor(value).exact_shape()?)))
+    }
+
+    fn simplify_elementwise(
+        &mut self,
+        op: &Op,
+        args: &[Value],
+        result: &TensorType,
+    ) -> Built<Option<Value>> {
+        // Working on what was broadcast, and broadcasting the result, is never more work.
+        let source =
+            |arg| self.expr(arg).filter(|expr| expr.op == Op::Broadcast).map(|expr| expr.args[0]);
+        let proved_source = |arg| source(arg).filter(|&source| self.stretches_evenly(source, arg));
+        let sources: Vec<_> = args.iter().map(|&arg| proved_source(arg).unwrap_or(arg)).collect();
+        let keep = |b: &mut Self, value| {
+            let shape = b.shape_or(&result.dims, 0)?;
+            b.broadcast(value, &shape).map(Some)
+        };
+        if sources != args {
+            let narrow = self.emit(op.clone(), &sources)?;
+            return keep(self, narrow);
+        }
+        let (x, y) = (args[0], *args.last().expect("an operand"));
+        let exact = !self.dtype(x).is_float();
+        let inner = self.expr(x);
+        let same = match (op, self.known_number(x), self.known_number(y)) {
+            (Op::Cast(to), ..) if *to == self.dtype(x) => x,
+            (Op::Unary(op @ (UnaryOp::Neg | UnaryOp::Not)), ..) => match inner {
+                Some(inner) if inner.op == Op::Unary(*op) => inner.args[0],
+                _ => return Ok(None),
+            },
+            (Op::Select, Some(condition), _) => args[if condition != 0.0 { 1 } else { 2 }],
+            (Op::Select, ..) if args[1] == args[2] => y,
+            (Op::Binary(BinaryOp::Mul | BinaryOp::Div | BinaryOp::Chain), _, Some(1.0)) => x,
+            (Op::Binary(BinaryOp::Mul | BinaryOp::Chain), Some(1.0), _) => y,
+            (Op::Binary(BinaryOp::FloorDiv), _, Some(1.0)) if exact => x,
+            // With floats, adding zero would turn -0.0 into 0.0.
+            (Op::Binary(BinaryOp::Add | BinaryOp::Sub | BinaryOp::Or), _, Some(0.0)) if exact => x,
+            (Op::Binary(BinaryOp::Add | BinaryOp::Or), Some(0.0), _) if exact => y,
+            (Op::Binary(BinaryOp::And), Some(1.0), _) if result.dtype == DType::Bool => y,
+            (Op::Binary(BinaryOp::And), _, Some(1.0)) if result.dtype == DType::Bool => x,
+            (Op::Binary(op), ..) if op.is_comparison() => return Ok(self.compare_sizes(*op, x, y)),
+            _ => return Ok(None),
+        };
+        keep(self, same)
+    }
+
+    /// Whether each size of `source` is 1 or provably that of `stretched`.
+    fn stretches_evenly(&self, source: Value, stretched: Value) -> bool {
+        let mut pairs = self.dims(source).iter().rev().zip(self.dims(stretched).iter().rev());
+        pairs.all(|(from, to)| from.is_one() || from.is_same(to))
+    }
+
+    fn is_count(&self, value: Value) -> bool {
+        *self.tensor(value) == TensorType::scalar(DType::Int64)
+    }
+
+    /// Decides a comparison of two sizes that are the same polynomial.
+    fn compare_sizes(&mut self, op: BinaryOp, a: Value, b: Value) -> Option<Value> {
+        let equal = self.is_count(a) && self.is_count(b) && self.dim_of(a).is_same(&self.dim_of(b));
+        equal.then(|| self.bool(matches!(op, BinaryOp::Eq | BinaryOp::Le | BinaryOp::Ge)))
+    }
+
+    /// The result of integer arithmetic as a polynomial.
+    pub(super) fn symbolic_result(&self, op: &Op, args: &[Value]) -> Option<Dim> {
+        if !op.is_elementwise() || !args.iter().all(|&arg| self.is_count(arg)) {
+            return None;
+        }
+        let (a, b) = (self.dim_of(args[0]), self.dim_of(*args.last()?));
+        // Rules that use signs hold only where nothing wraps, so they are kept to sizes.
+        let sizes = || a.is_made_of_sizes() && b.is_made_of_sizes();
+        let dim = match op {
+            Op::Unary(UnaryOp::Neg) => Dim::ZERO.minus(&a),
+            Op::Binary(BinaryOp::Add) => a.plus(&b),
+            Op::Binary(BinaryOp::Sub) => a.minus(&b),
+            Op::Binary(BinaryOp::Mul) => a.times(&b),
+            Op::Binary(BinaryOp::Max) if sizes() => a.greater(&b),
+            Op::Binary(BinaryOp::Min) if sizes() => a.lesser(&b),
+            Op::Binary(BinaryOp::FloorDiv) if sizes() => a.floor_div(b.constant()?),
+            Op::Binary(BinaryOp::Mod) if sizes() && b.constant()? > 0 => {
+                a.exact_quotient(&b).map(|_| Dim::ZERO)?
+            }
+            _ => return None,
+        };
+        (dim != Dim::Unknown).then_some(dim)
+    }
+
+    fn simplify_index(
+        &mut self,
+        x: Value,
+        items: &[Item],
+        same_type: bool,
+    ) -> Built<Option<Value>> {
+        let forward = |item: &Item| matches!(item, Item::Slice { step: None, .. });
+        if same_type && items.iter().all(forward) {
+            return Ok(Some(x));
+        }
+        let Some(inner) = self.expr(x).filter(|_| !items.iter().any(Item::is_take)) else {
+            return Ok(None);
+        };
+        Ok(match (&inner.op, items) {
+            (Op::Join { axis: 0, stack: true }, [Item::At(at), rest @ ..]) => match self
+                .known_int(*at)
+            {
+                Some(at) => Some(
+                    self.index(inner.args[at.rem_euclid(inner.args.len() as i64) as usize], rest)?,
+                ),
+                None => None,
+            },
+            _ => None,
+        })
+    }
+
+    /// `x[i][j] = v` arrives as three steps, and is `x[i, j] = v`, which copies no row.
+    fn merge_updates(&mut self, x: Value, row: Value, outer: &[Item]) -> Built<Option<Value>> {
+        let Some(write) = self.expr(row).filter(|_| outer.iter().all(Item::is_at)) else {
+            return Ok(None);
+        };
+        let Op::Update { items, add } = &write.op else { return Ok(None) };
+        let Some(read) = self.expr(write.args[0]) else { return Ok(None) };
+        let Op::Index(read_items) = &read.op else { return Ok(None) };
+        let inner = Item::unite(items, &write.args[2..]);
+        if read.args[0] != x
+            || Item::unite(read_items, &read.args[1..]) != outer
+            || inner.iter().any(Item::is_take)
+        {
+            return Ok(None);
+        }
+        let merged = self.update(x, &[outer, &inner].concat(), write.args[1], *add)?;
+        // The merged write fails whenever these would, so they may go if nothing else reads them.
+        self.excuse(&[row, write.args[0]]);
+        Ok(Some(merged))
+    }
+
+    /// Marks the latest instructions that give `values` as needing no run for their checks' sake.
+    fn excuse(&mut self, values: &[Value]) {
+        let recent = self
+            .instrs()
+            .iter_mut()
+            .rev()
+            .take_while(|instr| !instr.op.has_effect() && instr.blocks.is_empty());
+        for instr in recent.take(64).filter(|instr| values.contains(&instr.outs[0])) {
+            instr.can_fail = false;
+        }
+    }
+}

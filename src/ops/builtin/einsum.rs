@@ -1,0 +1,303 @@
+//! `einsum`, as a sequence of batched matrix products.
+
+use indexmap::IndexMap;
+
+use crate::diagnostic::plural;
+use crate::ir::{Builder, Built, Dim, Item, Op, Problem, Value};
+use crate::kernels::{BinaryOp, DType, ReduceOp};
+use crate::ops::value::{Num, Val, unify};
+use crate::ops::{Arg, Call};
+
+/// What a size that is not a constant counts as when orders of contraction are compared.
+const TYPICAL_SIZE: f64 = 100.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum Label {
+    /// An axis of `...`, counted from its end.
+    Batch(std::cmp::Reverse<usize>),
+    Letter(char),
+}
+
+struct Term {
+    value: Value,
+    labels: Vec<Label>,
+}
+
+struct Equation {
+    inputs: Vec<Vec<Label>>,
+    output: Vec<Label>,
+    sizes: IndexMap<Label, Value>,
+}
+
+pub(super) fn einsum(b: &mut Builder, call: &Call) -> Built<Val> {
+    let [text, operands, sizes] = call.args();
+    let numbers =
+        operands.each(b)?.iter().map(|operand| operand.number(b)).collect::<Built<Vec<_>>>()?;
+    let (values, weak) = unify(b, &numbers)?;
+    let given: Vec<_> = values.iter().copied().map(Some).collect();
+    let equation = Equation::new(b, &text, &given, &sizes)?;
+    let dtype = b.dtype(values[0]);
+    let mut terms = Vec::new();
+    for (value, labels) in values.into_iter().zip(&equation.inputs) {
+        let value = b.cast(value, dtype.max(DType::Int32))?;
+        terms.push(equation.term(b, value, labels)?);
+    }
+    while terms.len() > 1 {
+        let (i, j) = equation.cheapest_pair(b, &terms)?;
+        let (right, left) = (terms.remove(j), terms.remove(i));
+        let kept = equation.still_needed(terms.iter());
+        terms.insert(i, equation.contract(b, left, right, &kept)?);
+    }
+    let last = terms.remove(0).summed_except(b, &equation.output)?;
+    let value = last.arranged(b, &equation.output)?;
+    Ok(Num { value: b.cast(value, dtype)?, weak }.tensor(b)?.into())
+}
+
+pub(super) fn solve_shape(b: &mut Builder, call: &Call) -> Built<Val> {
+    let [position, text, operands, sizes] = call.args();
+    let operand = |b: &mut Builder, arg: &Arg| {
+        if arg.is_none() { Ok(None) } else { arg.number(b).map(|number| Some(number.value)) }
+    };
+    let given = operands.each(b)?.iter().map(|arg| operand(b, arg)).collect::<Built<Vec<_>>>()?;
+    let equation = Equation::new(b, &text, &given, &sizes)?;
+    let size = |label: &Label| match (equation.sizes.get(label), label) {
+        (Some(&size), _) => Ok(Val::weak(size)),
+        (None, Label::Letter(letter)) => {
+            Err(Problem::mistyped(format!("nothing gives the size of `{letter}`"))
+                .help(format!("pass it, as in `{letter}=64`")))
+        }
+        (None, Label::Batch(_)) => unreachable!("a factory has no batch axes"),
+    };
+    let labels = equation
+        .inputs
+        .get(position.natural(b)?)
+        .ok_or_else(|| position.expected(b, "an operand's position"))?;
+    Ok(Val::tuple(labels.iter().map(size).collect::<Built<Vec<_>>>()?))
+}
+
+/// The labels of one side, with `batch(letters)` axes for its `...`.
+fn parse_labels(text: &str, batch: impl FnOnce(usize) -> usize) -> Built<Vec<Label>> {
+    let (before, after) = text.split_once("...").unwrap_or((text, ""));
+    let letter = |c: char| match c.is_alphabetic() {
+        true => Ok(Label::Letter(c)),
+        false => Err(Problem::mistyped(format!("`{c}` cannot stand here in an einsum equation"))),
+    };
+    let count = if text.contains("...") {
+        batch(before.chars().count() + after.chars().count())
+    } else {
+        0
+    };
+    let batch = (0..count).rev().map(|axis| Ok(Label::Batch(std::cmp::Reverse(axis))));
+    before.chars().map(letter).chain(batch).chain(after.chars().map(letter)).collect()
+}
+
+impl Equation {
+    /// An operand is `None` if a factory will make it.
+    fn new(
+        b: &mut Builder,
+        text: &Arg,
+        operands: &[Option<Value>],
+        given_sizes: &Arg,
+    ) -> Built<Self> {
+        let text: String = text.text(b)?.split_whitespace().collect();
+        let (left, right) =
+            text.split_once("->").map_or((&text[..], None), |(left, right)| (left, Some(right)));
+        let sides: Vec<_> = left.split(',').collect();
+        if sides.len() != operands.len() {
+            let message = format!(
+                "the equation has {}, but is given {}",
+                plural(sides.len(), "operand"),
+                operands.len()
+            );
+            return Err(Problem::mistyped(message));
+        }
+        let mut equation = Self { inputs: Vec::new(), output: Vec::new(), sizes: IndexMap::new() };
+        let mut owners = IndexMap::new();
+        for (side, operand) in sides.into_iter().zip(operands) {
+            let labels = parse_labels(side, |letters| {
+                operand.map_or(0, |x| b.rank(x).saturating_sub(letters))
+            })?;
+            if let Some(x) = *operand {
+                if labels.len() != b.rank(x) {
+                    return Err(Problem::mistyped(format!(
+                        "`{side}` does not fit an operand of shape {:?}",
+                        b.show(b.dims(x))
+                    )));
+                }
+                for (axis, &label) in labels.iter().enumerate() {
+                    let (size, owner) =
+                        (b.size(x, axis)?, *owners.entry(label).or_insert((x, axis)));
+                    equation
+                        .learn(b, label, size)
+                        .map_err(|problem| problem.clash(owner, (x, axis)))?;
+                }
+            }
+            equation.inputs.push(labels);
+        }
+        let Val::Module(given) = &given_sizes.val else { unreachable!("keywords are a Module") };
+        for (name, size) in given.iter() {
+            let label = name
+                .parse()
+                .ok()
+                .map(Label::Letter)
+                .filter(|label| equation.inputs.iter().flatten().any(|used| used == label));
+            let label = label
+                .ok_or_else(|| Problem::mistyped(format!("the equation has no index `{name}`")))?;
+            let size = given_sizes.with(size).count(b)?;
+            equation.learn(b, label, size)?;
+        }
+        equation.output = equation.output_labels(right)?;
+        Ok(equation)
+    }
+
+    /// Notes one more size for `label`. As in NumPy, a size of 1 stretches.
+    fn learn(&mut self, b: &mut Builder, label: Label, size: Value) -> Built<()> {
+        let known = *self.sizes.entry(label).or_insert(size);
+        let (old, new) = (b.dim_of(known), b.dim_of(size));
+        if old.is_one() || new.is_one() || old.is_same(&new) {
+            self.sizes[&label] = if old.is_one() { size } else { known };
+        } else if b.differ(&old, &new) {
+            let name =
+                if let Label::Letter(letter) = label { letter.to_string() } else { "...".into() };
+            let (old, new) = (b.show_dim(&old), b.show_dim(&new));
+            return Err(Problem::mistyped(format!(
+                "the index `{name}` has size {old:?} in one place and {new:?} in another"
+            )));
+        } else if old.constant().is_none() {
+            let stretches = b.with_number(BinaryOp::Eq, known, 1)?;
+            self.sizes[&label] =
+                if new.constant().is_some() { size } else { b.select(stretches, size, known)? };
+        }
+        Ok(())
+    }
+
+    fn output_labels(&self, text: Option<&str>) -> Built<Vec<Label>> {
+        let uses =
+            |label: &Label| self.inputs.iter().flatten().filter(|used| *used == label).count();
+        let batch = self.sizes.keys().filter(|label| matches!(label, Label::Batch(_))).count();
+        let Some(text) = text else {
+            let mut once: Vec<_> = self
+                .inputs
+                .iter()
+                .flatten()
+                .copied()
+                .filter(|label| matches!(label, Label::Batch(_)) || uses(label) == 1)
+                .collect();
+            once.sort();
+            once.dedup();
+            return Ok(once);
+        };
+        let labels = parse_labels(text, |_| batch)?;
+        let wrong = |(at, label): (usize, &Label)| uses(label) == 0 || labels[..at].contains(label);
+        if labels.iter().enumerate().any(wrong) || (batch > 0 && !text.contains("...")) {
+            return Err(Problem::mistyped(format!(
+                "the result `{text}` must name each of its axes once, from the operands, and keep their `...`"
+            )));
+        }
+        Ok(labels)
+    }
+
+    /// An operand at its full size, with the diagonal taken wherever a label repeats.
+    fn term(&self, b: &mut Builder, value: Value, labels: &[Label]) -> Built<Term> {
+        let shape: Vec<_> = labels.iter().map(|label| self.sizes[label]).collect();
+        let mut term = Term { value: b.broadcast(value, &shape)?, labels: labels.to_vec() };
+        while let Some(&label) = term
+            .labels
+            .iter()
+            .find(|&label| term.labels.iter().filter(|other| *other == label).count() > 1)
+        {
+            let mut order: Vec<_> = (0..term.labels.len()).collect();
+            order.sort_by_key(|&axis| term.labels[axis] != label);
+            let repeats = term.labels.iter().filter(|&&other| other == label).count();
+            let (moved, diagonal) =
+                (b.transpose(term.value, order)?, b.emit(Op::Iota, &[self.sizes[&label]])?);
+            term.value = b.index(moved, &vec![Item::Take(diagonal); repeats])?;
+            term.labels.retain(|&other| other != label);
+            term.labels.insert(0, label);
+        }
+        Ok(term)
+    }
+
+    fn still_needed<'t>(&self, terms: impl Iterator<Item = &'t Term>) -> Vec<Label> {
+        terms
+            .flat_map(|term| term.labels.iter().copied())
+            .chain(self.output.iter().copied())
+            .collect()
+    }
+
+    /// Greedy: the pair whose product shrinks the data most, then the one that takes least work.
+    fn cheapest_pair(&self, b: &mut Builder, terms: &[Term]) -> Built<(usize, usize)> {
+        b.spend(terms.len().pow(2))?;
+        let extent = |keep: &dyn Fn(&Label) -> bool| -> f64 {
+            let size = |size: Value| {
+                if let Dim::Const(n) = b.dim_of(size) { n as f64 } else { TYPICAL_SIZE }
+            };
+            self.sizes
+                .iter()
+                .filter(|(label, _)| keep(label))
+                .map(|(_, &value)| size(value))
+                .product()
+        };
+        let cost = |&(i, j): &(usize, usize)| {
+            let (left, right) = (&terms[i].labels, &terms[j].labels);
+            let others = terms.iter().enumerate().filter(|(at, _)| ![i, j].contains(at));
+            let kept = self.still_needed(others.map(|(_, term)| term));
+            let used = |label: &Label| left.contains(label) || right.contains(label);
+            let growth = extent(&|label| used(label) && kept.contains(label))
+                - extent(&|label| left.contains(label))
+                - extent(&|label| right.contains(label));
+            (growth, extent(&used))
+        };
+        let pairs = (0..terms.len()).flat_map(|j| (0..j).map(move |i| (i, j)));
+        let costs = pairs.map(|pair| (cost(&pair), pair));
+        Ok(costs
+            .min_by(|a, b| a.0.partial_cmp(&b.0).unwrap_or(std::cmp::Ordering::Equal))
+            .expect("two terms")
+            .1)
+    }
+
+    fn contract(&self, b: &mut Builder, left: Term, right: Term, kept: &[Label]) -> Built<Term> {
+        let left = left.summed_except(b, &[kept, &right.labels].concat())?;
+        let right = right.summed_except(b, &[kept, &left.labels].concat())?;
+        let (shared, rows): (Vec<Label>, Vec<Label>) =
+            left.labels.iter().partition(|label| right.labels.contains(label));
+        let (batch, inner): (Vec<Label>, Vec<Label>) =
+            shared.iter().partition(|label| kept.contains(label));
+        let columns: Vec<_> =
+            right.labels.iter().copied().filter(|label| !shared.contains(label)).collect();
+        let sizes =
+            |labels: &[Label]| labels.iter().map(|label| self.sizes[label]).collect::<Vec<_>>();
+        let mut matrices = |term: &Term, first: &[Label], second: &[Label]| {
+            let arranged = term.arranged(b, &[&batch, first, second].concat())?;
+            let matrix = [b.product(&sizes(first))?, b.product(&sizes(second))?];
+            b.reshape(arranged, &[&sizes(&batch)[..], &matrix].concat())
+        };
+        let operands = [matrices(&left, &rows, &inner)?, matrices(&right, &inner, &columns)?];
+        let product = b.emit(
+            if inner.is_empty() { Op::Binary(BinaryOp::Mul) } else { Op::MatMul },
+            &operands,
+        )?;
+        let labels = [batch, rows, columns].concat();
+        Ok(Term { value: b.reshape(product, &sizes(&labels))?, labels })
+    }
+}
+
+impl Term {
+    fn summed_except(mut self, b: &mut Builder, kept: &[Label]) -> Built<Self> {
+        let axes = self
+            .labels
+            .iter()
+            .enumerate()
+            .filter(|(_, label)| !kept.contains(label))
+            .fold(0, |axes, (axis, _)| axes | 1 << axis);
+        self.labels.retain(|label| kept.contains(label));
+        Ok(Self { value: b.reduce(ReduceOp::Sum, self.value, axes, false)?, labels: self.labels })
+    }
+
+    fn arranged(&self, b: &mut Builder, order: &[Label]) -> Built<Value> {
+        b.transpose(
+            self.value,
+            order.iter().filter_map(|label| self.labels.iter().position(|own| own == label)),
+        )
+    }
+}

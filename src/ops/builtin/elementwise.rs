@@ -1,0 +1,265 @@
+//! Built-ins that work element by element, Python's operators among them.
+
+use super::{builtin, sequence};
+use crate::ir::{Builder, Built, Op, Problem, Value};
+use crate::kernels::BinaryOp::{self, *};
+use crate::kernels::DType;
+use crate::kernels::UnaryOp::{self, *};
+use crate::ops::Rule::{Fieldwise, Typed};
+use crate::ops::value::{Num, Val, promote, unify};
+use crate::ops::{Arg, Call, OpDef};
+
+#[rustfmt::skip]
+pub(super) const TABLE: &[OpDef] = &[
+    builtin("add", "a, b", "`a + b`. Joins two lists or two tuples.", Fieldwise(|b, c| arithmetic(b, Add, c.args()))),
+    builtin("subtract", "a, b", "`a - b`", Fieldwise(|b, c| arithmetic(b, Sub, c.args()))),
+    builtin("multiply", "a, b", "`a * b`. Repeats a list or a tuple.", Fieldwise(|b, c| arithmetic(b, Mul, c.args()))),
+    builtin("divide", "a, b", "`a / b`, a float even for integers.", Fieldwise(|b, c| arithmetic(b, Div, c.args()))),
+    builtin("floor_divide", "a, b", "`a // b`, rounded down.", Fieldwise(|b, c| arithmetic(b, FloorDiv, c.args()))),
+    builtin("mod", "a, b", "`a % b`, with the sign of `b`.", Fieldwise(|b, c| arithmetic(b, Mod, c.args()))),
+    builtin("fmod", "a, b", "The remainder with the sign of `a`.", Fieldwise(|b, c| arithmetic(b, Rem, c.args()))),
+    builtin("power", "a, b", "`a ** b`", Fieldwise(|b, c| arithmetic(b, Pow, c.args()))),
+    builtin("negative", "x", "`-x`", Fieldwise(|b, c| signed(b, c, Neg))),
+    builtin("positive", "x", "`+x`", Fieldwise(|b, c| c.arg(0).number(b)?.into_val(b))),
+    builtin("invert", "x", "`~x`", Typed(invert)),
+    builtin("bitwise_and", "a, b", "`a & b`", Typed(|b, c| arithmetic(b, And, c.args()))),
+    builtin("bitwise_or", "a, b", "`a | b`", Typed(|b, c| arithmetic(b, Or, c.args()))),
+    builtin("bitwise_xor", "a, b", "`a ^ b`", Typed(|b, c| arithmetic(b, Xor, c.args()))),
+    builtin("left_shift", "a, b", "`a << b`", Typed(|b, c| arithmetic(b, Shl, c.args()))),
+    builtin("right_shift", "a, b", "`a >> b`", Typed(|b, c| arithmetic(b, Shr, c.args()))),
+    builtin("less", "a, b", "`a < b`", Fieldwise(|b, c| arithmetic(b, Lt, c.args()))),
+    builtin("less_equal", "a, b", "`a <= b`", Fieldwise(|b, c| arithmetic(b, Le, c.args()))),
+    builtin("greater", "a, b", "`a > b`", Fieldwise(|b, c| arithmetic(b, Gt, c.args()))),
+    builtin("greater_equal", "a, b", "`a >= b`", Fieldwise(|b, c| arithmetic(b, Ge, c.args()))),
+    builtin("equal", "a, b", "`a == b`. Two tuples or lists give one bool.", Fieldwise(|b, c| equal(b, c.args()))),
+    builtin("not_equal", "a, b", "`a != b`", Fieldwise(not_equal)),
+    builtin("abs", "x", "The absolute value.", Fieldwise(|b, c| signed(b, c, Abs))),
+    builtin("sign", "x", "-1, 0 or 1.", Fieldwise(|b, c| signed(b, c, Sign))),
+    builtin("relu", "x", "`maximum(x, 0)`, with slope 0 at 0.", Fieldwise(|b, c| signed(b, c, Relu))),
+    builtin("square", "x", "`x * x`", Fieldwise(square)),
+    builtin("sqrt", "x", "The square root.", Fieldwise(|b, c| real(b, c, Sqrt))),
+    builtin("rsqrt", "x", "`1 / sqrt(x)`", Fieldwise(|b, c| real(b, c, Rsqrt))),
+    builtin("exp", "x", "The exponential.", Fieldwise(|b, c| real(b, c, Exp))),
+    builtin("expm1", "x", "`exp(x) - 1`, accurate near 0.", Fieldwise(|b, c| real(b, c, Expm1))),
+    builtin("log", "x", "The natural logarithm.", Fieldwise(|b, c| real(b, c, Log))),
+    builtin("log1p", "x", "`log(1 + x)`, accurate near 0.", Fieldwise(|b, c| real(b, c, Log1p))),
+    builtin("sin", "x", "The sine.", Fieldwise(|b, c| real(b, c, Sin))),
+    builtin("cos", "x", "The cosine.", Fieldwise(|b, c| real(b, c, Cos))),
+    builtin("tan", "x", "The tangent.", Fieldwise(|b, c| real(b, c, Tan))),
+    builtin("atan2", "y, x", "The angle of the point (x, y).", Fieldwise(|b, c| arithmetic(b, Atan2, c.args()))),
+    builtin("tanh", "x", "The hyperbolic tangent.", Fieldwise(|b, c| real(b, c, Tanh))),
+    builtin("sigmoid", "x", "`1 / (1 + exp(-x))`", Fieldwise(|b, c| real(b, c, Sigmoid))),
+    builtin("erf", "x", "The error function.", Fieldwise(|b, c| real(b, c, Erf))),
+    builtin("floor", "x", "Rounds down.", Fieldwise(|b, c| rounded(b, c, Floor))),
+    builtin("ceil", "x", "Rounds up.", Fieldwise(|b, c| rounded(b, c, Ceil))),
+    builtin("round", "x, decimals=0", "Rounds to the nearest, and halves to even.", Fieldwise(round)),
+    builtin("isnan", "x", "Whether it is NaN.", Fieldwise(|b, c| c.in_prelude(b))),
+    builtin("isinf", "x", "Whether it is an infinity.", Fieldwise(|b, c| c.in_prelude(b))),
+    builtin("isfinite", "x", "Whether it is neither NaN nor an infinity.", Fieldwise(|b, c| c.in_prelude(b))),
+    builtin("maximum", "a, b", "The larger of each pair. NaN wins.", Fieldwise(|b, c| arithmetic(b, Max, c.args()))),
+    builtin("minimum", "a, b", "The smaller of each pair. NaN wins.", Fieldwise(|b, c| arithmetic(b, Min, c.args()))),
+    builtin("logaddexp", "a, b", "`log(exp(a) + exp(b))`, without overflow.", Fieldwise(|b, c| c.in_prelude(b))),
+    builtin("clip", "x, min=None, max=None", "`x` held between two bounds.", Fieldwise(|b, c| c.in_prelude(b))),
+    builtin("where", "condition, a=None, b=None", "`a` where the condition holds, else `b`. Alone, it is `nonzero`.", Fieldwise(select)),
+    builtin("chain", "gradient, slope", "`gradient * slope`, but zero wherever `gradient` is, even for an infinite or NaN slope.", Fieldwise(chain)),
+    builtin("stop_gradient", "x", "`x`, with no gradient.", Typed(stop_gradient)),
+];
+
+pub(in crate::ops) fn arithmetic(
+    b: &mut Builder,
+    op: BinaryOp,
+    [left, right]: [Arg; 2],
+) -> Built<Val> {
+    if let Some(sequence) = sequence::operator(b, op, &left, &right)? {
+        return Ok(sequence);
+    }
+    let mut pair = [operand(b, &left)?, operand(b, &right)?];
+    let (dtype, weak) = promote(b, &pair);
+    let negative_exponent = op == Pow && weak && b.known_int(pair[1].value).is_some_and(|n| n < 0);
+    let (op, dtype) = match (op, dtype) {
+        (And | Or | Xor | Shl | Shr, _) if dtype.is_float() => {
+            let float = pair[usize::from(!b.dtype(pair[0].value).is_float())];
+            return Err(Problem::mistyped(format!(
+                "a bitwise operator needs integers or bools, but is given {}",
+                float.describe(b)
+            ))
+            .help("comparisons bind less tightly than `&` and `|`, so write `(a < b) & (c < d)`"));
+        }
+        (Div | Atan2 | Chain | Pow, _) if op != Pow || negative_exponent => {
+            (op, if weak { DType::Float64 } else { dtype.max(DType::Float32) })
+        }
+        (Add, DType::Bool) if !weak => (Or, dtype),
+        (Mul, DType::Bool) if !weak => (And, dtype),
+        (Sub, DType::Bool) if !weak => {
+            return Err(Problem::mistyped("cannot subtract one bool from another")
+                .help("use `^`, or convert with `int32(x)`"));
+        }
+        (Add | Sub | Mul | FloorDiv | Mod | Rem | Pow | Shl | Shr, DType::Bool) => {
+            (op, if weak { DType::Int64 } else { DType::Int32 })
+        }
+        _ => (op, dtype),
+    };
+    for number in &mut pair {
+        number.value = number.to(b, dtype)?;
+    }
+    let [x, y] = pair.map(|number| number.value);
+    let value = if op == Pow { power(b, x, y)? } else { b.binary(op, x, y)? };
+    Num { value, weak }.into_val(b)
+}
+
+fn operand(b: &mut Builder, arg: &Arg) -> Built<Num> {
+    arg.val
+        .number(b)?
+        .ok_or_else(|| Problem::mistyped(format!("cannot compute with {}", arg.val.describe(b))))
+}
+
+/// Small constant powers are products, which are faster and differentiate well at zero.
+pub(in crate::ops) fn power(b: &mut Builder, x: Value, exponent: Value) -> Built<Value> {
+    let float = b.dtype(x).is_float();
+    match b
+        .known_number(exponent)
+        .filter(|_| b.rank(exponent) <= b.rank(x) && b.constant(x).is_none())
+    {
+        Some(1.0) => Ok(x),
+        Some(2.0) => b.binary(Mul, x, x),
+        Some(n @ (3.0 | 4.0)) => {
+            let squared = b.binary(Mul, x, x)?;
+            b.binary(Mul, squared, if n == 3.0 { x } else { squared })
+        }
+        Some(0.5) => b.unary(Sqrt, x),
+        Some(-1.0) if float => {
+            let one = b.number(b.dtype(x), 1.0);
+            b.binary(Div, one, x)
+        }
+        _ => b.binary(Pow, x, exponent),
+    }
+}
+
+pub(in crate::ops) fn equal(b: &mut Builder, [left, right]: [Arg; 2]) -> Built<Val> {
+    let truth = match (&left.val, &right.val) {
+        (Val::Str(x), Val::Str(y)) => x == y,
+        (Val::DType(x), Val::DType(y)) => x == y,
+        (Val::DType(dtype), Val::Str(name)) | (Val::Str(name), Val::DType(dtype)) => {
+            DType::from_name(name) == Some(*dtype)
+        }
+        (Val::None, Val::None) => true,
+        (Val::Str(_) | Val::DType(_) | Val::None, _)
+        | (_, Val::Str(_) | Val::DType(_) | Val::None) => false,
+        (Val::Tuple(x) | Val::List(x), Val::Tuple(y) | Val::List(y)) => {
+            let mut all = b.bool(x.len() == y.len());
+            for (x, y) in x.iter().zip(y.iter()).take(if x.len() == y.len() { x.len() } else { 0 })
+            {
+                let same = equal(b, [left.with(x), right.with(y)])?;
+                let same = crate::ops::generic::truth(b, &same)?.value;
+                all = b.binary(And, all, same)?;
+            }
+            return Ok(Val::weak(all));
+        }
+        (Val::Rows(_), Val::List(items)) | (Val::List(items), Val::Rows(_)) if items.is_empty() => {
+            let rows = if matches!(left.val, Val::Rows(_)) { &left.val } else { &right.val };
+            let filled = crate::ops::generic::truth(b, rows)?.value;
+            return Ok(Val::weak(b.unary(Not, filled)?));
+        }
+        _ => return arithmetic(b, Eq, [left, right]),
+    };
+    Ok(Val::bool(b, truth))
+}
+
+fn not_equal(b: &mut Builder, call: &Call) -> Built<Val> {
+    if call.inputs.iter().all(|input| matches!(input, Val::Num(_))) {
+        return arithmetic(b, Ne, call.args());
+    }
+    equal(b, call.args())?
+        .map(&mut |same| Ok(Num { value: b.unary(Not, same.value)?, ..same }.into()))
+}
+
+fn apply(b: &mut Builder, op: UnaryOp, x: Num) -> Built<Val> {
+    let value = b.unary(op, x.value)?;
+    x.with(b, value)
+}
+
+fn signed(b: &mut Builder, call: &Call, op: UnaryOp) -> Built<Val> {
+    let x = operand(b, &call.arg(0))?;
+    match (b.dtype(x.value), op) {
+        (DType::Bool, Neg) if !x.weak => {
+            Err(Problem::mistyped("cannot negate a bool")
+                .help("use `~x`, or convert with `int32(x)`"))
+        }
+        (DType::Bool, _) if !x.weak => Ok(x.into()),
+        _ => x.counted(b).and_then(|x| apply(b, op, x)),
+    }
+}
+
+fn real(b: &mut Builder, call: &Call, op: UnaryOp) -> Built<Val> {
+    let x = call.arg(0).number(b)?.real(b)?;
+    apply(b, op, x)
+}
+
+fn rounded(b: &mut Builder, call: &Call, op: UnaryOp) -> Built<Val> {
+    let x = call.arg(0).number(b)?;
+    if b.dtype(x.value).is_float() { apply(b, op, x) } else { x.into_val(b) }
+}
+
+fn round(b: &mut Builder, call: &Call) -> Built<Val> {
+    let decimals = call.arg(1).count(b)?;
+    if b.known_int(decimals) == Some(0) { rounded(b, call, Round) } else { call.in_prelude(b) }
+}
+
+fn square(b: &mut Builder, call: &Call) -> Built<Val> {
+    let x = call.arg(0).number(b)?.counted(b)?;
+    let value = b.binary(Mul, x.value, x.value)?;
+    x.with(b, value)
+}
+
+fn invert(b: &mut Builder, call: &Call) -> Built<Val> {
+    let x = operand(b, &call.arg(0))?;
+    if b.dtype(x.value).is_float() {
+        return Err(Problem::mistyped(format!(
+            "`~` needs integers or bools, but is given {}",
+            x.describe(b)
+        )));
+    }
+    apply(b, Not, x)
+}
+
+fn select(b: &mut Builder, call: &Call) -> Built<Val> {
+    let [condition, then, otherwise] = call.args();
+    if then.is_none() && otherwise.is_none() {
+        return super::order::nonzero(b, call);
+    }
+    let condition = condition.number(b)?;
+    let mask = b.cast(condition.value, DType::Bool)?;
+    let sides = [then.number(b)?, otherwise.number(b)?];
+    let (mut sides, weak) = unify(b, &sides)?;
+    if weak && !condition.weak {
+        // Narrowing the two numbers is cheaper than narrowing every element.
+        let pair = [0, 1].map(|at| Num { value: sides[at], weak });
+        let dtype = pair[0].dtype(b)?.max(pair[1].dtype(b)?);
+        sides = vec![pair[0].to(b, dtype)?, pair[1].to(b, dtype)?];
+    }
+    Num { value: b.select(mask, sides[0], sides[1])?, weak: weak && condition.weak }.into_val(b)
+}
+
+fn chain(b: &mut Builder, call: &Call) -> Built<Val> {
+    let [gradient, slope] = call.args();
+    let factor = slope.number(b)?.value;
+    if !b.dense_gradients && b.known_number(factor).is_none_or(|factor| !factor.is_finite()) {
+        return arithmetic(b, Chain, [gradient, slope]);
+    }
+    match b
+        .expr(factor)
+        .filter(|expr| expr.op == Op::Binary(Div) && b.known_number(expr.args[0]) == Some(1.0))
+    {
+        Some(reciprocal) => arithmetic(b, Div, [gradient, slope.with(&reciprocal.args[1].into())]),
+        None => arithmetic(b, Mul, [gradient, slope]),
+    }
+}
+
+fn stop_gradient(b: &mut Builder, call: &Call) -> Built<Val> {
+    call.inputs[0].map(&mut |number| {
+        let has_gradient = b.dtype(number.value).is_float() && b.constant(number.value).is_none();
+        let value =
+            if has_gradient { b.emit(Op::StopGradient, &[number.value])? } else { number.value };
+        Ok(Num { value, ..number }.into())
+    })
+}

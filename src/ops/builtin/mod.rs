@@ -1,0 +1,35 @@
+//! The built-in functions of `.def`, a file for each family.
+
+mod algebra;
+mod einsum;
+mod elementwise;
+mod make;
+mod order;
+mod reduce;
+mod sequence;
+mod shape;
+
+pub(super) use algebra::matmul;
+pub(super) use elementwise::{arithmetic, equal, power};
+pub(super) use make::arange;
+pub(super) use reduce::{mean, softmax};
+pub(crate) use sequence::{Trips, collect};
+pub(super) use sequence::{append, append_each, fixed_items, into_rows};
+pub(super) use shape::{equal_parts, infer_size, pad_axis, tile};
+
+use super::{InPlace, Kind, MANY, OpDef, Rule, Schema};
+
+pub(super) const FAMILIES: &[&[OpDef]] = &[
+    make::TABLE,
+    shape::TABLE,
+    elementwise::TABLE,
+    reduce::TABLE,
+    order::TABLE,
+    algebra::TABLE,
+    sequence::TABLE,
+];
+
+const fn builtin(name: &'static str, params: &'static str, doc: &'static str, rule: Rule) -> OpDef {
+    let schema = Schema { inputs: 0..=MANY, outputs: 1..=1, in_place: InPlace::No };
+    OpDef { name, kind: Kind::Builtin, params, doc, schema, rule }
+}

@@ -1,0 +1,172 @@
+//! Built-ins that reduce or scan along axes.
+
+use super::builtin;
+use crate::ir::{Builder, Built, Op, Problem, Value};
+use crate::kernels::{BinaryOp, DType, ReduceOp};
+use crate::ops::Rule::{Prelude, Typed};
+use crate::ops::value::{Num, Val, unify};
+use crate::ops::{Arg, Call, OpDef};
+
+#[rustfmt::skip]
+pub(super) const TABLE: &[OpDef] = &[
+    builtin("sum", "x, axis=None, dtype=None, keepdims=False", "The sum. Bools count as int32.", Typed(|b, c| total(b, c, ReduceOp::Sum))),
+    builtin("prod", "x, axis=None, dtype=None, keepdims=False", "The product.", Typed(|b, c| total(b, c, ReduceOp::Prod))),
+    builtin("mean", "x, axis=None, dtype=None, keepdims=False", "The mean.", Typed(mean_builtin)),
+    builtin("max", "x, *others, axis=None, keepdims=False", "The largest element, or the largest of several single numbers.", Typed(|b, c| extreme(b, c, ReduceOp::Max))),
+    builtin("min", "x, *others, axis=None, keepdims=False", "The smallest element, or the smallest of several single numbers.", Typed(|b, c| extreme(b, c, ReduceOp::Min))),
+    builtin("var", "x, axis=None, dtype=None, ddof=0, keepdims=False", "The variance, divided by the count less `ddof`.", Prelude),
+    builtin("std", "x, axis=None, dtype=None, ddof=0, keepdims=False", "The standard deviation.", Prelude),
+    builtin("any", "x, axis=None, keepdims=False", "Whether any element is true.", Typed(|b, c| quantify(b, c, ReduceOp::Max))),
+    builtin("all", "x, axis=None, keepdims=False", "Whether every element is true.", Typed(|b, c| quantify(b, c, ReduceOp::Min))),
+    builtin("argmax", "x, axis=None, keepdims=False", "The int64 position of the first largest element.", Typed(|b, c| position(b, c, true))),
+    builtin("argmin", "x, axis=None, keepdims=False", "The int64 position of the first smallest element.", Typed(|b, c| position(b, c, false))),
+    builtin("cumsum", "x, axis=None, dtype=None", "Running sums.", Typed(|b, c| scan(b, c, ReduceOp::Sum))),
+    builtin("cumprod", "x, axis=None, dtype=None", "Running products.", Typed(|b, c| scan(b, c, ReduceOp::Prod))),
+    builtin("logsumexp", "x, axis=None, keepdims=False", "`log(sum(exp(x)))`, without overflow.", Prelude),
+    builtin("softmax", "x, axis=-1", "`exp(x)`, scaled to sum to 1.", Typed(|b, c| softmax_builtin(b, c, false))),
+    builtin("log_softmax", "x, axis=-1", "The logarithm of `softmax`, without underflow.", Typed(|b, c| softmax_builtin(b, c, true))),
+    builtin("norm", "x, ord=None, axis=None, keepdims=False", "The Euclidean norm, or a vector's norm of order `ord`.", Prelude),
+];
+
+/// The operand of a sum or product, in the dtype that it is computed in.
+fn summand(b: &mut Builder, x: &Arg, dtype: &Arg) -> Built<Num> {
+    let x = x.number(b)?;
+    match dtype.dtype(b)? {
+        Some(dtype) => Num::from(x.to(b, dtype)?).counted(b),
+        None => x.counted(b),
+    }
+}
+
+fn reduced(b: &mut Builder, op: ReduceOp, x: Num, axis: &Arg, keep: &Arg) -> Built<Val> {
+    let (axes, keep) = (axis.axes(b, b.rank(x.value))?, keep.flag(b)?);
+    let value = b.reduce(op, x.value, axes, keep)?;
+    x.with(b, value)
+}
+
+fn total(b: &mut Builder, call: &Call, op: ReduceOp) -> Built<Val> {
+    let [x, axis, dtype, keep] = call.args();
+    let x = summand(b, &x, &dtype)?;
+    reduced(b, op, x, &axis, &keep)
+}
+
+fn quantify(b: &mut Builder, call: &Call, op: ReduceOp) -> Built<Val> {
+    let [x, axis, keep] = call.args();
+    let x = x.number(b)?;
+    let truths = Num { value: b.cast(x.value, DType::Bool)?, ..x };
+    reduced(b, op, truths, &axis, &keep)
+}
+
+/// How many elements each result of a reduction over `axes` stands for.
+pub(super) fn count(b: &mut Builder, x: Value, axes: u32) -> Built<Value> {
+    let sizes: Vec<_> = b
+        .shape(x)?
+        .into_iter()
+        .enumerate()
+        .filter(|(axis, _)| axes >> axis & 1 == 1)
+        .map(|(_, size)| size)
+        .collect();
+    b.product(&sizes)
+}
+
+fn mean_builtin(b: &mut Builder, call: &Call) -> Built<Val> {
+    let [x, axis, dtype, keep] = call.args();
+    let x = summand(b, &x, &dtype)?.real(b)?;
+    let (axes, keep) = (axis.axes(b, b.rank(x.value))?, keep.flag(b)?);
+    let value = mean(b, x.value, axes, keep, 0)?;
+    x.with(b, value)
+}
+
+/// The sum over `axes`, divided by their count or by `least` if that is more.
+pub(in crate::ops) fn mean(
+    b: &mut Builder,
+    x: Value,
+    axes: u32,
+    keep: bool,
+    least: i32,
+) -> Built<Value> {
+    let sum = b.reduce(ReduceOp::Sum, x, axes, keep)?;
+    let mut count = count(b, x, axes)?;
+    if least > 0 {
+        count = b.with_number(BinaryOp::Max, count, least)?;
+    }
+    let count = b.cast(count, b.dtype(x))?;
+    b.binary(BinaryOp::Div, sum, count)
+}
+
+fn extreme(b: &mut Builder, call: &Call, op: ReduceOp) -> Built<Val> {
+    let [x, others, axis, keep] = call.args();
+    let mut numbers = vec![x.number(b)?];
+    for other in others.each(b)? {
+        numbers.push(other.number(b)?);
+    }
+    if let [x] = numbers[..] {
+        let axes = axis.axes(b, b.rank(x.value))?;
+        let count = count(b, x.value, axes)?;
+        let filled = b.with_number(BinaryOp::Gt, count, 0)?;
+        b.check(filled, &format!("an empty axis has no `{}`", call.op.name), &[])?;
+        return reduced(b, op, x, &axis, &keep);
+    }
+    if !axis.is_none() || numbers.iter().any(|number| b.rank(number.value) > 0) {
+        let name = call.op.name;
+        return Err(Problem::mistyped(format!("`{name}` of several arguments takes only single numbers"))
+            .help(format!("use `{name}imum(a, b)` to compare element by element, or `{name}(x, axis=0)` to reduce an axis")));
+    }
+    // As in Python, a later number replaces an earlier one only if it compares as better.
+    let (values, weak) = unify(b, &numbers)?;
+    let better = if op == ReduceOp::Max { BinaryOp::Gt } else { BinaryOp::Lt };
+    let value = values[1..].iter().try_fold(values[0], |best, &next| {
+        if !b.dtype(best).is_float() {
+            return b.binary(
+                if op == ReduceOp::Max { BinaryOp::Max } else { BinaryOp::Min },
+                best,
+                next,
+            );
+        }
+        let replaces = b.binary(better, next, best)?;
+        b.select(replaces, next, best)
+    })?;
+    Ok(Num { value, weak }.into())
+}
+
+/// `x` and one of its axes; with no axis, `x` flattened.
+pub(super) fn along(b: &mut Builder, x: Value, axis: &Arg) -> Built<(Value, usize)> {
+    if axis.is_none() { Ok((b.flatten(x)?, 0)) } else { Ok((x, axis.axis(b, b.rank(x))?)) }
+}
+
+fn position(b: &mut Builder, call: &Call, largest: bool) -> Built<Val> {
+    let [x, axis, keep] = call.args();
+    let (x, keep) = (x.number(b)?.value, keep.flag(b)?);
+    let (searched, axis) = along(b, x, &axis)?;
+    let found =
+        b.emit(Op::ArgReduce { largest, axis, keep: keep && b.rank(x) > 0 }, &[searched])?;
+    Ok(if keep { b.with_rank(found, b.rank(x))? } else { found }.into())
+}
+
+fn scan(b: &mut Builder, call: &Call, op: ReduceOp) -> Built<Val> {
+    let [x, axis, dtype] = call.args();
+    let x = summand(b, &x, &dtype)?.tensor(b)?;
+    let (x, axis) = along(b, x, &axis)?;
+    Ok(b.emit(Op::Scan { op, axis }, &[x])?.into())
+}
+
+fn softmax_builtin(b: &mut Builder, call: &Call, log: bool) -> Built<Val> {
+    let [x, axis] = call.args();
+    let x = x.real(b)?;
+    let axes = axis.axes(b, b.rank(x))?;
+    Ok(softmax(b, x, axes, log)?.into())
+}
+
+/// Normalises over all of `axes` together.
+pub(in crate::ops) fn softmax(b: &mut Builder, x: Value, axes: u32, log: bool) -> Built<Value> {
+    let rank = b.rank(x);
+    let mut order: Vec<_> = (0..rank).collect();
+    order.sort_by_key(|axis| axes >> axis & 1);
+    let moved = b.transpose(x, order.iter().copied())?;
+    let shape = b.shape(moved)?;
+    let (kept, merged) = shape.split_at(rank - axes.count_ones() as usize);
+    let merged = b.product(merged)?;
+    let rows = b.reshape(moved, &[kept, &[merged]].concat())?;
+    let rows = b.emit(Op::Softmax { log }, &[rows])?;
+    let moved = b.reshape(rows, &shape)?;
+    b.transpose(moved, (0..rank).filter_map(|axis| order.iter().position(|&from| from == axis)))
+}

@@ -1,0 +1,308 @@
+//! Lists, tuples and iterables.
+
+use std::rc::Rc;
+
+use super::builtin;
+use super::make::trip_count;
+use crate::ir::{Builder, Built, ListOp, Problem, ProblemKind, Value};
+use crate::kernels::BinaryOp;
+use crate::ops::Rule::{Structural, Typed};
+use crate::ops::generic::item_at;
+use crate::ops::value::{Form, Iterable, Val};
+use crate::ops::{Arg, Call, OpDef};
+
+/// A list that is made by repeating or collecting holds at most this many items one by one.
+const MAX_FIXED: i64 = 64;
+
+#[rustfmt::skip]
+pub(super) const TABLE: &[OpDef] = &[
+    builtin("len", "x", "The number of items, or the size of the first axis.", Typed(|b, c| Ok(Val::weak(Trips::of(b, &c.inputs[0])?.count)))),
+    builtin("range", "start, stop=None, step=1", "The weak integers up to `stop`, to loop over.", Typed(|b, c| range(b, c, false))),
+    builtin("unroll", "start, stop=None, step=1", "`range` with the loop's body repeated, so that the variable is a constant.", Typed(|b, c| range(b, c, true))),
+    builtin("enumerate", "iterable, start=0", "Pairs of a position and an item.", Typed(enumerate)),
+    builtin("zip", "*iterables", "Tuples of the items at one position, up to the shortest's end.", Typed(|_, c| Ok(iterable(Iterable::Zip(c.inputs[0].items().unwrap_or_default().into()))))),
+    builtin("reversed", "iterable", "The items, last first.", Typed(|_, c| Ok(iterable(Iterable::Reversed(c.inputs[0].clone()))))),
+    builtin("list", "iterable=None", "The items as a list.", Typed(|b, c| if c.arg(0).is_none() { Ok(Val::List([].into())) } else { collect(b, &c.inputs[0]) })),
+    builtin("tuple", "iterable", "The items as a tuple; their number must be known when compiling.", Typed(|b, c| Ok(Val::tuple(fixed_items(b, &c.arg(0))?)))),
+    builtin("leaves", "m", "The tensors of a Module, as a tuple.", Typed(leaves)),
+    builtin("slice", "start, stop, step=None", "`start:stop:step`, for a subscript.", Structural(|_, c| Ok(Val::Slice(Rc::new(c.args().map(|arg| arg.val)))))),
+];
+
+fn iterable(iterable: Iterable) -> Val {
+    Val::Iterable(Rc::new(iterable))
+}
+
+fn range(b: &mut Builder, call: &Call, unroll: bool) -> Built<Val> {
+    let [start, stop, step] = call.args();
+    for bound in [&start, &stop, &step].into_iter().filter(|bound| unroll && !bound.is_none()) {
+        bound.int(b).map_err(|problem| {
+            Problem::new(
+                problem.kind,
+                "the bounds of `unroll` must be integers that are known when compiling",
+            )
+            .help("use `range`")
+        })?;
+    }
+    let bounds = if stop.is_none() {
+        (b.int(0), Arg { name: stop.name, ..start }.count(b)?)
+    } else {
+        (start.count(b)?, stop.count(b)?)
+    };
+    let step = step.count(b)?;
+    let count = trip_count(b, bounds.0, bounds.1, step)?;
+    Ok(iterable(Iterable::Range { start: bounds.0, step, count, unroll }))
+}
+
+fn enumerate(b: &mut Builder, call: &Call) -> Built<Val> {
+    Ok(iterable(Iterable::Enumerate(call.inputs[0].clone(), call.arg(1).count(b)?)))
+}
+
+fn leaves(b: &mut Builder, call: &Call) -> Built<Val> {
+    if call.inputs[0].any(&|val| matches!(val, Val::Rows(_))) {
+        return Err(call.arg(0).expected(b, "free of lists whose length is not a constant"));
+    }
+    Ok(Val::tuple(call.inputs[0].numbers()))
+}
+
+/// How a loop goes over a value.
+pub(crate) struct Trips {
+    pub count: Value,
+    /// The most trips, if the items may differ in type, so that the body must be repeated.
+    pub unrolled: Option<usize>,
+}
+
+impl Trips {
+    pub fn of(b: &mut Builder, val: &Val) -> Built<Self> {
+        let looped = |count| Ok(Self { count, unrolled: None });
+        let fixed = |b: &mut Builder, count: usize| {
+            Ok(Self { count: b.int(count as i64), unrolled: Some(count) })
+        };
+        match val {
+            Val::Tuple(items) | Val::List(items) => fixed(b, items.len()),
+            Val::Module(fields) if fields.is_empty() || fields.contains_key("0") => fixed(
+                b,
+                (0..).take_while(|at: &usize| fields.contains_key(&*at.to_string())).count(),
+            ),
+            Val::Num(number) if b.rank(number.value) > 0 => looped(b.size(number.value, 0)?),
+            Val::Rows(item) => looped(b.list(ListOp::Len, &item.values()[..1])?),
+            Val::Iterable(iterable) => match &**iterable {
+                Iterable::Range { count, unroll: true, .. } => {
+                    fixed(b, b.known_int(*count).expect("constant bounds") as usize)
+                }
+                Iterable::Range { count, .. } => looped(*count),
+                Iterable::Enumerate(inner, _) | Iterable::Reversed(inner) => Self::of(b, inner),
+                Iterable::Zip(parts) => {
+                    let each =
+                        parts.iter().map(|part| Self::of(b, part)).collect::<Built<Vec<_>>>()?;
+                    let Some(first) = each.first() else { return fixed(b, 0) };
+                    let count = each[1..].iter().try_fold(first.count, |count, part| {
+                        b.binary(BinaryOp::Min, count, part.count)
+                    })?;
+                    Ok(Self { count, unrolled: each.iter().filter_map(|part| part.unrolled).min() })
+                }
+            },
+            Val::Module(_) => Err(Problem::mistyped("the Module has no numbered fields")
+                .help("`leaves(m)` gives its tensors")),
+            _ => Err(Problem::mistyped(format!("{} has no items", val.describe(b)))),
+        }
+    }
+
+    /// The item of `val` at `position`, which is less than its count.
+    pub fn item(b: &mut Builder, val: &Val, position: Value) -> Built<Val> {
+        let Val::Iterable(iterable) = val else {
+            let trusted = std::mem::replace(&mut b.trusted, true);
+            let item = item_at(b, val, position);
+            b.trusted = trusted;
+            return item;
+        };
+        match &**iterable {
+            Iterable::Range { start, step, .. } => {
+                let offset = b.binary(BinaryOp::Mul, position, *step)?;
+                Ok(Val::weak(b.binary(BinaryOp::Add, *start, offset)?))
+            }
+            Iterable::Zip(parts) => Ok(Val::Tuple(
+                parts.iter().map(|part| Self::item(b, part, position)).collect::<Built<_>>()?,
+            )),
+            Iterable::Enumerate(inner, start) => Ok(Val::tuple([
+                Val::weak(b.binary(BinaryOp::Add, *start, position)?),
+                Self::item(b, inner, position)?,
+            ])),
+            Iterable::Reversed(inner) => {
+                let count = Self::of(b, inner)?.count;
+                let last = b.with_number(BinaryOp::Sub, count, 1)?;
+                let position = b.binary(BinaryOp::Sub, last, position)?;
+                Self::item(b, inner, position)
+            }
+        }
+    }
+
+    pub fn first_items(b: &mut Builder, val: &Val, count: usize) -> Built<Vec<Val>> {
+        b.spend(count)?;
+        let mut item = |at: usize| {
+            let at = b.int(at as i64);
+            Self::item(b, val, at)
+        };
+        (0..count).map(&mut item).collect()
+    }
+}
+
+/// The items of a sequence whose length must be known when compiling.
+pub(in crate::ops) fn fixed_items(b: &mut Builder, arg: &Arg) -> Built<Vec<Val>> {
+    if let Some(items) = arg.val.items() {
+        return Ok(items.to_vec());
+    }
+    let count = Trips::of(b, &arg.val).map_err(|_| arg.expected(b, "a list or a tuple"))?.count;
+    let count = b.known_int(count).ok_or_else(|| {
+        Problem::new(
+            ProblemKind::NeedsSizes,
+            format!("the length of `{}` must be known when compiling", arg.name),
+        )
+    })?;
+    Trips::first_items(b, &arg.val, count as usize)
+}
+
+/// The items of anything that a loop can go over, as a list.
+pub(crate) fn collect(b: &mut Builder, val: &Val) -> Built<Val> {
+    extend(b, &Val::List([].into()), val)
+}
+
+fn extend(b: &mut Builder, list: &Val, more: &Val) -> Built<Val> {
+    let trips = Trips::of(b, more)?;
+    match b.known_int(trips.count).filter(|&count| count <= MAX_FIXED || trips.unrolled.is_some()) {
+        Some(count) => {
+            let items = Trips::first_items(b, more, count as usize)?;
+            match list {
+                Val::List(old) => Ok(Val::List([old, &items[..]].concat().into())),
+                _ => items.iter().try_fold(list.clone(), |list, item| append(b, &list, item)),
+            }
+        }
+        None => append_each(b, list, trips.count, |b, at| Trips::item(b, more, at)),
+    }
+}
+
+/// `list` with `item(0)` to `item(count - 1)` appended by a loop.
+pub(in crate::ops) fn append_each(
+    b: &mut Builder,
+    list: &Val,
+    count: Value,
+    item: impl Fn(&mut Builder, Value) -> Built<Val>,
+) -> Built<Val> {
+    // A block that is thrown away shows the items' type.
+    let (_, sample) = b.scoped(|b| {
+        let at = b.trip_param();
+        item(b, at)
+    })?;
+    let (form, lists) = into_rows(b, list, Some(&sample))?;
+    let lists = b.repeat(count, &lists, |b, at, lists| {
+        let (mut lists, item) = (lists.to_vec(), item(b, at)?);
+        form.push(b, &mut lists, &item)?;
+        Ok(lists)
+    })?;
+    Ok(Val::Rows(Rc::new(form.rebuild(&mut lists.into_iter()))))
+}
+
+/// The form of the items of `list` and of `more`, and the lists that hold the former in that form.
+pub(in crate::ops) fn into_rows(
+    b: &mut Builder,
+    list: &Val,
+    more: Option<&Val>,
+) -> Built<(Form, Vec<Value>)> {
+    let (list, items) = match list {
+        Val::Rows(item) => (list.clone(), std::slice::from_ref(&**item)),
+        Val::List(items) | Val::Tuple(items) => (Val::List(items.clone()), &items[..]),
+        _ => return Err(Problem::mistyped(format!("{} is not a list", list.describe(b)))),
+    };
+    if items.is_empty() && more.is_none() {
+        return Err(Problem::new(ProblemKind::Value, "the list is empty"));
+    }
+    let rows = Form::rows(b, items.iter().chain(more).map(|item| Form::of(b, item)));
+    let Form::Rows(form) = &rows else {
+        let Val::Conflict(why) = rows.rebuild(&mut std::iter::empty()) else {
+            unreachable!("the items' types are known")
+        };
+        return Err(Problem::mistyped(format!("cannot make {why}"))
+            .help("a list that a loop changes or picks from holds items of one rank"));
+    };
+    let mut lists = Vec::new();
+    rows.flatten(b, &list, &mut lists)?;
+    Ok((Form::clone(form), lists))
+}
+
+pub(in crate::ops) fn append(b: &mut Builder, list: &Val, item: &Val) -> Built<Val> {
+    if let Val::List(items) = list {
+        b.spend(items.len() / 64)?;
+        return Ok(Val::List(items.iter().chain([item]).cloned().collect()));
+    }
+    if !matches!(list, Val::Rows(_)) {
+        return Err(Problem::mistyped(format!(
+            "only a list can be appended to, but this is {}",
+            list.describe(b)
+        )));
+    }
+    let (form, mut lists) = into_rows(b, list, Some(item))?;
+    form.push(b, &mut lists, item)?;
+    Ok(Val::Rows(Rc::new(form.rebuild(&mut lists.into_iter()))))
+}
+
+/// Python's `+` and `*` on sequences and strings; `None` if the operands are to be tensors.
+pub(super) fn operator(
+    b: &mut Builder,
+    op: BinaryOp,
+    left: &Arg,
+    right: &Arg,
+) -> Built<Option<Val>> {
+    let is_sequence = |arg: &Arg| matches!(arg.val, Val::Tuple(_) | Val::List(_) | Val::Rows(_));
+    let is_count = |b: &Builder, arg: &Arg| matches!(arg.val, Val::Num(n) if b.rank(n.value) == 0 && b.dtype(n.value).is_int());
+    Ok(Some(match (op, &left.val, &right.val) {
+        (BinaryOp::Add, Val::Str(x), Val::Str(y)) => {
+            b.spend((x.len() + y.len()) / 64)?;
+            Val::Str(format!("{x}{y}").into())
+        }
+        (BinaryOp::Add, Val::Tuple(x), Val::Tuple(y) | Val::List(y)) => {
+            b.spend(x.len() + y.len())?;
+            Val::Tuple([&x[..], y].concat().into())
+        }
+        (BinaryOp::Add, Val::List(_) | Val::Rows(_), _) if is_sequence(right) => {
+            extend(b, &left.val, &right.val)?
+        }
+        (BinaryOp::Mul, ..) if is_sequence(left) && is_count(b, right) => {
+            repeat(b, &left.val, right)?
+        }
+        (BinaryOp::Mul, ..) if is_sequence(right) && is_count(b, left) => {
+            repeat(b, &right.val, left)?
+        }
+        (BinaryOp::Lt | BinaryOp::Le | BinaryOp::Gt | BinaryOp::Ge, ..)
+            if is_sequence(left) && is_sequence(right) =>
+        {
+            return Err(Problem::mistyped("tuples and lists have no order")
+                .help("use `array(a) < array(b)` to compare item by item"));
+        }
+        _ => return Ok(None),
+    }))
+}
+
+fn repeat(b: &mut Builder, sequence: &Val, times: &Arg) -> Built<Val> {
+    let copies = |b: &mut Builder, items: &[Val], times: i64| {
+        let count = items.len().saturating_mul(times.max(0) as usize);
+        b.spend(count).map(|()| items.iter().cycle().take(count).cloned().collect())
+    };
+    let count = times.count(b)?;
+    match (sequence, b.known_int(count)) {
+        (Val::Tuple(items), _) => {
+            times.int(b).and_then(|times| copies(b, items, times)).map(Val::Tuple)
+        }
+        (Val::List(items), Some(times @ ..=MAX_FIXED)) => copies(b, items, times).map(Val::List),
+        _ => {
+            let length = Trips::of(b, sequence)?.count;
+            let total = b.binary(BinaryOp::Mul, length, count)?;
+            append_each(b, &Val::List([].into()), total, |b, at| {
+                let at = if b.known_int(length) == Some(1) {
+                    b.int(0)
+                } else {
+                    b.binary(BinaryOp::Mod, at, length)?
+                };
+                Trips::item(b, sequence, at)
+            })
+        }
+    }
+}

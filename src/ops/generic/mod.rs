@@ -1,0 +1,277 @@
+//! The operators that only the `.def` compiler writes: values, subscripts, checks and text.
+
+mod expect;
+mod subscript;
+mod text;
+
+use std::rc::Rc;
+
+pub(crate) use expect::Dimensions;
+pub(super) use subscript::item_at;
+pub(crate) use text::as_text;
+
+use super::Rule::{Control, Structural, Typed};
+use super::builtin::{Trips, append, equal, fixed_items};
+use super::value::{Fields, Num, Val};
+use super::{Arg, Call, InPlace, Kind, MANY, OpDef, Rule, Schema};
+use crate::diagnostic::{nearest, plural};
+use crate::ir::{Builder, Built, ListOp, Op, Problem, ProblemKind};
+use crate::kernels::{BinaryOp, DType, UnaryOp};
+
+/// The most levels of containers in one value.
+const MAX_DEPTH: usize = 64;
+
+#[rustfmt::skip]
+pub(super) const TABLE: &[OpDef] = &[
+    generic("Literal", [0, 0, 1, 1], "A weak number, a string, a dtype, `None` or `...`.", Typed(literal)),
+    generic("Constant", [0, 0, 1, 1], "The tensor in the argument `value`.", Typed(constant)),
+    generic("Tuple", [0, MANY, 1, 1], "A tuple of the inputs.", Structural(|b, c| nested(b, Val::Tuple(c.inputs[..].into())))),
+    generic("List", [0, MANY, 1, 1], "A list of the inputs.", Structural(|b, c| nested(b, Val::List(c.inputs[..].into())))),
+    generic("Unpack", [1, 1, 0, MANY], "The items of a sequence.", Structural(unpack)),
+    generic("Contains", [2, 2, 1, 1], "Whether a sequence has an item.", Typed(contains)),
+    generic("Module", [0, 0, 1, 1], "An empty Module.", Structural(|_, _| Ok(Val::Module(Rc::default())))),
+    generic("GetField", [1, 1, 1, 1], "A field of a Module.", Structural(|b, c| c.required(b, "name").and_then(|name| get_field(b, &c.inputs[0], name.text(b)?)))),
+    generic("SetField", [2, 2, 1, 1], "A Module with one field set.", Structural(|b, c| c.required(b, "name").and_then(|name| set_field(b, &c.inputs[0], name.text(b)?, &c.inputs[1])))),
+    generic("Index", [1, MANY, 1, 1], "`x[items]`", Structural(subscript::get)),
+    generic("SetIndex", [2, MANY, 1, 1], "`x` after `x[items] = v`.", Typed(|b, c| subscript::set(b, c, None))),
+    generic("AddIndex", [2, MANY, 1, 1], "`x` after `x[items] += v`.", Typed(subscript::add)),
+    generic("Append", [2, 2, 1, 1], "A list with one more item.", Typed(|b, c| append(b, &c.inputs[0], &c.inputs[1]).and_then(|list| nested_item(b, &c.inputs[1]).map(|()| list)))),
+    generic("Pop", [1, 1, 2, 2], "A list without its last item, and that item.", Typed(pop)),
+    generic("Truth", [1, 1, 1, 1], "Python's truth of a value.", Typed(truth_operator)),
+    generic("IsNone", [1, 1, 1, 1], "Whether a value is `None`.", Structural(is_none)),
+    generic("Expect", [0, MANY, 0, MANY], "Checks tensors against annotations, and binds their dimensions.", Structural(expect::expect)),
+    generic("Format", [0, MANY, 1, 1], "A text with values in it.", Typed(text::format)),
+    generic("Raise", [0, 1, 0, 0], "Ends the run with a failed assertion.", Control),
+    generic("IsSet", [1, 1, 1, 1], "Whether a blob has a value.", Control),
+    generic("Forget", [0, 0, 0, MANY], "Leaves blobs without a value.", Control),
+    generic("For", [1, 2, 1, 1], "Runs a sub-net for each item.", Control),
+    generic("Grad", [0, MANY, 1, MANY], "A sub-net's scalar result and its gradients.", Control),
+    generic("Vjp", [0, MANY, 1, MANY], "A sub-net's results, and gradients for given incoming ones.", Control),
+    generic("Jacobian", [0, MANY, 1, MANY], "A sub-net's result and its Jacobians.", Control),
+    generic("Vmap", [2, MANY, 1, 1], "A sub-net's result for each example of a batch.", Control),
+    generic("CustomGrad", [0, MANY, 1, 1], "A sub-net whose derivative is another sub-net.", Control),
+];
+
+/// `counts` has the least and the most inputs, then outputs.
+const fn generic(name: &'static str, counts: [usize; 4], doc: &'static str, rule: Rule) -> OpDef {
+    let schema = Schema {
+        inputs: counts[0]..=counts[1],
+        outputs: counts[2]..=counts[3],
+        in_place: InPlace::No,
+    };
+    OpDef { name, kind: Kind::Generic, params: "x, v", doc, schema, rule }
+}
+
+fn literal(b: &mut Builder, call: &Call) -> Built<Val> {
+    let malformed = || Problem::misuse("a `Literal` has no valid argument");
+    let argument = call.def.arg.first().ok_or_else(malformed)?;
+    let text = || std::str::from_utf8(argument.s()).map_err(|_| malformed());
+    Ok(match argument.name() {
+        "int" => Val::int(b, argument.i()),
+        "bool" => Val::bool(b, argument.i() != 0),
+        "float" => Val::float(
+            b,
+            *argument
+                .t
+                .as_ref()
+                .and_then(|tensor| tensor.double_data.first())
+                .ok_or_else(malformed)?,
+        ),
+        "string" => Val::Str(text()?.into()),
+        "dtype" => Val::DType(DType::from_name(text()?).ok_or_else(malformed)?),
+        "none" => Val::None,
+        "ellipsis" => Val::Ellipsis,
+        _ => return Err(malformed()),
+    })
+}
+
+fn constant(b: &mut Builder, call: &Call) -> Built<Val> {
+    let tensor = call.def.argument("value").and_then(|argument| argument.t.as_ref());
+    let tensor = tensor.ok_or_else(|| Problem::misuse("`Constant` needs the tensor `value`"))?;
+    Ok(b.array(crate::net::tensor_proto::to_array(tensor).map_err(Problem::misuse)?).into())
+}
+
+/// Refuses a container that is too deep or too large to walk.
+fn nested(b: &mut Builder, container: Val) -> Built<Val> {
+    nested_item(b, &container).map(|()| container)
+}
+
+fn nested_item(b: &mut Builder, item: &Val) -> Built<()> {
+    fn walk(b: &mut Builder, val: &Val, depth: usize) -> Built<()> {
+        if depth > MAX_DEPTH {
+            let message = format!(
+                "tuples, lists and Modules are nested past the limit of {MAX_DEPTH} levels"
+            );
+            return Err(Problem::new(ProblemKind::Limit, message));
+        }
+        let inside = |b: &mut Builder, item| walk(b, item, depth + 1);
+        match val {
+            Val::Tuple(items) | Val::List(items) => {
+                b.spend(1).and_then(|()| items.iter().try_for_each(|item| inside(b, item)))
+            }
+            Val::Module(fields) => {
+                b.spend(1).and_then(|()| fields.values().try_for_each(|field| inside(b, field)))
+            }
+            _ => Ok(()),
+        }
+    }
+    walk(b, item, 0)
+}
+
+fn unpack(b: &mut Builder, call: &Call) -> Built<Val> {
+    let (sequence, wanted) = (&call.inputs[0], call.def.output.len());
+    if let Some(items) = sequence.items().filter(|items| items.len() == wanted) {
+        return Ok(Val::Tuple(items.into()));
+    }
+    if sequence.is_opaque() {
+        return Ok(sequence.clone());
+    }
+    let targets = plural(wanted, "target");
+    let count = Trips::of(b, sequence)
+        .map_err(|_| {
+            Problem::mistyped(format!("cannot unpack {} into {targets}", sequence.describe(b)))
+        })?
+        .count;
+    let fits = b.with_number(BinaryOp::Eq, count, wanted as f64)?;
+    b.check_shape(fits, &format!("cannot unpack {{}} values into {targets}"), &[count])?;
+    Ok(Val::tuple(Trips::first_items(b, sequence, wanted)?))
+}
+
+fn contains(b: &mut Builder, call: &Call) -> Built<Val> {
+    let [sequence, item] = call.args();
+    if !matches!(sequence.val, Val::Tuple(_) | Val::List(_)) {
+        let all = sequence.with(&sequence.number(b)?.into());
+        let same = equal(b, [all, item])?.values()[0];
+        return Ok(b.reduce(crate::kernels::ReduceOp::Max, same, b.all_axes(same), false)?.into());
+    }
+    let mut found = Num { value: b.bool(false), weak: true };
+    for candidate in fixed_items(b, &sequence)? {
+        let same = equal(b, [sequence.with(&candidate), item.clone()])?;
+        let same = truth(b, &same)?;
+        found = Num {
+            value: b.binary(BinaryOp::Or, found.value, same.value)?,
+            weak: found.weak && same.weak,
+        };
+    }
+    Ok(found.into())
+}
+
+fn fields<'v>(b: &Builder, module: &'v Val, name: &str) -> Built<&'v Fields> {
+    match module {
+        Val::Module(fields) => Ok(fields),
+        _ => Err(Problem::mistyped(format!("{} has no field `{name}`", module.describe(b)))
+            .help("only a Module has fields")),
+    }
+}
+
+fn get_field(b: &Builder, module: &Val, name: &str) -> Built<Val> {
+    if module.is_opaque() {
+        return Ok(module.clone());
+    }
+    let fields = fields(b, module, name)?;
+    match fields.get(name) {
+        Some(Val::Conflict(why)) => Err(Problem::mistyped(format!("the field `{name}` is {why}"))),
+        Some(field) => Ok(field.clone()),
+        None => {
+            let all = || fields.keys().map(|name| &**name);
+            let (close, problem) = (
+                nearest(name, all()),
+                Problem::mistyped(format!("the Module has no field `{name}`")),
+            );
+            let list = |names: &mut dyn Iterator<Item = &str>| {
+                names.take(12).map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
+            };
+            Err(match (close.len(), fields.len()) {
+                (1.., _) => {
+                    problem.help(format!("did you mean {}?", list(&mut close.into_iter().take(3))))
+                }
+                (_, 0) => problem.help("it has no fields"),
+                (_, count) => problem.help(format!(
+                    "it has {}{}",
+                    list(&mut all()),
+                    if count > 12 { ", ..." } else { "" }
+                )),
+            })
+        }
+    }
+}
+
+fn set_field(b: &mut Builder, module: &Val, name: &str, value: &Val) -> Built<Val> {
+    if module.is_opaque() {
+        return Ok(module.clone());
+    }
+    let mut fields = fields(b, module, name)?.clone();
+    b.spend(fields.len() / 16)?;
+    nested_item(b, value)?;
+    fields.insert(name.into(), value.clone());
+    Ok(Val::Module(Rc::new(fields)))
+}
+
+fn pop(b: &mut Builder, call: &Call) -> Built<Val> {
+    match &call.inputs[0] {
+        Val::List(items) => {
+            let (last, rest) = items
+                .split_last()
+                .ok_or_else(|| Problem::new(ProblemKind::Value, "cannot pop from an empty list"))?;
+            Ok(Val::tuple([Val::List(rest.into()), last.clone()]))
+        }
+        rows @ Val::Rows(item) => {
+            let popped = item
+                .values()
+                .iter()
+                .map(|&list| b.emit_all(Op::List(ListOp::Pop), &[list]))
+                .collect::<Built<Vec<_>>>()?;
+            Ok(Val::tuple([
+                rows.with_values(&mut popped.iter().map(|outs| outs[0])),
+                item.with_values(&mut popped.iter().map(|outs| outs[1])),
+            ]))
+        }
+        other => Err(Problem::mistyped(format!(
+            "only a list can be popped, but this is {}",
+            other.describe(b)
+        ))),
+    }
+}
+
+fn truth_operator(b: &mut Builder, call: &Call) -> Built<Val> {
+    let truth = truth(b, &call.inputs[0])?;
+    let value = if call.flag(b, "negate", false)? {
+        b.unary(UnaryOp::Not, truth.value)?
+    } else {
+        truth.value
+    };
+    Ok(Num { value, ..truth }.into())
+}
+
+/// Python's truth, as a bool of rank 0.
+pub(crate) fn truth(b: &mut Builder, val: &Val) -> Built<Num> {
+    let value = match val {
+        Val::Num(number) => {
+            let count = b.element_count(number.value)?;
+            let single = b.with_number(BinaryOp::Eq, count, 1)?;
+            b.check_shape(single, "a condition must be one element, but this has {}", &[count])
+                .map_err(|problem| {
+                    problem.help(
+                        "use `any(...)` or `all(...)`, or `where` to choose element by element",
+                    )
+                })?;
+            let value = b.reshape(number.value, &[])?;
+            return Ok(Num { value: b.cast(value, DType::Bool)?, ..*number });
+        }
+        Val::Tuple(_) | Val::List(_) | Val::Rows(_) | Val::Iterable(_) => {
+            let count = Trips::of(b, val)?.count;
+            b.with_number(BinaryOp::Gt, count, 0)?
+        }
+        Val::Str(text) => b.bool(!text.is_empty()),
+        other => b.bool(!matches!(other, Val::None)),
+    };
+    Ok(Num { value, weak: true })
+}
+
+fn is_none(b: &mut Builder, call: &Call) -> Built<Val> {
+    Ok(if call.inputs[0].is_opaque() {
+        call.inputs[0].clone()
+    } else {
+        Val::bool(b, call.arg(0).is_none())
+    })
+}

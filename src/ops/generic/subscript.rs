@@ -1,0 +1,333 @@
+//! Reading and writing through subscripts.
+
+use std::rc::Rc;
+
+use super::{get_field, nested_item, set_field};
+use crate::diagnostic::plural;
+use crate::ir::{Builder, Built, Item, ListOp, Op, Problem, ProblemKind, Value};
+use crate::kernels::{BinaryOp, DType, UnaryOp, slice_span};
+use crate::ops::builtin::{Trips, arithmetic, collect, into_rows};
+use crate::ops::value::{Iterable, Num, Val};
+use crate::ops::{Arg, Call};
+
+fn index_arg(val: &Val) -> Arg {
+    Arg { name: "an index", val: val.clone() }
+}
+
+pub(super) fn get(b: &mut Builder, call: &Call) -> Built<Val> {
+    let (x, items) = (&call.inputs[0], &call.inputs[1..]);
+    // A constant position in a tuple needs nothing of the other items.
+    let picks_one =
+        matches!(items, [Val::Num(at)] if b.constant(at.value).is_some()) && !x.is_opaque();
+    match crate::ops::opaque(call.inputs.iter()).filter(|_| !picks_one) {
+        Some(opaque) => Ok(opaque),
+        None => read(b, x, items),
+    }
+}
+
+fn read(b: &mut Builder, x: &Val, items: &[Val]) -> Built<Val> {
+    match (x, items) {
+        (Val::Num(x), _) => {
+            let (x, items) = (x.tensor(b)?, tensor_items(b, x.value, items)?);
+            Ok(b.index(x, &items)?.into())
+        }
+        (Val::Module(_), [Val::Str(name)]) => get_field(b, x, name),
+        (
+            Val::Tuple(_) | Val::List(_) | Val::Rows(_) | Val::Iterable(_) | Val::Module(_),
+            [Val::Slice(bounds)],
+        ) => slice_sequence(b, x, bounds),
+        (Val::Iterable(_), _) => collect(b, x).and_then(|list| read(b, &list, items)),
+        _ => {
+            let at = position(b, x, items)?;
+            item_at(b, x, at)
+        }
+    }
+}
+
+/// The one integer that a sequence takes.
+fn position(b: &mut Builder, x: &Val, items: &[Val]) -> Built<Value> {
+    match (x, items) {
+        (Val::Tuple(_) | Val::List(_) | Val::Rows(_) | Val::Module(_), [Val::Num(at)])
+            if b.rank(at.value) == 0 =>
+        {
+            index_arg(&items[0]).count(b)
+        }
+        (Val::Tuple(_) | Val::List(_) | Val::Rows(_), _) => {
+            Err(Problem::mistyped(format!("{} takes one integer as its index", x.describe(b)))
+                .help("`array(x)` makes a tensor of it"))
+        }
+        _ => Err(Problem::mistyped(format!("{} cannot take this subscript", x.describe(b)))),
+    }
+}
+
+fn fixed_position(at: i64, count: usize) -> Built<usize> {
+    let inside = (-(count as i64)..count as i64).contains(&at);
+    // In a loop, a later trip may find the list longer.
+    let refuse = || {
+        Problem::new(
+            ProblemKind::Index,
+            format!("index {at} is out of range for {}", plural(count, "item")),
+        )
+    };
+    inside.then(|| at.rem_euclid(count as i64) as usize).ok_or_else(refuse)
+}
+
+fn field_name(b: &mut Builder, module: &Val, at: Value) -> Built<String> {
+    let at = Arg { name: "the number of a field", val: at.into() }.int(b)?;
+    let count = if at < 0 { Trips::of(b, module)?.unrolled } else { None };
+    Ok(count.map_or(Ok(at as usize), |count| fixed_position(at, count))?.to_string())
+}
+
+pub(in crate::ops) fn item_at(b: &mut Builder, x: &Val, at: Value) -> Built<Val> {
+    match (x, b.known_int(at)) {
+        (Val::Num(x), _) => Ok(b.index(x.value, &[Item::At(at)])?.into()),
+        (Val::Module(_), _) => field_name(b, x, at).and_then(|name| get_field(b, x, &name)),
+        (Val::Tuple(items) | Val::List(items), Some(at)) => {
+            Ok(items[fixed_position(at, items.len())?].clone())
+        }
+        _ => {
+            let (form, lists) = into_rows(b, x, None)?;
+            let parts = lists
+                .iter()
+                .map(|&list| b.list(ListOp::Get, &[list, at]))
+                .collect::<Built<Vec<_>>>()?;
+            Ok(form.rebuild(&mut parts.into_iter()))
+        }
+    }
+}
+
+fn slice_bounds(b: &mut Builder, bounds: &[Val; 3]) -> Built<[Option<Value>; 3]> {
+    let mut bound = |at: usize| match &bounds[at] {
+        Val::None => Ok(None),
+        val => Arg { name: "the bound of a slice", val: val.clone() }.count(b).map(Some),
+    };
+    Ok([bound(0)?, bound(1)?, bound(2)?])
+}
+
+fn slice_sequence(b: &mut Builder, x: &Val, bounds: &[Val; 3]) -> Built<Val> {
+    let ([start, stop, step], trips) = (slice_bounds(b, bounds)?, Trips::of(b, x)?);
+    let known =
+        |bound: Option<Value>| bound.map_or(Some(None), |value| b.known_int(value).map(Some));
+    if let (Some(count), Some(start), Some(stop), Some(step)) =
+        (trips.unrolled, known(start), known(stop), known(step))
+    {
+        let (items, step) = (Trips::first_items(b, x, count)?, step.unwrap_or(1));
+        let (first, count) = slice_span(count, start, stop, step)?;
+        let items = (0..count as i64)
+            .map(|at| items[(first as i64 + at * step) as usize].clone())
+            .collect();
+        return Ok(if matches!(x, Val::List(_)) { Val::List(items) } else { Val::Tuple(items) });
+    }
+    let positions = b.emit(Op::Iota, &[trips.count])?;
+    let positions = b.index(positions, &[Item::Slice { start, stop, step }])?;
+    // The first position, if there is any.
+    let (count, one) = (b.size(positions, 0)?, b.int(1));
+    let first = b.index(positions, &[Item::Slice { start: None, stop: Some(one), step: None }])?;
+    let first = b.reduce(crate::kernels::ReduceOp::Sum, first, 1, false)?;
+    let range = Val::Iterable(Rc::new(Iterable::Range {
+        start: first,
+        step: step.unwrap_or(one),
+        count,
+        unroll: false,
+    }));
+    crate::ops::builtin::append_each(b, &Val::List([].into()), count, |b, at| {
+        let at = Trips::item(b, &range, at)?.values()[0];
+        Trips::item(b, x, at)
+    })
+}
+
+/// A subscript of `x` as primitives take it: without `...`, and with positions for masks.
+fn tensor_items(b: &mut Builder, x: Value, given: &[Val]) -> Built<Vec<Item>> {
+    let given = if let [Val::Tuple(items)] = given { items } else { given };
+    let mut tensors = Vec::new();
+    for val in given {
+        tensors.push(match val {
+            Val::None | Val::Ellipsis | Val::Slice(_) => None,
+            _ => Some(index_tensor(b, val)?),
+        });
+    }
+    let width = |val: &Val, tensor: Option<Value>| match tensor {
+        Some(mask) if b.dtype(mask) == DType::Bool => b.rank(mask),
+        _ => usize::from(!matches!(val, Val::None | Val::Ellipsis)),
+    };
+    let used: usize = given.iter().zip(&tensors).map(|(val, &tensor)| width(val, tensor)).sum();
+    let Some(spare) = b.rank(x).checked_sub(used) else {
+        return Err(Problem::mistyped(format!(
+            "too many indices: {used} for a tensor of shape {:?}",
+            b.show(b.dims(x))
+        )));
+    };
+    let ellipses: Vec<_> =
+        (0..given.len()).filter(|&at| matches!(given[at], Val::Ellipsis)).collect();
+    match ellipses[..] {
+        [_, _, ..] => return Err(Problem::mistyped("a subscript can have only one `...`")),
+        // NumPy lets even an empty `...` separate index tensors, which moves their axes.
+        [at] if spare == 0
+            && tensors[0].is_none()
+            && [&tensors[..at], &tensors[at..]]
+                .iter()
+                .all(|side| side.iter().any(Option::is_some))
+            && tensors.iter().flatten().any(|&tensor| b.rank(tensor) > 0) =>
+        {
+            return Err(Problem::mistyped("`...` stands for no axis here, between index tensors")
+                .help("leave it out"));
+        }
+        _ => {}
+    }
+    let (mut items, mut axis) = (Vec::new(), 0);
+    for (val, tensor) in given.iter().zip(tensors) {
+        let before = items.len();
+        match (val, tensor) {
+            (Val::None, _) => items.push(Item::NewAxis),
+            (Val::Slice(bounds), _) => {
+                let [start, stop, step] = slice_bounds(b, bounds)?;
+                items.push(Item::Slice {
+                    start,
+                    stop,
+                    step: step.filter(|&step| b.known_int(step) != Some(1)),
+                });
+            }
+            (_, None) => items.extend(std::iter::repeat_n(Item::ALL, spare)),
+            (_, Some(mask)) if b.dtype(mask) == DType::Bool => {
+                check_mask(b, x, axis, mask)?;
+                let positions = b.emit(Op::NonZero, &[mask])?;
+                for row in 0..b.rank(mask) {
+                    items.push(Item::Take(b.row(positions, row)?));
+                }
+            }
+            (_, Some(at)) if b.rank(at) == 0 => items.push(Item::At(b.cast(at, DType::Int64)?)),
+            (_, Some(positions)) => items.push(Item::Take(positions)),
+        }
+        axis += items[before..].iter().filter(|item| **item != Item::NewAxis).count();
+    }
+    Ok(items)
+}
+
+fn index_tensor(b: &mut Builder, val: &Val) -> Built<Value> {
+    match val.number(b)? {
+        Some(mask) if b.dtype(mask.value) == DType::Bool && b.rank(mask.value) > 0 => {
+            Ok(mask.value)
+        }
+        _ => index_arg(val).indices(b).map_err(|_| {
+            Problem::mistyped(format!(
+                "an index must be an integer, a slice or a mask, but this is {}",
+                val.describe(b)
+            ))
+            .help("`/` always gives a float: use `//`, or convert with `int64(i)`")
+        }),
+    }
+}
+
+fn check_mask(b: &mut Builder, x: Value, first: usize, mask: Value) -> Built<()> {
+    for axis in 0..b.rank(mask) {
+        let pattern = format!(
+            "the mask has size {{}} where axis {} of the tensor has size {{}}",
+            first + axis
+        );
+        b.check_sizes((mask, axis), (x, first + axis), &pattern)?;
+    }
+    Ok(())
+}
+
+pub(super) fn add(b: &mut Builder, call: &Call) -> Built<Val> {
+    let op = if call.flag(b, "subtract", false)? { BinaryOp::Sub } else { BinaryOp::Add };
+    set(b, call, Some(op))
+}
+
+/// `x[items] = v`, or `x[items] op= v`.
+pub(super) fn set(b: &mut Builder, call: &Call, op: Option<BinaryOp>) -> Built<Val> {
+    let (x, items) = (&call.inputs[0], &call.inputs[2..]);
+    let mut value = call.arg(1);
+    if let Val::Num(x) = x {
+        let x = x.tensor(b)?;
+        return Ok(store(b, call, x, items, value, op)?.into());
+    }
+    if let Some(op) = op {
+        let old = value.with(&read(b, x, items)?);
+        let name = if op == BinaryOp::Add { "add_values" } else { "subtract_values" };
+        value.val = (call.prelude)(b, name, &[old.val, value.val])?;
+    }
+    nested_item(b, &value.val)?;
+    let at = match (x, items) {
+        (Val::Tuple(_), _) => {
+            return Err(Problem::mistyped("a tuple cannot be changed").help("use a list"));
+        }
+        (Val::Module(_), [Val::Str(name)]) => return set_field(b, x, name, &value.val),
+        _ => position(b, x, items)?,
+    };
+    match (x, b.known_int(at)) {
+        (Val::Module(_), _) => {
+            field_name(b, x, at).and_then(|name| set_field(b, x, &name, &value.val))
+        }
+        (Val::List(items), Some(at)) => {
+            let mut items = items.to_vec();
+            let at = fixed_position(at, items.len())?;
+            items[at] = value.val;
+            Ok(Val::List(items.into()))
+        }
+        _ => {
+            let ((form, lists), mut parts) = (into_rows(b, x, Some(&value.val))?, Vec::new());
+            form.flatten(b, &value.val, &mut parts)?;
+            let lists = lists
+                .iter()
+                .zip(parts)
+                .map(|(&list, part)| b.list(ListOp::Set, &[list, at, part]))
+                .collect::<Built<Vec<_>>>()?;
+            Ok(Val::Rows(Rc::new(form.rebuild(&mut lists.into_iter()))))
+        }
+    }
+}
+
+fn store(
+    b: &mut Builder,
+    call: &Call,
+    x: Value,
+    given: &[Val],
+    value: Arg,
+    op: Option<BinaryOp>,
+) -> Built<Value> {
+    let (dtype, number) = (b.dtype(x), value.number(b)?);
+    if !number.weak && (b.dtype(number.value), dtype) == (DType::Float64, DType::Float32) {
+        call.warnings
+            .borrow_mut()
+            .push("float64 data is stored into a float32 tensor, and loses digits".into());
+    }
+    // One number through a mask of the whole tensor needs no positions.
+    if let ([Val::Num(mask)], None, 0) = (given, op, b.rank(number.value))
+        && b.dtype(mask.value) == DType::Bool
+        && b.rank(mask.value) == b.rank(x)
+    {
+        check_mask(b, x, 0, mask.value)?;
+        let (shape, number) = (b.shape(x)?, number.to(b, dtype)?);
+        let mask = b.reshape(mask.value, &shape)?;
+        return b.select(mask, number, x);
+    }
+    let items = tensor_items(b, x, given)?;
+    let mut stored = number;
+    match op {
+        // The sum must be formed in the wider kind, and only then cut.
+        Some(op)
+            if dtype == DType::Bool || (dtype.is_int() && b.dtype(number.value).is_float()) =>
+        {
+            if dtype.is_int() && !b.selection(x, &items)?.is_empty() {
+                return Err(Problem::mistyped(format!(
+                    "cannot add {} into {} in place",
+                    number.describe(b),
+                    Num::from(x).describe(b)
+                ))
+                .help("make the tensor a float one, or convert what is added"));
+            }
+            let old = value.with(&b.index(x, &items)?.into());
+            let sum = arithmetic(b, op, [old, value.with(&number.into())])?;
+            stored = sum.numbers()[0];
+        }
+        Some(op) => {
+            let added = number.to(b, dtype)?;
+            let added = if op == BinaryOp::Sub { b.unary(UnaryOp::Neg, added)? } else { added };
+            return b.update(x, &items, added, true);
+        }
+        None => {}
+    }
+    let stored = stored.to(b, dtype)?;
+    b.update(x, &items, stored, false)
+}

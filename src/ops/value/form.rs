@@ -1,0 +1,385 @@
+//! The common type of the values that a blob has where paths meet.
+
+use std::rc::Rc;
+
+use super::number::promote_pair;
+use super::{Num, Val};
+use crate::ir::{Builder, Built, Dim, ListOp, Op, TensorType, Type, Value};
+use crate::kernels::DType;
+
+/// Whose rules a join follows.
+#[derive(Clone, Copy)]
+pub(crate) struct Joining {
+    /// The language's: dtypes promote and rank 0 broadcasts. Otherwise what differs is boxed.
+    pub unify: bool,
+    /// Whether to remember on which paths the blob has no value.
+    pub track: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Form {
+    /// `only` is the value, if every path has the same.
+    Num {
+        of: TensorType,
+        weak: bool,
+        only: Option<Value>,
+    },
+    Boxed,
+    Tuple(Vec<Form>),
+    List(Vec<Form>),
+    Rows(Box<Form>),
+    Module(Vec<(Rc<str>, Form)>),
+    Maybe(Box<Form>),
+    Static(Static),
+}
+
+/// A value with no numbers in it, or one whose numbers cannot be carried over a join.
+#[derive(Clone, Debug)]
+pub(crate) struct Static(Val);
+
+impl PartialEq for Static {
+    fn eq(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            (Val::Str(a), Val::Str(b)) => a == b,
+            (Val::DType(a), Val::DType(b)) => a == b,
+            (Val::Slice(a), Val::Slice(b)) => Rc::ptr_eq(a, b),
+            (Val::Text(a), Val::Text(b)) => Rc::ptr_eq(a, b),
+            (Val::Iterable(a), Val::Iterable(b)) => Rc::ptr_eq(a, b),
+            (a, b) => std::mem::discriminant(a) == std::mem::discriminant(b),
+        }
+    }
+}
+
+impl Form {
+    pub const UNKNOWN: Self = Self::Static(Static(Val::Unknown));
+
+    pub fn of(b: &Builder, val: &Val) -> Self {
+        let each = |items: &[Val]| items.iter().map(|item| Self::of(b, item)).collect();
+        match val {
+            Val::Num(Num { value, weak }) => {
+                Self::Num { of: b.tensor(*value).clone(), weak: *weak, only: Some(*value) }
+            }
+            Val::Boxed(_) => Self::Boxed,
+            Val::Tuple(items) => Self::Tuple(each(items)),
+            Val::List(items) => Self::List(each(items)),
+            Val::Rows(item) => Self::Rows(Box::new(Self::of(b, item))),
+            Val::Module(fields) => Self::Module(
+                fields.iter().map(|(name, field)| (name.clone(), Self::of(b, field))).collect(),
+            ),
+            Val::Maybe(val, _) => Self::Maybe(Box::new(Self::of(b, val))),
+            other => Self::Static(Static(other.clone())),
+        }
+    }
+
+    fn children(&mut self) -> Box<dyn Iterator<Item = &mut Self> + '_> {
+        match self {
+            Self::Tuple(items) | Self::List(items) => Box::new(items.iter_mut()),
+            Self::Module(fields) => Box::new(fields.iter_mut().map(|(_, field)| field)),
+            Self::Rows(item) | Self::Maybe(item) => Box::new(std::iter::once(&mut **item)),
+            Self::Num { .. } | Self::Boxed | Self::Static(_) => Box::new(std::iter::empty()),
+        }
+    }
+
+    /// Forgets what belongs to closed blocks, and with `varies` every particular value.
+    pub fn generalize(&mut self, b: &Builder, varies: bool) {
+        match self {
+            Self::Num { of, only, .. } => {
+                *only = only.filter(|&value| !varies && b.is_visible(value));
+                of.dims.iter_mut().for_each(|dim| *dim = b.visible_dim(dim));
+            }
+            Self::Static(Static(val @ (Val::Text(_) | Val::Iterable(_) | Val::Slice(_))))
+                if !stays_visible(b, val) =>
+            {
+                *val = Val::Conflict(
+                    format!("{} that was made in a branch or a loop", val.describe(b)).into(),
+                );
+            }
+            _ => self.children().for_each(|child| child.generalize(b, varies)),
+        }
+    }
+
+    pub fn join(self, b: &Builder, other: Self, rules: Joining) -> Self {
+        use Form::{List, Maybe, Module, Rows, Tuple};
+        let pairwise = |a: Vec<Self>, c: Vec<Self>| {
+            a.into_iter().zip(c).map(|(a, c)| a.join(b, c, rules)).collect()
+        };
+        match (self, other) {
+            (Self::Static(a), Self::Static(c)) if a == c => Self::Static(a),
+            (form, Self::Static(Static(Val::Failed)))
+            | (Self::Static(Static(Val::Failed)), form) => form,
+            (Self::Static(Static(Val::Unknown)), _) | (_, Self::Static(Static(Val::Unknown))) => {
+                Self::UNKNOWN
+            }
+            (conflict @ Self::Static(Static(Val::Conflict(_))), _)
+            | (_, conflict @ Self::Static(Static(Val::Conflict(_)))) => conflict,
+            (form, Self::Static(Static(Val::Unset))) | (Self::Static(Static(Val::Unset)), form) => {
+                match form {
+                    form if rules.track && !matches!(form, Maybe(_)) => Maybe(Box::new(form)),
+                    form => form,
+                }
+            }
+            (Maybe(a), Maybe(c)) => Maybe(Box::new(a.join(b, *c, rules))),
+            (Maybe(a), form) | (form, Maybe(a)) => Maybe(Box::new(a.join(b, form, rules))),
+            (a @ Self::Num { .. }, c @ Self::Num { .. }) => a.join_numbers(b, c, rules),
+            (Self::Boxed, Self::Boxed | Self::Num { .. }) | (Self::Num { .. }, Self::Boxed) => {
+                Self::Boxed
+            }
+            (Tuple(a), Tuple(c)) if a.len() == c.len() => Tuple(pairwise(a, c)),
+            (List(a), List(c)) if a.len() == c.len() => List(pairwise(a, c)),
+            (Rows(a), Rows(c)) if a == c => Rows(a),
+            (Rows(a), Rows(c)) => Self::rows(b, [*a, *c].into_iter()),
+            (List(a), List(c)) => Self::rows(b, a.into_iter().chain(c)),
+            (List(items), Rows(item)) | (Rows(item), List(items)) => {
+                Self::rows(b, [*item].into_iter().chain(items))
+            }
+            (Module(a), Module(c)) => Module(join_fields(b, a, c, rules)),
+            (a, c) => a.conflict(b, &c),
+        }
+    }
+
+    fn join_numbers(self, b: &Builder, other: Self, rules: Joining) -> Self {
+        let (
+            Self::Num { of: x, weak: x_weak, only: x_only },
+            Self::Num { of: y, weak: y_weak, only: y_only },
+        ) = (&self, &other)
+        else {
+            unreachable!("both are numbers")
+        };
+        let same_rank = x.dims.len() == y.dims.len();
+        if !rules.unify && (!same_rank || x.dtype != y.dtype) {
+            return Self::Boxed;
+        }
+        let dims = match (&x.dims[..], &y.dims[..]) {
+            ([], dims) | (dims, []) => dims.into(),
+            (x, y) if same_rank => x
+                .iter()
+                .zip(y)
+                .map(|(x, y)| if x == y { x.clone() } else { Dim::Unknown })
+                .collect(),
+            _ => return self.conflict(b, &other),
+        };
+        let (dtype, weak) = promote_pair((x.dtype, *x_weak), (y.dtype, *y_weak));
+        let only = x_only.filter(|_| x_only == y_only && x_weak == y_weak);
+        Self::Num { of: TensorType { dtype, dims }, weak, only }
+    }
+
+    /// A list of any length that holds `items`, of which there is at least one.
+    pub fn rows(b: &Builder, items: impl Iterator<Item = Self>) -> Self {
+        let rules = Joining { unify: true, track: false };
+        let mut item = items.reduce(|a, c| a.join(b, c, rules)).expect("an item");
+        item.generalize(b, true);
+        match item.obstacle() {
+            Some(Val::Unknown) => Self::UNKNOWN,
+            Some(Val::Conflict(why)) => Self::Static(Static(Val::Conflict(
+                format!("a list with an item that is {why}").into(),
+            ))),
+            Some(other) => Self::Static(Static(other)),
+            None if item.types().is_empty() => Self::Static(Static(Val::Conflict(
+                "a list with no numbers, whose length is not a constant".into(),
+            ))),
+            None => Self::Rows(Box::new(item)),
+        }
+    }
+
+    /// What keeps this from being an item of `Rows`.
+    fn obstacle(&mut self) -> Option<Val> {
+        match self {
+            Self::Rows(_) => Some(Val::Conflict(
+                "itself a list whose length is not a constant; `stack` that one first".into(),
+            )),
+            Self::Boxed => Some(Val::Conflict("a tensor whose rank or dtype changes".into())),
+            Self::Static(Static(val @ (Val::Unknown | Val::Failed | Val::Conflict(_)))) => {
+                Some(val.clone())
+            }
+            _ => self.children().find_map(Self::obstacle),
+        }
+    }
+
+    fn conflict(&self, b: &Builder, other: &Self) -> Self {
+        let why = format!("{} on one path and {} on another", self.describe(b), other.describe(b));
+        Self::Static(Static(Val::Conflict(why.into())))
+    }
+
+    fn describe(&self, b: &Builder) -> String {
+        match self {
+            Self::Num { weak: true, .. } => "a number".into(),
+            Self::Num { of, .. } => b.show_type(of),
+            Self::Boxed => "a tensor".into(),
+            Self::Tuple(items) => format!("a tuple of {}", items.len()),
+            Self::List(_) | Self::Rows(_) => "a list".into(),
+            Self::Module(_) => "a Module".into(),
+            Self::Maybe(form) => form.describe(b),
+            Self::Static(Static(Val::Str(text))) => format!("{text:?}"),
+            Self::Static(Static(val)) => val.describe(b),
+        }
+    }
+
+    /// The types of the values that carry it over a join.
+    pub fn types(&self) -> Vec<Type> {
+        match self {
+            Self::Num { only: Some(_), .. } | Self::Static(_) => Vec::new(),
+            Self::Num { of, .. } => vec![Type::Tensor(of.clone())],
+            Self::Boxed => vec![Type::Boxed],
+            Self::Tuple(items) | Self::List(items) => items.iter().flat_map(Self::types).collect(),
+            Self::Module(fields) => fields.iter().flat_map(|(_, field)| field.types()).collect(),
+            Self::Rows(item) => {
+                item.types().iter().filter_map(Type::element).cloned().map(Type::List).collect()
+            }
+            Self::Maybe(form) => {
+                [form.types(), vec![Type::Tensor(TensorType::scalar(DType::Bool))]].concat()
+            }
+        }
+    }
+
+    /// Converts `val`, one of the values that were joined, and appends the values that carry it.
+    pub fn flatten(&self, b: &mut Builder, val: &Val, out: &mut Vec<Value>) -> Built<()> {
+        match (self, val) {
+            (Self::Num { only: Some(_), .. } | Self::Static(_), _) => {}
+            (_, Val::Unset | Val::Failed) => {
+                for of in self.types() {
+                    out.push(b.placeholder(&of)?);
+                }
+            }
+            (Self::Maybe(form), Val::Maybe(val, is_set)) => {
+                form.flatten(b, val, out)?;
+                out.push(*is_set);
+            }
+            (Self::Maybe(form), _) => {
+                form.flatten(b, val, out)?;
+                out.push(b.bool(true));
+            }
+            (Self::Num { of, .. }, Val::Num(number)) if b.is_list(number.value) => {
+                out.push(map_list(b, number.value, of, |b, value| {
+                    convert(b, Num { value, ..*number }, of)
+                })?);
+            }
+            (Self::Num { of, .. }, Val::Num(number)) => out.push(convert(b, *number, of)?),
+            (Self::Boxed, Val::Boxed(value)) => out.push(*value),
+            (Self::Boxed, Val::Num(number)) => {
+                let tensor = number.tensor(b)?;
+                out.push(b.emit(Op::Box, &[tensor])?);
+            }
+            (Self::Tuple(forms) | Self::List(forms), Val::Tuple(items) | Val::List(items)) => {
+                forms
+                    .iter()
+                    .zip(items.iter())
+                    .try_for_each(|(form, item)| form.flatten(b, item, out))?;
+            }
+            (Self::Module(forms), Val::Module(fields)) => {
+                for (name, form) in forms {
+                    form.flatten(b, fields.get(name).unwrap_or(&Val::Unset), out)?;
+                }
+            }
+            (Self::Rows(form), Val::Rows(item)) => form.flatten(b, item, out)?,
+            (Self::Rows(form), Val::List(items)) => {
+                let mut lists = Vec::new();
+                self.flatten(b, &Val::Unset, &mut lists)?;
+                for item in items.iter() {
+                    form.push(b, &mut lists, item)?;
+                }
+                out.extend(lists);
+            }
+            _ => unreachable!("{val:?} was not joined into {self:?}"),
+        }
+        Ok(())
+    }
+
+    /// Appends `item`, which has this form, to the lists that hold such items.
+    pub fn push(&self, b: &mut Builder, lists: &mut [Value], item: &Val) -> Built<()> {
+        let mut parts = Vec::new();
+        self.flatten(b, item, &mut parts)?;
+        for (list, part) in lists.iter_mut().zip(parts) {
+            *list = b.list(ListOp::Push, &[*list, part])?;
+        }
+        Ok(())
+    }
+
+    /// Undoes [`Form::flatten`].
+    pub fn rebuild(&self, values: &mut dyn Iterator<Item = Value>) -> Val {
+        let next =
+            |values: &mut dyn Iterator<Item = Value>| values.next().expect("a value for each type");
+        match self {
+            Self::Num { weak, only, .. } => {
+                Val::Num(Num { value: only.unwrap_or_else(|| next(values)), weak: *weak })
+            }
+            Self::Boxed => Val::Boxed(next(values)),
+            Self::Tuple(items) => {
+                Val::Tuple(items.iter().map(|item| item.rebuild(values)).collect())
+            }
+            Self::List(items) => Val::List(items.iter().map(|item| item.rebuild(values)).collect()),
+            Self::Rows(item) => Val::Rows(Rc::new(item.rebuild(values))),
+            Self::Module(fields) => Val::Module(Rc::new(
+                fields.iter().map(|(name, field)| (name.clone(), field.rebuild(values))).collect(),
+            )),
+            Self::Maybe(form) => Val::Maybe(Rc::new(form.rebuild(values)), next(values)),
+            Self::Static(Static(val)) => val.clone(),
+        }
+    }
+}
+
+fn join_fields(
+    b: &Builder,
+    a: Vec<(Rc<str>, Form)>,
+    c: Vec<(Rc<str>, Form)>,
+    rules: Joining,
+) -> Vec<(Rc<str>, Form)> {
+    let partial = || {
+        Form::Static(Static(Val::Conflict("set on only some of the paths that lead here".into())))
+    };
+    let mut others: indexmap::IndexMap<_, _> =
+        c.into_iter().map(|(name, form)| (name, Some(form))).collect();
+    let mut fields = Vec::new();
+    for (name, form) in a {
+        let other = others.get_mut(&name).and_then(Option::take);
+        fields.push((name, other.map_or_else(partial, |other| form.join(b, other, rules))));
+    }
+    fields.extend(
+        others.into_iter().filter(|(_, left)| left.is_some()).map(|(name, _)| (name, partial())),
+    );
+    fields
+}
+
+fn stays_visible(b: &Builder, val: &Val) -> bool {
+    use super::Iterable::{Enumerate, Range, Reversed, Zip};
+    !val.any(&|val| match val {
+        Val::Num(number) => !b.is_visible(number.value),
+        Val::Text(text) => !text.1.iter().all(|&value| b.is_visible(value)),
+        Val::Iterable(iterable) => !match &**iterable {
+            Range { start, step, count, .. } => {
+                [start, step, count].iter().all(|&&value| b.is_visible(value))
+            }
+            Zip(parts) => parts.iter().all(|part| stays_visible(b, part)),
+            Enumerate(inner, start) => stays_visible(b, inner) && b.is_visible(*start),
+            Reversed(inner) => stays_visible(b, inner),
+        },
+        _ => false,
+    })
+}
+
+fn convert(b: &mut Builder, number: Num, to: &TensorType) -> Built<Value> {
+    let value = number.to(b, to.dtype)?;
+    if b.rank(value) == to.dims.len() {
+        return Ok(value);
+    }
+    let shape = b.shape_or(&to.dims, 1)?;
+    b.broadcast(value, &shape)
+}
+
+/// `list` with each item converted to `element`, if that has another dtype or rank.
+pub(super) fn map_list(
+    b: &mut Builder,
+    list: Value,
+    element: &TensorType,
+    convert: impl Fn(&mut Builder, Value) -> Built<Value>,
+) -> Built<Value> {
+    if (b.dtype(list), b.rank(list)) == (element.dtype, element.dims.len()) {
+        return Ok(list);
+    }
+    let (count, empty) = (b.list(ListOp::Len, &[list])?, b.empty_list(element)?);
+    let converted = b.repeat(count, &[empty], |b, at, carried| {
+        let item = b.list(ListOp::Get, &[list, at])?;
+        let item = convert(b, item)?;
+        Ok(vec![b.list(ListOp::Push, &[carried[0], item])?])
+    })?;
+    Ok(converted[0])
+}

@@ -1,0 +1,195 @@
+//! What a blob holds while a net is specialised. Everything but the numbers in it is static.
+
+mod form;
+mod number;
+
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+
+pub(crate) use form::{Form, Joining};
+pub(crate) use number::{Num, promote, unify};
+
+use crate::ir::{Builder, Built, Text, Value};
+use crate::kernels::DType;
+
+pub(crate) type Fields = IndexMap<Rc<str>, Val>;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Val {
+    Num(Num),
+    /// A tensor whose dtype or rank only a run can tell.
+    Boxed(Value),
+    Tuple(Rc<[Val]>),
+    /// A list whose length is known.
+    List(Rc<[Val]>),
+    /// A list whose length is not: the structure of one item, with a list in place of each number.
+    Rows(Rc<Val>),
+    Module(Rc<Fields>),
+    Str(Rc<str>),
+    DType(DType),
+    None,
+    Ellipsis,
+    Slice(Rc<[Val; 3]>),
+    Text(Rc<(Text, Vec<Value>)>),
+    Iterable(Rc<Iterable>),
+
+    #[default]
+    Unset,
+    /// Set only if the bool is true.
+    Maybe(Rc<Val>, Value),
+    /// Paths that met gave it values with no common type, as the text says.
+    Conflict(Rc<str>),
+    /// Depends on an input with no annotation, so checking says nothing about it.
+    Unknown,
+    /// Comes from an operator that has been reported.
+    Failed,
+}
+
+#[derive(Debug)]
+pub(crate) enum Iterable {
+    Range { start: Value, step: Value, count: Value, unroll: bool },
+    Zip(Vec<Val>),
+    Enumerate(Val, Value),
+    Reversed(Val),
+}
+
+impl From<Value> for Val {
+    fn from(value: Value) -> Self {
+        Self::Num(Num { value, weak: false })
+    }
+}
+
+impl From<Num> for Val {
+    fn from(number: Num) -> Self {
+        Self::Num(number)
+    }
+}
+
+impl Val {
+    pub fn weak(value: Value) -> Self {
+        Self::Num(Num { value, weak: true })
+    }
+
+    pub fn int(b: &mut Builder, n: i64) -> Self {
+        Self::weak(b.int(n))
+    }
+
+    pub fn float(b: &mut Builder, x: f64) -> Self {
+        Self::weak(b.number(DType::Float64, x))
+    }
+
+    pub fn bool(b: &mut Builder, truth: bool) -> Self {
+        Self::weak(b.bool(truth))
+    }
+
+    pub fn tuple(items: impl IntoIterator<Item = impl Into<Self>>) -> Self {
+        Self::Tuple(items.into_iter().map(Into::into).collect())
+    }
+
+    /// The items of a tuple, or of a list whose length is known.
+    pub fn items(&self) -> Option<&[Self]> {
+        match self {
+            Self::Tuple(items) | Self::List(items) => Some(items),
+            _ => None,
+        }
+    }
+
+    /// Whether `test` holds for the value or for anything inside it.
+    pub fn any(&self, test: &impl Fn(&Self) -> bool) -> bool {
+        test(self)
+            || match self {
+                Self::Tuple(items) | Self::List(items) => items.iter().any(|item| item.any(test)),
+                Self::Slice(bounds) => bounds.iter().any(|bound| bound.any(test)),
+                Self::Module(fields) => fields.values().any(|field| field.any(test)),
+                Self::Rows(item) | Self::Maybe(item, _) => item.any(test),
+                _ => false,
+            }
+    }
+
+    /// How many values it is made of.
+    pub fn weight(&self) -> usize {
+        let count = std::cell::Cell::new(0);
+        self.any(&|_| {
+            count.set(count.get() + 1);
+            false
+        });
+        count.get()
+    }
+
+    pub fn is_opaque(&self) -> bool {
+        matches!(self, Self::Unknown | Self::Failed)
+    }
+
+    /// The same structure with each number changed. The lists of `Rows` count as numbers.
+    pub fn map(&self, change: &mut dyn FnMut(Num) -> Built<Self>) -> Built<Self> {
+        Ok(match self {
+            Self::Num(number) => change(*number)?,
+            Self::Tuple(items) => {
+                Self::Tuple(items.iter().map(|item| item.map(change)).collect::<Built<_>>()?)
+            }
+            Self::List(items) => {
+                Self::List(items.iter().map(|item| item.map(change)).collect::<Built<_>>()?)
+            }
+            Self::Rows(item) => Self::Rows(Rc::new(item.map(change)?)),
+            Self::Module(fields) => {
+                let fields =
+                    fields.iter().map(|(name, field)| Ok((name.clone(), field.map(change)?)));
+                Self::Module(Rc::new(fields.collect::<Built<_>>()?))
+            }
+            other => other.clone(),
+        })
+    }
+
+    /// The numbers that [`Val::map`] visits, in its order.
+    pub fn numbers(&self) -> Vec<Num> {
+        let found = std::cell::RefCell::new(Vec::new());
+        self.any(&|val| {
+            if let Self::Num(number) = val {
+                found.borrow_mut().push(*number);
+            }
+            false
+        });
+        found.into_inner()
+    }
+
+    pub fn values(&self) -> Vec<Value> {
+        self.numbers().iter().map(|number| number.value).collect()
+    }
+
+    /// The same structure over the next of `values`.
+    pub fn with_values(&self, values: &mut dyn Iterator<Item = Value>) -> Self {
+        let mut next = |number| {
+            Ok(Num { value: values.next().expect("a value for each number"), ..number }.into())
+        };
+        self.map(&mut next).expect("nothing is built")
+    }
+
+    /// The same structure with no weak number in it.
+    pub fn settled(&self, b: &mut Builder) -> Built<Self> {
+        self.map(&mut |number| Ok(number.tensor(b)?.into()))
+    }
+
+    /// What it is, for a message: "a tuple of 2 items", "a float32[N, 3]".
+    pub fn describe(&self, b: &Builder) -> String {
+        let count = |items: &[Self]| crate::diagnostic::plural(items.len(), "item");
+        match self {
+            Self::Num(number) => number.describe(b),
+            Self::Boxed(_) => "a tensor whose type changes as the net runs".into(),
+            Self::Tuple(items) => format!("a tuple of {}", count(items)),
+            Self::List(items) => format!("a list of {}", count(items)),
+            Self::Rows(_) => "a list whose length is not a constant".into(),
+            Self::Module(_) => "a Module".into(),
+            Self::Str(_) | Self::Text(_) => "a string".into(),
+            Self::DType(dtype) => format!("the dtype {dtype}"),
+            Self::None => "`None`".into(),
+            Self::Ellipsis => "`...`".into(),
+            Self::Slice(_) => "a slice".into(),
+            Self::Iterable(_) => "an iterable".into(),
+            Self::Maybe(val, _) => val.describe(b),
+            Self::Unset | Self::Conflict(_) | Self::Unknown | Self::Failed => {
+                "without a value".into()
+            }
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Specialising one operator after another, and deciding what a problem means.
+
+use std::cell::RefCell;
+
+use super::resolve::{Nesting, Node, site};
+use super::{Mode, State, prelude};
+use crate::diagnostic::Diagnostic;
+use crate::ir::{Builder, Built, Hole, Op, Problem, ProblemKind, Shared, Text};
+use crate::ops::value::Val;
+use crate::ops::{Call, Kind, Rule, as_text, opaque};
+
+impl State<'_> {
+    /// Only a limit, or a problem in the prelude, is an error here; the rest become reports.
+    pub(super) fn run(&mut self, b: &mut Builder, nodes: &[Node]) -> Built<()> {
+        for node in nodes {
+            if self.place.ended && !self.place.recovering {
+                break;
+            }
+            if self.mode.is_some() {
+                b.enter_site(site(self.net.net, node.op.name, node.def));
+            }
+            let here = b.site;
+            b.spend(1)?;
+            if let Err(problem) = self.step(b, node) {
+                b.site = here;
+                let val = self.fail(b, problem, Some(node))?;
+                let inside = node.nested.iter().flat_map(|nested| &nested.written);
+                inside.chain(&node.outputs).for_each(|&blob| self.set(blob, val.clone()));
+            }
+            for blob in &node.outputs {
+                self.writers[blob.0 as usize] = b.graph.site(here).origin;
+            }
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, b: &mut Builder, node: &Node) -> Built<()> {
+        if let Some(nested) = &node.nested {
+            return match nested.kind {
+                Nesting::If => self.run_if(b, node, nested),
+                Nesting::While => self.run_while(b, node, nested),
+                Nesting::For => self.run_for(b, node, nested),
+                Nesting::Transform => self.run_transform(b, node, nested),
+            };
+        }
+        let val = match (node.op.rule, node.op.name) {
+            (Rule::Control, "Forget") => Val::Unset,
+            (Rule::Control, "IsSet") => match self.get(node.inputs[0]) {
+                Val::Maybe(_, is_set) => Val::weak(*is_set),
+                val if val.is_opaque() => val.clone(),
+                val => Val::bool(b, !matches!(val, Val::Unset)),
+            },
+            _ => {
+                let inputs = self.read_inputs(b, node)?;
+                self.apply(b, node, inputs)?
+            }
+        };
+        self.assign(node, val);
+        Ok(())
+    }
+
+    pub(super) fn read_inputs(&mut self, b: &mut Builder, node: &Node) -> Built<Vec<Val>> {
+        node.inputs.iter().map(|&blob| self.read(b, blob)).collect()
+    }
+
+    /// Gives each output its part of what a rule gave.
+    pub(super) fn assign(&mut self, node: &Node, val: Val) {
+        for (at, &blob) in node.outputs.iter().enumerate() {
+            let part = match &val {
+                Val::Tuple(parts) if *node.op.schema.outputs.end() > 1 => {
+                    parts.get(at).cloned().unwrap_or_default()
+                }
+                whole => whole.clone(),
+            };
+            self.set(blob, part);
+        }
+    }
+
+    fn apply(&mut self, b: &mut Builder, node: &Node, inputs: Vec<Val>) -> Built<Val> {
+        let looks_inside = !matches!(node.op.rule, Rule::Structural(_));
+        let unknown = opaque(inputs.iter()).filter(|_| looks_inside);
+        let boxed = inputs.iter().any(|input| matches!(input, Val::Boxed(_)));
+        match (unknown, node.op.name) {
+            (Some(_), "Raise") => return self.raise(b, &[]),
+            // A built-in's arguments can be wrong whatever their types are.
+            (Some(unknown), _) if node.op.kind != Kind::Builtin => return Ok(unknown),
+            (None, "Raise") => return self.raise(b, &inputs),
+            (None, name)
+                if boxed
+                    && (looks_inside || name == "Index")
+                    && !["Print", "Format"].contains(&name) =>
+            {
+                return self.run_dynamic(b, node, &inputs);
+            }
+            _ => {}
+        }
+        let warnings = RefCell::default();
+        let call = Call::new(b, (node.op, node.def), inputs, prelude, &warnings)?;
+        if let Some(unknown) = opaque(call.operands()).filter(|_| looks_inside) {
+            return Ok(unknown);
+        }
+        let val = match if node.op.name == "Print" { self.print(b, &call) } else { call.expand(b) }
+        {
+            Err(problem)
+                if problem.kind == ProblemKind::NeedsSizes
+                    && node.op.kind == Kind::Caffe2
+                    && self.mode == Some(Mode::Run) =>
+            {
+                self.needs_sizes = true;
+                return self.run_dynamic(b, node, &call.operands().cloned().collect::<Vec<_>>());
+            }
+            val => val?,
+        };
+        if self.mode == Some(Mode::Check) {
+            self.reports.extend(
+                warnings
+                    .take()
+                    .into_iter()
+                    .map(|text| b.graph.site(b.site).locate(Diagnostic::warning(text))),
+            );
+        }
+        if let ("Expect", Some(origin)) = (node.op.name, b.graph.site(b.site).origin) {
+            call.inputs
+                .iter()
+                .flat_map(Val::values)
+                .for_each(|value| _ = self.declared.entry(value).or_insert(origin));
+        }
+        Ok(val)
+    }
+
+    fn print(&mut self, b: &mut Builder, call: &Call) -> Built<Val> {
+        if call.flag(b, "to_file", false)? {
+            return Err(Problem::misuse(
+                "`Print` cannot have `to_file`: a net never reads or writes a file",
+            ));
+        }
+        let (text, values) = match call.inputs[0] {
+            Val::Num(_) | Val::Boxed(_) => {
+                let limit =
+                    Some(call.int_or(b, "limit", 0)?.natural(b)?).filter(|&limit| limit > 0);
+                let mut text = Text::literal(&format!("Tensor {} ", call.def.input[0]));
+                text.push_hole(Hole::Caffe2(limit.unwrap_or(1000)));
+                text.push("\n");
+                (
+                    text,
+                    vec![if let Val::Boxed(value) = call.inputs[0] {
+                        value
+                    } else {
+                        call.tensor(b, 0)?
+                    }],
+                )
+            }
+            _ => as_text(b, &call.inputs[0])?,
+        };
+        let every = call.int_or(b, "every_n", 1)?.natural(b)?.max(1) as u32;
+        b.emit_all(Op::Print { text: Shared::new(text), every }, &values)?;
+        Ok(Val::None)
+    }
+
+    fn raise(&mut self, b: &mut Builder, message: &[Val]) -> Built<Val> {
+        let (mut text, values) = message
+            .first()
+            .map_or(Ok((Text::literal(""), Vec::new())), |message| as_text(b, message))?;
+        if self.mode.is_some() {
+            text.pieces[0].insert_str(
+                0,
+                if message.is_empty() { "assertion failed" } else { "assertion failed: " },
+            );
+        }
+        if !self.place.conditional && self.mode != Some(Mode::Run) {
+            return Err(Problem::mistyped(b.preview(&text, &values)?));
+        }
+        let never = b.bool(false);
+        b.emit_all(Op::Check(Shared::new(text)), &[&[never], &values[..]].concat())?;
+        self.place.ended = true;
+        Ok(Val::None)
+    }
+
+    /// Deals with a problem, and gives the value that the operator's outputs take.
+    pub(super) fn fail(
+        &mut self,
+        b: &mut Builder,
+        problem: Problem,
+        node: Option<&Node>,
+    ) -> Built<Val> {
+        let place = self.place;
+        let proved = match problem.kind {
+            ProblemKind::Limit => return Err(problem),
+            ProblemKind::Misuse => true,
+            ProblemKind::Type | ProblemKind::NeedsSizes => !place.uncertain,
+            ProblemKind::Index => {
+                !place.uncertain
+                    && !place.in_optional_loop
+                    && (self.mode.is_some() || !place.conditional)
+            }
+            ProblemKind::Value => !place.conditional,
+        };
+        self.needs_sizes |= problem.kind == ProblemKind::NeedsSizes;
+        match self.mode {
+            None if proved => return Err(problem),
+            Some(Mode::Check) if problem.kind == ProblemKind::NeedsSizes => {
+                return Ok(Val::Unknown);
+            }
+            _ => {}
+        }
+        let report = self.explain(b, &problem, node);
+        b.emit_all(Op::Fail(Shared::new(report.clone())), &[])?;
+        self.place.ended = true;
+        self.place.recovering |= proved && self.mode == Some(Mode::Check);
+        if proved || self.mode == Some(Mode::Run) {
+            self.reports.push(report);
+        }
+        Ok(Val::Failed)
+    }
+}
