@@ -23,6 +23,10 @@ mod lower;
 
 mod specialize;
 
+mod optimize;
+
+mod runtime;
+
 pub use diagnostic::{Error, Report, Severity};
 pub use kernels::{DType, Element};
 pub use net::Net;

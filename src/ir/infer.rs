@@ -31,6 +31,11 @@ impl Builder {
         Ok((types, rule.proved))
     }
 
+    /// Whether the types alone prove that `args` suit `op`. `None` if they prove that they do not.
+    pub fn proof(&self, op: &Op, args: &[Value]) -> Option<bool> {
+        self.infer(op, args).ok().map(|(_, proved)| proved)
+    }
+
     /// The shape of `x[items]`.
     pub fn selection(&self, x: Value, items: &[Item]) -> Built<Shape> {
         Rule { b: self, proved: true }.selection(x, items)

@@ -1,0 +1,43 @@
+//! Cheaper forms of single instructions, beyond those that the builder knows.
+
+use super::range::Ranges;
+use crate::ir::{Builder, Built, Instr, Op, Value};
+use crate::kernels::{BinaryOp, DType, ReduceOp};
+
+/// A value that equals `instr` on `args`, and fails when it does.
+pub(super) fn simpler(
+    b: &mut Builder,
+    ranges: &Ranges,
+    instr: &Instr,
+    args: &[Value],
+) -> Built<Option<Value>> {
+    let as_op = |b: &mut Builder, op, args: &[Value]| {
+        Ok(Some(b.re_emit(&Instr { op, ..instr.clone() }, args)?[0]))
+    };
+    match instr.op {
+        Op::SumTo => match summed_axes(b, args) {
+            Some(0) => Ok(Some(args[0])),
+            Some(axes) => b.reduce(ReduceOp::Sum, args[0], axes, true).map(Some),
+            None => Ok(None),
+        },
+        Op::Binary(BinaryOp::Chain) => {
+            let is_product = b.known_number(args[1]).is_some_and(f64::is_finite)
+                || b.known_number(args[0]).is_some_and(|gradient| gradient != 0.0);
+            if is_product { as_op(b, Op::Binary(BinaryOp::Mul), args) } else { Ok(None) }
+        }
+        Op::Cast(DType::Int64) => Ok(ranges.before_narrowing(b, args[0])),
+        _ => Ok(None),
+    }
+}
+
+/// The axes that a `SumTo` sums, if the sizes tell.
+fn summed_axes(b: &Builder, args: &[Value]) -> Option<u32> {
+    let mut axes = 0;
+    for (axis, (from, &size)) in b.dims(args[0]).iter().zip(&args[1..]).enumerate() {
+        let to = b.dim_of(size);
+        if !to.is_same(from) {
+            axes |= to.is_one().then_some(1 << axis)?;
+        }
+    }
+    Some(axes)
+}

@@ -1,0 +1,81 @@
+//! Passes that make a graph cheaper and leave its results, effects and errors as they were.
+//!
+//! They use only portable primitives, so what they give can be written back as a net.
+
+mod algebra;
+mod control;
+mod dead;
+mod hoist;
+mod range;
+mod rebuild;
+mod unchanged;
+
+pub(crate) use dead::remove_dead;
+
+use crate::ir::{self, Block, Builder, Built, Graph, Instr, Op, Rewrite, Substitution, Value};
+use rebuild::Rebuild;
+use unchanged::Unchanged;
+
+/// Each round can expose work for the next, but little is left after these.
+const MAX_ROUNDS: usize = 3;
+
+/// `known` replaces some of the body's parameters by constants. The parameters themselves stay.
+pub(crate) fn optimize(b: &mut Builder, body: &Block, known: &[(Value, Value)]) -> Built<Block> {
+    let mut body = rebuilt(b, body, known, &mut Rebuild::new(Unchanged::find(b, body)))?;
+    remove_dead(b, &mut body);
+    for _ in 1..MAX_ROUNDS {
+        let hoisted = hoist::hoist(b, &mut body);
+        debug_verify(b, &body, "hoisting");
+        let unchanged = Unchanged::find(b, &body);
+        if !hoisted && unchanged.is_empty() {
+            break;
+        }
+        body = rebuilt(b, &body, known, &mut Rebuild::new(unchanged))?;
+        remove_dead(b, &mut body);
+    }
+    debug_verify(b, &body, "optimising");
+    Ok(body)
+}
+
+/// Removes only what serves the transforms. Every faster path is tested against this one.
+pub(crate) fn plain(b: &mut Builder, body: &Block, known: &[(Value, Value)]) -> Built<Block> {
+    rebuilt(b, body, known, &mut Plain::default())
+}
+
+/// `body`, built again by `pass`.
+pub(crate) fn rebuilt(
+    b: &mut Builder,
+    body: &Block,
+    known: &[(Value, Value)],
+    pass: &mut impl Rewrite,
+) -> Built<Block> {
+    b.reset_work();
+    known.iter().for_each(|&(param, constant)| pass.substitution().bind(&[param], &[constant]));
+    let args = pass.substitution().all(&body.params);
+    let (mut scope, results) = b.scoped(|b| pass.inline(b, body, &args))?;
+    (scope.block.params, scope.block.results) = (body.params.clone(), results);
+    debug_verify(b, &scope.block, "rebuilding");
+    Ok(scope.block)
+}
+
+/// In a debug build, panics if `pass` has broken a rule of the IR.
+pub(crate) fn debug_verify(graph: &Graph, body: &Block, pass: &str) {
+    debug_assert_eq!(ir::verify(graph, body), Ok(()), "after {pass}");
+}
+
+#[derive(Default)]
+struct Plain(Substitution);
+
+impl Rewrite for Plain {
+    fn substitution(&mut self) -> &mut Substitution {
+        &mut self.0
+    }
+
+    fn instr(&mut self, b: &mut Builder, instr: &Instr, args: &[Value]) -> Built<Vec<Value>> {
+        match instr.op {
+            Op::Identity | Op::StopGradient => Ok(args.to_vec()),
+            Op::Custom => crate::diagnostic::recurse(|| self.inline(b, &instr.blocks[0], args)),
+            _ => self.copy(b, instr, args),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Building a graph again with all that is now known. The builder folds constants and shares
+//! subexpressions; this adds what follows from the conditions and loops around an instruction.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::algebra;
+use super::range::Ranges;
+use super::unchanged::Unchanged;
+use crate::diagnostic::recurse;
+use crate::ir::{Builder, Built, Instr, Op, Rewrite, Substitution, Value, Values};
+use crate::kernels::{DType, UnaryOp};
+
+pub(super) struct Rebuild {
+    substitution: Substitution,
+    pub unchanged: Unchanged,
+    pub ranges: Ranges,
+    /// The axes of carried values whose sizes have been seen to vary. A loop that is built again
+    /// starts from these, or nested loops would take exponential time.
+    pub varying: FxHashSet<(Value, usize)>,
+    /// The conditions whose truth is known here, and the order in which they were learned.
+    truths: FxHashMap<Value, bool>,
+    learned: Vec<Value>,
+}
+
+impl Rewrite for Rebuild {
+    fn substitution(&mut self) -> &mut Substitution {
+        &mut self.substitution
+    }
+
+    fn instr(&mut self, b: &mut Builder, instr: &Instr, args: &[Value]) -> Built<Vec<Value>> {
+        let args: Values = args.iter().map(|&arg| self.settled(b, arg)).collect();
+        match &instr.op {
+            Op::Identity | Op::StopGradient => return Ok(args.to_vec()),
+            Op::Custom => return recurse(|| self.inline(b, &instr.blocks[0], &args)),
+            Op::If => return self.branch(b, instr, args[0]),
+            Op::Loop => return self.repetition(b, instr, &args),
+            Op::Check(_) if b.known_int(args[0]) == Some(1) => return Ok(Vec::new()),
+            Op::Check(_) => self.learn(b, args[0], true),
+            Op::Binary(op) if op.is_comparison() => {
+                if let Some(truth) = self.ranges.compare(b, *op, args[0], args[1]) {
+                    return Ok(vec![b.bool(truth)]);
+                }
+            }
+            _ if instr.can_fail && self.ranges.proves(b, &instr.op, &args) => {
+                let proved = Instr { can_fail: false, ..instr.clone() };
+                return Ok(b.re_emit(&proved, &args)?.into_vec());
+            }
+            _ => {}
+        }
+        match algebra::simpler(b, &self.ranges, instr, &args)? {
+            Some(simpler) => Ok(vec![simpler]),
+            None => Ok(b.re_emit(instr, &args)?.into_vec()),
+        }
+    }
+}
+
+impl Rebuild {
+    pub fn new(unchanged: Unchanged) -> Self {
+        Self {
+            substitution: Substitution::default(),
+            unchanged,
+            ranges: Ranges::default(),
+            varying: FxHashSet::default(),
+            truths: FxHashMap::default(),
+            learned: Vec::new(),
+        }
+    }
+
+    /// A constant for `value`, if it is a condition whose truth is known here.
+    pub fn settled(&self, b: &mut Builder, value: Value) -> Value {
+        match self.truths.get(&value) {
+            Some(&truth) => b.single(DType::Bool, truth.into(), b.rank(value)),
+            None => value,
+        }
+    }
+
+    pub fn learn(&mut self, b: &Builder, condition: Value, truth: bool) {
+        if b.constant(condition).is_some() || self.truths.contains_key(&condition) {
+            return;
+        }
+        self.truths.insert(condition, truth);
+        self.learned.push(condition);
+        if let Some(not) = b.expr(condition).filter(|expr| expr.op == Op::Unary(UnaryOp::Not)) {
+            self.learn(b, not.args[0], !truth);
+        }
+    }
+
+    /// Runs `build`, and then forgets what it has learned.
+    pub fn locally<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> T {
+        let mark = self.learned.len();
+        let built = build(self);
+        for condition in self.learned.drain(mark..) {
+            self.truths.remove(&condition);
+        }
+        built
+    }
+}

@@ -1,0 +1,106 @@
+//! Folding the constant per-channel maps that follow a convolution into its weights and bias.
+
+use crate::ir::{Builder, Dim, Instr, Op, SiteId, Value, eval};
+use crate::kernels::{Array, BinaryOp, DType, Operand, Workers};
+
+/// `gain * y + shift`, for each channel.
+pub(super) struct Layer {
+    gains: Vec<f64>,
+    shifts: Vec<f64>,
+}
+
+/// Whether `dims`, broadcast to `rank` axes, vary only with the channel.
+pub(super) fn is_per_channel(dims: &[Dim], rank: usize) -> bool {
+    (rank - dims.len()..).zip(dims).all(|(axis, dim)| axis == 1 || dim.is_one())
+}
+
+impl Layer {
+    pub fn identity(channels: usize) -> Self {
+        Self { gains: vec![1.0; channels], shifts: vec![0.0; channels] }
+    }
+
+    /// Appends `y op other`, or `other op y`, if that is a finite constant map that `weights` can take.
+    pub fn then(
+        &mut self,
+        b: &Builder,
+        weights: Value,
+        op: BinaryOp,
+        other: Value,
+        is_left: bool,
+    ) -> bool {
+        let Some(numbers) =
+            numbers(b, other).filter(|numbers| numbers.iter().all(|x| x.is_finite()))
+        else {
+            return false;
+        };
+        let can_scale = b.constant(weights).is_some() && !numbers.contains(&0.0);
+        let step: fn(f64) -> (f64, f64) = match (op, is_left) {
+            (BinaryOp::Add, _) => |x| (1.0, x),
+            (BinaryOp::Sub, true) => |x| (1.0, -x),
+            (BinaryOp::Mul, _) if can_scale => |x| (x, 0.0),
+            (BinaryOp::Div, true) if can_scale => |x| (x.recip(), 0.0),
+            _ => return false,
+        };
+        for ((gain, shift), &x) in
+            self.gains.iter_mut().zip(&mut self.shifts).zip(numbers.iter().cycle())
+        {
+            let (factor, term) = step(x);
+            (*gain, *shift) = (*gain * factor, *shift * factor + term);
+        }
+        true
+    }
+
+    pub fn has_bias(&self) -> bool {
+        self.shifts.iter().any(|&shift| shift != 0.0)
+    }
+
+    pub fn bias(&self, b: &mut Builder, weights: Value) -> Option<Value> {
+        self.has_bias().then(|| column(b, &self.shifts, b.dtype(weights), 1))
+    }
+
+    /// The scaled weights: a constant, or for want of memory the result of one more of `instrs`.
+    pub fn weights(
+        &self,
+        b: &mut Builder,
+        weights: Value,
+        site: SiteId,
+        instrs: &mut Vec<Instr>,
+    ) -> Value {
+        if self.gains.iter().all(|&gain| gain == 1.0) {
+            return weights;
+        }
+        let (op, args) = (
+            Op::Binary(BinaryOp::Mul),
+            [weights, column(b, &self.gains, b.dtype(weights), b.rank(weights))],
+        );
+        folded(b, &op, &args).map(|scaled| b.array(scaled)).unwrap_or_else(|| {
+            let scaled = b.local(b.type_of(weights).clone());
+            instrs.push(Instr::new(op, &args, &[scaled], site));
+            scaled
+        })
+    }
+}
+
+fn folded(b: &Builder, op: &Op, args: &[Value]) -> Option<Array<'static>> {
+    let operands = args.iter().map(|&arg| b.constant_array(arg)?.ok().map(Operand::Owned));
+    eval(op, &mut operands.collect::<Option<Vec<_>>>()?, &Workers::new(1)).ok()
+}
+
+fn numbers(b: &Builder, constant: Value) -> Option<Vec<f64>> {
+    let wide = match b.dtype(constant) {
+        DType::Float64 => b.constant_array(constant)?.ok()?,
+        _ => folded(b, &Op::Cast(DType::Float64), &[constant])?,
+    };
+    Some(wide.into_contiguous().ok()?.as_slice()?.to_vec())
+}
+
+/// A constant of `rank` axes, which has `numbers` along the first.
+fn column(b: &mut Builder, numbers: &[f64], dtype: DType, rank: usize) -> Value {
+    let mut shape = vec![1; rank];
+    shape[0] = numbers.len();
+    let array = match dtype {
+        DType::Float64 => Array::from_vec(&shape, numbers.to_vec()),
+        _ => Array::from_vec(&shape, numbers.iter().map(|&x| x as f32).collect()),
+    };
+    b.array(array.expect("the shape has room for the numbers"))
+}

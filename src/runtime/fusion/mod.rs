@@ -1,0 +1,60 @@
+//! Tuning a graph for the kernels that will run it. Only plans see what this gives.
+//!
+//! Results may differ from the plain path's by rounding in products, in folded affine maps and in
+//! the order of sums. NaN, infinities, integers and errors stay the same.
+
+mod affine;
+mod groups;
+mod prepare;
+mod products;
+
+use crate::diagnostic::recurse;
+use crate::ir::{Block, Builder, Built, Dim, Graph, Value};
+use crate::optimize::{debug_verify, remove_dead};
+
+pub(crate) fn tune(b: &mut Builder, body: Block) -> Built<Block> {
+    let mut body = body;
+    products::absorb(b, &mut body);
+    remove_dead(b, &mut body);
+    debug_verify(b, &body, "folding work into products");
+    prepare::prepare(b, &mut body);
+    debug_verify(b, &body, "preparing weights");
+    groups::fuse(b, &mut body);
+    debug_verify(b, &body, "fusing");
+    Ok(body)
+}
+
+/// How many times each value is read.
+struct Uses(Vec<u32>);
+
+impl Uses {
+    fn count(graph: &Graph, body: &Block) -> Self {
+        let mut counts = vec![0; graph.value_count()];
+        let mut read =
+            |values: &[Value]| values.iter().for_each(|value| counts[value.0 as usize] += 1);
+        read(&body.results);
+        body.walk(&mut |instr| {
+            read(&instr.args);
+            instr.blocks.iter().for_each(|block| read(&block.results));
+        });
+        Self(counts)
+    }
+
+    fn of(&self, value: Value) -> u32 {
+        self.0.get(value.0 as usize).copied().unwrap_or(0)
+    }
+}
+
+/// Applies `change` to `block` and to each block inside it, innermost first.
+fn each_block(block: &mut Block, change: &mut dyn FnMut(&mut Block)) {
+    for inner in block.instrs.iter_mut().flat_map(|instr| &mut instr.blocks) {
+        recurse(|| each_block(inner, change));
+    }
+    change(block);
+}
+
+/// Whether broadcasting the two shapes together is sure to give `to`.
+fn stretches(from: &[Dim], to: &[Dim]) -> bool {
+    let mut pairs = from.iter().rev().zip(to.iter().rev());
+    from.len() <= to.len() && pairs.all(|(from, to)| from.is_one() || from.is_same(to))
+}

@@ -1,0 +1,3 @@
+//! Plans, and the machine that runs them.
+
+pub(crate) mod fusion;
