@@ -1,3 +1,14 @@
 //! Plans, and the machine that runs them.
 
 pub(crate) mod fusion;
+#[cfg(feature = "jit")]
+#[allow(unsafe_code, reason = "it calls the code that it makes")]
+mod jit;
+mod machine;
+mod plan;
+mod stop;
+mod vm;
+
+pub(crate) use machine::{Input, Machine, Output, ProfileEntry, Settings};
+pub(crate) use plan::Plan;
+pub(crate) use stop::Stop;

@@ -1,0 +1,197 @@
+//! Elements of arrays and of tapes, each position checked.
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::{InstBuilder, Value};
+
+use super::table;
+use super::translate::{FIXED, MUTABLE, Translator, type_of};
+use crate::ir::ListOp;
+use crate::kernels::DType;
+use crate::runtime::plan::{ListStep, Scalar, Step, Tensor};
+
+impl Translator<'_, '_> {
+    pub fn array_step(&mut self, at: usize) {
+        match self.plan.steps[at] {
+            Step::Size { to, array, axis } => {
+                let size = self.array_word(array, table::size(axis));
+                self.write(to, size);
+            }
+            Step::Get { to, array, ref index } => {
+                let dtype = self.plan.dtype(to);
+                let address = self.element(array, dtype, index, at);
+                let value = self.b.ins().load(type_of(dtype), MUTABLE, address, 0);
+                self.write(to, value);
+            }
+            Step::Set { array, ref index, from, add } => {
+                let dtype = self.plan.dtype(from);
+                let store = |t: &mut Self| {
+                    let (address, mut value) = (t.element(array, dtype, index, at), t.read(from));
+                    if add.is_some() {
+                        let old = t.b.ins().load(type_of(dtype), MUTABLE, address, 0);
+                        value = t.sum(old, value);
+                    }
+                    t.b.ins().store(MUTABLE, value, address, 0);
+                };
+                if self.region.is_sealed {
+                    return store(self);
+                }
+                let is_writable = self.array_word(array, table::WRITABLE);
+                self.usually(is_writable, at, store);
+            }
+            _ => unreachable!("not a step on an element"),
+        }
+    }
+
+    fn array_word(&mut self, array: Tensor, word: usize) -> Value {
+        let used = self
+            .region
+            .arrays
+            .iter()
+            .find(|used| used.tensor == array)
+            .expect("the region lists it");
+        let flags = if self.region.is_sealed { FIXED } else { MUTABLE };
+        self.b.ins().load(I64, flags, self.table, 8 * (used.offset + word) as i32)
+    }
+
+    fn element(&mut self, array: Tensor, dtype: DType, index: &[Scalar], at: usize) -> Value {
+        let mut address = self.array_word(array, table::DATA);
+        for (axis, &scalar) in index.iter().enumerate() {
+            let size = self.array_word(array, table::size(axis));
+            let position = self.position(scalar, size, at);
+            let offset = if self.dense && axis + 1 == index.len() {
+                self.b.ins().ishl_imm_u(position, i64::from(dtype.size().ilog2()))
+            } else {
+                let stride = self.array_word(array, table::stride(axis));
+                self.b.ins().imul(position, stride)
+            };
+            address = self.b.ins().iadd(address, offset);
+        }
+        address
+    }
+
+    fn wide(&mut self, scalar: Scalar) -> Value {
+        let value = self.read(scalar);
+        self.encode(value)
+    }
+
+    /// The position below `size` that an index names; a negative one counts from the end.
+    fn position(&mut self, scalar: Scalar, size: Value, at: usize) -> Value {
+        let index = self.wide(scalar);
+        let checked = |t: &mut Self, position| {
+            let is_inside = t.b.ins().icmp(IntCC::UnsignedLessThan, position, size);
+            t.guard(is_inside, at);
+            position
+        };
+        let from_end = |t: &mut Self| {
+            let position = t.b.ins().iadd(index, size);
+            checked(t, position)
+        };
+        match self.constant(scalar) {
+            Some(..0) => return from_end(self),
+            Some(_) => return checked(self, index),
+            None if self.plan.loops.iter().any(|looped| looped.trip == scalar) => {
+                return checked(self, index);
+            }
+            None => {}
+        }
+        let (outside, end) = (self.cold_block(), self.b.create_block());
+        let position = self.b.append_block_param(end, I64);
+        let is_inside = self.b.ins().icmp(IntCC::UnsignedLessThan, index, size);
+        self.b.ins().brif(is_inside, end, &[index.into()], outside, &[]);
+        self.resume(outside);
+        let wrapped = from_end(self);
+        self.b.set_cold_block(self.b.current_block().expect("a block is open"));
+        self.b.ins().jump(end, &[wrapped.into()]);
+        self.resume(end);
+        position
+    }
+
+    pub fn tape_step(&mut self, step: &ListStep, at: usize) {
+        let &ListStep { list: tape, dtype, position, operand, to, .. } = step;
+        let cursor = self.tape_word(tape, table::CURSOR);
+        if step.op == ListOp::Push {
+            let end = self.tape_word(tape, table::END);
+            let has_room = self.b.ins().icmp(IntCC::NotEqual, cursor, end);
+            return self.usually(has_room, at, |t| {
+                let (item, next) = (t.read(operand), t.b.ins().iadd_imm_s(cursor, 8));
+                t.store_item(item, cursor);
+                t.set_cursor(tape, next);
+            });
+        }
+        let start = self.tape_word(tape, table::START);
+        let bytes = self.b.ins().isub(cursor, start);
+        let len = self.b.ins().ushr_imm_u(bytes, 3);
+        let slot = |t: &mut Self, position| {
+            let offset = t.b.ins().ishl_imm_u(position, 3);
+            t.b.ins().iadd(start, offset)
+        };
+        let fetch = |t: &mut Self, address| {
+            let item = t.load_bits(dtype, MUTABLE, address, 0);
+            t.write(to, item);
+        };
+        match step.op {
+            ListOp::Len => self.write(to, len),
+            ListOp::Pop => {
+                let has_item = self.b.ins().icmp(IntCC::NotEqual, cursor, start);
+                self.guard(has_item, at);
+                let last = self.b.ins().iadd_imm_s(cursor, -8);
+                self.set_cursor(tape, last);
+                fetch(self, last);
+            }
+            ListOp::Get | ListOp::Set => {
+                let position = self.position(position, len, at);
+                let address = slot(self, position);
+                if step.op == ListOp::Get {
+                    return fetch(self, address);
+                }
+                let item = self.read(operand);
+                self.store_item(item, address);
+            }
+            _ => {
+                let position = self.wide(position);
+                let is_present = self.b.ins().icmp(IntCC::UnsignedLessThan, position, len);
+                let address = slot(self, position);
+                self.usually(is_present, at, |t| match step.op {
+                    ListOp::Peek => fetch(t, address),
+                    ListOp::Clear => {
+                        let zero = t.b.ins().iconst(I64, 0);
+                        t.store_item(zero, address);
+                    }
+                    ListOp::AddAt => {
+                        let (old, item) =
+                            (t.load_bits(dtype, MUTABLE, address, 0), t.read(operand));
+                        let sum = t.sum(old, item);
+                        t.store_item(sum, address);
+                    }
+                    _ => unreachable!("the interpreter does {:?}", step.op),
+                });
+            }
+        }
+    }
+
+    pub fn clear_tape(&mut self, tape: u32) {
+        let start = self.tape_word(tape, table::START);
+        self.set_cursor(tape, start);
+    }
+
+    fn store_item(&mut self, item: Value, address: Value) {
+        let bits = self.encode(item);
+        self.b.ins().store(MUTABLE, bits, address, 0);
+    }
+
+    fn tape_offset(&self, tape: u32, word: usize) -> i32 {
+        let number = self.region.tapes.get_index_of(&tape).expect("the region lists it");
+        8 * (table::HEADER_WORDS + table::TAPE_WORDS * number + word) as i32
+    }
+
+    fn tape_word(&mut self, tape: u32, word: usize) -> Value {
+        let offset = self.tape_offset(tape, word);
+        self.b.ins().load(I64, MUTABLE, self.table, offset)
+    }
+
+    fn set_cursor(&mut self, tape: u32, cursor: Value) {
+        let offset = self.tape_offset(tape, table::CURSOR);
+        self.b.ins().store(MUTABLE, cursor, self.table, offset);
+    }
+}

@@ -1,0 +1,189 @@
+//! What a loop's steps touch, and whether compiling it would pay.
+
+use indexmap::IndexSet;
+use rustc_hash::FxHashSet;
+use smallvec::{SmallVec, smallvec};
+
+use super::{Policy, table};
+use crate::ir::ListOp;
+use crate::runtime::plan::{
+    Argument, Bank, ListStep, Message, Plan, Register, Scalar, Step, Tensor,
+};
+
+/// Compiling cannot be interrupted, so it must stay short.
+const MOST_STEPS: usize = 8000;
+
+pub(super) struct Region {
+    /// The loop's number.
+    pub number: usize,
+    /// No step moves, shares or replaces an array, so what the table says of those stays true.
+    pub is_sealed: bool,
+    /// The scalars that change within the loop.
+    pub variables: FxHashSet<Scalar>,
+    pub arrays: Vec<UsedArray>,
+    pub tapes: IndexSet<u32>,
+    pub table_len: usize,
+}
+
+/// An array register whose elements or sizes native code reads.
+pub(super) struct UsedArray {
+    pub tensor: Tensor,
+    /// How many axes the table describes.
+    pub axes: usize,
+    pub is_written: bool,
+    /// Its first word in the table.
+    pub offset: usize,
+}
+
+impl Region {
+    pub fn of(plan: &Plan, number: usize) -> Option<Self> {
+        let looped = &plan.loops[number];
+        let steps = &plan.steps[looped.head as usize..looped.exit as usize];
+        let is_sealed = steps.iter().all(leaves_arrays);
+        let native = steps.iter().filter(|step| is_native(step)).count();
+        let pays = match is_sealed {
+            true => native >= 3 * (steps.len() - native),
+            // An inner loop is better off with code of its own, which may be sealed.
+            false => {
+                native >= 6 * (steps.len() - native)
+                    && !steps.iter().any(|step| matches!(step, Step::Enter(_)))
+            }
+        };
+        if plan.policy == Policy::Never
+            || steps.len() > MOST_STEPS
+            || !pays && plan.policy != Policy::Always
+        {
+            return None;
+        }
+
+        let (variables, arrays, tapes) = Default::default();
+        let mut region = Self { number, is_sealed, variables, arrays, tapes, table_len: 0 };
+        for step in steps {
+            region.variables.extend(writes(step));
+            match *step {
+                Step::Repeat(inner) => region.variables.extend(&plan.loops[inner as usize].carried),
+                Step::Size { array, axis, .. } => region.add_array(array, axis + 1, false),
+                Step::Get { array, ref index, .. } => region.add_array(array, index.len(), false),
+                Step::Set { array, ref index, .. } => region.add_array(array, index.len(), true),
+                Step::Tape(ListStep { list: tape, .. }) | Step::Release(Bank::Tape, tape) => {
+                    region.tapes.insert(tape);
+                }
+                _ => {}
+            }
+        }
+        region.table_len = table::HEADER_WORDS + table::TAPE_WORDS * region.tapes.len();
+        for used in &mut region.arrays {
+            used.offset = region.table_len;
+            region.table_len += table::size(used.axes);
+        }
+        Some(region)
+    }
+
+    fn add_array(&mut self, tensor: Tensor, axes: usize, is_written: bool) {
+        match self.arrays.iter_mut().find(|used| used.tensor == tensor) {
+            Some(used) => {
+                (used.axes, used.is_written) = (used.axes.max(axes), used.is_written || is_written)
+            }
+            None => self.arrays.push(UsedArray { tensor, axes, is_written, offset: 0 }),
+        }
+    }
+}
+
+/// Whether the step's common case needs no interpreter.
+pub(super) fn is_native(step: &Step) -> bool {
+    use Step::*;
+    match step {
+        Move { .. } | Unary { .. } | Cast { .. } | Binary { .. } | Select { .. } => true,
+        If { .. } | Jump(_) | Enter(_) | Repeat(_) | Check { .. } | Fail(_) => true,
+        Size { .. } | Get { .. } | Set { .. } | Release(Bank::Tape, _) => true,
+        Tape(step) => !matches!(step.op, ListOp::Join { .. } | ListOp::Add),
+        _ => false,
+    }
+}
+
+fn leaves_arrays(step: &Step) -> bool {
+    match step {
+        Step::Call(call) => {
+            call.outs.iter().all(|out| matches!(out, Register::Scalar(_)))
+                && !call.args.iter().any(|argument| matches!(argument, Argument::Move(_)))
+        }
+        Step::List(step) => step.op == ListOp::Len,
+        Step::Tape(step) => !matches!(step.op, ListOp::Join { .. }),
+        Step::Copy { bank, .. } | Step::Swap(bank, ..) => *bank == Bank::Tape,
+        Step::Print { .. } | Step::Unpack { .. } => true,
+        _ => is_native(step),
+    }
+}
+
+pub(super) fn touches_tapes(step: &Step) -> bool {
+    matches!(
+        step,
+        Step::Tape(_)
+            | Step::Print { .. }
+            | Step::Copy { bank: Bank::Tape, .. }
+            | Step::Swap(Bank::Tape, ..)
+    )
+}
+
+type Scalars = SmallVec<[Scalar; 4]>;
+
+/// The scalars that a step reads, unless it only jumps.
+pub(super) fn reads(step: &Step) -> Scalars {
+    let holes = |message: &Message| {
+        Register::scalars(message.holes.iter().map(|hole| hole.register)).collect::<Scalars>()
+    };
+    match *step {
+        Step::Move { from: a, .. } | Step::Unary { a, .. } | Step::Cast { a, .. } => smallvec![a],
+        Step::Binary { a, b, .. } => smallvec![a, b],
+        Step::Select { condition, a, b, .. } => smallvec![condition, a, b],
+        Step::Get { index: ref scalars, .. } | Step::Pack { elements: ref scalars, .. } => {
+            scalars[..].into()
+        }
+        Step::Set { ref index, from, .. } => index.iter().copied().chain([from]).collect(),
+        Step::Tape(ref list) | Step::List(ref list) => {
+            use ListOp::*;
+            let position =
+                matches!(list.op, Get | Set | Peek | Clear | AddAt).then_some(list.position);
+            let stores = matches!(step, Step::Tape(_)) && matches!(list.op, Push | Set | AddAt);
+            position.into_iter().chain(stores.then_some(list.operand)).collect()
+        }
+        Step::Call(ref call) => {
+            let scalar = |argument: &Argument| {
+                if let Argument::Scalar(scalar) = *argument { Some(scalar) } else { None }
+            };
+            call.args.iter().filter_map(scalar).collect()
+        }
+        Step::Product(ref product) => product.scale.into_iter().collect(),
+        Step::Prepare(ref prepare) => prepare.rows.into_iter().collect(),
+        Step::Print { ref message, .. } => holes(message),
+        Step::Check { condition, ref message } => {
+            holes(message).into_iter().chain([condition]).collect()
+        }
+        Step::If { .. } | Step::Jump(_) | Step::Enter(_) | Step::Repeat(_) | Step::Fail(_) => {
+            Scalars::new()
+        }
+        Step::Size { .. }
+        | Step::Unpack { .. }
+        | Step::Copy { .. }
+        | Step::Swap(..)
+        | Step::Release(..) => Scalars::new(),
+    }
+}
+
+pub(super) fn writes(step: &Step) -> Scalars {
+    use Step::*;
+    match *step {
+        Move { to, .. }
+        | Unary { to, .. }
+        | Cast { to, .. }
+        | Binary { to, .. }
+        | Select { to, .. } => smallvec![to],
+        Size { to, .. } | Get { to, .. } | Unpack { to, .. } => smallvec![to],
+        Tape(ListStep {
+            op: ListOp::Pop | ListOp::Get | ListOp::Peek | ListOp::Len, to, ..
+        }) => smallvec![to],
+        List(ListStep { op: ListOp::Len, to, .. }) => smallvec![to],
+        Call(ref call) => Register::scalars(call.outs.iter().copied()).collect(),
+        _ => Scalars::new(),
+    }
+}

@@ -1,0 +1,372 @@
+//! From a loop's steps to Cranelift's IR: scalars, control flow and calls of the interpreter.
+
+use std::ops::Range;
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::{F32, F64, I8, I32, I64};
+use cranelift_codegen::ir::{Block, FuncRef, InstBuilder, MemFlagsData, Type, Value};
+use cranelift_codegen::isa::CallConv;
+use cranelift_frontend::{FunctionBuilder, Variable};
+use rustc_hash::FxHashMap;
+
+use super::region::{Region, is_native, reads, writes};
+use super::{code, interpret, table};
+use crate::diagnostic::recurse;
+use crate::kernels::DType;
+use crate::runtime::plan::{Plan, Scalar, Step};
+
+/// Both arms of a branch run, and a select picks the results, if that takes at most so many operations.
+const MOST_SPECULATED: usize = 8;
+
+/// Memory that may change while the code runs.
+pub(super) const MUTABLE: MemFlagsData = MemFlagsData::trusted();
+/// Memory that does not, so that a load may leave its loop.
+pub(super) const FIXED: MemFlagsData = MemFlagsData::trusted().with_readonly().with_can_move();
+
+#[derive(Clone, Copy)]
+pub(super) struct Target {
+    pub convention: CallConv,
+    pub can_round: bool,
+}
+
+pub(super) struct Translator<'t, 'f> {
+    pub plan: &'t Plan,
+    pub region: &'t Region,
+    pub target: Target,
+    /// The last axis of each array has a stride of one element.
+    pub dense: bool,
+    pub b: &'t mut FunctionBuilder<'f>,
+    pub table: Value,
+    host: Value,
+    scalars: Value,
+    stop: Value,
+    preserving: FuncRef,
+    variables: FxHashMap<Scalar, Variable>,
+}
+
+pub(super) fn type_of(dtype: DType) -> Type {
+    match dtype {
+        DType::Bool => I8,
+        DType::Int32 => I32,
+        DType::Int64 => I64,
+        DType::Float32 => F32,
+        DType::Float64 => F64,
+    }
+}
+
+impl<'t, 'f> Translator<'t, 'f> {
+    pub fn new(
+        plan: &'t Plan,
+        region: &'t Region,
+        target: Target,
+        dense: bool,
+        preserving: FuncRef,
+        b: &'t mut FunctionBuilder<'f>,
+    ) -> Self {
+        let &[host, scalars, table, stop] =
+            b.block_params(b.current_block().expect("the entry block"))
+        else {
+            unreachable!("the entry has four parameters")
+        };
+        Self {
+            plan,
+            region,
+            target,
+            dense,
+            b,
+            table,
+            host,
+            scalars,
+            stop,
+            preserving,
+            variables: FxHashMap::default(),
+        }
+    }
+
+    pub fn function(mut self) {
+        let looped = &self.plan.loops[self.region.number];
+        looped.carried.iter().for_each(|&scalar| self.reload(scalar));
+        let exit = self.b.create_block();
+        self.trips(self.region.number, exit);
+        looped.carried.iter().for_each(|&scalar| self.spill(scalar));
+        self.leave(looped.exit as usize);
+    }
+
+    /// A loop from the start of a trip. Goes on in `exit`.
+    fn trips(&mut self, number: usize, exit: Block) {
+        let (looped, head) = (&self.plan.loops[number], self.b.create_block());
+        let last = looped.exit as usize - 1;
+        self.b.ins().jump(head, &[]);
+        self.b.switch_to_block(head);
+        recurse(|| self.steps(looped.head as usize..last));
+
+        let trip = self.read(looped.trip);
+        let trip = self.b.ins().iadd_imm_s(trip, 1);
+        self.write(looped.trip, trip);
+        self.test_trip(looped.again, trip, looped.limit, exit);
+        let (stopped, stop) = (self.cold_block(), self.b.ins().atomic_load(I8, MUTABLE, self.stop));
+        self.b.ins().brif(stop, stopped, &[], head, &[]);
+        self.b.seal_block(head);
+        self.resume(stopped);
+        self.leave(last);
+        self.resume(exit);
+    }
+
+    /// Goes to `exit` unless there is to be another trip.
+    fn test_trip(&mut self, condition: Scalar, trip: Value, limit: Scalar, exit: Block) {
+        if self.constant(condition) != Some(1) {
+            let condition = self.read(condition);
+            self.require(condition, exit);
+        }
+        if self.constant(limit) != Some(i64::MAX) {
+            let limit = self.read(limit);
+            let more = self.b.ins().icmp(IntCC::SignedLessThan, trip, limit);
+            self.require(more, exit);
+        }
+    }
+
+    fn steps(&mut self, Range { start: mut at, end }: Range<usize>) {
+        while at < end {
+            at = match self.plan.steps[at] {
+                Step::If { condition, otherwise, end } => {
+                    let arms = [at + 1..otherwise as usize - 1, otherwise as usize..end as usize];
+                    recurse(|| self.branch(condition, arms));
+                    end as usize
+                }
+                Step::Enter(number) => {
+                    let (looped, exit) = (&self.plan.loops[number as usize], self.b.create_block());
+                    let zero = self.b.ins().iconst(I64, 0);
+                    self.write(looped.trip, zero);
+                    self.test_trip(looped.first, zero, looped.limit, exit);
+                    self.trips(number as usize, exit);
+                    looped.exit as usize
+                }
+                _ => {
+                    self.step(at);
+                    at + 1
+                }
+            };
+        }
+    }
+
+    fn branch(&mut self, condition: Scalar, [then, otherwise]: [Range<usize>; 2]) {
+        let (steps, condition) = (&self.plan.steps, self.read(condition));
+        let mut costs =
+            steps[then.start..otherwise.end].iter().map(|step| self.speculation_cost(step));
+        if costs
+            .try_fold(0, |total, cost| Some(total + cost?).filter(|&sum| sum <= MOST_SPECULATED))
+            .is_some()
+        {
+            // The results are the scalars that both arms write.
+            let mut results: Vec<_> = steps[then.clone()].iter().flat_map(writes).collect();
+            results.retain(|scalar| {
+                steps[otherwise.clone()].iter().any(|step| writes(step).contains(scalar))
+            });
+            self.steps(then);
+            let firsts: Vec<_> = results.iter().map(|&scalar| self.read(scalar)).collect();
+            self.steps(otherwise);
+            for (scalar, first) in results.into_iter().zip(firsts) {
+                let second = self.read(scalar);
+                let chosen = self.select(condition, first, second);
+                self.write(scalar, chosen);
+            }
+            return;
+        }
+        let (second, end) = (self.b.create_block(), self.b.create_block());
+        self.require(condition, second);
+        self.steps(then);
+        self.b.ins().jump(end, &[]);
+        self.resume(second);
+        self.steps(otherwise);
+        self.join(end);
+    }
+
+    fn step(&mut self, at: usize) {
+        match self.plan.steps[at] {
+            ref step if !is_native(step) => self.call_interpreter(at, false),
+            Step::Check { condition, .. } => {
+                let condition = self.read(condition);
+                self.guard(condition, at);
+            }
+            Step::Fail(_) => {
+                let never = self.b.ins().iconst(I8, 0);
+                self.guard(never, at);
+            }
+            Step::Size { .. } | Step::Get { .. } | Step::Set { .. } => self.array_step(at),
+            Step::Tape(ref step) => self.tape_step(step, at),
+            Step::Release(_, tape) => self.clear_tape(tape),
+            _ => self.scalar_step(at),
+        }
+    }
+
+    /// Leaves for the interpreter to report the fault of step `at`, unless `condition` holds.
+    pub fn guard(&mut self, condition: Value, at: usize) {
+        let (fine, fault) = (self.b.create_block(), self.cold_block());
+        self.b.ins().brif(condition, fine, &[], fault, &[]);
+        self.resume(fault);
+        reads(&self.plan.steps[at]).into_iter().for_each(|scalar| self.spill(scalar));
+        self.leave(at);
+        self.resume(fine);
+    }
+
+    /// Does step `at` by `common` if `condition` holds, and otherwise by the interpreter.
+    pub fn usually(&mut self, condition: Value, at: usize, common: impl FnOnce(&mut Self)) {
+        let (rare, end) = (self.cold_block(), self.b.create_block());
+        self.require(condition, rare);
+        common(self);
+        self.b.ins().jump(end, &[]);
+        self.resume(rare);
+        self.call_interpreter(at, true);
+        self.join(end);
+    }
+
+    fn call_interpreter(&mut self, at: usize, is_rare: bool) {
+        let step = &self.plan.steps[at];
+        reads(step).into_iter().for_each(|scalar| self.spill(scalar));
+        let arguments = [self.host, self.b.ins().iconst(I64, at as i64)];
+        if is_rare {
+            self.b.ins().call(self.preserving, &arguments);
+        } else {
+            self.call(interpret as *const (), &arguments, 0);
+        }
+        let failed = self.b.ins().load(I64, MUTABLE, self.table, 8 * table::FAILED as i32);
+        let (fine, fault) =
+            (if is_rare { self.cold_block() } else { self.b.create_block() }, self.cold_block());
+        self.b.ins().brif(failed, fault, &[], fine, &[]);
+        self.resume(fault);
+        self.leave(at);
+        self.resume(fine);
+        writes(step).into_iter().for_each(|scalar| self.reload(scalar));
+    }
+
+    /// Calls an `extern "C"` function of words, which has no result or one.
+    pub fn call(
+        &mut self,
+        function: *const (),
+        arguments: &[Value],
+        results: usize,
+    ) -> Option<Value> {
+        let signature = self.b.import_signature(code::signature(
+            self.target.convention,
+            arguments.len(),
+            results,
+        ));
+        let callee = self.b.ins().iconst(I64, function as i64);
+        let call = self.b.ins().call_indirect(signature, callee, arguments);
+        self.b.inst_results(call).first().copied()
+    }
+
+    fn leave(&mut self, at: usize) {
+        let at = self.b.ins().iconst(I64, at as i64);
+        self.b.ins().return_(&[at]);
+    }
+
+    pub fn cold_block(&mut self) -> Block {
+        let block = self.b.create_block();
+        self.b.set_cold_block(block);
+        block
+    }
+
+    /// Goes on if `condition` holds, and otherwise to `other`.
+    pub fn require(&mut self, condition: Value, other: Block) {
+        let next = self.b.create_block();
+        self.b.ins().brif(condition, next, &[], other, &[]);
+        self.resume(next);
+    }
+
+    /// Goes on in a block to which every jump has been made.
+    pub fn resume(&mut self, block: Block) {
+        self.b.switch_to_block(block);
+        self.b.seal_block(block);
+    }
+
+    pub fn join(&mut self, block: Block) {
+        self.b.ins().jump(block, &[]);
+        self.resume(block);
+    }
+
+    /// The value of a constant bool or integer.
+    pub fn constant(&self, scalar: Scalar) -> Option<i64> {
+        let register = self.plan.scalars[scalar as usize];
+        register.constant.filter(|_| !register.dtype.is_float()).map(|bits| bits as i64)
+    }
+
+    fn variable(&mut self, scalar: Scalar) -> Variable {
+        *self
+            .variables
+            .entry(scalar)
+            .or_insert_with(|| self.b.declare_var(type_of(self.plan.dtype(scalar))))
+    }
+
+    pub fn read(&mut self, scalar: Scalar) -> Value {
+        let dtype = self.plan.dtype(scalar);
+        if let Some(number) = self.constant(scalar) {
+            return self.integer(type_of(dtype), number);
+        }
+        if !self.region.variables.contains(&scalar) {
+            return self.load_bits(dtype, FIXED, self.scalars, 8 * scalar as i32);
+        }
+        let variable = self.variable(scalar);
+        self.b.use_var(variable)
+    }
+
+    pub fn write(&mut self, scalar: Scalar, value: Value) {
+        let variable = self.variable(scalar);
+        self.b.def_var(variable, value);
+    }
+
+    /// Makes a scalar's register say what native code knows.
+    fn spill(&mut self, scalar: Scalar) {
+        if self.region.variables.contains(&scalar) {
+            let value = self.read(scalar);
+            let bits = self.encode(value);
+            self.b.ins().store(MUTABLE, bits, self.scalars, 8 * scalar as i32);
+        }
+    }
+
+    fn reload(&mut self, scalar: Scalar) {
+        let value =
+            self.load_bits(self.plan.dtype(scalar), MUTABLE, self.scalars, 8 * scalar as i32);
+        self.write(scalar, value);
+    }
+
+    /// Reads a word that holds a value as a register does.
+    pub fn load_bits(
+        &mut self,
+        dtype: DType,
+        flags: MemFlagsData,
+        address: Value,
+        offset: i32,
+    ) -> Value {
+        let low = if cfg!(target_endian = "big") { 8 - dtype.size() as i32 } else { 0 };
+        self.b.ins().load(type_of(dtype), flags, address, offset + low)
+    }
+
+    pub fn integer(&mut self, of: Type, number: i64) -> Value {
+        self.b.ins().iconst(of, (number as u64 & u64::MAX >> (64 - of.bits())) as i64)
+    }
+
+    /// The word that a register holds for `value`.
+    pub fn encode(&mut self, value: Value) -> Value {
+        match self.b.func.dfg.value_type(value) {
+            I8 => self.b.ins().uextend(I64, value),
+            I32 => self.b.ins().sextend(I64, value),
+            F32 => {
+                let bits = self.reinterpret(I32, value);
+                self.b.ins().uextend(I64, bits)
+            }
+            F64 => self.reinterpret(I64, value),
+            _ => value,
+        }
+    }
+
+    pub fn decode(&mut self, dtype: DType, word: Value) -> Value {
+        let of = type_of(dtype);
+        let bits = if of.bits() < 64 { self.b.ins().ireduce(of.as_int(), word) } else { word };
+        if of.is_float() { self.reinterpret(of, bits) } else { bits }
+    }
+
+    pub fn reinterpret(&mut self, to: Type, value: Value) -> Value {
+        self.b.ins().bitcast(to, MemFlagsData::new(), value)
+    }
+}

@@ -1,0 +1,180 @@
+//! One session's means of running plans, and what it keeps from run to run.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use indexmap::IndexMap;
+
+use super::plan::Plan;
+use super::stop::{Stop, Watchdog};
+use super::vm::{Frame, Services};
+use crate::diagnostic::Diagnostic;
+use crate::ir::Site;
+use crate::kernels::{Array, Pool, Random, Workers};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Settings {
+    pub threads: usize,
+    pub seed: u64,
+    pub timeout: Option<Duration>,
+    pub max_memory: Option<usize>,
+    /// Time each step. No loop then runs as native code.
+    pub profile: bool,
+}
+
+pub(crate) enum Input<'a> {
+    Size(i64),
+    Tensor(Array<'a>),
+}
+
+/// The arrays are contiguous.
+pub(crate) enum Output {
+    Tensor(Array<'static>),
+    List(Vec<Array<'static>>),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ProfileEntry {
+    pub site: Site,
+    pub primitive: String,
+    pub nanos: u64,
+    pub calls: u64,
+    /// How often an update had to copy its array or list first.
+    pub copies: u64,
+}
+
+pub(crate) struct Machine {
+    services: Services,
+    pool: Pool,
+    watchdog: Option<Watchdog>,
+    frames: Vec<(Weak<Plan>, Frame)>,
+    /// The results of the last two runs. If ours is the last handle on one, the pool gets it back.
+    lent: [Vec<Array<'static>>; 2],
+}
+
+impl Machine {
+    pub fn new(settings: Settings) -> Self {
+        let services = Services {
+            workers: Workers::new(settings.threads),
+            random: Random::new(settings.seed),
+            printer: Box::new(|_| {}),
+            stop: Arc::default(),
+            settings,
+        };
+        Self {
+            services,
+            pool: Pool::default(),
+            watchdog: None,
+            frames: Vec::new(),
+            lent: Default::default(),
+        }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.services.settings
+    }
+
+    /// Random draws start again if the seed changes.
+    pub fn configure(&mut self, settings: Settings) {
+        let old = &self.services.settings;
+        if settings.threads != old.threads {
+            self.services.workers = Workers::new(settings.threads);
+        }
+        if settings.seed != old.seed {
+            self.services.random = Random::new(settings.seed);
+        }
+        if settings.max_memory != old.max_memory {
+            (self.frames, self.pool) = Default::default();
+        }
+        if settings.timeout != old.timeout {
+            self.watchdog = None;
+        }
+        self.services.settings = settings;
+    }
+
+    /// Starts the random draws again from the seed.
+    pub fn reseed(&mut self) {
+        self.services.random = Random::new(self.services.settings.seed);
+    }
+
+    pub fn set_printer(&mut self, sink: Box<dyn FnMut(&str) + Send>) {
+        self.services.printer = sink;
+    }
+
+    pub fn stop_flag(&self) -> Arc<Stop> {
+        self.services.stop.clone()
+    }
+
+    /// Runs `plan` on an input for each of its parameters, and replaces `results`.
+    pub fn run<'a>(
+        &mut self,
+        plan: &Arc<Plan>,
+        inputs: impl Iterator<Item = Input<'a>>,
+        results: &mut Vec<Output>,
+    ) -> Result<(), Diagnostic> {
+        if let Some(timeout) = self.services.settings.timeout {
+            let watchdog = match &mut self.watchdog {
+                Some(watchdog) => watchdog,
+                absent => absent.insert(Watchdog::start(self.services.stop.clone())?),
+            };
+            watchdog.arm(timeout);
+        }
+        let at = self.frame_of(plan);
+        let Self { services, pool, frames, lent: [last, older], .. } = self;
+        let outcome = pool.enter(services.settings.max_memory.unwrap_or(usize::MAX), || {
+            results.clear();
+            older.clear();
+            last.retain(|array| !array.is_writable());
+            std::mem::swap(last, older);
+            frames[at].1.run(plan, services, inputs, results)?;
+            for result in results.iter() {
+                match result {
+                    Output::Tensor(array) => last.push(array.clone()),
+                    Output::List(items) => last.extend_from_slice(items),
+                }
+            }
+            Ok(())
+        });
+        self.services.workers.rest();
+        if let Some(watchdog) = &self.watchdog {
+            watchdog.disarm();
+        }
+        outcome.map_err(|diagnostic: Box<Diagnostic>| {
+            // A run that went wrong may have grown without bounds.
+            results.clear();
+            self.frames.swap_remove(at);
+            self.pool = Pool::default();
+            *diagnostic
+        })
+    }
+
+    fn frame_of(&mut self, plan: &Arc<Plan>) -> usize {
+        let known = self.frames.iter().rposition(|(owner, _)| owner.as_ptr() == Arc::as_ptr(plan));
+        known.unwrap_or_else(|| {
+            self.frames.retain(|(owner, _)| owner.strong_count() > 0);
+            self.frames.push((Arc::downgrade(plan), Frame::new(plan)));
+            self.frames.len() - 1
+        })
+    }
+
+    /// What was measured since the last call, for each primitive at each site.
+    pub fn take_profile(&mut self) -> Vec<ProfileEntry> {
+        let mut entries = IndexMap::new();
+        for (number, (plan, frame)) in self.frames.iter_mut().enumerate() {
+            let Some(plan) = plan.upgrade() else { continue };
+            let tallies = std::mem::take(&mut frame.tallies)
+                .into_iter()
+                .zip(plan.steps.iter().zip(&plan.origins));
+            for (tally, (step, &origin)) in tallies.filter(|(tally, _)| tally.calls > 0) {
+                let entry = entries.entry((number, origin, step.name())).or_insert_with(|| {
+                    let site = plan.site(origin).clone();
+                    ProfileEntry { site, primitive: step.name(), nanos: 0, calls: 0, copies: 0 }
+                });
+                entry.nanos += tally.nanos;
+                entry.calls += tally.calls;
+                entry.copies += tally.copies;
+            }
+        }
+        entries.into_values().collect()
+    }
+}

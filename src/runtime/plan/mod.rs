@@ -1,0 +1,90 @@
+//! Register bytecode with jumps, made from typed SSA. Nothing here runs it.
+//!
+//! A value of one element has a scalar register to itself. Other registers are owned by one block at
+//! a time and are handed on at a value's last use, so that a write finds its array unshared.
+
+mod control;
+mod instruction;
+mod quick;
+mod registers;
+mod step;
+
+use std::sync::OnceLock;
+
+pub(super) use quick::Quick;
+use registers::Planner;
+pub(super) use step::{
+    Argument, Bank, CONSTANT, Call, ListStep, Loop, Message, Prepare, Product, Register, Scalar,
+    Step, Tensor, Typed,
+};
+
+use crate::diagnostic::Diagnostic;
+use crate::ir::{Block, Graph, Site, SiteId};
+use crate::kernels::{Array, Bits, DType, Packed, PreparedConv};
+
+#[derive(Default)]
+pub(crate) struct Plan {
+    pub(super) steps: Vec<Step>,
+    /// A shorter way to do each step, or most cases of it.
+    pub(super) quick: Vec<Quick>,
+    pub(super) loops: Vec<Loop>,
+    /// `None` for a parameter that nothing reads.
+    pub(super) params: Vec<Option<Register>>,
+    pub(super) results: Vec<Typed>,
+    pub(super) scalars: Vec<ScalarRegister>,
+    /// The number of registers in each bank.
+    pub(super) banks: [usize; 4],
+    pub(super) constants: Vec<Array<'static>>,
+    /// Constant weights, laid out by the first run that needs them.
+    pub(super) prepared: Vec<OnceLock<Prepared>>,
+    #[cfg(feature = "jit")]
+    pub(super) policy: super::jit::Policy,
+    /// For each loop.
+    #[cfg(feature = "jit")]
+    pub(super) compiled: Vec<super::jit::Compiled>,
+    /// Where each step came from.
+    pub(super) origins: Vec<SiteId>,
+    pub(super) sites: Vec<Site>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct ScalarRegister {
+    pub dtype: DType,
+    pub constant: Option<Bits>,
+}
+
+pub(super) enum Prepared {
+    Matrix(Packed),
+    Filters(PreparedConv),
+}
+
+impl Plan {
+    /// `native` lets hot loops be compiled.
+    #[cfg_attr(not(feature = "jit"), allow(unused_variables))]
+    pub fn new(graph: &Graph, body: &Block, native: bool) -> Self {
+        let mut plan = Planner::new(graph).body(body);
+        plan.quick = (0..plan.steps.len()).map(|at| Quick::of(&plan, at)).collect();
+        plan.sites = graph.sites.clone();
+        #[cfg(feature = "jit")]
+        {
+            plan.policy = super::jit::Policy::new(native);
+            plan.compiled.resize_with(plan.loops.len(), Default::default);
+        }
+        plan
+    }
+
+    pub(super) fn dtype(&self, scalar: Scalar) -> DType {
+        self.scalars[scalar as usize].dtype
+    }
+
+    pub(super) fn site(&self, id: SiteId) -> &Site {
+        &self.sites[id.0 as usize]
+    }
+
+    /// An error at a step, or just past the last one.
+    #[cold]
+    pub(super) fn error(&self, at: usize, message: impl ToString) -> Box<Diagnostic> {
+        let origin = self.origins.get(at).or(self.origins.last()).copied().unwrap_or_default();
+        Box::new(self.site(origin).locate(Diagnostic::error(message.to_string())))
+    }
+}

@@ -1,0 +1,169 @@
+//! Handing registers to kernels.
+
+use std::mem::take;
+
+use super::{Ran, Run, Services, array, recycle};
+use crate::diagnostic::Diagnostic;
+use crate::ir::{self, Draw, Op};
+use crate::kernels::{
+    self, Array, Bits, ConvExtras, DType, Extras, Operand, Outcome, Packed, PreparedConv,
+};
+use crate::runtime::plan::{Argument, Call, Prepare, Prepared, Product, Register};
+
+/// The content of a register for prepared weights.
+#[derive(Default)]
+pub(super) enum Weights {
+    #[default]
+    Unprepared,
+    Own(Prepared),
+    /// The plan keeps them, at this position.
+    Kept(usize),
+}
+
+impl<'a> Run<'_, 'a> {
+    #[inline(never)]
+    pub(super) fn call(&mut self, call: &Call, at: usize) -> Ran<()> {
+        let plan = self.plan;
+        let locate = |fault| plan.error(at, fault);
+        if let (Op::Update { .. } | Op::Accumulate, Some(&Argument::Move(target))) =
+            (&call.op, call.args.first())
+        {
+            self.unshare(target).map_err(locate)?;
+        }
+        let mut operands: Vec<Operand<'_, 'a>> = recycle(take(self.operands));
+        operands.extend(call.args.iter().map(|argument| match *argument {
+            Argument::Move(from) => Operand::Owned(take(&mut self.arrays[from as usize])),
+            Argument::Scalar(from) => Operand::Scalar(self.scalars[from as usize]),
+            Argument::Borrow(_) => Operand::Scalar(0),
+        }));
+        for (operand, argument) in operands.iter_mut().zip(&call.args) {
+            if let Argument::Borrow(from) = *argument {
+                *operand = Operand::Borrowed(array(plan, &self.arrays, from));
+            }
+        }
+
+        let (outputs, services) = (&mut self.outputs, &mut *self.services);
+        match &call.op {
+            Op::Fused(group) => {
+                outputs.resize_with(call.outs.len(), Array::default);
+                group.kernel.run(&mut operands, outputs, &services.workers).map_err(
+                    |(node, fault)| {
+                        Box::new(
+                            plan.site(group.sites[node])
+                                .locate(Diagnostic::error(fault.to_string())),
+                        )
+                    },
+                )?;
+            }
+            Op::Dynamic(operator) => {
+                let located = |error: Box<Diagnostic>| match error.origin {
+                    Some(_) => error,
+                    None => Box::new(plan.site(plan.origins[at]).locate(*error)),
+                };
+                super::dynamic::run(self.dynamic, operator, &operands, services, outputs)
+                    .map_err(located)?;
+            }
+            Op::Random(draw) => outputs.push(random(*draw, &operands, services).map_err(locate)?),
+            Op::Accumulate => outputs.push(accumulate(&mut operands, services).map_err(locate)?),
+            op => outputs.push(ir::eval(op, &mut operands, &services.workers).map_err(locate)?),
+        }
+        *self.operands = recycle(operands);
+
+        for (output, &out) in self.outputs.iter_mut().zip(&call.outs) {
+            match out {
+                Register::Scalar(to) => {
+                    self.scalars[to as usize] = output.first().map_err(locate)?
+                }
+                Register::Held(_, to) => std::mem::swap(&mut self.arrays[to as usize], output),
+            }
+        }
+        self.outputs.clear();
+        Ok(())
+    }
+
+    #[inline(never)]
+    pub(super) fn product(&mut self, product: &Product) -> Outcome<()> {
+        let (a, b, workers) =
+            (self.array(product.a), self.array(product.b), &self.services.workers);
+        let (bias, addend) =
+            (product.bias.map(|at| self.array(at)), product.addend.map(|at| self.array(at)));
+        let prepared = product.prepared.and_then(|at| match &self.weights[at as usize] {
+            Weights::Unprepared => None,
+            Weights::Own(prepared) => Some(prepared),
+            Weights::Kept(at) => self.plan.prepared[*at].get(),
+        });
+        let relu = product.relu;
+        self.arrays[product.to as usize] = if let Op::Conv { window, groups } = &product.op {
+            assert!(product.scale.is_none(), "a convolution has no scale");
+            let prepared =
+                if let Some(Prepared::Filters(filters)) = prepared { Some(filters) } else { None };
+            kernels::conv(
+                a,
+                b,
+                window,
+                *groups,
+                ConvExtras { prepared, bias, addend, relu },
+                workers,
+            )?
+        } else {
+            assert!(bias.is_none() || addend.is_none(), "a matrix product has one addend");
+            let packed =
+                if let Some(Prepared::Matrix(packed)) = prepared { Some(packed) } else { None };
+            let scale = product.scale.map(|scale| number(self.plan.dtype(scale), self.read(scale)));
+            kernels::matmul(a, b, Extras { packed, scale, addend: addend.or(bias), relu }, workers)?
+        };
+        Ok(())
+    }
+
+    /// Never fails, since the product may never run. If it does, it reports what is wrong.
+    #[inline(never)]
+    pub(super) fn prepare(&mut self, prepare: &Prepare) {
+        let (weights, workers) = (self.array(prepare.weights), &self.services.workers);
+        let rows = prepare.rows.map_or(1, |rows| self.int(rows).max(0) as usize);
+        if prepare.op == Op::MatMul && !Packed::pays(rows, weights) {
+            return;
+        }
+        let make = || match &prepare.op {
+            Op::Conv { window, groups } => {
+                PreparedConv::new(weights, window, *groups, workers).map(Prepared::Filters)
+            }
+            _ => Packed::new(weights, workers).map(Prepared::Matrix),
+        };
+        self.weights[prepare.to as usize] = match prepare.kept {
+            None => make().map_or(Weights::Unprepared, Weights::Own),
+            Some(at) => {
+                let kept = &self.plan.prepared[at];
+                if kept.get().is_none()
+                    && let Ok(prepared) = make()
+                {
+                    kept.get_or_init(|| prepared);
+                }
+                Weights::Kept(at)
+            }
+        };
+    }
+}
+
+fn number(dtype: DType, bits: Bits) -> f64 {
+    f64::from_bits(kernels::scalar::cast(dtype, DType::Float64)(bits))
+}
+
+fn accumulate<'a>(operands: &mut [Operand<'_, 'a>], services: &Services) -> Outcome<Array<'a>> {
+    let [c, a, b, Operand::Scalar(scale)] = operands else { unreachable!("a scale is one float") };
+    let mut c = c.take();
+    let scale = number(c.dtype(), *scale);
+    kernels::matmul_into(&mut c, a.array(), b.array(), scale, &services.workers)?;
+    Ok(c)
+}
+
+fn random(draw: Draw, operands: &[Operand], services: &mut Services) -> Outcome<Array<'static>> {
+    let random = &mut services.random;
+    match draw {
+        Draw::Uniform(dtype) => random.uniform(dtype, &ir::sizes(operands)?),
+        Draw::Normal(dtype) => random.normal(dtype, &ir::sizes(operands)?),
+        Draw::Integers => {
+            random.integers(operands[0].int()?, operands[1].int()?, &ir::sizes(&operands[2..])?)
+        }
+        Draw::Permutation => random.permutation(ir::sizes(operands)?[0]),
+    }
+}

@@ -1,0 +1,118 @@
+//! Lists of arrays. In a gradient, an empty array stands for an absent item.
+
+use std::mem::take;
+
+use super::{Run, array};
+use crate::diagnostic::plural;
+use crate::ir::ListOp;
+use crate::kernels::{self, Array, Bits, DType, Fault, Outcome, Pool};
+use crate::runtime::plan::ListStep;
+
+impl Run<'_, '_> {
+    #[inline(never)]
+    pub(super) fn list(&mut self, step: &ListStep) -> Outcome<()> {
+        let (list, operand, to) =
+            (&mut self.lists[step.list as usize], step.operand as usize, step.to as usize);
+        let index = || self.scalars[step.position as usize] as i64;
+        let fallback = || array(self.plan, &self.arrays, step.operand).clone();
+        match step.op {
+            ListOp::New { .. } => unreachable!("a free register is an empty list"),
+            ListOp::Push => {
+                reserve(list, list.len() + 1)?;
+                list.push(compact(take(&mut self.arrays[operand]))?);
+            }
+            ListOp::Pop => self.arrays[to] = list.pop().ok_or_else(nothing_to_pop)?,
+            ListOp::Get => self.arrays[to] = list[position(index(), list.len())?].clone(),
+            ListOp::Set => {
+                let at = position(index(), list.len())?;
+                list[at] = compact(take(&mut self.arrays[operand]))?;
+            }
+            ListOp::Len => self.scalars[to] = list.len() as Bits,
+            ListOp::Join { .. } if list.is_empty() => self.arrays[to] = fallback(),
+            ListOp::Join { axis, stack } => {
+                self.arrays[to] = kernels::join(list.iter(), axis, stack)?
+            }
+            ListOp::Sizes(axis) => {
+                let mut sizes = Array::zeros(DType::Int64, &[list.len()])?;
+                let slots = sizes.as_mut_slice::<i64>().expect("a new array is writable");
+                slots
+                    .iter_mut()
+                    .zip(list)
+                    .for_each(|(slot, item)| *slot = item.shape()[axis] as i64);
+                self.arrays[to] = sizes;
+            }
+            ListOp::Peek => {
+                let item = list.get(index() as usize).filter(|item| item.len() > 0);
+                self.arrays[to] = item.map_or_else(fallback, Array::clone);
+            }
+            ListOp::Clear => drop(list.get_mut(index() as usize).map(take)),
+            ListOp::AddAt => {
+                let at = sparse_position(index())?;
+                add_at(list, at, take(&mut self.arrays[operand]))?;
+            }
+            ListOp::Add => {
+                let [list, other] = self
+                    .lists
+                    .get_disjoint_mut([step.list as usize, operand])
+                    .expect("two registers");
+                for (at, item) in other.iter().enumerate() {
+                    add_at(list, at, item.clone())?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Copies a small view, which would keep its whole array alive and shared.
+fn compact(item: Array) -> Outcome<Array> {
+    if item.is_fragment() { item.copied() } else { Ok(item) }
+}
+
+fn add_at<'a>(list: &mut Vec<Array<'a>>, at: usize, item: Array<'a>) -> Outcome<()> {
+    if item.len() == 0 {
+        return Ok(());
+    }
+    if at >= list.len() {
+        reserve(list, at + 1)?;
+        list.resize_with(at + 1, Array::default);
+    }
+    if list[at].len() > 0 {
+        return kernels::update(&mut list[at], &[], &item, true);
+    }
+    list[at] = item;
+    Ok(())
+}
+
+/// Makes room for `count` items in all, within the memory limit.
+#[inline]
+pub(super) fn reserve<T>(items: &mut Vec<T>, count: usize) -> Outcome<()> {
+    if count <= items.capacity() { Ok(()) } else { grow(items, count) }
+}
+
+#[cold]
+fn grow<T>(items: &mut Vec<T>, count: usize) -> Outcome<()> {
+    let capacity = count.max(2 * items.capacity()).max(8);
+    Pool::reserve((capacity - items.capacity()).saturating_mul(size_of::<T>()))?;
+    let refuse = |_| Fault::new(format!("out of memory: cannot make a list of {count} items"));
+    items.try_reserve_exact(capacity - items.len()).map_err(refuse)
+}
+
+/// The position that `index` names; a negative one counts from the end.
+#[inline]
+pub(super) fn position(index: i64, len: usize) -> Outcome<usize> {
+    let at = if index < 0 { index.wrapping_add(len as i64) } else { index } as usize;
+    if at < len {
+        return Ok(at);
+    }
+    Err(Fault::new(format!("index {index} is out of range for a list of {}", plural(len, "item"))))
+}
+
+/// A gradient has no length to count back from.
+pub(super) fn sparse_position(index: i64) -> Outcome<usize> {
+    usize::try_from(index).or_else(|_| position(index, 0))
+}
+
+pub(super) fn nothing_to_pop() -> Fault {
+    Fault::new("cannot pop from an empty list")
+}
