@@ -1,4 +1,22 @@
 //! A compiler and an embeddable runtime for a small NumPy-like tensor language.
+//!
+//! A [`CompilationUnit`] compiles source text to a [`Net`], which can be saved and loaded. A
+//! [`Program`] makes a net ready to run, and each thread runs it in a [`Session`] of its own.
+//!
+//! ```
+//! use netc::{CompilationUnit, Program, TensorView};
+//!
+//! let mut unit = CompilationUnit::new();
+//! unit.define("model.def", "def total(x: float32[N, 2]) -> (y):\n    y = sum(x * x, axis=1)")?;
+//! let mut session = Program::new(&unit.create_net("total")?)?.session();
+//!
+//! let outputs = session.run([("x", TensorView::new(&[2, 2], &[1.0f32, 2.0, 3.0, 4.0])?)])?;
+//! assert_eq!(outputs["y"].as_slice(), Some(&[5.0f32, 25.0][..]));
+//! # Ok::<(), netc::Error>(())
+//! ```
+//!
+//! The library never prints, exits or panics on its input: each problem is an [`Error`], which
+//! displays as the `netc` command reports it.
 #![deny(unsafe_code)]
 #![allow(dead_code, unused_imports)]
 
@@ -27,8 +45,20 @@ mod optimize;
 
 mod runtime;
 
+mod api;
+
+#[cfg(feature = "cli")]
+mod cli;
+
+pub use api::{
+    CancelHandle, CompilationUnit, Operator, OperatorKind, Outputs, Program, ProgramBuilder, Session, operators,
+};
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use cli::command_line;
 pub use diagnostic::{Error, Report, Severity};
 pub use kernels::{DType, Element};
 pub use net::Net;
+pub use syntax::Dialect;
 pub use template::{Filling, Template};
 pub use tensor::{Tensor, TensorView, load_tensors, save_tensors};

@@ -1,1 +1,5 @@
-fn main() {}
+//! The `netc` command.
+
+fn main() -> std::process::ExitCode {
+    netc::command_line()
+}

@@ -1,0 +1,28 @@
+//! The library's face: compiling source to nets, and running nets. Knows no command line.
+
+mod check;
+mod embed;
+mod fields;
+mod inputs;
+mod interface;
+mod operators;
+mod outputs;
+mod plans;
+mod program;
+mod results;
+mod session;
+mod source;
+mod typed;
+mod unit;
+
+pub(crate) use check::{Checked, check};
+pub(crate) use embed::embed;
+pub(crate) use inputs::listing;
+pub(crate) use interface::Interface;
+pub use operators::{Operator, OperatorKind, operators};
+pub use outputs::Outputs;
+pub(crate) use program::run_init;
+pub use program::{Program, ProgramBuilder};
+pub(crate) use session::default_settings;
+pub use session::{CancelHandle, Session};
+pub use unit::CompilationUnit;

@@ -1,0 +1,224 @@
+//! A net that is ready to run, with its constants and its plans.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rustc_hash::FxHashSet;
+
+use super::inputs::{self, Bound};
+use super::interface::Interface;
+use super::plans::{Compiled, Plans};
+use super::session::Session;
+use crate::diagnostic::{Diagnostic, Error};
+use crate::net::Net;
+use crate::runtime::Settings;
+use crate::tensor::Tensor;
+
+/// A verified net with its constants. It plans the net for each new set of input types, once.
+///
+/// Clones share everything, and any number of threads may each run a [`Session`] of one program.
+///
+/// ```
+/// use netc::{CompilationUnit, Program, Tensor};
+///
+/// let mut unit = CompilationUnit::new();
+/// unit.define("scale.def", "def scale(x: float32[N], w) -> (y):\n    y = x * w.gain")?;
+/// let net = unit.create_net("scale")?;
+/// let program = Program::builder(&net).constant("w.gain", Tensor::scalar(2.0f32)).build()?;
+/// assert_eq!(program.input_names().collect::<Vec<_>>(), ["x"]);
+///
+/// let x = Tensor::from(vec![1.0f32, 2.0]);
+/// let outputs = program.session().run([("x", x.view())])?;
+/// assert_eq!(outputs["y"], Tensor::from(vec![2.0f32, 4.0]));
+/// # Ok::<(), netc::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Program(Arc<Shared>);
+
+struct Shared {
+    interface: Interface,
+    constants: Vec<(String, Tensor)>,
+    optimize: bool,
+    plans: Mutex<Plans>,
+}
+
+impl Program {
+    /// Verifies `net`, all of whose inputs each run gives.
+    pub fn new(net: &Net) -> Result<Self, Error> {
+        Self::builder(net).build()
+    }
+
+    /// Starts a program with constants, an init net or further results.
+    pub fn builder(net: &Net) -> ProgramBuilder {
+        ProgramBuilder {
+            net: net.clone(),
+            constants: Vec::new(),
+            init: None,
+            fetched: Vec::new(),
+            optimize: true,
+        }
+    }
+
+    /// `layers` holds what an init net gave, and then the constants that override it.
+    pub(crate) fn assemble(
+        interface: Interface,
+        layers: [Vec<(String, Tensor)>; 2],
+        optimize: bool,
+    ) -> Result<Self, Error> {
+        let constants = {
+            let bind = |layer| {
+                inputs::bind_constants(&interface, layer).map_err(|errors| interface.error(errors))
+            };
+            let mut bound = bind(&layers[1])?;
+            inputs::fill_in(&mut bound, bind(&layers[0])?);
+            inputs::solve(&interface, &bound[..layers[1].len()])
+                .map_err(|errors| interface.error(errors))?;
+            let tensor = |input: Bound| {
+                Some((input.name.into_owned(), Tensor::from_array(input.value?.clone()).ok()?))
+            };
+            bound.into_iter().filter_map(tensor).collect()
+        };
+        Ok(Self(Arc::new(Shared { interface, constants, optimize, plans: Mutex::default() })))
+    }
+
+    /// A new session, with no globals set.
+    pub fn session(&self) -> Session {
+        Session::new(self.clone())
+    }
+
+    /// The parameters for which there is no constant, in order.
+    pub fn input_names(&self) -> impl Iterator<Item = &str> {
+        let interface = self.interface();
+        let constant: FxHashSet<_> = self
+            .0
+            .constants
+            .iter()
+            .filter_map(|(name, _)| Some(interface.find(name)?.port))
+            .collect();
+        let params = interface.signature.params.iter().enumerate();
+        params.filter(move |(at, _)| !constant.contains(at)).map(|(_, port)| port.name.as_str())
+    }
+
+    /// The results, in order. A run gives one that is a Module or a list as `name/field`.
+    pub fn output_names(&self) -> impl Iterator<Item = &str> {
+        self.interface().signature.results.iter().map(|port| port.name.as_str())
+    }
+
+    /// The inputs and results with the types that can be inferred, for people to read:
+    /// `main(x: float32[N, 3]) -> (y: float32[N])`.
+    pub fn signature(&self) -> String {
+        let checked = self.interface().check(&[], &self.0.constants);
+        checked.map_or_else(|_| self.interface().spell(None), |checked| checked.signature)
+    }
+
+    pub(crate) fn interface(&self) -> &Interface {
+        &self.0.interface
+    }
+
+    /// `given`, and then the constants that it does not override.
+    pub(super) fn complete<'a>(
+        &'a self,
+        mut given: Vec<Bound<'a>>,
+    ) -> Result<Vec<Bound<'a>>, Vec<Diagnostic>> {
+        let interface = self.interface();
+        inputs::fill_in(&mut given, inputs::bind_constants(interface, &self.0.constants)?);
+        let error =
+            inputs::overlap(interface, &given).or_else(|| inputs::missing(interface, &given));
+        error.map_or(Ok(given), |error| Err(vec![error]))
+    }
+
+    pub(super) fn plan(
+        &self,
+        bound: &[Bound],
+    ) -> Result<(Arc<Compiled>, Vec<i64>), Vec<Diagnostic>> {
+        let mut plans = self.0.plans.lock().unwrap_or_else(PoisonError::into_inner);
+        plans.get(self.interface(), bound, self.0.optimize)
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Program").field(&self.interface().spell(None)).finish()
+    }
+}
+
+/// The options of a [`Program`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ProgramBuilder {
+    net: Net,
+    constants: Vec<(String, Tensor)>,
+    init: Option<Net>,
+    fetched: Vec<String>,
+    optimize: bool,
+}
+
+impl ProgramBuilder {
+    /// Fixes an input, or a field `m.w` of one. What depends only on constants is prepared once.
+    pub fn constant(mut self, name: &str, value: Tensor) -> Self {
+        self.constants.push((name.into(), value));
+        self
+    }
+
+    /// Fixes the Module `name`, whose `fields` may come from [`load_tensors`](crate::load_tensors).
+    pub fn module(
+        mut self,
+        name: &str,
+        fields: impl IntoIterator<Item = (String, Tensor)>,
+    ) -> Self {
+        self.constants
+            .extend(fields.into_iter().map(|(field, value)| (format!("{name}/{field}"), value)));
+        self
+    }
+
+    /// A Caffe2 init net, which runs once. What it writes and the net reads become constants,
+    /// which an input of the same name overrides.
+    pub fn init(mut self, net: &Net) -> Self {
+        self.init = Some(net.clone());
+        self
+    }
+
+    /// Gives the last value of a blob as a result too.
+    pub fn fetch(mut self, blob: &str) -> Self {
+        self.fetched.push(blob.into());
+        self
+    }
+
+    /// With `false`, runs each operator as it is written: slower, and of use to narrow down a fault.
+    pub fn optimize(mut self, optimize: bool) -> Self {
+        self.optimize = optimize;
+        self
+    }
+
+    /// Verifies the net and the constants, and runs the init net.
+    pub fn build(self) -> Result<Program, Error> {
+        let interface = Interface::new(&self.net, &self.fetched)?;
+        let filled =
+            self.init.map(|init| run_init(&init, &interface, super::session::default_settings()));
+        Program::assemble(
+            interface,
+            [filled.transpose()?.unwrap_or_default(), self.constants],
+            self.optimize,
+        )
+    }
+}
+
+/// The values that `init` leaves for the inputs of `reader`.
+pub(crate) fn run_init(
+    init: &Net,
+    reader: &Interface,
+    settings: Settings,
+) -> Result<Vec<(String, Tensor)>, Error> {
+    let mut interface = Interface::new(init, &[])?;
+    let declared = std::mem::take(&mut interface.signature.results);
+    let ports =
+        reader.ports().filter_map(|port| match declared.iter().find(|it| it.name == port.name) {
+            Some(result) => Some(result.clone()),
+            None => (init.signature().is_none() && interface.written.contains(&port.blob))
+                .then(|| port.clone()),
+        });
+    interface.signature.results = ports.collect();
+    let mut session = Program::assemble(interface, Default::default(), false)?.session();
+    session.configure(|all| *all = settings);
+    Ok(session.run([])?.into_vec())
+}

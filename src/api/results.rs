@@ -1,0 +1,178 @@
+//! Flattening results and globals into named tensors.
+
+use std::sync::Arc;
+
+use crate::ir::Value;
+use crate::kernels::{Array, Outcome};
+use crate::net::signature::Signature;
+use crate::ops::value::Val;
+use crate::runtime::Output;
+use crate::tensor::Tensor;
+
+/// A global with no tensor in it still counts as set, so it keeps an empty one in such a field.
+pub(super) const EMPTY_LIST: &str = "[]";
+pub(super) const NONE: &str = "None";
+
+/// What a run of results of a block are called.
+#[derive(Default)]
+pub(crate) struct Layout {
+    pub slots: Vec<Slot>,
+    /// The names, if they are the same after every run.
+    pub names: Option<Arc<[Arc<str>]>>,
+    /// Some value could not be specialised, so every run must fail.
+    pub is_broken: bool,
+    has_markers: bool,
+}
+
+pub(crate) enum Slot {
+    Tensor(Arc<str>),
+    /// A list for each suffix. Item `i` of each is called `name/i` and that suffix.
+    Rows {
+        name: String,
+        suffixes: Vec<Arc<str>>,
+    },
+    /// A bool, and then slots that count only if it is true.
+    Maybe(Vec<Slot>),
+    /// Takes no result.
+    Marker(Arc<str>),
+}
+
+impl Layout {
+    /// Appends the values that carry `returned` to `values`.
+    pub fn of_results(signature: &Signature, returned: &[Val], values: &mut Vec<Value>) -> Self {
+        let mut layout = Self::default();
+        for (port, val) in signature.results.iter().zip(returned) {
+            let is_lone = port.name == "out" && signature.results.len() == 1;
+            match val.items().filter(|_| is_lone) {
+                Some(items) => items
+                    .iter()
+                    .enumerate()
+                    .for_each(|(at, item)| layout.add(format!("out{at}"), item, values)),
+                None => layout.add(port.name.clone(), val, values),
+            }
+        }
+        layout.names = layout.slots.iter().map(Slot::name).collect();
+        layout
+    }
+
+    pub fn of_globals<'a>(
+        state: impl Iterator<Item = (&'a str, &'a Val)>,
+        values: &mut Vec<Value>,
+    ) -> Self {
+        let mut layout = Self { has_markers: true, ..Self::default() };
+        state.for_each(|(name, val)| layout.add(name.into(), val, values));
+        layout
+    }
+
+    fn add(&mut self, name: String, val: &Val, values: &mut Vec<Value>) {
+        match val {
+            Val::Num(crate::ops::value::Num { value, .. }) | Val::Boxed(value) => {
+                values.push(*value);
+                self.slots.push(Slot::Tensor(name.into()));
+            }
+            Val::Tuple(items) | Val::List(items) if items.is_empty() => {
+                self.mark(&name, EMPTY_LIST)
+            }
+            Val::Tuple(items) | Val::List(items) => {
+                items
+                    .iter()
+                    .enumerate()
+                    .for_each(|(at, item)| self.add(format!("{name}/{at}"), item, values));
+            }
+            Val::Module(fields) => {
+                fields
+                    .iter()
+                    .for_each(|(field, val)| self.add(format!("{name}/{field}"), val, values));
+            }
+            Val::Rows(item) => {
+                let mut inner = Self::default();
+                inner.add(String::new(), item, values);
+                self.slots.push(Slot::Rows {
+                    name,
+                    suffixes: inner.slots.iter().filter_map(Slot::name).collect(),
+                });
+            }
+            Val::Maybe(val, is_set) => {
+                values.push(*is_set);
+                let start = self.slots.len();
+                self.add(name, val, values);
+                let slots = self.slots.split_off(start);
+                self.slots.push(Slot::Maybe(slots));
+            }
+            Val::None => self.mark(&name, NONE),
+            _ => self.is_broken |= val.is_opaque(),
+        }
+    }
+
+    fn mark(&mut self, name: &str, marker: &str) {
+        if self.has_markers {
+            self.slots.push(Slot::Marker(format!("{name}/{marker}").into()));
+        }
+    }
+
+    /// Takes this layout's share of a run's `outputs`.
+    pub fn collect(
+        &self,
+        outputs: &mut dyn Iterator<Item = Output>,
+        named: &mut Vec<(Arc<str>, Tensor)>,
+    ) -> Outcome<()> {
+        self.slots.iter().try_for_each(|slot| self.collect_slot(slot, outputs, named))
+    }
+
+    fn collect_slot(
+        &self,
+        slot: &Slot,
+        outputs: &mut dyn Iterator<Item = Output>,
+        named: &mut Vec<(Arc<str>, Tensor)>,
+    ) -> Outcome<()> {
+        match slot {
+            Slot::Tensor(name) => named.push((name.clone(), tensor(outputs.next())?)),
+            Slot::Marker(name) => named.push((name.clone(), Tensor::from_array(Array::default())?)),
+            Slot::Maybe(slots) => {
+                let (is_set, start) = (tensor(outputs.next())?.item() == Some(true), named.len());
+                slots.iter().try_for_each(|slot| self.collect_slot(slot, outputs, named))?;
+                named.truncate(if is_set { named.len() } else { start });
+            }
+            Slot::Rows { name, suffixes } => {
+                let mut lists: Vec<_> =
+                    outputs.take(suffixes.len()).map(|list| items(list).into_iter()).collect();
+                let count = lists.first().map_or(0, ExactSizeIterator::len);
+                for at in 0..count {
+                    for (suffix, item) in
+                        suffixes.iter().zip(lists.iter_mut().flat_map(Iterator::next))
+                    {
+                        named.push((
+                            format!("{name}/{at}{suffix}").into(),
+                            Tensor::from_array(item)?,
+                        ));
+                    }
+                }
+                if count == 0 && self.has_markers {
+                    self.collect_slot(
+                        &Slot::Marker(format!("{name}/{EMPTY_LIST}").into()),
+                        outputs,
+                        named,
+                    )?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Slot {
+    fn name(&self) -> Option<Arc<str>> {
+        if let Self::Tensor(name) = self { Some(name.clone()) } else { None }
+    }
+}
+
+#[inline]
+pub(super) fn tensor(output: Option<Output>) -> Outcome<Tensor> {
+    let Some(Output::Tensor(array)) = output else { unreachable!("the layout has a tensor here") };
+    Tensor::from_array(array)
+}
+
+fn items(output: Output) -> Vec<Array<'static>> {
+    let Output::List(items) = output else { unreachable!("the layout has a list here") };
+    items
+}

@@ -1,0 +1,334 @@
+//! Running a program: one thread's globals, buffers and limits.
+
+use std::fmt;
+use std::num::NonZero;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use smallvec::SmallVec;
+
+use super::inputs::{self, Bound};
+use super::outputs::Outputs;
+use super::plans::Compiled;
+use super::program::Program;
+use super::results;
+use super::typed::Typed;
+use crate::diagnostic::{Diagnostic, Error};
+use crate::kernels::{DType, Dims, Outcome};
+use crate::runtime::{Input, Machine, Output, ProfileEntry, Settings, Stop};
+use crate::specialize::Mode;
+use crate::tensor::{Tensor, TensorView};
+
+type Inputs<'n, 'a> = SmallVec<[(&'n str, TensorView<'a>); 8]>;
+type Globals = Vec<(Arc<str>, Tensor)>;
+
+/// Runs a [`Program`], and keeps its globals and its buffers from run to run.
+///
+/// ```
+/// use netc::{CompilationUnit, Program, Tensor};
+///
+/// let mut unit = CompilationUnit::new();
+/// unit.define("count.def", "
+/// def count(step: int32) -> (total):
+///     global total = 0
+///     total += step
+///     assert total < 10, 'too many'
+/// ")?;
+/// let mut session = Program::new(&unit.create_net("count")?)?.session();
+/// let four = Tensor::scalar(4);
+/// session.run([("step", four.view())])?;
+/// assert_eq!(session.run([("step", four.view())])?["total"].item(), Some(8));
+///
+/// // A run that fails changes nothing.
+/// assert!(session.run([("step", four.view())]).is_err());
+/// assert_eq!(session.global("total").and_then(Tensor::item), Some(8));
+/// # Ok::<(), netc::Error>(())
+/// ```
+pub struct Session {
+    program: Program,
+    machine: Machine,
+    globals: Globals,
+    last: Option<Call>,
+    /// Empty between runs, and kept for their capacity.
+    outputs: Vec<Output>,
+    next_globals: Globals,
+}
+
+/// All that a run with these inputs needs. It holds while the globals keep their types.
+struct Call {
+    inputs: Vec<(Box<str>, DType, Dims)>,
+    /// The positions of the session's globals that the inputs do not override.
+    globals: Vec<usize>,
+    sizes: Vec<i64>,
+    compiled: Arc<Compiled>,
+}
+
+pub(crate) fn default_settings() -> Settings {
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
+    Settings { threads: *CORES, seed: 0, timeout: None, max_memory: None, profile: false }
+}
+
+impl Session {
+    pub(super) fn new(program: Program) -> Self {
+        let machine = Machine::new(default_settings());
+        let (globals, outputs, next_globals) = Default::default();
+        Self { program, machine, globals, last: None, outputs, next_globals }
+    }
+
+    /// Runs the program on inputs given by name, where `m.w` and `m/w` both name a field.
+    ///
+    /// The first run with new dtypes or shapes plans the net. After an error the session and its
+    /// globals are as they were.
+    #[inline]
+    pub fn run<'n, 'a>(
+        &mut self,
+        inputs: impl IntoIterator<Item = (&'n str, TensorView<'a>)>,
+    ) -> Result<Outputs, Error> {
+        let mut gathered = Inputs::new();
+        gathered.extend(inputs);
+        self.run_gathered(&mut gathered)
+    }
+
+    fn run_gathered(&mut self, inputs: &mut Inputs) -> Result<Outputs, Error> {
+        let call = match &self.last {
+            Some(call) if call.fits(inputs) => call,
+            _ => {
+                self.last = Some(self.prepare(inputs)?);
+                self.last.as_ref().expect("it was just set")
+            }
+        };
+        let given = inputs.drain(..).map(|(_, view)| view.into_array());
+        let kept = call.globals.iter().map(|&at| self.globals[at].1.array().clone());
+        let sizes = call.sizes.iter().map(|&size| Input::Size(size));
+        self.outputs.clear();
+        let fed = given.chain(kept).map(Input::Tensor).chain(sizes);
+        if let Err(failure) = self.machine.run(&call.compiled.plan, fed, &mut self.outputs) {
+            return Err(self.explain(call, failure));
+        }
+        if call.compiled.results.is_broken || call.compiled.globals.is_broken {
+            let cause = call.compiled.reports.iter().find(|report| report.is_error()).cloned();
+            let cause = cause.unwrap_or_else(|| Diagnostic::error("a result was never computed"));
+            return Err(self.program.interface().error(vec![cause]));
+        }
+        let outputs = collect(&call.compiled, &mut self.outputs, &mut self.next_globals);
+        if outputs.is_ok() && !(self.globals.is_empty() && self.next_globals.is_empty()) {
+            self.commit_globals();
+        }
+        outputs.map_err(Error::message)
+    }
+
+    #[cold]
+    fn prepare(&self, inputs: &Inputs) -> Result<Call, Error> {
+        let inputs: Vec<_> = inputs
+            .iter()
+            .map(|(name, view)| ((*name).into(), view.dtype(), view.shape().into()))
+            .collect();
+        let planned = self
+            .bind(&inputs)
+            .and_then(|(bound, globals)| Ok((self.program.plan(&bound)?, globals)));
+        let ((compiled, sizes), globals) =
+            planned.map_err(|errors| self.program.interface().error(errors))?;
+        Ok(Call { inputs, globals, sizes, compiled })
+    }
+
+    /// The inputs, the globals that they do not override, and the constants; and which globals.
+    fn bind<'a>(
+        &'a self,
+        inputs: &'a [(Box<str>, DType, Dims)],
+    ) -> Result<(Vec<Bound<'a>>, Vec<usize>), Vec<Diagnostic>> {
+        let interface = self.program.interface();
+        let mut bound = inputs::bind(
+            interface,
+            inputs.iter().map(|(name, dtype, shape)| (&**name, *dtype, &shape[..])),
+        )?;
+        let kept = inputs::bind(
+            interface,
+            self.globals.iter().map(|(name, it)| (&**name, it.dtype(), it.shape())),
+        )?;
+        let kept = kept
+            .into_iter()
+            .enumerate()
+            .filter(|(_, global)| bound.iter().all(|input| input.port != global.port));
+        let (positions, mut kept): (Vec<_>, Vec<_>) = kept.unzip();
+        bound.append(&mut kept);
+        Ok((self.program.complete(bound)?, positions))
+    }
+
+    /// A kernel knows only its operands. With exact sizes the specialiser may say more of the same
+    /// place, in the author's names.
+    #[cold]
+    fn explain(&self, call: &Call, failure: Diagnostic) -> Error {
+        let interface = self.program.interface();
+        let richer = || {
+            let origin = failure.origin.filter(|_| !call.compiled.is_exact)?;
+            let (bound, _) = self.bind(&call.inputs).ok()?;
+            let exact = Typed::new(interface, &inputs::exact_types(&bound), Mode::Run).ok()?;
+            exact
+                .reports
+                .into_iter()
+                .find(|report| report.is_error() && report.origin == Some(origin))
+        };
+        interface.error(vec![richer().unwrap_or(failure)])
+    }
+
+    fn commit_globals(&mut self) {
+        let alike = |((a, x), (b, y)): (&(Arc<str>, Tensor), &(Arc<str>, Tensor))| {
+            a == b && x.dtype() == y.dtype() && x.shape() == y.shape()
+        };
+        if self.globals.len() != self.next_globals.len()
+            || !self.globals.iter().zip(&self.next_globals).all(alike)
+        {
+            self.last = None;
+        }
+        std::mem::swap(&mut self.globals, &mut self.next_globals);
+        self.next_globals.clear();
+    }
+
+    /// The globals that are set, flattened as results are.
+    pub fn globals(&self) -> impl Iterator<Item = (&str, &Tensor)> {
+        self.globals.iter().map(|(name, tensor)| (&**name, tensor))
+    }
+
+    /// The value of a global, or of a field `m/w` of one, if it is set.
+    pub fn global(&self, name: &str) -> Option<&Tensor> {
+        let target = self.program.interface().find(name)?;
+        self.globals().find(|(it, _)| *it == target.name).map(|(_, tensor)| tensor)
+    }
+
+    /// Gives a global, or a field of one, the value that the next run starts from.
+    pub fn set_global(&mut self, name: &str, value: Tensor) -> Result<(), Error> {
+        let interface = self.program.interface();
+        let Some(target) = interface.find(name).filter(|target| interface.is_global(target.port))
+        else {
+            let error = Diagnostic::error(format!("there is no global called `{name}`"));
+            return Err(error
+                .suggest(name, interface.signature.globals.iter().map(|port| &*port.name))
+                .into());
+        };
+        let within = |inner: &str, outer: &str| {
+            inner.strip_prefix(outer).is_some_and(|rest| rest.starts_with('/'))
+        };
+        if interface.signature.checked {
+            self.globals
+                .retain(|(old, _)| !within(old, &target.name) && !within(&target.name, old));
+        }
+        match self.globals.iter_mut().find(|(old, _)| **old == target.name) {
+            Some((_, old)) => *old = value,
+            None => self.globals.push((target.name.into(), value)),
+        }
+        self.last = None;
+        Ok(())
+    }
+
+    /// Leaves every global unset, as in a new session.
+    pub fn clear_globals(&mut self) {
+        self.globals.clear();
+        self.last = None;
+    }
+
+    /// The most threads that a run uses, the caller's included. At first, one for each core.
+    pub fn set_threads(&mut self, threads: usize) {
+        self.configure(|settings| settings.threads = threads.max(1));
+    }
+
+    /// Starts the random draws again from `seed`, which is 0 at first.
+    pub fn set_seed(&mut self, seed: u64) {
+        self.configure(|settings| settings.seed = seed);
+        self.machine.reseed();
+    }
+
+    /// Makes a run that takes longer fail, with the line that it had reached.
+    pub fn set_timeout(&mut self, timeout: Option<Duration>) {
+        self.configure(|settings| settings.timeout = timeout);
+    }
+
+    /// Makes a run that needs more `bytes` for its tensors fail.
+    pub fn set_memory_limit(&mut self, bytes: Option<usize>) {
+        self.configure(|settings| settings.max_memory = bytes);
+    }
+
+    /// Sends what the program prints to `sink`, line ends included. At first, prints are dropped.
+    pub fn set_printer(&mut self, sink: impl FnMut(&str) + Send + 'static) {
+        self.machine.set_printer(Box::new(sink));
+    }
+
+    /// A way for another thread to end this session's run.
+    pub fn cancel_handle(&self) -> CancelHandle {
+        CancelHandle(self.machine.stop_flag())
+    }
+
+    pub(crate) fn configure(&mut self, change: impl FnOnce(&mut Settings)) {
+        let mut settings = self.machine.settings().clone();
+        change(&mut settings);
+        self.machine.configure(settings);
+    }
+
+    pub(crate) fn take_profile(&mut self) -> Vec<ProfileEntry> {
+        self.machine.take_profile()
+    }
+}
+
+impl Call {
+    #[inline]
+    fn fits(&self, inputs: &Inputs) -> bool {
+        // Names and shapes are so short that a call of `memcmp` would cost more than this loop.
+        fn same<T: PartialEq>(a: &[T], b: &[T]) -> bool {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a == b)
+        }
+        self.inputs.len() == inputs.len()
+            && self.inputs.iter().zip(inputs).all(|((name, dtype, shape), (given, view))| {
+                *dtype == view.dtype()
+                    && same(shape, view.shape())
+                    && same(name.as_bytes(), given.as_bytes())
+            })
+    }
+}
+
+/// Names what a run left in `outputs`.
+#[inline]
+fn collect(
+    compiled: &Compiled,
+    outputs: &mut Vec<Output>,
+    globals: &mut Globals,
+) -> Outcome<Outputs> {
+    let mut outputs = outputs.drain(..);
+    let results = if let Some(names) = &compiled.results.names {
+        let mut tensors = SmallVec::with_capacity(names.len());
+        for _ in 0..names.len() {
+            tensors.push(results::tensor(outputs.next())?);
+        }
+        Outputs { names: names.clone(), tensors }
+    } else {
+        let mut named = Vec::new();
+        compiled.results.collect(&mut outputs, &mut named)?;
+        let (names, tensors): (Vec<_>, _) = named.into_iter().unzip();
+        Outputs { names: names.into(), tensors }
+    };
+    globals.clear();
+    compiled.globals.collect(&mut outputs, globals)?;
+    Ok(results)
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").field("program", &self.program).finish_non_exhaustive()
+    }
+}
+
+/// Ends a [`Session`]'s run from any thread.
+#[derive(Clone)]
+pub struct CancelHandle(Arc<Stop>);
+
+impl CancelHandle {
+    /// Makes the run in progress, or else the next one, fail with the line that it had reached.
+    pub fn cancel(&self) {
+        self.0.cancel();
+    }
+}
+
+impl fmt::Debug for CancelHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CancelHandle").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,191 @@
+//! From a net and the types of its inputs to typed SSA with named inputs and results.
+
+use std::rc::Rc;
+
+use super::fields::Nested;
+use super::inputs::{Given, Known};
+use super::interface::Interface;
+use super::results::{EMPTY_LIST, Layout, NONE};
+use crate::diagnostic::Diagnostic;
+use crate::ir::{Block, Builder, Dim, Problem, TensorType, Type, Value};
+use crate::net::signature::Size;
+use crate::ops::Dimensions;
+use crate::ops::value::Val;
+use crate::optimize;
+use crate::specialize::{Mode, Output, specialize};
+
+pub(crate) struct Typed {
+    pub b: Builder,
+    /// Its params are `inputs` and then `symbols`. Its results are those that `results` and then
+    /// `globals` lay out.
+    pub body: Block,
+    pub inputs: Vec<(String, Value)>,
+    pub symbols: Vec<(String, Value)>,
+    pub results: Layout,
+    pub globals: Layout,
+    /// The first value of each port, and the last of each result, as they were before flattening.
+    pub arguments: Vec<Val>,
+    pub returned: Vec<Val>,
+    pub reports: Vec<Diagnostic>,
+    pub needs_sizes: bool,
+}
+
+impl Typed {
+    /// Fails only past a limit. Other problems are in `reports`.
+    pub fn new(
+        interface: &Interface,
+        given: &[Given],
+        mode: Mode,
+    ) -> Result<Self, Vec<Diagnostic>> {
+        let mut params = Params::default();
+        let mut leaves: Vec<Vec<_>> = interface.ports().map(|_| Vec::new()).collect();
+        for input in given {
+            let path = &input.name[interface.port(input.port).name.len()..];
+            leaves[input.port].push((path, params.add(input)));
+        }
+        let arguments: Vec<Val> = leaves
+            .into_iter()
+            .enumerate()
+            .map(|(port, leaves)| match leaves.len() {
+                0 => Val::Unset,
+                _ => assemble(Nested::new(leaves), interface.is_global(port)),
+            })
+            .collect();
+        let set = interface.ports().zip(&arguments).filter(|(_, val)| !matches!(val, Val::Unset));
+        let blobs = set.map(|(port, val)| (port.blob.clone(), val.clone())).collect();
+
+        // A constant that the net leaves alone stays a constant, and no session keeps it.
+        let signature = &interface.signature;
+        let is_constant =
+            |port| given.iter().any(|it| it.port == port && matches!(it.known, Known::Value(_)));
+        let kept = signature.globals.iter().zip(signature.params.len()..);
+        let kept: Vec<_> = kept
+            .filter(|&(port, at)| interface.written.contains(&port.blob) || !is_constant(at))
+            .collect();
+        let wanted = signature
+            .results
+            .iter()
+            .map(|port| (port, true))
+            .chain(kept.iter().map(|&(port, _)| (port, false)));
+        let wanted: Vec<_> = wanted
+            .map(|(port, required)| Output {
+                blob: port.blob.clone(),
+                name: port.name.clone(),
+                required,
+            })
+            .collect();
+
+        let Params { mut b, inputs, symbols, .. } = params;
+        let specialized = specialize(&mut b, &interface.net, blobs, &wanted, mode);
+        if specialized.fatal {
+            return Err(specialized.reports);
+        }
+        let (mut body, mut returned) = (specialized.body, specialized.outputs);
+        body.params = inputs.iter().chain(&symbols).map(|(_, value)| *value).collect();
+        let state = returned.split_off(signature.results.len());
+        let results = Layout::of_results(signature, &returned, &mut body.results);
+        let globals = Layout::of_globals(
+            kept.iter().map(|(port, _)| &*port.name).zip(&state),
+            &mut body.results,
+        );
+        let (reports, needs_sizes) = (specialized.reports, specialized.needs_sizes);
+        Ok(Self {
+            b,
+            body,
+            inputs,
+            symbols,
+            results,
+            globals,
+            arguments,
+            returned,
+            reports,
+            needs_sizes,
+        })
+    }
+
+    /// Optimises the body, with the symbols to which `fixed` gives a value as constants. Without
+    /// `fully`, it only removes what no plan can run.
+    pub fn optimize(
+        &mut self,
+        fixed: &dyn Fn(&str) -> Option<i64>,
+        fully: bool,
+    ) -> Result<(), Diagnostic> {
+        let known: Vec<_> = self
+            .symbols
+            .iter()
+            .filter_map(|(name, symbol)| Some((*symbol, self.b.int(fixed(name)?))))
+            .collect();
+        let pass = if fully { optimize::optimize } else { optimize::plain };
+        self.b.reset_work();
+        self.body =
+            pass(&mut self.b, &self.body, &known).map_err(|problem| self.report(&problem))?;
+        Ok(())
+    }
+
+    /// A problem that a pass over the body met.
+    pub fn report(&self, problem: &Problem) -> Diagnostic {
+        let error = problem.help.iter().fold(Diagnostic::error(&problem.message), Diagnostic::help);
+        self.b.site(problem.site.unwrap_or(self.b.site)).locate(error)
+    }
+}
+
+#[derive(Default)]
+struct Params {
+    b: Builder,
+    inputs: Vec<(String, Value)>,
+    symbols: Vec<(String, Value)>,
+    dimensions: Dimensions,
+}
+
+impl Params {
+    fn add(&mut self, Given { name, known, .. }: &Given) -> Val {
+        match known {
+            Known::Value(array) => self.b.array(array.clone()).into(),
+            Known::Nothing => Val::Unknown,
+            Known::Type(dtype, sizes) => {
+                let of = TensorType::new(*dtype, sizes.iter().map(|size| self.dim(size)));
+                let value = self.b.input(Type::Tensor(of));
+                self.inputs.push((name.clone(), value));
+                value.into()
+            }
+        }
+    }
+
+    /// A size that is no polynomial is a symbol of its own, named as it is spelled.
+    fn dim(&mut self, size: &Size) -> Dim {
+        for name in Dimensions::names(size) {
+            self.symbol(name);
+        }
+        let dim = self.dimensions.evaluate(size).filter(|dim| *dim != Dim::Unknown);
+        dim.unwrap_or_else(|| self.symbol(&format!("{OPAQUE}{size}")))
+    }
+
+    fn symbol(&mut self, name: &str) -> Dim {
+        if !self.dimensions.0.contains_key(name) {
+            let symbol = self.b.symbol(Some(name).filter(|name| !name.starts_with('#')));
+            self.dimensions.0.insert(name.into(), self.b.dim_of(symbol));
+            self.symbols.push((name.into(), symbol));
+        }
+        self.dimensions.0[name].clone()
+    }
+}
+
+/// Starts the name of the symbol for a size such as `N // M`.
+pub(super) const OPAQUE: &str = "#=";
+
+/// A global's numbered fields are a list again, and its markers what they stand for.
+fn assemble(nested: Nested<Val>, is_global: bool) -> Val {
+    let fields = match nested {
+        Nested::Leaf(val) => return val,
+        Nested::Fields(fields) => fields,
+    };
+    let is_list = fields.iter().enumerate().all(|(at, (name, _))| name.parse() == Ok(at));
+    let marker = fields.first().map(|(name, _)| *name).filter(|_| is_global && fields.len() == 1);
+    let fields = fields.into_iter().map(|(name, field)| (name.into(), assemble(field, is_global)));
+    match marker {
+        Some(EMPTY_LIST) => Val::List([].into()),
+        Some(NONE) => Val::None,
+        _ if is_global && is_list => Val::List(fields.map(|(_, item)| item).collect()),
+        _ => Val::Module(Rc::new(fields.collect())),
+    }
+}

@@ -1,0 +1,222 @@
+//! From source text to nets.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::source;
+use crate::diagnostic::{Diagnostic, Error, Report, SourceMap};
+use crate::lower::Externs;
+use crate::lower::c2s::Script;
+use crate::lower::def::Library;
+use crate::net::Net;
+use crate::syntax::tree::Tree;
+use crate::syntax::{self, Dialect};
+
+/// Functions from any number of source texts, of which each can be made a [`Net`].
+///
+/// ```
+/// let mut unit = netc::CompilationUnit::new();
+/// unit.add_import("layers", "def dense(x, w):\n    return relu(x @ w)");
+/// unit.define("model.def", "
+/// from layers import dense
+///
+/// def model(x: float32[N, 4], w: float32[5, 2]):
+///     return dense(x, w)
+/// ")?;
+/// let error = unit.create_net("model").unwrap_err();
+/// assert!(error.to_string().contains("cannot multiply a [N, 4] matrix by a [5, 2] matrix"));
+/// # Ok::<(), netc::Error>(())
+/// ```
+#[derive(Default)]
+pub struct CompilationUnit {
+    sources: Arc<SourceMap>,
+    library: Library,
+    script: Script,
+    externs: Externs,
+    imports: IndexMap<String, String>,
+    functions: IndexMap<String, Dialect>,
+    /// What the definitions got wrong, which stands in the way of every net.
+    errors: Vec<Diagnostic>,
+    warnings: Vec<Report>,
+    /// The last text that was defined, if it is Caffe2 script and so has nothing to expand.
+    last_script: Option<Arc<str>>,
+}
+
+impl CompilationUnit {
+    /// A unit with no functions.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds the functions of `source`, which is Caffe2 script if `name` ends in `.c2s`.
+    ///
+    /// `name` is what reports call the text. No file is read: the text can import only what
+    /// [`add_import`](Self::add_import) was given. After an error the unit makes no net.
+    pub fn define(&mut self, name: &str, source: &str) -> Result<(), Error> {
+        self.define_as(name, source, source::dialect_of(Path::new(name)))
+    }
+
+    /// Like [`define`](Self::define), whatever `name` ends in.
+    pub fn define_as(&mut self, name: &str, source: &str, dialect: Dialect) -> Result<(), Error> {
+        self.add(name, source, dialect, false)
+    }
+
+    /// Adds the functions of a file, which can also import the files beside it.
+    pub fn define_file(&mut self, path: impl AsRef<Path>) -> Result<(), Error> {
+        self.define_file_as(path.as_ref(), None)
+    }
+
+    pub(crate) fn define_file_as(
+        &mut self,
+        path: &Path,
+        dialect: Option<Dialect>,
+    ) -> Result<(), Error> {
+        let dialect = dialect.unwrap_or_else(|| source::dialect_of(path));
+        self.add(&path.to_string_lossy(), &source::read(path)?, dialect, true)
+    }
+
+    /// Makes `source` what `import module` means in the texts that are defined from now on.
+    pub fn add_import(&mut self, module: &str, source: &str) {
+        self.imports.insert(module.into(), source.into());
+    }
+
+    /// Lets the texts that are defined from now on call `net` as the function `name`.
+    pub fn define_extern(&mut self, name: &str, net: Net) -> Result<(), Error> {
+        if self.externs.contains_key(name) || self.functions.contains_key(name) {
+            return Err(Error::message(format!("`{name}` is defined twice")));
+        }
+        self.externs.insert(name.into(), net);
+        Ok(())
+    }
+
+    /// The top-level functions, in the order of their definitions.
+    pub fn functions(&self) -> impl Iterator<Item = &str> {
+        self.functions.keys().map(String::as_str)
+    }
+
+    /// `main`, or else the last function.
+    pub fn default_entry(&self) -> Option<&str> {
+        let entry = self.functions.get_key_value("main").or(self.functions.last());
+        entry.map(|(name, _)| name.as_str())
+    }
+
+    /// Compiles the function `entry`, with all that it calls, and checks its types and shapes.
+    pub fn create_net(&mut self, entry: &str) -> Result<Net, Error> {
+        let net = self.lower(entry)?;
+        super::check(&net, &[], &[])?.warnings.into_iter().for_each(|warning| self.warn(warning));
+        Ok(net)
+    }
+
+    /// The warnings of every call so far.
+    pub fn warnings(&self) -> &[Report] {
+        &self.warnings
+    }
+
+    /// The last text that was defined, with its templates filled in.
+    pub fn expanded(&self) -> String {
+        let (tree, block) = self.library.expanded();
+        self.last_script.as_deref().map_or_else(|| syntax::print(tree, block), String::from)
+    }
+
+    /// The net of `entry`, unchecked. The error includes those of the definitions.
+    pub(crate) fn lower(&mut self, entry: &str) -> Result<Net, Error> {
+        let mut reports = self.errors.clone();
+        let net = match self.functions.get(entry) {
+            Some(Dialect::Def) => {
+                let net =
+                    self.library.create_net(entry, &self.externs, &self.sources, &mut reports);
+                self.library.unknown_names(&self.externs, &mut reports);
+                net
+            }
+            _ if !reports.is_empty() => None,
+            Some(Dialect::C2s) => {
+                let net = self.script.create_net(entry, &self.sources);
+                net.map_err(|errors| reports = errors).ok()
+            }
+            None => {
+                reports.push(self.no_function(entry));
+                None
+            }
+        };
+        let errors = self.keep_warnings(reports);
+        net.filter(|_| errors.is_empty()).ok_or_else(|| self.error(errors))
+    }
+
+    fn no_function(&self, name: &str) -> Diagnostic {
+        let error = Diagnostic::error(format!("there is no function called `{name}`"));
+        let error = error.suggest(name, self.functions());
+        if error.notes.is_empty() && !self.functions.is_empty() {
+            return error.note(format!("there is {}", super::inputs::listing(self.functions())));
+        }
+        error
+    }
+
+    fn add(
+        &mut self,
+        name: &str,
+        text: &str,
+        dialect: Dialect,
+        on_disk: bool,
+    ) -> Result<(), Error> {
+        let (sources, mut reports) = (Arc::make_mut(&mut self.sources), Vec::new());
+        let names: Vec<&str> = match dialect {
+            Dialect::Def => {
+                let mut load = |importer: &str, module: &str| match self.imports.get(module) {
+                    Some(text) => Ok((format!("{module}.def"), text.clone())),
+                    None if on_disk => source::read_import(importer, module),
+                    None => Err("no source of that name was given to `add_import`".into()),
+                };
+                self.library.define(sources, name, text, &mut load, &mut reports);
+                self.last_script = None;
+                self.library.names().collect()
+            }
+            Dialect::C2s => {
+                let (file, mut tree) = (sources.add_file(name, text), Tree::default());
+                let items = syntax::parse(&mut tree, file, text, dialect, &mut reports).items;
+                self.script.define(&tree, &items, &self.externs, sources, &mut reports);
+                self.last_script = Some(sources.file(file).text.clone());
+                self.script.names().collect()
+            }
+        };
+        for name in names {
+            if *self.functions.entry(name.into()).or_insert(dialect) != dialect {
+                reports.push(Diagnostic::error(format!("`{name}` is defined in both dialects")));
+            }
+        }
+        let errors = self.keep_warnings(reports);
+        self.errors.extend_from_slice(&errors);
+        if errors.is_empty() { Ok(()) } else { Err(self.error(errors)) }
+    }
+
+    /// Gives back the errors.
+    fn keep_warnings(&mut self, mut reports: Vec<Diagnostic>) -> Vec<Diagnostic> {
+        for warning in reports.extract_if(.., |report| !report.is_error()) {
+            self.warn(Report::new(warning, self.sources.clone()));
+        }
+        reports
+    }
+
+    fn warn(&mut self, warning: Report) {
+        /// How far back a repeat is looked for, so that many warnings take linear time.
+        const RECENT: usize = 256;
+        if !self.warnings.iter().rev().take(RECENT).any(|old| old.diagnostic == warning.diagnostic)
+        {
+            self.warnings.push(warning);
+        }
+    }
+
+    fn error(&self, mut errors: Vec<Diagnostic>) -> Error {
+        errors.sort_by_key(|error| error.origin.map(|origin| origin.span));
+        Error::new(errors, self.sources.clone())
+    }
+}
+
+impl fmt::Debug for CompilationUnit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("CompilationUnit");
+        fields.field("functions", &self.functions.keys()).finish_non_exhaustive()
+    }
+}

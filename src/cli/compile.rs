@@ -1,0 +1,105 @@
+//! The commands that run nothing: `compile`, `check` and `expand`.
+
+use std::path::Path;
+
+use super::arguments::{Check, Compile, Expand, Values};
+use super::console::Console;
+use super::values::Named;
+use super::{leave, load};
+use crate::api::{self, Checked, CompilationUnit, Interface};
+use crate::diagnostic::Error;
+use crate::net::Net;
+use crate::tensor::disk;
+
+pub(super) fn compile(options: &Compile, console: &Console) -> Result<(), Error> {
+    let Compile { file, output, source, values } = options;
+    if let (Ok(from), Ok(to)) = (file.canonicalize(), output.canonicalize())
+        && from == to
+        && load::is_program(file, source)?
+    {
+        return Err(disk::cannot_write(output, "it is the program that is being compiled"));
+    }
+    let mut net = load::net(file, source, console)?;
+    if !values.is_empty() {
+        net = with_values(&net, values, console)?;
+    } else if load::is_program(file, source)? {
+        return check_and_save(net, output, console);
+    }
+    net.save(output).map(|()| leave(net))
+}
+
+fn check_and_save(net: Net, output: &Path, console: &Console) -> Result<(), Error> {
+    let check = || api::check(&net, &[], &[]).map(|checked| console.report(&checked.warnings));
+    if net.signature().is_some_and(|signature| signature.checked) {
+        check().and_then(|()| net.save(output))?;
+    } else {
+        // Checking Caffe2 script gives only warnings, so the file need not wait for it.
+        std::thread::scope(|scope| {
+            let saving = std::thread::Builder::new().spawn_scoped(scope, || net.save(output));
+            let checked = check();
+            match saving {
+                Ok(saving) => {
+                    saving.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                }
+                Err(_) => net.save(output),
+            }
+            .and(checked)
+        })?;
+    }
+    leave(net);
+    Ok(())
+}
+
+/// Checks the net against the samples and constants, and embeds the constants.
+fn with_values(net: &Net, values: &Values, console: &Console) -> Result<Net, Error> {
+    let interface = Interface::new(net, &[])?;
+    let (checked, constants) = check_with(&interface, values)?;
+    console.report(&checked.warnings);
+    if constants.is_empty() { Ok(net.clone()) } else { api::embed(&interface, &constants) }
+}
+
+/// Also gives the constants.
+fn check_with(interface: &Interface, values: &Values) -> Result<(Checked, Named), Error> {
+    let mut supplied = values.read(interface, &api::default_settings())?;
+    // Published init nets also fill the real input, with a placeholder.
+    let def = interface.net.def();
+    let data = def
+        .op
+        .first()
+        .and_then(|op| op.input.first())
+        .filter(|_| interface.net.signature().is_none());
+    supplied.filled.retain(|(name, _)| Some(name) != data);
+    let constants = supplied.all_constants();
+    Ok((interface.check(&supplied.inputs, &constants)?, constants))
+}
+
+pub(super) fn check(options: &Check, console: &Console) -> Result<(), Error> {
+    for file in &options.files {
+        let nets = load::nets(file, &options.source, options.all, console);
+        for net in nets.unwrap_or_else(|error| vec![Err(error)]) {
+            match net.and_then(|net| check_with(&Interface::new(&net, &[])?, &options.values)) {
+                Ok((Checked { warnings, signature }, _)) => {
+                    console.report(&warnings);
+                    let place = if options.files.len() > 1 {
+                        format!("{}: ", file.display())
+                    } else {
+                        String::new()
+                    };
+                    console.output(format_args!(
+                        "{place}{}\n",
+                        crate::diagnostic::printable(&signature)
+                    ))?;
+                }
+                Err(error) => console.report(error.reports()),
+            }
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn expand(options: &Expand, console: &Console) -> Result<(), Error> {
+    let mut unit = CompilationUnit::new();
+    let defined = unit.define_file_as(&options.file, options.dialect);
+    console.report(unit.warnings());
+    defined.and_then(|()| console.output(unit.expanded()))
+}

@@ -1,0 +1,70 @@
+//! From the file that a command names to its net.
+
+use std::path::Path;
+
+use super::arguments::Source;
+use super::console::Console;
+use crate::api::CompilationUnit;
+use crate::diagnostic::{Diagnostic, Error};
+use crate::net::Net;
+use crate::tensor::disk;
+
+/// Loads a net, or lowers a program's entry. The net has not been checked.
+pub(super) fn net(path: &Path, source: &Source, console: &Console) -> Result<Net, Error> {
+    nets(path, source, false, console)?.remove(0)
+}
+
+/// The same, but with `all` there is a net for each function of a program. There is at least one.
+pub(super) fn nets(
+    path: &Path,
+    source: &Source,
+    all: bool,
+    console: &Console,
+) -> Result<Vec<Result<Net, Error>>, Error> {
+    if !is_program(path, source)? {
+        console.working("loading");
+        return Ok(vec![Net::load(path)]);
+    }
+    console.working("compiling");
+    let mut unit = CompilationUnit::new();
+    for (name, file) in &source.externs {
+        unit.define_extern(name, Net::load(file)?)?;
+    }
+    let defined = unit.define_file_as(path, source.dialect);
+    let entries: Vec<String> = match (unit.default_entry(), &source.entry) {
+        (None, _) => {
+            let error = Diagnostic::error(format!("`{}` defines no function", path.display()));
+            return defined.and(Err(error.help("start one with `def main(x):`").into()));
+        }
+        _ if all && defined.is_ok() => unit.functions().map(String::from).collect(),
+        (Some(default), entry) => vec![entry.as_deref().unwrap_or(default).into()],
+    };
+    // Lowering repeats the errors of the definition, among those that it finds itself.
+    let nets = entries.iter().map(|entry| unit.lower(entry)).collect();
+    console.report(unit.warnings());
+    super::leave(unit);
+    Ok(nets)
+}
+
+pub(super) fn is_program(path: &Path, source: &Source) -> Result<bool, Error> {
+    let name = path.display();
+    let error = match disk::extension(path).as_str() {
+        _ if source.dialect.is_some() => return Ok(true),
+        "def" | "c2s" => return Ok(true),
+        "pb" | "pbtxt" | "prototxt" | "json"
+            if source.entry.is_none() && source.externs.is_empty() =>
+        {
+            return Ok(false);
+        }
+        "pb" | "pbtxt" | "prototxt" | "json" => Diagnostic::error(format!(
+            "`--entry` and `--extern` are for programs, but `{name}` is a net"
+        )),
+        _ => {
+            path.metadata().map_err(|cause| disk::cannot_read(path, cause))?;
+            Diagnostic::error(format!("cannot tell what `{name}` is from its name"))
+                .note("a program ends in .def or .c2s, and a net in .pb, .pbtxt or .json")
+                .help("for a program with another name, add `--dialect def` or `--dialect c2s`")
+        }
+    };
+    Err(error.into())
+}

@@ -1,0 +1,40 @@
+//! The command line: a shell over the API that reads files, and prints results and reports.
+
+mod arguments;
+mod bench;
+mod compile;
+mod console;
+mod load;
+mod ops;
+mod profile;
+mod run;
+mod values;
+
+use std::process::ExitCode;
+
+use arguments::{Arguments, Command};
+use clap::Parser;
+use console::Console;
+
+/// Runs the command that the process was started with.
+pub fn command_line() -> ExitCode {
+    let arguments = Arguments::parse();
+    let console = Console::new(arguments.message_format, arguments.color);
+    let done = match &arguments.command {
+        Command::Compile(options) => compile::compile(options, &console),
+        Command::Check(options) => compile::check(options, &console),
+        Command::Expand(options) => compile::expand(options, &console),
+        Command::Run(options) => run::run(options, &console),
+        Command::Bench(options) => bench::bench(options, &console),
+        Command::Ops(options) => ops::ops(options, &console),
+    };
+    if let Err(error) = done {
+        console.report(error.reports());
+    }
+    console.finish()
+}
+
+/// Skips taking apart something large, whose memory the end of the process frees at once.
+fn leave<T>(value: T) {
+    std::mem::forget(value);
+}

@@ -1,0 +1,39 @@
+//! The command `ops`.
+
+use std::fmt::{self, Write};
+
+use super::arguments::Ops;
+use super::console::Console;
+use crate::api::{Operator, OperatorKind, operators};
+use crate::diagnostic::{Diagnostic, Error};
+
+pub(super) fn ops(options: &Ops, console: &Console) -> Result<(), Error> {
+    let all = operators();
+    let Some(name) = &options.name else { return console.output(fmt::from_fn(|f| list(f, &all))) };
+    let Some(Operator { parameters, kind, doc, .. }) = all.iter().find(|it| it.name == name) else {
+        let error = Diagnostic::error(format!("there is no built-in or operator called `{name}`"));
+        return Err(error.suggest(name, all.iter().map(|it| it.name)).into());
+    };
+    let parameters = parameters.map_or(String::new(), |list| format!("({list})"));
+    let kind = match kind {
+        OperatorKind::Builtin => "A built-in of the .def language.",
+        OperatorKind::Caffe2 => "A Caffe2 operator. The parameters after `*` are its arguments.",
+    };
+    console.output(format_args!("{name}{parameters}\n\n{doc}\n\n{kind}\n"))
+}
+
+fn list(f: &mut impl Write, all: &[Operator]) -> fmt::Result {
+    for (title, kind) in
+        [("Built-ins", OperatorKind::Builtin), ("\nCaffe2 operators", OperatorKind::Caffe2)]
+    {
+        writeln!(f, "{title}:")?;
+        for Operator { name, doc, .. } in all.iter().filter(|it| it.kind == kind) {
+            writeln!(
+                f,
+                "  {name:20} {}",
+                doc.split_inclusive(". ").next().unwrap_or(doc).trim_end()
+            )?;
+        }
+    }
+    Ok(())
+}

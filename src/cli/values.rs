@@ -1,0 +1,197 @@
+//! From the literals and files on a command line to tensors of the types that a net asks for.
+
+use std::path::Path;
+
+use rustc_hash::FxHashSet;
+
+use super::arguments::Values;
+use crate::api::{Interface, listing, run_init};
+use crate::diagnostic::{Diagnostic, Error, Report};
+use crate::net::Net;
+use crate::net::signature::Axis;
+use crate::runtime::Settings;
+use crate::tensor::{Contents, Loaded, Tensor, convert, disk, parse_literal, read_file};
+
+pub(super) type Named = Vec<(String, Tensor)>;
+
+pub(super) struct Supplied {
+    pub inputs: Named,
+    pub constants: Named,
+    /// What the init net gave.
+    pub filled: Named,
+    /// A warning for each field that could not be read, which matters only if the net asks for it.
+    pub skipped: Vec<Report>,
+}
+
+impl Values {
+    pub fn is_empty(&self) -> bool {
+        self.input.is_empty()
+            && self.inputs.is_empty()
+            && self.constant.is_empty()
+            && self.init.is_none()
+    }
+
+    pub fn read(&self, interface: &Interface, settings: &Settings) -> Result<Supplied, Error> {
+        let mut reader = Reader { interface, skipped: Vec::new() };
+        let constants = reader.bindings(&self.constant, true)?;
+        let mut inputs = reader.bindings(&self.input, false)?;
+        // What an option names wins over a file of many, and a later file over an earlier one.
+        for path in self.inputs.iter().rev() {
+            let Contents::Named(mut entries) = read_file(path, false)? else {
+                let error = Diagnostic::error(format!(
+                    "`{}` holds one tensor with no name",
+                    path.display()
+                ));
+                return Err(error
+                    .help(format!("say which input it is: `-i NAME={}`", path.display()))
+                    .into());
+            };
+            let taken: FxHashSet<_> = inputs
+                .iter()
+                .chain(&constants)
+                .filter_map(|(name, _)| Some(interface.find(name)?.name))
+                .collect();
+            entries.retain(|(name, _)| {
+                interface.find(name).is_some_and(|target| !taken.contains(&target.name))
+            });
+            drop(taken);
+            reader.entries(path, entries, &mut inputs)?;
+        }
+        let init =
+            self.init.as_ref().map(|path| run_init(&Net::load(path)?, interface, settings.clone()));
+        Ok(Supplied {
+            inputs,
+            constants,
+            filled: init.transpose()?.unwrap_or_default(),
+            skipped: reader.skipped,
+        })
+    }
+}
+
+impl Supplied {
+    /// The constants, and what the init net gave for the names that nothing else has.
+    pub fn all_constants(&self) -> Named {
+        let taken: FxHashSet<_> =
+            self.inputs.iter().chain(&self.constants).map(|(name, _)| name).collect();
+        self.filled
+            .iter()
+            .filter(|(name, _)| !taken.contains(name))
+            .chain(&self.constants)
+            .cloned()
+            .collect()
+    }
+}
+
+struct Reader<'a> {
+    interface: &'a Interface,
+    skipped: Vec<Report>,
+}
+
+impl Reader<'_> {
+    fn bindings(&mut self, bindings: &[(String, String)], map: bool) -> Result<Named, Error> {
+        let mut named = Named::new();
+        for (name, value) in bindings {
+            let path = Path::new(value);
+            let contents = match parse_literal(value) {
+                Ok(loaded) => Contents::One(loaded),
+                Err(_) if is_file_name(value) => read_file(path, map)?,
+                Err(cause) => {
+                    let error = Diagnostic::error(format!(
+                        "cannot read `{value:.60}` as the input `{name}`: {cause}"
+                    ));
+                    return Err(error
+                        .help("a value is a literal such as `3`, `[[1, 2.5]]` or `true`, or a file")
+                        .into());
+                }
+            };
+            match contents {
+                Contents::One(loaded) => named.push((name.clone(), self.fit(name, loaded)?)),
+                Contents::Named(entries) => {
+                    let entries = self.fields(name, path, entries)?;
+                    self.entries(path, entries, &mut named)?;
+                }
+            }
+        }
+        Ok(named)
+    }
+
+    /// Names the entries of a file that is given for `name`: a Module, or a tensor saved alone.
+    fn fields<T>(
+        &self,
+        name: &str,
+        path: &Path,
+        mut entries: Vec<(String, T)>,
+    ) -> Result<Vec<(String, T)>, Error> {
+        let is_flat_port = !self.interface.signature.checked && self.interface.find(name).is_some();
+        let wants_tensor = is_flat_port || self.interface.annotation(name).is_some();
+        if let [(only, _)] = &mut entries[..]
+            && (wants_tensor || only == "arr_0")
+        {
+            *only = name.into();
+            return Ok(entries);
+        }
+        let held = listing(entries.iter().map(|(field, _)| field.as_str()));
+        entries.iter_mut().for_each(|(field, _)| *field = format!("{name}/{field}"));
+        let first = entries.first().map(|(first, _)| first.clone());
+        entries.retain(|(field, _)| self.interface.find(field).is_some());
+        let path = path.display();
+        let error = match first {
+            None => Diagnostic::error(format!("`{path}` holds no tensors")),
+            Some(_) if wants_tensor && (entries.is_empty() || !is_flat_port) => Diagnostic::error(
+                format!("the input `{name}` is one tensor, but `{path}` holds {held}"),
+            )
+            .help(format!("to give inputs by the names in the file, use `--inputs {path}`")),
+            Some(first) if entries.is_empty() => self.interface.unknown(&first),
+            Some(_) => return Ok(entries),
+        };
+        Err(error.into())
+    }
+
+    fn entries(
+        &mut self,
+        path: &Path,
+        entries: Vec<(String, Result<Loaded, String>)>,
+        named: &mut Named,
+    ) -> Result<(), Error> {
+        for (name, loaded) in entries {
+            let is_field = self
+                .interface
+                .find(&name)
+                .is_some_and(|target| target.name != self.interface.port(target.port).name);
+            match loaded {
+                Ok(loaded) => named.push((name.clone(), self.fit(&name, loaded)?)),
+                Err(cause) if is_field => {
+                    let warning = Diagnostic::warning(format!(
+                        "`{name}` in `{}` was left out: {cause}",
+                        path.display()
+                    ));
+                    self.skipped.push(Report::new(warning, Default::default()));
+                }
+                Err(cause) => return Err(disk::cannot_read(path, format!("in `{name}`, {cause}"))),
+            }
+        }
+        Ok(())
+    }
+
+    /// Converts to the annotated dtype, if there is one.
+    fn fit(&self, name: &str, mut loaded: Loaded) -> Result<Tensor, Error> {
+        let array = match self.interface.annotation(name) {
+            None => loaded.with_default_dtype(),
+            Some(annotation) => {
+                if !annotation.axes.contains(&Axis::Rest) {
+                    loaded = loaded.fit_rank(annotation.axes.len());
+                }
+                convert(&loaded.array, annotation.dtype)
+            }
+        };
+        let tensor = array.and_then(|array| Ok(Tensor::from_array(array)?));
+        tensor.map_err(|cause| Error::message(format!("in the input `{name}`, {cause}")))
+    }
+}
+
+fn is_file_name(value: &str) -> bool {
+    let extension = disk::extension(Path::new(value));
+    Path::new(value).exists()
+        || (extension.starts_with(char::is_alphabetic)
+            && extension.chars().all(char::is_alphanumeric))
+}
