@@ -51,7 +51,8 @@ mod api;
 mod cli;
 
 pub use api::{
-    CancelHandle, CompilationUnit, Operator, OperatorKind, Outputs, Program, ProgramBuilder, Session, operators,
+    CancelHandle, CompilationUnit, Operator, OperatorKind, Outputs, Program, ProgramBuilder,
+    Session, operators,
 };
 #[cfg(feature = "cli")]
 #[doc(hidden)]
