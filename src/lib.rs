@@ -39,6 +39,8 @@ mod ops;
 
 mod lower;
 
+mod transform;
+
 mod specialize;
 
 mod optimize;

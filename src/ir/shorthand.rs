@@ -44,6 +44,11 @@ impl Builder {
 
     /// The value of a size that is not unknown.
     pub fn materialize(&mut self, dim: &Dim) -> Built<Value> {
+        self.materialize_with(dim, &super::Substitution::default())
+    }
+
+    /// The value of a size, with other values in place of those that it mentions.
+    pub fn materialize_with(&mut self, dim: &Dim, values: &super::Substitution) -> Built<Value> {
         let terms = match dim {
             Dim::Const(n) => return Ok(self.int(*n)),
             Dim::Sum(terms) => terms,
@@ -56,14 +61,14 @@ impl Builder {
             for atom in atoms {
                 let (op, a, b) = match atom {
                     Atom::Value { value, .. } => {
-                        term = self.binary(BinaryOp::Mul, term, *value)?;
+                        term = self.binary(BinaryOp::Mul, term, values.get(*value))?;
                         continue;
                     }
                     Atom::Max(a, b) => (BinaryOp::Max, b, a),
                     Atom::Min(a, b) => (BinaryOp::Min, b, a),
                     Atom::Div(a, n) => (BinaryOp::FloorDiv, a, &Dim::Const(*n)),
                 };
-                let (a, b) = (self.materialize(a)?, self.materialize(b)?);
+                let (a, b) = (self.materialize_with(a, values)?, self.materialize_with(b, values)?);
                 let factor = self.binary(op, a, b)?;
                 term = self.binary(BinaryOp::Mul, term, factor)?;
             }

@@ -97,18 +97,20 @@ impl Lowerer<'_> {
             Transform::Jacobian => "Jacobian",
             _ => "Grad",
         };
-        let outputs = self.code.temporaries(1 + params.len());
-        let op = self.op(kind, &inputs, &outputs, span);
+        let (is_jacobian, several) =
+            (made.transform == Transform::Jacobian, made.selection.items().is_some());
+        let outputs = self.code.temporaries(1 + if is_jacobian { 1 } else { params.len() });
+        let mut op = self.op(kind, &inputs, &outputs, span);
+        if is_jacobian && several {
+            op = op.with("tuple", Arg::Int(1));
+        }
         self.emit(
             with_body(op, body, params, result).with("has_aux", Arg::Int(made.has_aux.into())),
         );
 
         let mut gradients = outputs[1..].iter().copied().map(Value::Blob);
-        let gradients = if made.selection.items().is_some() {
-            Value::tuple(gradients)
-        } else {
-            gradients.next()?
-        };
+        let gradients =
+            if several && !is_jacobian { Value::tuple(gradients) } else { gradients.next()? };
         let value = self.spread(outputs[0], made.has_aux.then_some(2), span);
         Some(match (made.transform, value.items()) {
             (Transform::ValueAndGrad, _) => Value::tuple([value, gradients]),

@@ -1,0 +1,158 @@
+//! The operators that transform a sub-net: taking tuples, lists and Modules apart into the values
+//! that `transform` works on, and putting them together again.
+
+mod custom;
+mod derivative;
+mod vmap;
+
+use super::State;
+use super::resolve::{Blob, Nested, Node};
+use crate::diagnostic::{plural, recurse};
+use crate::ir::{Builder, Built, Problem};
+use crate::ops::opaque;
+use crate::ops::value::Val;
+
+/// One use of a transform.
+struct Use<'a> {
+    node: &'a Node<'a>,
+    nested: &'a Nested<'a>,
+    params: Vec<Blob>,
+    result: Blob,
+}
+
+impl State<'_> {
+    pub(super) fn run_transform(
+        &mut self,
+        b: &mut Builder,
+        node: &Node,
+        nested: &Nested,
+    ) -> Built<()> {
+        let (inputs, params) = (self.read_inputs(b, node)?, self.named(node, "params"));
+        let (&[result], true) = (&self.named(node, "result")[..], params.len() <= inputs.len())
+        else {
+            let message = format!(
+                "`{}` needs one `result`, and an input for each of its `params`",
+                node.op.name
+            );
+            return Err(Problem::misuse(message));
+        };
+        let used = Use { node, nested, params, result };
+        // A sub-net's blobs are its own, whatever they are called.
+        let own = || nested.written.iter().chain(&nested.given);
+        let before: Vec<_> = own().map(|&blob| self.get(blob).clone()).collect();
+        let val = recurse(|| match (opaque(inputs.iter()), node.op.name) {
+            (Some(unknown), _) => {
+                self.run_body(b, &used, vec![unknown.clone(); used.params.len()])?;
+                Ok(unknown)
+            }
+            (None, "Vmap") => self.vmap(b, &used, &inputs),
+            (None, "CustomGrad") => self.custom(b, &used, &inputs),
+            (None, _) => self.differentiate(b, &used, &inputs),
+        });
+        own().zip(before).for_each(|(&blob, val)| self.set(blob, val));
+        self.assign(node, val?);
+        Ok(())
+    }
+
+    /// The blobs that an argument of `node` names.
+    fn named(&self, node: &Node, argument: &str) -> Vec<Blob> {
+        let names =
+            node.def.argument(argument).into_iter().flat_map(|it| it.s.iter().chain(&it.strings));
+        names.filter_map(|name| self.net.blob(std::str::from_utf8(name).ok()?)).collect()
+    }
+
+    fn bind(&mut self, blobs: &[Blob], vals: impl IntoIterator<Item = Val>) {
+        blobs.iter().zip(vals).for_each(|(&blob, val)| self.set(blob, val));
+    }
+
+    /// Specialises the body into the open block. Its result is opaque if any part of it is.
+    fn run_body(&mut self, b: &mut Builder, used: &Use, arguments: Vec<Val>) -> Built<Val> {
+        self.bind(&used.params, arguments);
+        Ok(self.run_for_results(b, &used.nested.nets[0], &[used.result])?.remove(0))
+    }
+
+    fn run_for_results(
+        &mut self,
+        b: &mut Builder,
+        net: &[Node],
+        results: &[Blob],
+    ) -> Built<Vec<Val>> {
+        let site = b.site;
+        self.run(b, net)?;
+        b.site = site;
+        let read = |&blob: &Blob| {
+            let val = if self.place.ended { Val::Failed } else { self.read(b, blob)? };
+            if let Some(part) = first_untyped(&val) {
+                return Err(Problem::misuse(format!(
+                    "cannot transform a function whose result is {}",
+                    part.describe(b)
+                )));
+            }
+            Ok(opaque([&val].into_iter()).unwrap_or(val))
+        };
+        results.iter().map(read).collect()
+    }
+}
+
+/// A part of `val` that holds values which are not plain tensors or lists.
+fn first_untyped(val: &Val) -> Option<Val> {
+    let found = std::cell::OnceCell::new();
+    val.any(&|part| {
+        let is_untyped = matches!(
+            part,
+            Val::Boxed(_)
+                | Val::Maybe(..)
+                | Val::Conflict(_)
+                | Val::Text(_)
+                | Val::Iterable(_)
+                | Val::Slice(_)
+        );
+        is_untyped && found.set(part.clone()).is_ok()
+    });
+    found.into_inner()
+}
+
+/// Pairs each number of `val` with its part of `other`, which must have the same structure down to
+/// where `is_leaf` holds. The order is that of [`Val::numbers`].
+fn match_parts(
+    b: &Builder,
+    val: &Val,
+    other: &Val,
+    is_leaf: fn(&Val, &Val) -> bool,
+) -> Built<Vec<Val>> {
+    let pairs: Vec<(&Val, &Val)> = match (val, other) {
+        _ if is_leaf(val, other) => return Ok(vec![other.clone(); val.numbers().len()]),
+        (Val::Tuple(ours) | Val::List(ours), Val::Tuple(theirs) | Val::List(theirs)) => {
+            if ours.len() != theirs.len() {
+                let (wanted, found) = (plural(ours.len(), "item"), theirs.len());
+                return Err(Problem::mistyped(format!("expected {wanted}, but found {found}")));
+            }
+            ours.iter().zip(theirs.iter()).collect()
+        }
+        (Val::Rows(ours), Val::Rows(theirs)) => vec![(ours, theirs)],
+        (Val::Module(ours), Val::Module(theirs)) => {
+            let missing =
+                |name| Problem::mistyped(format!("expected a Module with the field `{name}`"));
+            let pairs = ours
+                .iter()
+                .map(|(name, field)| Ok((field, theirs.get(name).ok_or_else(|| missing(name))?)));
+            pairs.collect::<Built<_>>()?
+        }
+        _ if val.numbers().is_empty() => Vec::new(),
+        _ => {
+            return Err(Problem::mistyped(format!(
+                "expected {}, but found {}",
+                val.describe(b),
+                other.describe(b)
+            )));
+        }
+    };
+    let parts =
+        pairs.into_iter().map(|(val, other)| recurse(|| match_parts(b, val, other, is_leaf)));
+    Ok(parts.collect::<Built<Vec<_>>>()?.concat())
+}
+
+/// `problem`, as a fault of `what`.
+fn concerning(what: &str, problem: &Problem) -> Problem {
+    Problem::new(problem.kind, format!("{what}: {}", problem.message))
+}

@@ -1,0 +1,196 @@
+//! Gradients as they add up. A value that has received nothing has no gradient, not one of zeros.
+
+use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
+
+use super::Adjoint;
+use crate::ir::{Builder, Built, Dim, Item, ListOp, Op, TensorType, Value};
+use crate::kernels::{BinaryOp, ReduceOp, UnaryOp};
+
+/// Which zeros of a gradient mean "has no effect", and so must stay zero whatever they meet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Zeros {
+    None,
+    /// Of elements that were not read. Elementwise rules keep them.
+    Unused,
+    /// Of elements that `where` did not select. Matrix products keep them too, at a price.
+    Unselected,
+}
+
+impl Zeros {
+    fn of_sum(self, other: Self) -> Self {
+        if self.min(other) == Self::None { Self::None } else { self.max(other) }
+    }
+}
+
+/// Has the shape of its value. That of a list is a sparse list.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Gradient {
+    pub value: Value,
+    pub zeros: Zeros,
+}
+
+impl Gradient {
+    pub fn with(self, value: Value) -> Self {
+        Self { value, ..self }
+    }
+
+    /// `value`, which is this gradient with some elements left out.
+    pub fn thinned(self, value: Value) -> Self {
+        Self { value, zeros: self.zeros.max(Zeros::Unused) }
+    }
+}
+
+/// What the values of one block have received so far.
+#[derive(Default)]
+pub(super) struct Gradients(FxHashMap<Value, Sum>);
+
+#[derive(Default)]
+struct Sum {
+    whole: Option<Gradient>,
+    /// By subscript. They wait, in case a whole gradient turns up to add them into.
+    parts: IndexMap<Vec<Item>, Gradient>,
+}
+
+impl Gradients {
+    pub fn has(&self, of: Value) -> bool {
+        self.0.contains_key(&of)
+    }
+
+    pub fn add(&mut self, b: &mut Builder, to: Value, gradient: Gradient) -> Built<()> {
+        let sum = self.0.entry(to).or_default();
+        sum.whole = Some(plus(b, sum.whole, gradient)?);
+        Ok(())
+    }
+
+    /// Adds the gradient of `to[items]`.
+    pub fn add_part(
+        &mut self,
+        b: &mut Builder,
+        to: Value,
+        items: Vec<Item>,
+        gradient: Gradient,
+    ) -> Built<()> {
+        let parts = &mut self.0.entry(to).or_default().parts;
+        let total = plus(b, parts.get(&items).copied(), gradient)?;
+        parts.insert(items, total);
+        Ok(())
+    }
+}
+
+fn plus(b: &mut Builder, sum: Option<Gradient>, more: Gradient) -> Built<Gradient> {
+    let Some(sum) = sum else { return Ok(more) };
+    let negated = |value| b.expr(value).filter(|it| it.op == Op::Unary(UnaryOp::Neg));
+    let value = match (negated(sum.value), negated(more.value)) {
+        _ if b.is_list(sum.value) => b.list(ListOp::Add, &[sum.value, more.value])?,
+        (_, Some(less)) => b.binary(BinaryOp::Sub, sum.value, less.args[0])?,
+        (Some(less), _) => b.binary(BinaryOp::Sub, more.value, less.args[0])?,
+        _ => b.binary(BinaryOp::Add, sum.value, more.value)?,
+    };
+    Ok(Gradient { value, zeros: sum.zeros.of_sum(more.zeros) })
+}
+
+impl Adjoint<'_> {
+    /// Removes all that `of` has received.
+    pub(super) fn take(
+        &mut self,
+        b: &mut Builder,
+        gradients: &mut Gradients,
+        of: Value,
+    ) -> Built<Option<Gradient>> {
+        let Some(Sum { mut whole, parts }) = gradients.0.remove(&of) else { return Ok(None) };
+        if let Some(rows) = every_row(b, of, &parts) {
+            let values: Vec<_> = rows.iter().map(|row| row.value).collect();
+            let zeros = rows.iter().fold(Zeros::None, |zeros, row| zeros.max(row.zeros));
+            let stacked = Gradient { value: b.stack(&values)?, zeros };
+            return plus(b, whole, stacked).map(Some);
+        }
+        for (items, part) in parts {
+            let add = whole.is_some() || items.iter().any(Item::is_take);
+            let sum = self.or_zero(b, whole, of)?;
+            let value = b.update(sum.value, &items, part.value, add)?;
+            whole = Some(Gradient { value, zeros: sum.zeros.of_sum(part.thinned(value).zeros) });
+        }
+        Ok(whole)
+    }
+
+    /// As [`Adjoint::take`], for a place that needs a value.
+    pub(super) fn take_or_zero(
+        &mut self,
+        b: &mut Builder,
+        gradients: &mut Gradients,
+        of: Value,
+    ) -> Built<Gradient> {
+        let gradient = self.take(b, gradients, of)?;
+        self.or_zero(b, gradient, of)
+    }
+
+    pub(super) fn or_zero(
+        &mut self,
+        b: &mut Builder,
+        gradient: Option<Gradient>,
+        of: Value,
+    ) -> Built<Gradient> {
+        let dtype = b.dtype(of);
+        let value = match gradient {
+            Some(gradient) => return Ok(gradient),
+            None if b.is_list(of) => {
+                b.empty_list(&TensorType::new(dtype, vec![Dim::Unknown; b.rank(of)]))?
+            }
+            None => {
+                let shape = self.recall.shape(b, of)?;
+                b.zeros(dtype, &shape)?
+            }
+        };
+        Ok(Gradient { value, zeros: Zeros::Unused })
+    }
+
+    /// Sums `gradient` over the axes along which `operand` was broadcast to the primal's `dims`.
+    pub(super) fn unbroadcast(
+        &mut self,
+        b: &mut Builder,
+        gradient: Value,
+        dims: &[Dim],
+        operand: Value,
+    ) -> Built<Value> {
+        let own = b.dims(operand).to_vec();
+        let Some(added) = dims.len().checked_sub(own.len()) else {
+            let (gradient, shape) =
+                (b.with_rank(gradient, own.len())?, self.recall.shape(b, operand)?);
+            return b.emit(Op::SumTo, &[&[gradient], &shape[..]].concat());
+        };
+        let (mut stretched, mut unsure) = (0, false);
+        for (axis, (own, wide)) in own.iter().zip(&dims[added..]).enumerate() {
+            stretched |= u32::from(own.is_one() && !wide.is_one()) << axis;
+            unsure |= own.constant().is_none() && !own.is_same(wide);
+        }
+        let leading = ((1u64 << added) - 1) as u32;
+        let mut sum = gradient;
+        if leading | stretched != 0 {
+            sum = b.reduce(ReduceOp::Sum, sum, leading | stretched << added, false)?;
+            sum = b.expand(sum, stretched.into())?;
+        }
+        if unsure {
+            let shape = self.recall.shape(b, operand)?;
+            sum = b.emit(Op::SumTo, &[&[sum], &shape[..]].concat())?;
+        }
+        Ok(sum)
+    }
+}
+
+/// The parts in order, if they are `x[0]`, `x[1]` and so on to the end.
+fn every_row(
+    b: &Builder,
+    x: Value,
+    parts: &IndexMap<Vec<Item>, Gradient>,
+) -> Option<Vec<Gradient>> {
+    if parts.is_empty() || *b.dims(x).first()? != parts.len().into() {
+        return None;
+    }
+    let mut rows = vec![None; parts.len()];
+    for (items, part) in parts {
+        let [Item::At(at)] = items[..] else { return None };
+        rows[b.known_int(at)?.rem_euclid(parts.len() as i64) as usize] = Some(*part);
+    }
+    rows.into_iter().collect()
+}
