@@ -7,6 +7,8 @@ mod jit;
 mod machine;
 mod plan;
 mod stop;
+#[cfg(test)]
+mod tests;
 mod vm;
 
 pub(crate) use machine::{Input, Machine, Output, ProfileEntry, Settings};

@@ -1,0 +1,56 @@
+//! Every way of running a plan must give the same results.
+
+mod arithmetic;
+mod programs;
+
+use std::sync::Arc;
+
+use super::{Input, Machine, Output, Plan, Settings};
+use crate::ir::{Block, Builder, Built, TensorType, Type, Value};
+use crate::kernels::{Array, Bits};
+use crate::tensor::elements;
+
+/// Checks the elements of each result, step by step, with the quick forms and as native code.
+fn check(
+    inputs: &[Array<'static>],
+    build: impl FnOnce(&mut Builder, &[Value]) -> Built<Vec<Value>>,
+    check: impl Fn(Vec<Vec<Bits>>, &str),
+) {
+    let mut b = Builder::default();
+    let params: Vec<_> =
+        inputs.iter().map(|input| b.input(Type::Tensor(TensorType::of(input)))).collect();
+    let (scope, results) = b.scoped(|b| build(b, &params)).unwrap();
+    let mut body: Block = scope.block;
+    (body.params, body.results) = (params, results);
+    for way in ["stepwise", "quick", "native"] {
+        #[cfg_attr(not(feature = "jit"), allow(unused_mut))]
+        let mut plan = Plan::new(&b.graph, &body, false);
+        #[cfg(feature = "jit")]
+        if way == "native" {
+            plan.policy = super::jit::Policy::Always;
+        }
+        let settings = Settings {
+            threads: 1,
+            seed: 0,
+            timeout: None,
+            max_memory: None,
+            profile: way == "stepwise",
+        };
+        let (plan, mut machine, mut outputs) = (Arc::new(plan), Machine::new(settings), Vec::new());
+        // The second run finds the registers as the first left them.
+        for _ in 0..2 {
+            machine
+                .run(
+                    &plan,
+                    inputs.iter().map(|input| Input::Tensor(input.borrowed())),
+                    &mut outputs,
+                )
+                .unwrap();
+            let flatten = |output: &Output| match output {
+                Output::Tensor(array) => elements(array).collect(),
+                Output::List(items) => items.iter().flat_map(|item| elements(item)).collect(),
+            };
+            check(outputs.iter().map(flatten).collect(), way);
+        }
+    }
+}
