@@ -209,6 +209,20 @@ impl Builder {
         value
     }
 
+    /// Puts into the types of `inputs` the constants that `known` has for symbols.
+    pub fn fix_sizes(&mut self, inputs: &[Value], known: &[(Value, Value)]) {
+        let sizes: FxHashMap<_, _> = known
+            .iter()
+            .filter_map(|&(symbol, size)| Some((symbol, self.known_int(size)?)))
+            .collect();
+        for &input in inputs {
+            let fixed = self
+                .type_of(input)
+                .map_dims(|_, dim| dim.evaluated(&|symbol| sizes.get(&symbol).copied()));
+            self.graph.retype(input, fixed);
+        }
+    }
+
     /// A parameter of the innermost open block.
     pub fn param(&mut self, of: Type) -> Value {
         let value = self.local(of);

@@ -231,6 +231,22 @@ impl Dim {
         })
     }
 
+    /// The size with a number in place of each value to which `known` gives one.
+    pub fn evaluated(&self, known: &dyn Fn(Value) -> Option<i64>) -> Self {
+        let Self::Sum(terms) = self else { return self.clone() };
+        let factor = |atom: &Atom| match atom {
+            Atom::Value { value, .. } => {
+                known(*value).map_or_else(|| Self::atom(atom.clone()), Self::Const)
+            }
+            Atom::Max(a, b) => a.evaluated(known).greater(&b.evaluated(known)),
+            Atom::Min(a, b) => a.evaluated(known).lesser(&b.evaluated(known)),
+            Atom::Div(a, n) => a.evaluated(known).floor_div(*n),
+        };
+        terms.iter().fold(Self::ZERO, |sum, (atoms, n)| {
+            sum.plus(&atoms.iter().fold(Self::Const(*n), |term, atom| term.times(&factor(atom))))
+        })
+    }
+
     /// The value that this is, if it is nothing more.
     pub fn as_value(&self) -> Option<Value> {
         match &self.terms()?[..] {

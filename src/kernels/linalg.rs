@@ -11,6 +11,10 @@ use super::{Array, Fault, Outcome};
 /// Up to this many columns are eliminated one by one.
 const SMALL: usize = 12;
 
+pub(crate) const SINGULAR: &str = "cannot solve the system: its matrix is singular";
+pub(crate) const NOT_POSITIVE_DEFINITE: &str =
+    "the matrix has no Cholesky factor: it is not positive definite";
+
 /// The `x` for which `a @ x` is `b`, where `a` is `[..., n, n]` and `b` is `[..., n, k]`.
 pub(crate) fn solve(a: &Array, b: &Array) -> Outcome<Array<'static>> {
     assert_eq!(a.dtype(), b.dtype());
@@ -89,7 +93,7 @@ unsafe fn factor_lu<T: Float>(lu: Matrix<T>, n: usize, columns: Range<usize>) ->
             }
             let pivot = *lu.at(j, j);
             if pivot == T::ZERO {
-                return Err(Fault::new("cannot solve the system: its matrix is singular"));
+                return Err(Fault::new(SINGULAR));
             }
             for i in j + 1..n {
                 *lu.at(i, j) = *lu.at(i, j) / pivot;
@@ -133,9 +137,7 @@ unsafe fn factor_upper<T: Float>(u: Matrix<T>, n: usize) -> Outcome<()> {
         for j in 0..n {
             let square = *u.at(j, j);
             if square <= T::ZERO || square.is_nan() {
-                return Err(Fault::new(
-                    "the matrix has no Cholesky factor: it is not positive definite",
-                ));
+                return Err(Fault::new(NOT_POSITIVE_DEFINITE));
             }
             *u.at(j, j) = square.sqrt();
             divide_row(u.at(j, j + 1), *u.at(j, j), n - j - 1);

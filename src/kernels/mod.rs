@@ -36,7 +36,7 @@ pub(crate) use gemm::{Extras, Packed, matmul, matmul_into};
 pub(crate) use index::{Item, index, slice_span, update};
 pub(crate) use isa::Isa;
 pub(crate) use join::join;
-pub(crate) use linalg::{cholesky, solve};
+pub(crate) use linalg::{NOT_POSITIVE_DEFINITE, SINGULAR, cholesky, solve};
 pub(crate) use make::{from_bits, iota, nonzero};
 pub(crate) use operation::{BinaryOp, ReduceOp, UnaryOp};
 pub(crate) use order::{argsort, search_sorted, top_k};

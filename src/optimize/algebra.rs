@@ -25,6 +25,15 @@ pub(super) fn simpler(
                 || b.known_number(args[0]).is_some_and(|gradient| gradient != 0.0);
             if is_product { as_op(b, Op::Binary(BinaryOp::Mul), args) } else { Ok(None) }
         }
+        Op::Binary(op @ (BinaryOp::Max | BinaryOp::Min)) => {
+            let is_first = ranges.compare(
+                b,
+                if op == BinaryOp::Max { BinaryOp::Ge } else { BinaryOp::Le },
+                args[0],
+                args[1],
+            );
+            Ok(is_first.map(|is_first| args[usize::from(!is_first)]))
+        }
         Op::Cast(DType::Int64) => Ok(ranges.before_narrowing(b, args[0])),
         _ => Ok(None),
     }

@@ -70,7 +70,9 @@ impl Rebuild {
                 let mut inputs = [&[b.trip_param()], first].concat();
                 self.ranges.count_to(b, inputs[0], most);
                 for (&at, of) in carried.iter().zip(&types) {
-                    inputs[at + 1] = b.param(of.clone());
+                    let param = b.param(of.clone());
+                    inputs[at + 1] =
+                        if is_exit_flag(b, body, at, first[at]) { first[at] } else { param };
                 }
                 self.locally(|this| this.inline(b, body, &inputs))
             })?;
@@ -101,6 +103,18 @@ impl Rebuild {
         let mut outs = [&[if is_exact { most } else { last[0] }], first].concat();
         carried.iter().zip(&last[1..]).for_each(|(&at, &value)| outs[at + 1] = value);
         Ok(outs)
+    }
+}
+
+/// Whether the loop ends as soon as a carried value differs from its `first`, as with `break`.
+fn is_exit_flag(b: &Builder, body: &Block, at: usize, first: Value) -> bool {
+    let (goes_on, next) = (body.results[0], body.results[at + 1]);
+    match b.known_int(first) {
+        Some(1) => goes_on == next,
+        Some(0) => b
+            .expr(goes_on)
+            .is_some_and(|not| not.op == Op::Unary(UnaryOp::Not) && not.args[0] == next),
+        _ => false,
     }
 }
 

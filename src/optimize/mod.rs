@@ -8,6 +8,8 @@ mod dead;
 mod hoist;
 mod range;
 mod rebuild;
+#[cfg(test)]
+pub(crate) mod tests;
 mod unchanged;
 
 pub(crate) use dead::remove_dead;
@@ -19,7 +21,8 @@ use unchanged::Unchanged;
 /// Each round can expose work for the next, but little is left after these.
 const MAX_ROUNDS: usize = 3;
 
-/// `known` replaces some of the body's parameters by constants. The parameters themselves stay.
+/// `known` replaces some of the body's parameters by constants, in the others' types too.
+/// The parameters themselves stay.
 pub(crate) fn optimize(b: &mut Builder, body: &Block, known: &[(Value, Value)]) -> Built<Block> {
     let mut body = rebuilt(b, body, known, &mut Rebuild::new(Unchanged::find(b, body)))?;
     remove_dead(b, &mut body);
@@ -50,6 +53,7 @@ pub(crate) fn rebuilt(
     pass: &mut impl Rewrite,
 ) -> Built<Block> {
     b.reset_work();
+    b.fix_sizes(&body.params, known);
     known.iter().for_each(|&(param, constant)| pass.substitution().bind(&[param], &[constant]));
     let args = pass.substitution().all(&body.params);
     let (mut scope, results) = b.scoped(|b| pass.inline(b, body, &args))?;

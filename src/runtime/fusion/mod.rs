@@ -7,13 +7,16 @@ mod affine;
 mod groups;
 mod prepare;
 mod products;
+mod scalarize;
+#[cfg(test)]
+mod tests;
 
 use crate::diagnostic::recurse;
 use crate::ir::{Block, Builder, Built, Dim, Graph, Value};
 use crate::optimize::{debug_verify, remove_dead};
 
 pub(crate) fn tune(b: &mut Builder, body: Block) -> Built<Block> {
-    let mut body = body;
+    let mut body = scalarize::scalarize(b, body)?;
     products::absorb(b, &mut body);
     remove_dead(b, &mut body);
     debug_verify(b, &body, "folding work into products");
