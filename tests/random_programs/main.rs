@@ -1,0 +1,134 @@
+//! Random programs give the same results, prints and errors on every path: plain and optimised,
+//! from source and from bytes, interpreted and native.
+//!
+//! `NETC_SEEDS=FIRST..END` tries other programs than the usual ones.
+
+mod generate;
+
+use std::ops::Range;
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+
+use fastrand::Rng;
+use generate::{INPUTS, Size};
+use netc::{CompilationUnit, DType, Net, Program, Tensor};
+
+const SEEDS: Range<u64> = 0..24;
+
+#[test]
+fn every_path_agrees() {
+    let seeds = std::env::var("NETC_SEEDS").map_or(SEEDS, |seeds| {
+        let (first, end) = seeds.split_once("..").expect("a range");
+        first.parse().unwrap()..end.parse().unwrap()
+    });
+    let (mut runs, mut failures) = (0, 0);
+    for seed in seeds {
+        let mut rng = Rng::with_seed(seed);
+        let source = generate::program(&mut rng);
+        let mut unit = CompilationUnit::new();
+        let net = unit.define("random.def", &source).and_then(|()| unit.create_net("main"));
+        let net = net.unwrap_or_else(|error| panic!("seed {seed}: {error}\n{source}"));
+        let loaded = Net::from_bytes(&net.to_bytes().unwrap()).unwrap();
+        let [plain, optimised] =
+            [(&net, false), (if seed % 2 == 0 { &net } else { &loaded }, true)]
+                .map(|(net, optimize)| Program::builder(net).optimize(optimize).build().unwrap());
+        // The first plan has constant sizes, and the second a symbolic one.
+        for n in [rng.usize(1..12), rng.usize(12..70)] {
+            let inputs = inputs(&mut rng, n);
+            let (expected, found) = (observe(&plain, &inputs), observe(&optimised, &inputs));
+            let difference =
+                expected.iter().zip(&found).find(|(expected, found)| !expected.matches(found));
+            assert!(
+                difference.is_none() && expected.len() == found.len(),
+                "seed {seed}, N = {n}: {difference:#?}\n{source}"
+            );
+            runs += 1;
+            failures += usize::from(expected.len() == 2);
+        }
+    }
+    assert!(
+        failures <= 2 + runs / 2,
+        "{failures} of {runs} runs ended in an error, and so tested little"
+    );
+}
+
+/// The choice is read once from the environment, so it takes a process of its own.
+#[test]
+fn native_code_agrees() {
+    let mut again = Command::new(std::env::current_exe().unwrap());
+    let output =
+        again.args(["--exact", "every_path_agrees"]).env("NETC_JIT", "always").output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+}
+
+fn inputs(rng: &mut Rng, n: usize) -> Vec<(&'static str, Tensor)> {
+    let input = |&(name, dtype, shape): &(&'static str, DType, &[Size])| {
+        let shape: Vec<_> = shape.iter().map(|size| size.unwrap_or(n)).collect();
+        let number = |_| match rng.u32(0..400) {
+            0 => f64::NAN,
+            1 => f64::INFINITY,
+            _ => f64::from(rng.i32(-40..40)) / 8.0,
+        };
+        let numbers = (0..shape.iter().product::<usize>()).map(number);
+        let tensor = match dtype {
+            DType::Float32 => Tensor::new(&shape, numbers.map(|x| x as f32).collect()),
+            DType::Float64 => Tensor::new(&shape, numbers.collect()),
+            _ => Tensor::new(&shape, numbers.map(|x| x as i32).collect()),
+        };
+        (name, tensor.unwrap())
+    };
+    INPUTS.iter().map(input).collect()
+}
+
+#[derive(Debug)]
+enum Observed {
+    Text(String),
+    Result(String, Tensor),
+}
+
+/// What a run prints, and then its results or its error.
+fn observe(program: &Program, inputs: &[(&str, Tensor)]) -> Vec<Observed> {
+    let (mut session, printed) = (program.session(), Arc::new(Mutex::new(String::new())));
+    let sink = printed.clone();
+    session.set_printer(move |line| *sink.lock().unwrap() += line);
+    let outcome = session.run(inputs.iter().map(|(name, tensor)| (*name, tensor.view())));
+    let mut observed = vec![Observed::Text(printed.lock().unwrap().clone())];
+    match outcome {
+        Ok(outputs) => observed.extend(
+            outputs.into_vec().into_iter().map(|(name, value)| Observed::Result(name, value)),
+        ),
+        Err(error) => {
+            let report = &error.reports()[0];
+            observed.push(Observed::Text(format!(
+                "{} at {:?}",
+                report.message(),
+                report.location()
+            )));
+        }
+    }
+    observed
+}
+
+impl Observed {
+    /// The programs sum only whole numbers, so only a gradient may differ, and only by rounding.
+    fn matches(&self, other: &Self) -> bool {
+        let (name, a, b) = match (self, other) {
+            (Self::Result(name, a), Self::Result(_, b)) => (name, a, b),
+            (Self::Text(a), Self::Text(b)) => return a == b,
+            _ => return false,
+        };
+        let tolerance = if name == "gradient" { 1e-9 } else { 0.0 };
+        let is_close = |a: f64, b: f64| {
+            a == b || (a.is_nan() && b.is_nan()) || (a - b).abs() <= tolerance * (1.0 + a.abs())
+        };
+        let floats = |x: &Tensor| match x.as_slice::<f32>() {
+            Some(narrow) => narrow.iter().map(|&x| f64::from(x)).collect(),
+            None => x.as_slice::<f64>().unwrap_or_default().to_vec(),
+        };
+        (a.dtype(), a.shape()) == (b.dtype(), b.shape())
+            && a.as_slice::<bool>() == b.as_slice()
+            && a.as_slice::<i32>() == b.as_slice()
+            && a.as_slice::<i64>() == b.as_slice()
+            && floats(a).into_iter().zip(floats(b)).all(|(a, b)| is_close(a, b))
+    }
+}
