@@ -26,3 +26,7 @@ pub use program::{Program, ProgramBuilder};
 pub(crate) use session::default_settings;
 pub use session::{CancelHandle, Session};
 pub use unit::CompilationUnit;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/embedding.md")]
+struct Guide;

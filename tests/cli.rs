@@ -1,0 +1,165 @@
+//! The `netc` command as a person uses it.
+#![cfg(feature = "cli")]
+
+use std::process::{Command, Stdio};
+
+use netc::Tensor;
+
+const SCALE: &str =
+    "def main(x: float32[N], m) -> (y):\n    print('size', N)\n    y = x * m.gain + m.h[0]\n";
+
+struct Folder(tempfile::TempDir);
+
+impl Folder {
+    fn with(files: &[(&str, &str)]) -> Self {
+        let folder = Self(tempfile::tempdir().unwrap());
+        files.iter().for_each(|(name, text)| folder.write(name, text.as_bytes()));
+        let weights = [("gain".into(), Tensor::scalar(2f32)), ("h.0".into(), Tensor::scalar(1f32))];
+        netc::save_tensors(folder.0.path().join("m.safetensors"), &weights).unwrap();
+        folder
+    }
+
+    fn write(&self, name: &str, bytes: &[u8]) {
+        std::fs::write(self.0.path().join(name), bytes).unwrap();
+    }
+
+    fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_netc"));
+        command.args(line.split(' ')).current_dir(&self.0);
+        command
+    }
+
+    /// Runs each line in turn. It must end with its status, and write its text: to standard
+    /// output if it succeeds, and else to standard error.
+    fn expect(&self, steps: &[(&str, i32, &str)]) {
+        for &(line, status, text) in steps {
+            let done = self.command(line).output().unwrap();
+            let [out, err] =
+                [&done.stdout, &done.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+            assert_eq!(done.status.code(), Some(status), "netc {line}\n{out}{err}");
+            assert!(
+                if status == 0 { &out } else { &err }.contains(text),
+                "netc {line}\n{out}{err}"
+            );
+        }
+    }
+}
+
+#[test]
+fn programs_and_their_nets_run() {
+    let inputs =
+        r#"{"x": [1, 2], "m": {"gain": 3, "h": {"0": 0}, "note": "text"}, "other": "text"}"#;
+    let y = "y: float32[2] = [3. 5.]\n";
+    Folder::with(&[("scale.def", SCALE), ("in.json", inputs), ("x.csv", "x\r\n1\r\n2\r\n")])
+        .expect(&[
+            ("run scale.def -i x=[1,2] -i m=m.safetensors", 0, y),
+            ("run scale.def -i x=x.csv --const m=m.safetensors --no-opt --threads 1", 0, y),
+            ("run scale.def --inputs in.json", 0, "[3. 6.]"),
+            ("run scale.def --inputs in.json -i m.gain=4 --json", 0, r#""data": [4.0, 8.0]"#),
+            ("compile scale.def --const m=m.safetensors -o net.pb", 0, ""),
+            ("compile net.pb -o net.pbtxt", 0, ""),
+            ("run net.pbtxt -i x=[1,2] -o y.npy", 0, ""),
+            ("run net.pb -i x=y.npy", 0, "[ 7. 11.]"),
+            ("check net.pb", 0, "main(x: float32[N]) -> (y: float32[N])\n"),
+            ("check scale.def -i x=[1,2] -i m=m.safetensors", 0, "-> (y: float32[2])\n"),
+            ("bench net.pb -i x=[1] --runs 3 --json", 0, r#""runs":3"#),
+            ("bench net.pb -i x=[1,2] --runs 2 --profile", 0, "scale.def:3  y = x * m.gain"),
+        ]);
+}
+
+#[test]
+fn mistakes_get_a_message_and_a_status() {
+    let spin = "def main(n: int32):\n    while n > 0:\n        n = n % 5 + 1\n    return 1 // n\n";
+    let folder = Folder::with(&[
+        ("scale.def", SCALE),
+        ("spin.def", spin),
+        ("empty.def", ""),
+        ("a.txt", SCALE),
+    ]);
+    folder.write("latin.def", b"def main():\n    return 1 # caf\xe9\n");
+    folder.expect(&[
+        ("run scale.def -i x=[1]", 1, "the input `m` is missing"),
+        ("run scale.def -i z=1", 1, "the net takes `x` and `m`"),
+        ("run scale.def -i x=[1, -i m=1", 1, "as the input `x`"),
+        ("run scale.def -i x=gone.npy", 1, "cannot read `gone.npy`"),
+        ("run scale.def -i x=m.safetensors", 1, "holds `gain` and `h.0`"),
+        ("run scale.def -i x=[1] -i m.gian=1", 1, "did you mean `gian`?"),
+        ("run scale.def --entry mian", 1, "did you mean `main`?"),
+        ("run spin.def -i n=1.5", 1, "not a whole number"),
+        ("run spin.def -i n=1 -o out.txt", 1, "must end in"),
+        ("run spin.def -i n=1 --timeout 0.05", 1, "timed out"),
+        ("compile spin.def -o spin.pb", 0, ""),
+        ("run spin.pb -i n=0", 1, "spin.def:4:12"),
+        ("run spin.pb -i n=0 --message-format json", 1, r#""line_start":4"#),
+        ("run spin.pb -i n=0 --color always", 1, "\x1b["),
+        ("check scale.def latin.def", 1, "latin.def:2:19"),
+        ("check empty.def", 1, "defines no function"),
+        ("check a.txt", 1, "--dialect"),
+        ("check a.txt --dialect def", 0, "main(x: float32[N], m)"),
+        ("ops sofmax", 1, "did you mean `"),
+        ("run scale.def -i x", 2, "a name, `=` and a value"),
+        ("run scale.def --threads 0", 2, "--threads"),
+    ]);
+}
+
+#[test]
+fn state_lasts_between_runs_that_succeed() {
+    let count = "def main(k) -> (n):\n    global n = 0\n    n += k\n    assert k > 0\n";
+    Folder::with(&[("count.def", count)]).expect(&[
+        ("run count.def -i k=2 --state s.npz", 0, "= 2\n"),
+        ("run count.def -i k=-9 --state s.npz", 1, "count.def:4"),
+        ("run count.def -i k=3 --state s.npz", 0, "= 5\n"),
+        ("run count.def -i k=3 --state m.safetensors", 1, "no global"),
+        ("compile count.def --const n=10 -o count.pb", 0, ""),
+        ("run count.pb -i k=1 --state t.json", 0, "= 11\n"),
+        ("run count.pb -i k=1 --state t.json", 0, "= 12\n"),
+    ]);
+}
+
+#[test]
+fn caffe2_nets_run_with_their_init_nets() {
+    let fill = |blob| {
+        format!(r#"op {{ type: "ConstantFill" output: "{blob}" arg {{ name: "value" f: 3 }} }}"#)
+    };
+    Folder::with(&[
+        ("init.pbtxt", &[fill("data"), fill("w")].concat()),
+        ("net.pbtxt", r#"op { type: "Mul" input: ["data", "w"] output: "y" }"#),
+        ("odd.pbtxt", r#"op { type: "Odd" output: "y" } op { type: "Odder" output: "z" }"#),
+        ("twice.c2s", "def main(x, m) -> (y):\n    y = times(times(x, m.gain), m.gain)\n"),
+        ("times.c2s", "def times(a, b) -> (c):\n    c = a * b\n"),
+    ])
+    .expect(&[
+        ("run net.pbtxt --init init.pbtxt", 0, "= 9.0"),
+        ("compile net.pbtxt --init init.pbtxt -o whole.pb", 0, ""),
+        ("run whole.pb -i data=2.0", 0, "= 6.0"),
+        ("run odd.pbtxt", 1, "Odder"),
+        ("compile odd.pbtxt -o odd.json", 0, ""),
+        ("compile times.c2s -o times.pb", 0, ""),
+        ("run twice.c2s --extern times=times.pb -i x=[1.5] -i m=m.safetensors", 0, "[6.]"),
+    ]);
+}
+
+#[test]
+fn the_other_commands_answer() {
+    let main = "from lib import twice\ntemplate square(x):\n    x * x\ndef main(a: int32):\n    return twice(square(a))\n";
+    let folder =
+        Folder::with(&[("main.def", main), ("lib.def", "def twice(x):\n    return 2 * x\n")]);
+    folder.expect(&[
+        ("expand main.def", 0, "twice(a * a)"),
+        ("run main.def -i a=3", 0, "out: int32 = 18\n"),
+        ("ops", 0, "value_and_grad"),
+        ("ops FC", 0, "FC("),
+    ]);
+    for command in ["run", "compile", "check", "expand", "bench", "ops"] {
+        folder.expect(&[(&format!("{command} --help"), 0, &format!("  netc {command} "))]);
+    }
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let done =
+        Folder::with(&[]).command("ops").stdout(writer).stderr(Stdio::piped()).output().unwrap();
+    assert_eq!((done.status.code(), &done.stderr[..]), (Some(0), &[][..]));
+}
