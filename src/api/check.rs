@@ -23,28 +23,14 @@ pub(crate) struct Checked {
     pub signature: String,
 }
 
-/// Reports what is wrong with `net` for inputs like `samples`, or for any that its annotations allow.
-pub(crate) fn check(
-    net: &Net,
-    samples: &[(String, Tensor)],
-    constants: &[(String, Tensor)],
-) -> Result<Checked, Error> {
-    let interface = match Interface::new(net, &[]) {
-        // Caffe2 script may call a net that only Caffe2 can run.
-        Err(error) if net.signature().is_some_and(|signature| !signature.checked) => {
-            let warnings =
-                error.reports().iter().map(|report| as_warning(net, report.diagnostic.clone()));
-            return Ok(Checked {
-                warnings: warnings.collect(),
-                signature: format!("{}(...)", net.name()),
-            });
-        }
-        interface => interface?,
-    };
-    interface.check(samples, constants)
+/// The warnings about a net that has just been lowered.
+pub(crate) fn check(net: &Net) -> Result<Vec<Report>, Error> {
+    let signature = net.signature().cloned().unwrap_or_default();
+    Ok(Interface::unverified(net, signature).check(&[], &[])?.warnings)
 }
 
 impl Interface {
+    /// Reports what is wrong for inputs like `samples`, or for any that the annotations allow.
     pub fn check(
         &self,
         samples: &[(String, Tensor)],

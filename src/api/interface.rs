@@ -10,7 +10,7 @@ use crate::net::Net;
 use crate::net::signature::{Annotation, Port, Signature};
 use crate::specialize::{Usage, verify};
 
-/// A verified net with its ports.
+/// A net with its ports.
 pub(crate) struct Interface {
     pub net: Net,
     pub signature: Signature,
@@ -47,11 +47,16 @@ impl Interface {
                 Diagnostic::error(format!("cannot fetch `{name}`: the net has no such blob"));
             return Err(error.suggest(name, blobs().map(String::as_str)).into());
         }
+        Ok(Self { written: usage.written, ..Self::unverified(net, signature) })
+    }
+
+    /// Enough for checking, which verifies the net as it goes.
+    pub(super) fn unverified(net: &Net, signature: Signature) -> Self {
         let mut by_name = FxHashMap::default();
-        for (at, port) in ports().enumerate() {
+        for (at, port) in signature.params.iter().chain(&signature.globals).enumerate() {
             by_name.entry(port.name.clone()).or_insert(at);
         }
-        Ok(Self { net: net.clone(), signature, written: usage.written, by_name })
+        Self { net: net.clone(), signature, written: FxHashSet::default(), by_name }
     }
 
     /// The parameters, then the globals.

@@ -127,6 +127,12 @@ impl Program {
         error.map_or(Ok(given), |error| Err(vec![error]))
     }
 
+    /// The report that a run with `given` would fail with, if all that is wrong is what it lacks.
+    pub(crate) fn missing(&self, given: &[(String, Tensor)]) -> Option<Diagnostic> {
+        let bind = |tensors| inputs::bind_constants(self.interface(), tensors).ok();
+        inputs::missing(self.interface(), &[bind(given)?, bind(&self.0.constants)?].concat())
+    }
+
     pub(super) fn plan(
         &self,
         bound: &[Bound],
@@ -214,7 +220,7 @@ pub(crate) fn run_init(
     let ports =
         reader.ports().filter_map(|port| match declared.iter().find(|it| it.name == port.name) {
             Some(result) => Some(result.clone()),
-            None => (init.signature().is_none() && interface.written.contains(&port.blob))
+            None => (!interface.signature.checked && interface.written.contains(&port.blob))
                 .then(|| port.clone()),
         });
     interface.signature.results = ports.collect();

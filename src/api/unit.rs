@@ -106,7 +106,7 @@ impl CompilationUnit {
     /// Compiles the function `entry`, with all that it calls, and checks its types and shapes.
     pub fn create_net(&mut self, entry: &str) -> Result<Net, Error> {
         let net = self.lower(entry)?;
-        super::check(&net, &[], &[])?.warnings.into_iter().for_each(|warning| self.warn(warning));
+        super::check(&net)?.into_iter().for_each(|warning| self.warn(warning));
         Ok(net)
     }
 

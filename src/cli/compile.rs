@@ -29,7 +29,7 @@ pub(super) fn compile(options: &Compile, console: &Console) -> Result<(), Error>
 }
 
 fn check_and_save(net: Net, output: &Path, console: &Console) -> Result<(), Error> {
-    let check = || api::check(&net, &[], &[]).map(|checked| console.report(&checked.warnings));
+    let check = || api::check(&net).map(|warnings| console.report(&warnings));
     if net.signature().is_some_and(|signature| signature.checked) {
         check().and_then(|()| net.save(output))?;
     } else {

@@ -108,6 +108,14 @@ impl Job {
         let Supplied { inputs, constants, filled, skipped } =
             options.values.read(&interface, &settings)?;
         let program = Program::assemble(interface, [filled, constants], !options.no_opt)?;
+        if let Some(mut error) = program.missing(&inputs) {
+            error = error.help("give inputs with `-i NAME=VALUE` or `--inputs FILE`");
+            if net.signature().is_none() && options.values.init.is_none() {
+                error = error.help("if its weights are in an init net, add `--init NET`");
+            }
+            console.report(&skipped);
+            return Err(error.into());
+        }
         let mut session = program.session();
         session.configure(|all| *all = settings);
         cancel_on_interrupt(&session, console);

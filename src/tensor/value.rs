@@ -77,7 +77,7 @@ impl Tensor {
     /// The tensor as an input to a run.
     #[inline]
     pub fn view(&self) -> TensorView<'_> {
-        TensorView(self.0.clone())
+        TensorView(self.0.borrowed())
     }
 }
 
