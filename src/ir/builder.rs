@@ -53,6 +53,8 @@ pub(crate) struct Builder {
     singles: FxHashMap<(DType, Bits, usize), Value>,
     /// The entry's named dimensions.
     names: FxHashMap<Value, String>,
+    /// By counter, a bound on the last trip of its loop.
+    pub last_trips: FxHashMap<Value, Dim>,
     work: usize,
 }
 
@@ -79,6 +81,7 @@ impl Default for Builder {
             computed: FxHashMap::default(),
             singles: FxHashMap::default(),
             names: FxHashMap::default(),
+            last_trips: FxHashMap::default(),
             work: 0,
         }
     }
@@ -218,7 +221,7 @@ impl Builder {
         for &input in inputs {
             let fixed = self
                 .type_of(input)
-                .map_dims(|_, dim| dim.evaluated(&|symbol| sizes.get(&symbol).copied()));
+                .map_dims(|_, dim| dim.evaluated(&|symbol| sizes.get(&symbol).copied().map(Dim::Const)));
             self.graph.retype(input, fixed);
         }
     }
@@ -316,6 +319,11 @@ impl Builder {
             .map(Dim::Const)
             .or_else(symbolic)
             .unwrap_or_else(|| Dim::of(value, false))
+    }
+
+    /// Whether `limit` is at least `dim` on every trip of the loops whose counters are in that.
+    pub fn stays_within(&self, dim: &Dim, limit: &Dim) -> bool {
+        dim.is_increasing() && limit.is_at_least(&dim.evaluated(&|trip| self.last_trips.get(&trip).cloned()))
     }
 
     /// Whether `value` would be a constant if the sizes of the graph's inputs were.

@@ -139,6 +139,13 @@ impl Dim {
         self.terms().is_some_and(|terms| terms.iter().all(modest)) && self.atoms().all(size)
     }
 
+    /// Whether it is sure not to fall when a value in it rises.
+    pub fn is_increasing(&self) -> bool {
+        let rises = |(atoms, factor): &Term| atoms.is_empty() || *factor > 0;
+        let is_count = |atom: &Atom| matches!(atom, Atom::Value { natural: true, .. });
+        self.terms().is_some_and(|terms| terms.iter().all(rises)) && self.atoms().all(is_count)
+    }
+
     pub fn is_at_least(&self, other: &Self) -> bool {
         self.minus(other).is_natural()
     }
@@ -231,12 +238,12 @@ impl Dim {
         })
     }
 
-    /// The size with a number in place of each value to which `known` gives one.
-    pub fn evaluated(&self, known: &dyn Fn(Value) -> Option<i64>) -> Self {
+    /// The size with another in place of each value to which `known` gives one.
+    pub fn evaluated(&self, known: &dyn Fn(Value) -> Option<Self>) -> Self {
         let Self::Sum(terms) = self else { return self.clone() };
         let factor = |atom: &Atom| match atom {
             Atom::Value { value, .. } => {
-                known(*value).map_or_else(|| Self::atom(atom.clone()), Self::Const)
+                known(*value).unwrap_or_else(|| Self::atom(atom.clone()))
             }
             Atom::Max(a, b) => a.evaluated(known).greater(&b.evaluated(known)),
             Atom::Min(a, b) => a.evaluated(known).lesser(&b.evaluated(known)),

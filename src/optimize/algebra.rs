@@ -1,16 +1,11 @@
 //! Cheaper forms of single instructions, beyond those that the builder knows.
 
-use super::range::Ranges;
+use super::range;
 use crate::ir::{Builder, Built, Instr, Op, Value};
 use crate::kernels::{BinaryOp, DType, ReduceOp};
 
 /// A value that equals `instr` on `args`, and fails when it does.
-pub(super) fn simpler(
-    b: &mut Builder,
-    ranges: &Ranges,
-    instr: &Instr,
-    args: &[Value],
-) -> Built<Option<Value>> {
+pub(super) fn simpler(b: &mut Builder, instr: &Instr, args: &[Value]) -> Built<Option<Value>> {
     let as_op = |b: &mut Builder, op, args: &[Value]| {
         Ok(Some(b.re_emit(&Instr { op, ..instr.clone() }, args)?[0]))
     };
@@ -26,7 +21,7 @@ pub(super) fn simpler(
             if is_product { as_op(b, Op::Binary(BinaryOp::Mul), args) } else { Ok(None) }
         }
         Op::Binary(op @ (BinaryOp::Max | BinaryOp::Min)) => {
-            let is_first = ranges.compare(
+            let is_first = range::compare(
                 b,
                 if op == BinaryOp::Max { BinaryOp::Ge } else { BinaryOp::Le },
                 args[0],
@@ -34,7 +29,7 @@ pub(super) fn simpler(
             );
             Ok(is_first.map(|is_first| args[usize::from(!is_first)]))
         }
-        Op::Cast(DType::Int64) => Ok(ranges.before_narrowing(b, args[0])),
+        Op::Cast(DType::Int64) => Ok(range::before_narrowing(b, args[0])),
         _ => Ok(None),
     }
 }

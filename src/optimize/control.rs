@@ -1,5 +1,6 @@
 //! Building branches and loops again, without the values that need not pass through them.
 
+use super::range::count_to;
 use super::rebuild::Rebuild;
 use crate::diagnostic::recurse;
 use crate::ir::{Block, Builder, Built, Dim, Instr, Op, Rewrite, Scope, TensorType, Type, Value};
@@ -68,7 +69,7 @@ impl Rebuild {
             let types: Vec<_> = carried.iter().map(type_of).collect();
             let (mut scope, results) = b.scoped(|b| {
                 let mut inputs = [&[b.trip_param()], first].concat();
-                self.ranges.count_to(b, inputs[0], most);
+                count_to(b, inputs[0], most);
                 for (&at, of) in carried.iter().zip(&types) {
                     let param = b.param(of.clone());
                     inputs[at + 1] =

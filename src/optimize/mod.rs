@@ -13,6 +13,7 @@ pub(crate) mod tests;
 mod unchanged;
 
 pub(crate) use dead::remove_dead;
+pub(crate) use range::count_to;
 
 use crate::ir::{self, Block, Builder, Built, Graph, Instr, Op, Rewrite, Substitution, Value};
 use rebuild::Rebuild;

@@ -4,7 +4,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::algebra;
-use super::range::Ranges;
+use super::range;
 use super::unchanged::Unchanged;
 use crate::diagnostic::recurse;
 use crate::ir::{Builder, Built, Instr, Op, Rewrite, Substitution, Value, Values};
@@ -13,7 +13,6 @@ use crate::kernels::{DType, UnaryOp};
 pub(super) struct Rebuild {
     substitution: Substitution,
     pub unchanged: Unchanged,
-    pub ranges: Ranges,
     /// The axes of carried values whose sizes have been seen to vary. A loop that is built again
     /// starts from these, or nested loops would take exponential time.
     pub varying: FxHashSet<(Value, usize)>,
@@ -37,17 +36,17 @@ impl Rewrite for Rebuild {
             Op::Check(_) if b.known_int(args[0]) == Some(1) => return Ok(Vec::new()),
             Op::Check(_) => self.learn(b, args[0], true),
             Op::Binary(op) if op.is_comparison() => {
-                if let Some(truth) = self.ranges.compare(b, *op, args[0], args[1]) {
+                if let Some(truth) = range::compare(b, *op, args[0], args[1]) {
                     return Ok(vec![b.bool(truth)]);
                 }
             }
-            _ if instr.can_fail && self.ranges.proves(b, &instr.op, &args) => {
+            _ if instr.can_fail && range::proves(b, &instr.op, &args) => {
                 let proved = Instr { can_fail: false, ..instr.clone() };
                 return Ok(b.re_emit(&proved, &args)?.into_vec());
             }
             _ => {}
         }
-        match algebra::simpler(b, &self.ranges, instr, &args)? {
+        match algebra::simpler(b, instr, &args)? {
             Some(simpler) => Ok(vec![simpler]),
             None => Ok(b.re_emit(instr, &args)?.into_vec()),
         }
@@ -59,7 +58,6 @@ impl Rebuild {
         Self {
             substitution: Substitution::default(),
             unchanged,
-            ranges: Ranges::default(),
             varying: FxHashSet::default(),
             truths: FxHashMap::default(),
             learned: Vec::new(),

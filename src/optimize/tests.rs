@@ -98,6 +98,7 @@ fn needless_work_goes_and_failures_stay() {
         ("for t in range(11): x[t] = 1", "Loop1{Update?}"),
         ("for t in range(N): x = x + rows[t]", "Loop1{Index Add}"),
         ("for t in range(10): x[i + t] = 1", "Loop1{Cast Add Cast Update?}"),
+        ("for t in range(8): x[:3] += v[t : t + 3]", "Loop1{Add Index Update}"),
         ("if i > 0:\n if i > 0: x = sin(x)", "Gt If{Sin}{}"),
         ("for t in range(N):\n if x[0] > 0: break\n x = sin(x)", "Loop1{Index Gt If{}{Sin} Not}"),
     ];

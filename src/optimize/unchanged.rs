@@ -41,7 +41,8 @@ impl Unchanged {
             instr.blocks.iter().for_each(|block| recurse(|| self.block(graph, block)));
             match instr.op {
                 Op::Identity | Op::StopGradient => {
-                    self.older.insert(instr.outs[0], instr.args[0]);
+                    let oldest = self.oldest(instr.args[0]);
+                    self.older.insert(instr.outs[0], oldest);
                 }
                 Op::If => self.branch(graph, instr),
                 Op::Loop => self.repetition(instr),

@@ -98,6 +98,7 @@ impl Writer<'_> {
                 "x = stack([x[1] * x[2], x[0] - row[1], sin(x[2])]) / 4",
                 "x[1] = cos(x[0] * row[2])",
                 "x = x * 0.5 if row[0] > 0 else sin(x) + row",
+                "x = softmax(x) * row + log_softmax(m)[1] / 9",
                 "x = solve(m @ m.T + eye(3), x)",
                 "x = cholesky(outer(x, x) + eye(3))[:, 0] / 2",
                 "for _ in range(2): x = sin(x[::-1] * row)",
@@ -248,7 +249,7 @@ impl Writer<'_> {
         let Some(depth) = depth.checked_sub(1) else { return self.leaf(dtype, shape) };
         let (size, is_float) = (self.size(), matches!(dtype, Float32 | Float64));
         let longer = [shape, &[size]].concat();
-        match (self.rng.u32(0..22), shape) {
+        match (self.rng.u32(0..25), shape) {
             (0, _) => self.leaf(dtype, shape),
             (1, _) => {
                 let [condition, x] = [Bool, dtype].map(|dtype| self.expr(dtype, shape, depth));
@@ -278,6 +279,16 @@ impl Writer<'_> {
                 self.expr(dtype, rest, 0)
             ),
             _ if dtype == Bool => self.condition(shape, depth),
+            (17, [] | [_]) => {
+                let x = self.expr(self.main, &longer, depth);
+                format!("{dtype}({}({x}, axis=-1))", self.pick(&["argmax", "argmin"]))
+            }
+            (18, [_, ..]) => format!("cumsum({}, axis=0)", self.expr(dtype, shape, depth)),
+            (19, [Some(size @ ..=3), ..]) if !self.counters.is_empty() => {
+                let (rows, at) =
+                    (self.expr(dtype, &[&[Some(20)], &shape[1..]].concat(), 0), &self.counters[0]);
+                format!("{rows}[{at} : {at} + {size}]")
+            }
             (8..=9, [] | [_]) => format!("{}, axis=-1)", self.reduction(dtype, &longer, depth)),
             (10..=11, [.., _]) => {
                 let x = self.expr(dtype, shape, depth);

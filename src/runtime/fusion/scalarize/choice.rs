@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::classes::Classes;
-use super::{count, elements, tiny_shape};
+use super::{count, elements, subscripts, tiny_shape};
 use crate::diagnostic::recurse;
 use crate::ir::{Block, Builder, Instr, ListOp, Op, Value};
 
@@ -177,7 +177,7 @@ impl<'a> Survey<'a> {
             }
             return;
         };
-        let in_memory = elements::works_in_memory(b, self.classes, instr);
+        let in_memory = subscripts::works_in_memory(b, self.classes, instr);
         let (touched, is_write) = match instr.op {
             Op::Update { .. } => (instr.args[1], true),
             _ => (instr.outs[instr.outs.len() - 1], false),

@@ -1,7 +1,7 @@
 //! The values that are versions of one variable, and whether its uses let it be split.
 
 use super::tiny_shape;
-use crate::ir::{Block, Graph, Instr, Item, ListOp, Op, Value};
+use crate::ir::{Block, Graph, Instr, ListOp, Op, Value};
 
 pub(super) struct Classes {
     /// A forest in which each class is a tree.
@@ -50,8 +50,8 @@ impl Classes {
 
     fn visit(&mut self, graph: &Graph, instr: &Instr, pins: &mut Vec<Value>) {
         let (args, outs) = (&instr.args[..], &instr.outs[..]);
-        let is_variable =
-            |item: &Item| matches!(item, Item::At(at) if graph.constant(*at).is_none());
+        let has_variable =
+            |operands: &[Value]| operands.iter().any(|&at| graph.constant(at).is_none());
         match &instr.op {
             Op::If => instr.blocks.iter().for_each(|arm| self.unite(graph, outs, &arm.results)),
             Op::Loop => {
@@ -60,14 +60,10 @@ impl Classes {
                     .iter()
                     .for_each(|edge| self.unite(graph, &outs[1..], edge));
             }
-            Op::Index(items) if Item::unite(items, &args[1..]).iter().any(is_variable) => {
-                pins.push(args[0])
-            }
-            Op::Update { items, .. } => {
+            Op::Index(_) if has_variable(&args[1..]) => pins.push(args[0]),
+            Op::Update { .. } => {
                 self.unite(graph, outs, args);
-                pins.extend(
-                    Item::unite(items, &args[2..]).iter().any(is_variable).then_some(outs[0]),
-                );
+                pins.extend(has_variable(&args[2..]).then_some(outs[0]));
             }
             Op::List(ListOp::Push | ListOp::Pop) => self.unite(graph, &outs[..1], args),
             Op::List(ListOp::New { .. } | ListOp::Len | ListOp::Join { axis: 0, stack: true }) => {}

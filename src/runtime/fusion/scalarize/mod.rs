@@ -1,13 +1,15 @@
 //! Splits the tiny tensors of a loop into one value for each element, so that they live in
 //! registers and the loop can become native code.
 //!
-//! `choice` decides which loops gain, and `elements` and `algebra` rewrite single instructions.
+//! `choice` decides which loops gain, and `elements` and its siblings rewrite single instructions.
 //! This file takes elements through branches, loops and lists.
 
 mod algebra;
 mod choice;
 mod classes;
 mod elements;
+mod folds;
+mod subscripts;
 
 use rustc_hash::FxHashMap;
 
@@ -17,7 +19,7 @@ use crate::ir::{
     Type, Value,
 };
 use crate::kernels::{BinaryOp, Dims};
-use crate::optimize::{optimize, rebuilt};
+use crate::optimize::{count_to, optimize, rebuilt};
 use choice::Choice;
 
 const MAX_ELEMENTS: usize = 36;
@@ -111,7 +113,7 @@ impl Scalarize {
         if b.is_single(old) {
             return Ok(vec![b.reshape(whole, &[])?]);
         }
-        let places = elements::places(b, old, &[]).expect("a tiny tensor has constant sizes");
+        let places = self.places(b, old, &[])?;
         let read = |place: &Vec<Value>| {
             b.index(whole, &place.iter().copied().map(Item::At).collect::<Vec<_>>())
         };
@@ -183,7 +185,9 @@ impl Scalarize {
             }
         }
         let (mut scope, results) = b.scoped(|b| {
-            self.wholes.bind(&body.params[..1], &[b.trip_param()]);
+            let trip = b.trip_param();
+            count_to(b, trip, args[0]);
+            self.wholes.bind(&body.params[..1], &[trip]);
             let params: Vec<_> = types.iter().map(|of| b.param(of.clone())).collect();
             self.receive(b, &body.params[1..], &params);
             self.block(b, body)?;
