@@ -71,7 +71,8 @@ impl Interface {
             tested_blobs(self.net.def())
         };
         for (at, port) in self.ports().enumerate() {
-            if !exact.contains(&at) && !(self.is_global(at) && initialised.contains(&*port.blob)) {
+            let starts_unset = self.is_global(at) && initialised.contains(&*port.blob);
+            if !exact.contains(&at) && !starts_unset {
                 let known = annotated_type(port, &dimensions).unwrap_or(Known::Nothing);
                 given.push(Given { port: at, name: port.name.clone(), known });
             }

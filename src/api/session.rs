@@ -20,7 +20,8 @@ use crate::specialize::Mode;
 use crate::tensor::{Tensor, TensorView};
 
 type Inputs<'n, 'a> = SmallVec<[(&'n str, TensorView<'a>); 8]>;
-type Globals = Vec<(Arc<str>, Tensor)>;
+type Global = (Arc<str>, Tensor);
+type Globals = Vec<Global>;
 
 /// Runs a [`Program`], and keeps its globals and its buffers from run to run.
 ///
@@ -173,7 +174,7 @@ impl Session {
     }
 
     fn commit_globals(&mut self) {
-        let alike = |((a, x), (b, y)): (&(Arc<str>, Tensor), &(Arc<str>, Tensor))| {
+        let alike = |((a, x), (b, y)): (&Global, &Global)| {
             a == b && x.dtype() == y.dtype() && x.shape() == y.shape()
         };
         if self.globals.len() != self.next_globals.len()
