@@ -1,0 +1,158 @@
+//! A use of each operator, on the operands that `source` defines.
+
+/// Statements that leave a tensor in `y`.
+pub fn all() -> impl Iterator<Item = String> {
+    let applied = |names: &'static str, operands: &'static str| {
+        names.split_whitespace().map(move |name| format!("y = {name}({operands})"))
+    };
+    let written = SAMPLES.lines().filter(|line| !line.is_empty()).map(|line| {
+        if line.starts_with("y") { line.replace("; ", "\n") } else { format!("y = {line}") }
+    });
+    applied(OF_ANY, "a")
+        .chain(applied(OF_POSITIVES, "p"))
+        .chain(applied(OF_PAIRS, "p, v"))
+        .chain(applied(OF_LIKE_PAIRS, "p, a"))
+        .chain(applied(ALONG_AN_AXIS, "t, axis=1"))
+        .chain(written)
+}
+
+const OF_ANY: &str = "
+    negative positive abs relu square exp expm1 sin cos tan tanh sigmoid erf array float64 double
+    sum prod max min mean var std norm logsumexp cumsum cumprod transpose flatten flip tril triu diag
+    Negative Abs Relu Sqr Sin Cos Exp Tanh Sigmoid LeakyRelu Elu Softplus Copy Alias Transpose
+    SumElements AveragedLoss Softmax Normalize Flatten FlattenToVec ReduceFrontSum ReduceBackSum";
+const OF_POSITIVES: &str = "sqrt rsqrt log log1p Sqrt Rsqrt Log";
+const OF_PAIRS: &str = "
+    add subtract multiply divide mod fmod power atan2 maximum minimum logaddexp chain matmul dot outer";
+const OF_LIKE_PAIRS: &str = "Add Sub Mul Div Pow Sum Max Min Mean DotProduct";
+const ALONG_AN_AXIS: &str = "
+    sum prod max min mean var std norm logsumexp softmax log_softmax cumsum cumprod sort Softmax";
+
+const SAMPLES: &str = r#"
+p ** 2.5 + a ** 3 + 2 ** a + a ** 0
+floor(a) * a + ceil(a) + round(a) + sign(a) * b + floor_divide(a, p) + Floor(a) * Ceil(b) * Sign(a)
+clip(a, -0.5, p - 0.6) + Clip(b, min=-0.3, max=0.4)
+where(a > 0, b * s, v) + Where(a > 0, b, p) + Conditional(v[:2] > 0, a, b)
+prod(t, axis=(0, 2)) * max(t, axis=(0, 2)) + sum(t, axis=(0, 2), keepdims=True)
+prod(v * [1, 0, 1]) + cumprod(w * [0, 1, 1]) + prod(a - stop_gradient(a * 0), axis=0)
+astype(a, float64) * full([3], s) + full_like(a, s) + linspace(s, v[0], 3)
+swapaxes(t, 0, 2) * moveaxis(t, 0, 2)[0, :, None]
+broadcast_to(expand_dims(v, 1), [2, 3, 4]) * squeeze(t[:1])
+stack([v, w * s, ones(3, float64)], axis=1) @ concatenate([m, a.T, v[:, None]], axis=1)
+split(t, 2, axis=2)[1] * tile(v[:, None], [1, 2]) + roll(a, k, axis=1)[..., None]
+pad(a, 1) + pad(b, 1, mode="reflect")
+diag(v, 1) @ t[0].T
+topk(a, 2)[0] * take_along_axis(b, argsort(a)[:, :2], axis=1)
+t[:, at] * t[k, :, None, ::-1][:, 0] + t[at % 2, :, at][:, :1]
+t[at % 2, :, [0, 3, 3]] + t[1, :, at] + m[k] + eye(3)[k] + t[:, [1, 0], [3, 3]][0, 0]
+sum(a[a > 0]) + sum(v[k:] ** 2) + reshape(t, [4, 6])[1::2]
+y = t; y[at % 2, :, at] = m; y[:, at, 1] += b; y[1, k] = s; y[:, [0, 0], None] *= 2
+y = zeros([2, 3, 4], float64); y[0, :, at] = m; y[:, k] = t[None, :, 0]; y[[1, 1], :, [0, 0]] = a
+y = m; y[at[:, None], at] = m * m; y[m > 0] = s
+y = stack([sin(row) * s for row in list(a)] + [v])
+t @ t[0].T + (m @ t)[..., :3] + (v @ t)[:, None, :3] + eye(3, dtype=float64) @ v
+einsum("ijk,jl->lik", t, m) * einsum("ii", m)
+solve(m + 4 * eye(3), t) + solve(m + 4 * eye(3), v)[:, None]
+cholesky(m + 4 * eye(3)) + cholesky(t @ swapaxes(t, 1, 2) + eye(3))
+FC(a, m, v) + FCTransposed(b, m, w) + MatMul(a, m, trans_b=1)
+BatchMatMul(t, t, trans_a=1)
+ReduceSum(t, axes=[1]) * ReduceMax(t, axes=[1]) + ReduceMin(t, axes=[0]) * ReduceMean(t, axes=[2])
+TopK(a, k=2) * Scale(b[:, :2], scale=3.0) + Mod(a[:, 1:], divisor=2)
+WeightedSum(a, v[:1], b, w[:1]) + Cast(a, to=13)
+LayerNorm(t) + Dropout(t, is_test=1) + PRelu(t, v) + AffineChannel(t, v, w)
+SpatialBN(image, v[:2], w[:2], a[:, 0], p[:, 0], is_test=1) + InstanceNorm(image, v[:2], w[:2])
+LRN(image, size=3, alpha=0.5, beta=0.75) + ChannelShuffle(image, group=2)
+NCHW2NHWC(image) * NHWC2NCHW(image)[0, 0, 0, 0]
+LengthsSum(m, array([2, 1])) * SparseLengthsSum(m, at, array([1, 2]))
+LSTMUnit(a[None], b[None], reshape(t, [1, 2, 12]), array([1, 0]), array([0]))
+GRUUnit(a[None], reshape(t, [1, 2, 12])[..., :9], array([1, 0]), array([0]))
+y, mean_loss = SoftmaxWithLoss(m, at); y = y * mean_loss + LabelCrossEntropy(p, at[:2])[0]
+Conv(image, image[:, :, :2, :2], v[:2], kernel=2, stride=2, pad=1)
+Conv(image, image[:, :1, :2, :2], kernel=2, dilation=2, group=2)
+Conv(image, reshape(arange(8, dtype=float64), [1, 2, 2, 2]) / 8, kernel=2)
+ConvTranspose(image, image[:, :, :2, :2], v[:2], kernel=2, stride=2)
+MaxPool(image, kernel=3, stride=2, pad=1) * AveragePool(image, kernel=3, stride=2, pad=1)
+PadImage(image, pad=2, mode="edge") * ResizeNearest(image, height_scale=2.0, width_scale=2.0)
+Reshape(a, shape=[3, 2]) * Squeeze(ExpandDims(b.T, dims=[0]), dims=[0]) + Expand(v[:2], array([3, 2]))
+Tile(a, tiles=2, axis=1) * Concat(a, b) + Slice(m, starts=[1, 0], ends=[-1, 1])
+y, other = Split(t, axis=2); y = y * other
+Gather(m, at) * BatchGather(m, at) + ScatterAssign(m, at, m * s)
+"#;
+
+/// The operators that have no sample, by reason.
+pub const WITHOUT_DERIVATIVE: &[(&str, &str)] = &[
+    (
+        "gives bools, integers or no tensor",
+        "less less_equal greater greater_equal equal not_equal invert bitwise_and bitwise_or
+        bitwise_xor left_shift right_shift isnan isinf isfinite any all argmax argmin nonzero
+        searchsorted bool int int32 int64 long len shape ndim size result_type einsum_shape range
+        unroll slice EQ NE LT LE GT GE And Or Xor Not BitwiseAnd BitwiseOr BitwiseXor ArgMax ArgMin
+        Shape Size Accuracy Print",
+    ),
+    (
+        "takes no float tensor's values",
+        "zeros_like ones_like one_hot uniform normal randint permutation OneHot Range ConstantFill
+        GivenTensorFill GivenTensorIntFill GivenTensorInt64Fill GivenTensorBoolFill
+        GivenTensorDoubleFill UniformFill GaussianFill XavierFill",
+    ),
+    ("only arranges values", "enumerate zip reversed tuple leaves If While"),
+    ("is among the exact cases, as differences cannot show it", "float float32 StopGradient"),
+];
+
+pub const HELPERS: &str = "
+def halved(x) -> (y):
+    y = x
+
+adjoint halved(x) -> (y):
+    dx = dy / 2
+
+def scaled(x, by) -> (y):
+    y = x * by
+
+adjoint scaled(x, by) -> (y):
+    dx, dby = dy, sum(dy)
+
+def powers(x, n):
+    ys = [x]
+    for _ in range(n):
+        ys.append(ys[-1] * x)
+    return ys
+
+def masked(w, x):
+    return sum(where(x[:, None] > 0, log(x)[:, None] @ w, 0))
+";
+
+/// With `x` as `[0, 2, -1]`.
+pub const EXACT: &[&str] = &[
+    "grad(lambda x: sum(where(x > 0, log(x), 0)))(x) is [0, 0.5, 0]",
+    "grad(lambda x: sqrt(x)[1] ** 2)(x) is [0, 1, 0]",
+    "grad(masked)(ones([1, 2], float64), x) / log(2.0) is [[1, 1]]",
+    "diag(jacobian(grad(lambda x: sum(where(x > 0, log(sqrt(x)), 0))))(x)) is [0, -0.125, 0]",
+    "grad(grad(lambda s: (exp(s) - 1)[None][0] ** 2))(x[0]) is 2",
+    "grad(lambda x: sum(x ** 0 + x ** zeros_like(x * x[0]) + x ** (x * 0 > 1)))(x) is [0, 0, 0]",
+    "grad(lambda x: sum(relu(x) + 2 * abs(x) + 8 * maximum(x, 0)))(x) is [6, 11, -2]",
+    "grad(lambda x: max(x * [1, 0, 0] + [0, 0, -1]))(x) is [0.5, 0, 0]",
+    "jacobian(grad(prod))(x) is [[0, -1, 2], [-1, 0, 0], [2, 0, 0]]",
+    "jacobian(cumprod)(x) is [[1, 0, 0], [2, 0, 0], [-2, 0, 0]]",
+    "jacobian(lambda u, s: (u * s, s), argnums=(0, 1))(x, x[1])[0][1] is [0, 2, -1]",
+    "jacobian(lambda x: stack(powers(x[1], int32(x[1]))))(x)[:, 1] is [1, 4, 12]",
+    "grad(lambda x: sum(float32(x) * float(x) + StopGradient(x)))(x) is [0, 4, -2]",
+    "stack(grad(lambda ys: ys[1] * ys[1])(powers(x[1], int32(x[1])))) is [0, 8, 0]",
+    "grad(lambda x: sum(vmap(halved)(x)))(x) is [0.5, 0.5, 0.5]",
+    "grad(lambda s: sum(vmap(scaled, in_axes=(0, None))(x, s)))(x[1]) is 3",
+    "grad(lambda x: (sum(x * x), x[1]), has_aux=True)(x)[1] is 2",
+    "vmap(lambda s: s * x)(x[:0]).shape is [0, 3]",
+    "vmap(lambda s: x if s > 0 else -x)(x[:0]).shape is [0, 3]",
+    "vmap(lambda pair: pair[0] * pair[1], in_axes=((0, None),))((x, 2)) is [0, 4, -2]",
+    "std(vmap(lambda s: uniform([]))(x)) > 0 is 1",
+];
+
+pub const ERRORS: &[(&str, &str)] = &[
+    ("grad(sin)(x)", "float64[3]"),
+    ("grad(sin)(3)", "with respect to an int32"),
+    ("vjp(sin)(x, x[:2])", "incoming gradient"),
+    ("jacobian(argmax)(x)", "float results"),
+    ("vmap(add)(x, x[:2])", "3 and of 2"),
+    ("vmap(sin)(x[0])", "cannot map over"),
+    ("vmap(sin, in_axes=1)(x)", "axis 1 is out of range"),
+];
