@@ -99,7 +99,8 @@ fn same_in_pairs(outputs: &Outputs) -> Verdict {
 }
 
 fn check_all(cases: impl IntoIterator<Item = String>, check: fn(&str, u64) -> Verdict) {
-    let failure = |(case, seed): (String, u64)| check(&case, seed).err().map(|why| format!("{case}\n{why}"));
+    let failure =
+        |(case, seed): (String, u64)| check(&case, seed).err().map(|why| format!("{case}\n{why}"));
     let failures: Vec<_> = cases.into_iter().zip(0..).filter_map(failure).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n\n"));
 }
@@ -111,15 +112,21 @@ fn random_programs() -> impl Iterator<Item = String> {
 
 #[test]
 fn each_operator_has_a_sample_or_a_reason() {
-    let excused = samples::WITHOUT_DERIVATIVE.iter().flat_map(|(_, names)| names.split_whitespace());
+    let excused =
+        samples::WITHOUT_DERIVATIVE.iter().flat_map(|(_, names)| names.split_whitespace());
     let excused: Vec<_> = excused.collect();
     let samples: Vec<_> = samples::all().collect();
     let is_sampled = |name: &str| {
-        let calls = |sample: &String| sample.match_indices(&format!("{name}(")).any(|(at, _)| !sample[..at].ends_with(|c: char| c.is_alphanumeric() || c == '_'));
+        let calls = |sample: &String| {
+            sample
+                .match_indices(&format!("{name}("))
+                .any(|(at, _)| !sample[..at].ends_with(|c: char| c.is_alphanumeric() || c == '_'))
+        };
         samples.iter().any(calls)
     };
     let names = netc::operators().into_iter().map(|operator| operator.name);
-    let missing: Vec<_> = names.filter(|name| !excused.contains(name) && !is_sampled(name)).collect();
+    let missing: Vec<_> =
+        names.filter(|name| !excused.contains(name) && !is_sampled(name)).collect();
     assert!(missing.is_empty(), "{missing:?}");
 }
 
@@ -147,7 +154,10 @@ fn random_programs_batch_as_a_loop_does() {
 fn edge_cases_have_exact_values() {
     let check = |case: &str, _| {
         let (found, wanted) = case.split_once(" is ").unwrap();
-        let source = format!("{}\ndef main(x):\n    return float64({found}), array({wanted}, float64)", samples::HELPERS);
+        let source = format!(
+            "{}\ndef main(x):\n    return float64({found}), array({wanted}, float64)",
+            samples::HELPERS
+        );
         let x = Tensor::from(vec![0.0, 2.0, -1.0]);
         same_in_pairs(&session(&source, "main")?.run([("x", x.view())])?)
     };

@@ -16,15 +16,46 @@ struct Writer {
 
 /// In these, `S` stands for a scalar, `V` for a vector of 3, `I` for an index and `C` for a condition.
 const SCALARS: &[&str] = &[
-    "sin(S)", "tanh(S * S)", "(S - S) / 2", "cos(V @ V)", "V[I]", "m[I, I]", "max(V)", "(S if C else S)", "mean(V[I:])",
+    "sin(S)",
+    "tanh(S * S)",
+    "(S - S) / 2",
+    "cos(V @ V)",
+    "V[I]",
+    "m[I, I]",
+    "max(V)",
+    "(S if C else S)",
+    "mean(V[I:])",
 ];
 const VECTORS: &[&str] = &[
-    "sin(V * S)", "tanh(V + V)", "tanh(m @ V)", "V[::-1]", "V[at]", "m[I]", "m[:, I]", "softmax(V)",
-    "where(V > 0.1, V, S)", "stack([S, S, S])", "ys[I % len(ys)]", "sin(cumsum(V))",
+    "sin(V * S)",
+    "tanh(V + V)",
+    "tanh(m @ V)",
+    "V[::-1]",
+    "V[at]",
+    "m[I]",
+    "m[:, I]",
+    "softmax(V)",
+    "where(V > 0.1, V, S)",
+    "stack([S, S, S])",
+    "ys[I % len(ys)]",
+    "sin(cumsum(V))",
 ];
 const STATEMENTS: &[&str] = &[
-    "s = S", "v = V", "w = V", "v, w = w, V", "v[I] = S", "w[at] = V", "w[at] += V / 4", "m[I] = V", "m[I, I] *= S",
-    "m[:, I] = V", "v[1:] = V[:-1]", "w[w > 0.1] = S", "ys.append(V)", "ys[-1] = V", "n += 1",
+    "s = S",
+    "v = V",
+    "w = V",
+    "v, w = w, V",
+    "v[I] = S",
+    "w[at] = V",
+    "w[at] += V / 4",
+    "m[I] = V",
+    "m[I, I] *= S",
+    "m[:, I] = V",
+    "v[1:] = V[:-1]",
+    "w[w > 0.1] = S",
+    "ys.append(V)",
+    "ys[-1] = V",
+    "n += 1",
 ];
 
 impl Writer {
@@ -68,7 +99,12 @@ impl Writer {
                     }
                 }
                 2..5 => {
-                    let header = self.pick(&["for _ in range(3):", "for _ in range(k):", "for w in m:", "while n < 6 and C:"]);
+                    let header = self.pick(&[
+                        "for _ in range(3):",
+                        "for _ in range(k):",
+                        "for w in m:",
+                        "while n < 6 and C:",
+                    ]);
                     self.line(indent, header);
                     self.line(indent + 1, "n += 1");
                     self.block(indent + 1, true);

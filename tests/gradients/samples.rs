@@ -43,7 +43,7 @@ split(t, 2, axis=2)[1] * tile(v[:, None], [1, 2]) + roll(a, k, axis=1)[..., None
 pad(a, 1) + pad(b, 1, mode="reflect")
 diag(v, 1) @ t[0].T
 topk(a, 2)[0] * take_along_axis(b, argsort(a)[:, :2], axis=1)
-t[:, at] * t[k, :, None, ::-1][:, 0] + t[at % 2, :, at][:, :1]
+t[:, at] * t[k % 2, :, None, ::-1][:, 0] + t[at % 2, :, at][:, :1]
 t[at % 2, :, [0, 3, 3]] + t[1, :, at] + m[k] + eye(3)[k] + t[:, [1, 0], [3, 3]][0, 0]
 sum(a[a > 0]) + sum(v[k:] ** 2) + reshape(t, [4, 6])[1::2]
 y = t; y[at % 2, :, at] = m; y[:, at, 1] += b; y[1, k] = s; y[:, [0, 0], None] *= 2
@@ -87,7 +87,7 @@ pub const WITHOUT_DERIVATIVE: &[(&str, &str)] = &[
         bitwise_xor left_shift right_shift isnan isinf isfinite any all argmax argmin nonzero
         searchsorted bool int int32 int64 long len shape ndim size result_type einsum_shape range
         unroll slice EQ NE LT LE GT GE And Or Xor Not BitwiseAnd BitwiseOr BitwiseXor ArgMax ArgMin
-        Shape Size Accuracy Print",
+        Shape Size Accuracy Print print",
     ),
     (
         "takes no float tensor's values",
@@ -95,7 +95,8 @@ pub const WITHOUT_DERIVATIVE: &[(&str, &str)] = &[
         GivenTensorFill GivenTensorIntFill GivenTensorInt64Fill GivenTensorBoolFill
         GivenTensorDoubleFill UniformFill GaussianFill XavierFill",
     ),
-    ("only arranges values", "enumerate zip reversed tuple leaves If While"),
+    ("only arranges values", "enumerate zip reversed tuple leaves Module If While"),
+    ("is a transform or a constant", "grad value_and_grad vjp jacobian vmap inf nan pi"),
     ("is among the exact cases, as differences cannot show it", "float float32 StopGradient"),
 ];
 
