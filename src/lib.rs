@@ -45,6 +45,8 @@ mod specialize;
 
 mod optimize;
 
+mod emit;
+
 mod runtime;
 
 mod api;

@@ -110,7 +110,7 @@ fn as_warning(net: &Net, report: Diagnostic) -> Report {
 }
 
 /// The blobs that an `IsSet` looks at: those with an initialiser.
-fn tested_blobs(net: &NetDef) -> FxHashSet<&str> {
+pub(super) fn tested_blobs(net: &NetDef) -> FxHashSet<&str> {
     let (mut tested, mut pending) = (FxHashSet::default(), vec![net]);
     while let Some(net) = pending.pop() {
         for op in &net.op {
@@ -122,7 +122,7 @@ fn tested_blobs(net: &NetDef) -> FxHashSet<&str> {
 }
 
 /// `None` if the rank is not stated.
-fn annotated_type(port: &Port, solved: &Dimensions) -> Option<Known> {
+pub(super) fn annotated_type(port: &Port, solved: &Dimensions) -> Option<Known> {
     let annotation = port.annotation.as_ref()?;
     let replace = |name: &str| {
         let value = solved.0.get(name).and_then(|dim| dim.constant());

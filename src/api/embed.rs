@@ -7,10 +7,11 @@ use super::fields::Nested;
 use super::inputs;
 use super::interface::Interface;
 use crate::diagnostic::{Diagnostic, Error};
-use crate::kernels::{Array, DType};
+use crate::emit::fill;
+use crate::kernels::Array;
 use crate::net::proto::{Argument, NetDef, OperatorDef};
 use crate::net::{Net, tensor_proto};
-use crate::tensor::{Tensor, elements};
+use crate::tensor::Tensor;
 
 /// Protobuf's limit on one message.
 const MAX_BYTES: usize = i32::MAX as usize;
@@ -83,24 +84,6 @@ fn make(value: &Nested<&Array<'static>>, blob: &str, checked: bool, ops: &mut Ve
             }
         }
     }
-}
-
-/// The Caffe2 operator that gives exactly `array`, if there is one.
-fn fill(array: &Array) -> Option<(&'static str, Vec<Argument>)> {
-    let ints = || Argument::ints("values", elements(array).map(|bits| bits as i64));
-    let (name, values) = match array.dtype() {
-        DType::Float32 => {
-            ("GivenTensorFill", Argument::floats("values", array.as_slice()?.iter().copied()))
-        }
-        DType::Int32 => ("GivenTensorIntFill", ints()),
-        DType::Int64 => ("GivenTensorInt64Fill", ints()),
-        DType::Bool => ("GivenTensorBoolFill", ints()),
-        DType::Float64 => return None,
-    };
-    Some((
-        name,
-        vec![Argument::ints("shape", array.shape().iter().map(|&size| size as i64)), values],
-    ))
 }
 
 fn unless_set(blob: &str, op: Vec<OperatorDef>) -> [OperatorDef; 2] {

@@ -16,6 +16,8 @@ pub(crate) struct Interface {
     pub signature: Signature,
     /// The blobs that some operator writes.
     pub written: FxHashSet<String>,
+    /// Those that may be read before they are written.
+    pub free: Vec<String>,
     /// Positions among [`Interface::ports`].
     by_name: FxHashMap<String, usize>,
 }
@@ -47,7 +49,7 @@ impl Interface {
                 Diagnostic::error(format!("cannot fetch `{name}`: the net has no such blob"));
             return Err(error.suggest(name, blobs().map(String::as_str)).into());
         }
-        Ok(Self { written: usage.written, ..Self::unverified(net, signature) })
+        Ok(Self { written: usage.written, free: usage.free, ..Self::unverified(net, signature) })
     }
 
     /// Enough for checking, which verifies the net as it goes.
@@ -56,7 +58,8 @@ impl Interface {
         for (at, port) in signature.params.iter().chain(&signature.globals).enumerate() {
             by_name.entry(port.name.clone()).or_insert(at);
         }
-        Self { net: net.clone(), signature, written: FxHashSet::default(), by_name }
+        let (written, free) = Default::default();
+        Self { net: net.clone(), signature, written, free, by_name }
     }
 
     /// The parameters, then the globals.

@@ -1,7 +1,9 @@
 //! The library's face: compiling source to nets, and running nets. Knows no command line.
 
 mod check;
+mod derivative;
 mod embed;
+mod emitted;
 mod fields;
 mod inputs;
 mod interface;

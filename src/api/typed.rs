@@ -1,12 +1,13 @@
 //! From a net and the types of its inputs to typed SSA with named inputs and results.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::fields::Nested;
 use super::inputs::{Given, Known};
 use super::interface::Interface;
 use super::results::{EMPTY_LIST, Layout, NONE};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, Error, SourceMap};
 use crate::ir::{Block, Builder, Dim, Problem, TensorType, Type, Value};
 use crate::net::signature::Size;
 use crate::ops::Dimensions;
@@ -26,6 +27,9 @@ pub(crate) struct Typed {
     /// The first value of each port, and the last of each result, as they were before flattening.
     pub arguments: Vec<Val>,
     pub returned: Vec<Val>,
+    /// The last value of each global that `globals` lays out.
+    pub state: Vec<Val>,
+    pub sources: Arc<SourceMap>,
     pub reports: Vec<Diagnostic>,
     pub needs_sizes: bool,
 }
@@ -37,7 +41,22 @@ impl Typed {
         given: &[Given],
         mode: Mode,
     ) -> Result<Self, Vec<Diagnostic>> {
+        Self::build(Params::default(), interface, given, mode)
+    }
+
+    /// For a graph that will be written out, whose values remember the author's names.
+    pub fn labelled(interface: &Interface, given: &[Given]) -> Result<Self, Error> {
         let mut params = Params::default();
+        params.b.keep_labels();
+        Self::build(params, interface, given, Mode::Run).map_err(|errors| interface.error(errors))
+    }
+
+    fn build(
+        mut params: Params,
+        interface: &Interface,
+        given: &[Given],
+        mode: Mode,
+    ) -> Result<Self, Vec<Diagnostic>> {
         let mut leaves: Vec<Vec<_>> = interface.ports().map(|_| Vec::new()).collect();
         for input in given {
             let path = &input.name[interface.port(input.port).name.len()..];
@@ -98,6 +117,8 @@ impl Typed {
             globals,
             arguments,
             returned,
+            state,
+            sources: interface.net.sources().clone(),
             reports,
             needs_sizes,
         })
@@ -174,7 +195,7 @@ impl Params {
 pub(super) const OPAQUE: &str = "#=";
 
 /// A global's numbered fields are a list again, and its markers what they stand for.
-fn assemble(nested: Nested<Val>, is_global: bool) -> Val {
+pub(super) fn assemble(nested: Nested<Val>, is_global: bool) -> Val {
     let fields = match nested {
         Nested::Leaf(val) => return val,
         Nested::Fields(fields) => fields,

@@ -145,6 +145,20 @@ impl CompilationUnit {
         net.filter(|_| errors.is_empty()).ok_or_else(|| self.error(errors))
     }
 
+    /// Whether the top level of the `.def` files has something called `name`.
+    pub(super) fn defines(&self, name: &str) -> bool {
+        self.library.defines(name)
+    }
+
+    /// The net of the function `entry` of `source`, which sees this unit but is not added to it.
+    pub(super) fn lower_with(&self, source: &str, entry: &str) -> Result<Net, Error> {
+        let (library, sources, externs) =
+            (self.library.clone(), self.sources.clone(), self.externs.clone());
+        let mut unit = Self { library, sources, externs, ..Self::default() };
+        unit.define("<derivative>", source)?;
+        unit.lower(entry)
+    }
+
     fn no_function(&self, name: &str) -> Diagnostic {
         let error = Diagnostic::error(format!("there is no function called `{name}`"));
         let error = error.suggest(name, self.functions());

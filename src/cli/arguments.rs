@@ -60,6 +60,12 @@ pub(super) enum Command {
     /// Print a program with its templates filled in
     #[command(after_help = "Example:\n  netc expand model.def")]
     Expand(Expand),
+    /// Print a net, or a program's net, as a .def program
+    #[command(after_help = "Example:\n  netc show predict_net.pb")]
+    Show(Show),
+    /// Print the derivative of a function as a .def program
+    #[command(after_help = "Example:\n  netc grad model.def --entry loss --wrt w,b")]
+    Grad(Grad),
     /// Time runs of a program or a net
     #[command(after_help = "Example:\n  netc bench model.def --inputs inputs.npz --profile")]
     Bench(Bench),
@@ -95,6 +101,9 @@ pub(super) struct Compile {
     /// The net to write: .pb, .pbtxt or .json
     #[arg(short, long, value_name = "FILE")]
     pub output: PathBuf,
+    /// Optimise the net for its inputs' dtypes and ranks, from annotations or samples
+    #[arg(short = 'O', long)]
+    pub optimize: bool,
     #[command(flatten)]
     pub source: Source,
     #[command(flatten)]
@@ -122,6 +131,30 @@ pub(super) struct Expand {
     /// The language, whatever the file's extension is
     #[arg(long, value_name = "def|c2s", value_parser = dialect)]
     pub dialect: Option<Dialect>,
+}
+
+#[derive(Args)]
+pub(super) struct Show {
+    /// A program (.def, .c2s) or a net (.pb, .pbtxt, .json)
+    pub file: PathBuf,
+    #[command(flatten)]
+    pub source: Source,
+}
+
+#[derive(Args)]
+pub(super) struct Grad {
+    /// A program (.def, .c2s) or a net (.pb, .pbtxt, .json) with one scalar result
+    pub file: PathBuf,
+    /// The parameters to differentiate by
+    #[arg(long, value_name = "A,B", value_delimiter = ',', required = true)]
+    pub wrt: Vec<String>,
+    /// Print the primal and the adjoint apart, with the tape between them
+    #[arg(long)]
+    pub split: bool,
+    #[command(flatten)]
+    pub source: Source,
+    #[command(flatten)]
+    pub values: Values,
 }
 
 #[derive(Args)]

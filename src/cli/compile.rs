@@ -12,7 +12,7 @@ use crate::net::Net;
 use crate::tensor::disk;
 
 pub(super) fn compile(options: &Compile, console: &Console) -> Result<(), Error> {
-    let Compile { file, output, source, values } = options;
+    let Compile { file, output, optimize, source, values } = options;
     if let (Ok(from), Ok(to)) = (file.canonicalize(), output.canonicalize())
         && from == to
         && load::is_program(file, source)?
@@ -20,8 +20,8 @@ pub(super) fn compile(options: &Compile, console: &Console) -> Result<(), Error>
         return Err(disk::cannot_write(output, "it is the program that is being compiled"));
     }
     let mut net = load::net(file, source, console)?;
-    if !values.is_empty() {
-        net = with_values(&net, values, console)?;
+    if !values.is_empty() || *optimize {
+        net = with_values(&net, values, *optimize, console)?;
     } else if load::is_program(file, source)? {
         return check_and_save(net, output, console);
     }
@@ -50,16 +50,22 @@ fn check_and_save(net: Net, output: &Path, console: &Console) -> Result<(), Erro
     Ok(())
 }
 
-/// Checks the net against the samples and constants, and embeds the constants.
-fn with_values(net: &Net, values: &Values, console: &Console) -> Result<Net, Error> {
+/// Checks the net against the samples and constants, embeds the constants, and optimises.
+fn with_values(
+    net: &Net,
+    values: &Values,
+    optimize: bool,
+    console: &Console,
+) -> Result<Net, Error> {
     let interface = Interface::new(net, &[])?;
-    let (checked, constants) = check_with(&interface, values)?;
+    let (checked, samples, constants) = check_with(&interface, values)?;
     console.report(&checked.warnings);
-    if constants.is_empty() { Ok(net.clone()) } else { api::embed(&interface, &constants) }
+    let net = if constants.is_empty() { net.clone() } else { api::embed(&interface, &constants)? };
+    if optimize { net.optimized(&samples) } else { Ok(net) }
 }
 
-/// Also gives the constants.
-fn check_with(interface: &Interface, values: &Values) -> Result<(Checked, Named), Error> {
+/// Also gives the samples and the constants.
+fn check_with(interface: &Interface, values: &Values) -> Result<(Checked, Named, Named), Error> {
     let mut supplied = values.read(interface, &api::default_settings())?;
     // Published init nets also fill the real input, with a placeholder.
     let def = interface.net.def();
@@ -70,7 +76,7 @@ fn check_with(interface: &Interface, values: &Values) -> Result<(Checked, Named)
         .filter(|_| interface.net.signature().is_none());
     supplied.filled.retain(|(name, _)| Some(name) != data);
     let constants = supplied.all_constants();
-    Ok((interface.check(&supplied.inputs, &constants)?, constants))
+    Ok((interface.check(&supplied.inputs, &constants)?, supplied.inputs, constants))
 }
 
 pub(super) fn check(options: &Check, console: &Console) -> Result<(), Error> {
@@ -78,7 +84,7 @@ pub(super) fn check(options: &Check, console: &Console) -> Result<(), Error> {
         let nets = load::nets(file, &options.source, options.all, console);
         for net in nets.unwrap_or_else(|error| vec![Err(error)]) {
             match net.and_then(|net| check_with(&Interface::new(&net, &[])?, &options.values)) {
-                Ok((Checked { warnings, signature }, _)) => {
+                Ok((Checked { warnings, signature }, ..)) => {
                     console.report(&warnings);
                     let place = if options.files.len() > 1 {
                         format!("{}: ", file.display())

@@ -26,6 +26,20 @@ pub(super) fn nets(
         return Ok(vec![Net::load(path)]);
     }
     console.working("compiling");
+    let (mut unit, entries) = unit(path, source, all)?;
+    // Lowering repeats the errors of the definition, among those that it finds itself.
+    let nets = entries.iter().map(|entry| unit.lower(entry)).collect();
+    console.report(unit.warnings());
+    super::leave(unit);
+    Ok(nets)
+}
+
+/// A program and its entry, or with `all` each of its functions.
+pub(super) fn unit(
+    path: &Path,
+    source: &Source,
+    all: bool,
+) -> Result<(CompilationUnit, Vec<String>), Error> {
     let mut unit = CompilationUnit::new();
     for (name, file) in &source.externs {
         unit.define_extern(name, Net::load(file)?)?;
@@ -39,11 +53,7 @@ pub(super) fn nets(
         _ if all && defined.is_ok() => unit.functions().map(String::from).collect(),
         (Some(default), entry) => vec![entry.as_deref().unwrap_or(default).into()],
     };
-    // Lowering repeats the errors of the definition, among those that it finds itself.
-    let nets = entries.iter().map(|entry| unit.lower(entry)).collect();
-    console.report(unit.warnings());
-    super::leave(unit);
-    Ok(nets)
+    Ok((unit, entries))
 }
 
 pub(super) fn is_program(path: &Path, source: &Source) -> Result<bool, Error> {

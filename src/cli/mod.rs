@@ -8,6 +8,7 @@ mod load;
 mod ops;
 mod profile;
 mod run;
+mod source;
 mod values;
 
 use std::process::ExitCode;
@@ -24,6 +25,8 @@ pub fn command_line() -> ExitCode {
         Command::Compile(options) => compile::compile(options, &console),
         Command::Check(options) => compile::check(options, &console),
         Command::Expand(options) => compile::expand(options, &console),
+        Command::Show(options) => source::show(options, &console),
+        Command::Grad(options) => source::grad(options, &console),
         Command::Run(options) => run::run(options, &console),
         Command::Bench(options) => bench::bench(options, &console),
         Command::Ops(options) => ops::ops(options, &console),

@@ -55,6 +55,8 @@ pub(crate) struct Builder {
     names: FxHashMap<Value, String>,
     /// By counter, a bound on the last trip of its loop.
     pub last_trips: FxHashMap<Value, Dim>,
+    /// What source should call values, if the graph is to be written out.
+    pub(super) labels: Option<FxHashMap<Value, Rc<str>>>,
     work: usize,
 }
 
@@ -82,6 +84,7 @@ impl Default for Builder {
             singles: FxHashMap::default(),
             names: FxHashMap::default(),
             last_trips: FxHashMap::default(),
+            labels: None,
             work: 0,
         }
     }

@@ -9,6 +9,7 @@ mod dim;
 mod eval;
 mod graph;
 mod infer;
+mod label;
 mod op;
 mod problem;
 mod rebuild;

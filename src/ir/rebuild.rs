@@ -34,11 +34,13 @@ pub(crate) trait Rewrite {
     /// Appends `block` to the open one, with `args` for its parameters, and gives its results.
     fn inline(&mut self, b: &mut Builder, block: &Block, args: &[Value]) -> Built<Vec<Value>> {
         self.substitution().bind(&block.params, args);
+        b.pass_labels(&block.params, args, "");
         for instr in &block.instrs {
             b.site = instr.site;
             let args = self.substitution().all(&instr.args);
             let outs = self.instr(b, instr, &args)?;
             self.substitution().bind(&instr.outs, &outs);
+            b.pass_labels(&instr.outs, &outs, "");
         }
         Ok(self.substitution().all(&block.results))
     }

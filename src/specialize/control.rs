@@ -222,6 +222,7 @@ impl State<'_> {
             b.site = site;
             let item = unknown.clone().map_or_else(|| Trips::item(b, &iterable, position), Ok)?;
             state.set(node.outputs[0], item);
+            state.label(b, node);
             state.run(b, &nested.nets[0])?;
             b.site = site;
             Ok(())
@@ -290,6 +291,7 @@ impl State<'_> {
                 let params: Vec<_> =
                     forms.iter().flat_map(Form::types).map(|of| b.param(of)).collect();
                 state.set_joined(nested, &forms, &params);
+                state.label(b, node);
                 Ok(vec![body(state, b, position)?])
             })?;
             let widen = |((form, val), &blob): ((&Form, &Val), &Blob)| match Form::of(b, val) {

@@ -30,8 +30,32 @@ impl State<'_> {
             for blob in &node.outputs {
                 self.writers[blob.0 as usize] = b.graph.site(here).origin;
             }
+            self.label(b, node);
         }
         Ok(())
+    }
+
+    /// Labels the values of the blobs that `node` writes with the author's names for them.
+    pub(super) fn label(&self, b: &mut Builder, node: &Node) {
+        if !b.keeps_labels() || self.mode.is_none() {
+            return;
+        }
+        let field = node.def.argument("name").filter(|_| node.op.name == "GetField");
+        let field = field.and_then(|name| std::str::from_utf8(name.s()).ok());
+        for &blob in node.outputs.iter().chain(node.nested.iter().flat_map(|nested| &nested.joined))
+        {
+            let name =
+                self.net.name(blob).rsplit('/').next().and_then(|name| name.split('$').next());
+            let name =
+                name.into_iter().chain(field).find(|name| name.starts_with(char::is_alphabetic));
+            let number = match self.get(blob) {
+                Val::Rows(item) => item,
+                other => other,
+            };
+            if let (Val::Num(number), Some(name)) = (number, name) {
+                b.set_label(number.value, name.into());
+            }
+        }
     }
 
     fn step(&mut self, b: &mut Builder, node: &Node) -> Built<()> {
@@ -81,10 +105,10 @@ impl State<'_> {
         let unknown = opaque(inputs.iter()).filter(|_| looks_inside);
         let boxed = inputs.iter().any(|input| matches!(input, Val::Boxed(_)));
         match (unknown, node.op.name) {
-            (Some(_), "Raise") => return self.raise(b, &[]),
+            (Some(_), "Raise") => return self.raise(b, node, &[]),
             // A built-in's arguments can be wrong whatever their types are.
             (Some(unknown), _) if node.op.kind != Kind::Builtin => return Ok(unknown),
-            (None, "Raise") => return self.raise(b, &inputs),
+            (None, "Raise") => return self.raise(b, node, &inputs),
             (None, name)
                 if boxed
                     && (looks_inside || name == "Index")
@@ -138,7 +162,9 @@ impl State<'_> {
             Val::Num(_) | Val::Boxed(_) => {
                 let limit =
                     Some(call.int_or(b, "limit", 0)?.natural(b)?).filter(|&limit| limit > 0);
-                let mut text = Text::literal(&format!("Tensor {} ", call.def.input[0]));
+                let name = call.attribute(b, "name")?;
+                let name = if name.is_none() { &call.def.input[0] } else { name.text(b)? };
+                let mut text = Text::literal(&format!("Tensor {name} "));
                 text.push_hole(Hole::Caffe2(limit.unwrap_or(1000)));
                 text.push("\n");
                 (
@@ -157,11 +183,11 @@ impl State<'_> {
         Ok(Val::None)
     }
 
-    fn raise(&mut self, b: &mut Builder, message: &[Val]) -> Built<Val> {
+    fn raise(&mut self, b: &mut Builder, node: &Node, message: &[Val]) -> Built<Val> {
         let (mut text, values) = message
             .first()
             .map_or(Ok((Text::literal(""), Vec::new())), |message| as_text(b, message))?;
-        if self.mode.is_some() {
+        if self.mode.is_some() && node.def.argument("verbatim").is_none() {
             text.pieces[0].insert_str(
                 0,
                 if message.is_empty() { "assertion failed" } else { "assertion failed: " },

@@ -162,6 +162,8 @@ impl Adjoint<'_> {
         let last = b.repeat(trips, &first, |b, step, values| {
             let trip = b.binary(BinaryOp::Sub, last_trip, step)?;
             self.recall.enter(b, Some((body.params[0], trip)));
+            b.pass_labels(&body.params[..1], &[trip], "");
+            b.pass_labels(&with_outer(&body.params[1..]), values, "d");
             let mut inner = Gradients::default();
             let seeds = values.iter().map(|&value| Gradient { value, zeros });
             self.walk(

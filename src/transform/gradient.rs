@@ -98,12 +98,13 @@ impl Adjoint<'_> {
         gradients: &mut Gradients,
         of: Value,
     ) -> Built<Option<Gradient>> {
-        let Some(Sum { mut whole, parts }) = gradients.0.remove(&of) else { return Ok(None) };
+        let Some(Sum { mut whole, mut parts }) = gradients.0.remove(&of) else { return Ok(None) };
         if let Some(rows) = every_row(b, of, &parts) {
             let values: Vec<_> = rows.iter().map(|row| row.value).collect();
             let zeros = rows.iter().fold(Zeros::None, |zeros, row| zeros.max(row.zeros));
             let stacked = Gradient { value: b.stack(&values)?, zeros };
-            return plus(b, whole, stacked).map(Some);
+            whole = Some(plus(b, whole, stacked)?);
+            parts.clear();
         }
         for (items, part) in parts {
             let add = whole.is_some() || items.iter().any(Item::is_take);
@@ -111,6 +112,7 @@ impl Adjoint<'_> {
             let value = b.update(sum.value, &items, part.value, add)?;
             whole = Some(Gradient { value, zeros: sum.zeros.of_sum(part.thinned(value).zeros) });
         }
+        whole.inspect(|whole| b.pass_labels(&[of], &[whole.value], "d"));
         Ok(whole)
     }
 

@@ -93,7 +93,9 @@ impl<'p> Recall<'p> {
         let of = b
             .type_of(primal)
             .map_dims(|_, dim| if lasting(dim) { dim.clone() } else { Dim::Unknown });
-        Ok(b.append(Op::Restore(primal.0 as usize), &[], [of], false)[0])
+        let restored = b.append(Op::Restore(primal.0 as usize), &[], [of], false);
+        b.pass_labels(&[primal], &restored, "");
+        Ok(restored[0])
     }
 
     pub fn values(&mut self, b: &mut Builder, primal: &[Value]) -> Built<Vec<Value>> {

@@ -17,6 +17,7 @@ const MAX_IMPORT_DEPTH: usize = 200;
 pub(crate) type Load<'a> = dyn FnMut(&str, &str) -> Result<(String, String), String> + 'a;
 
 /// The `.def` files that have been defined, and those they import.
+#[derive(Clone)]
 pub(crate) struct Library {
     pub(super) tree: Tree,
     pub(super) modules: Vec<Module>,
@@ -33,7 +34,7 @@ pub(super) struct ModuleId(pub usize);
 /// The namespace that the defined files share.
 pub(super) const MAIN: ModuleId = ModuleId(0);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Module {
     /// Empty for [`MAIN`].
     pub name: String,
@@ -88,6 +89,10 @@ impl Library {
         items.filter_map(|(name, (item, _))| {
             matches!(item, Item::Function(_, MAIN)).then_some(&**name)
         })
+    }
+
+    pub fn defines(&self, name: &str) -> bool {
+        self.module(MAIN).item(name).is_some()
     }
 
     /// The last file that was defined, with its templates filled in.

@@ -51,7 +51,7 @@ pub(crate) const INTRINSICS: &[(&str, &str)] = &[
 ];
 
 /// Operators whose form only the compiler can write.
-const UNCALLABLE: [&str; 12] = [
+const UNCALLABLE: [&str; 11] = [
     "If",
     "While",
     "For",
@@ -61,7 +61,6 @@ const UNCALLABLE: [&str; 12] = [
     "Vmap",
     "CustomGrad",
     "Literal",
-    "IsSet",
     "Forget",
     "Expect",
 ];

@@ -1,5 +1,6 @@
 //! The built-in functions of `.def`, a file for each family.
 
+mod adjoint;
 mod algebra;
 mod einsum;
 mod elementwise;
@@ -27,6 +28,7 @@ pub(super) const FAMILIES: &[&[OpDef]] = &[
     order::TABLE,
     algebra::TABLE,
     sequence::TABLE,
+    adjoint::TABLE,
 ];
 
 const fn builtin(name: &'static str, params: &'static str, doc: &'static str, rule: Rule) -> OpDef {

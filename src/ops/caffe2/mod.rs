@@ -29,7 +29,7 @@ pub(super) const FAMILIES: &[&[OpDef]] = &[
 const CONTROL: &[OpDef] = &[
     op("If", [1, MANY, 0, MANY], InPlace::Inputs(&[0]), "condition, *, then_net, else_net=None", "Runs one of two sub-nets in the same workspace.", Control),
     op("While", [1, MANY, 0, MANY], InPlace::Inputs(&[0]), "condition, *, loop_net, cond_net=None", "Runs `cond_net`, and then `loop_net` and `cond_net` for as long as the condition holds.", Control),
-    op("Print", [1, 1, 0, 0], No, "X, *, limit=0, every_n=1", "Prints a tensor's name, type, shape and first 1000 or `limit` elements.", Control),
+    op("Print", [1, 1, 0, 0], No, "X, *, limit=0, every_n=1, name=None", "Prints a tensor's name, type, shape and first 1000 or `limit` elements.", Control),
 ];
 
 /// Output 0 may be input 0.

@@ -1,0 +1,269 @@
+//! The derivative of a function as source.
+
+use super::emitted::{Sizes, boundary, optimized_results, port, specialize_for};
+use super::inputs::{Given, listing};
+use super::interface::Interface;
+use super::typed::Typed;
+use super::unit::CompilationUnit;
+use crate::diagnostic::{Diagnostic, Error, SourceMap};
+use crate::emit::{self, Boundary, Listing, Style};
+use crate::ir::{Block, Builder};
+use crate::net::Net;
+use crate::net::proto::{NetDef, OperatorDef};
+use crate::ops::value::Val;
+use crate::specialize::Mode;
+use crate::tensor::Tensor;
+
+impl CompilationUnit {
+    /// The gradient of `entry`, which has one scalar result, as a `.def` program. Its last function
+    /// takes the same parameters, and gives `dx` for each `x` in `wrt`.
+    ///
+    /// Each parameter needs a dtype and a rank, from its annotation or else from one of the `samples`.
+    ///
+    /// ```
+    /// let mut unit = netc::CompilationUnit::new();
+    /// unit.define("f.def", "def f(x: float32[N]):\n    return sum(sin(x))")?;
+    /// let source = unit.derivative("f", &["x"], &[])?;
+    /// assert_eq!(source, "def f_grad(x: float32[N]) -> (dx):\n    dx = cos(x)\n");
+    /// # Ok::<(), netc::Error>(())
+    /// ```
+    pub fn derivative(
+        &mut self,
+        entry: &str,
+        wrt: &[&str],
+        samples: &[(String, Tensor)],
+    ) -> Result<String, Error> {
+        self.differentiate(entry, wrt, samples, false)
+    }
+
+    /// Like [`derivative`](Self::derivative), but the last function calls two others: the primal,
+    /// which gives the result and a tape, and the adjoint, which takes that tape.
+    pub fn split_derivative(
+        &mut self,
+        entry: &str,
+        wrt: &[&str],
+        samples: &[(String, Tensor)],
+    ) -> Result<String, Error> {
+        self.differentiate(entry, wrt, samples, true)
+    }
+
+    fn differentiate(
+        &mut self,
+        entry: &str,
+        wrt: &[&str],
+        samples: &[(String, Tensor)],
+        split: bool,
+    ) -> Result<String, Error> {
+        let net = self.lower(entry)?;
+        if !net.signature().is_some_and(|signature| signature.checked) {
+            let (mut unit, entry) = Self::of_net(&net)?;
+            return unit.differentiate(&entry, wrt, samples, split);
+        }
+        let interface = Interface::new(&net, &[])?;
+        let chosen = chosen_ports(&interface, wrt)?;
+        let (mut typed, given) = specialize_for(&interface, samples, Sizes::Related, |given| {
+            self.gradient(entry, &interface, &chosen, given, split)
+        })?;
+        let (returned, _) = optimized_results(&mut typed)
+            .map_err(|error| Error::new(vec![error], typed.sources.clone()))?;
+        // What is left only because it could fail is of no use to a reader.
+        excuse(&mut typed.body);
+        crate::optimize::remove_dead(&typed.b, &mut typed.body);
+
+        let mut whole = boundary(&interface, &typed, &given, Style::Source);
+        let names = chosen.iter().map(|&at| format!("d{}", interface.port(at).name));
+        let name = format!("{entry}_grad");
+        whole = with_results(
+            Boundary { name, ..whole },
+            names.zip(returned[usize::from(split)..].iter().cloned()).collect(),
+        );
+        let mut listing = Listing::default();
+        if split {
+            add_halves(
+                &mut listing,
+                &typed.b,
+                &typed.body,
+                entry,
+                whole,
+                &returned[0],
+                &typed.sources,
+            );
+        } else {
+            listing.add(&emit::to_net(
+                &typed.b,
+                &typed.body,
+                &whole,
+                &typed.sources,
+                Style::Source,
+            ));
+        }
+        Ok(listing.text())
+    }
+
+    /// A unit with the source of `net`, and the name of its function.
+    pub(crate) fn of_net(net: &Net) -> Result<(Self, String), Error> {
+        Interface::new(net, &[])?;
+        let mut unit = Self::new();
+        unit.define("net.def", &net.to_source())?;
+        let entry = unit.functions().last().unwrap_or_default().to_owned();
+        Ok((unit, entry))
+    }
+
+    /// Specialises a function that calls `entry` under `grad`, where users' rules are found.
+    /// It returns the gradients, after the value if `with_value`.
+    fn gradient(
+        &self,
+        entry: &str,
+        interface: &Interface,
+        chosen: &[usize],
+        given: &[Given],
+        with_value: bool,
+    ) -> Result<Typed, Error> {
+        if let Some(&at) = chosen.iter().find(|&&at| given.iter().all(|given| given.port != at)) {
+            let name = &interface.port(at).name;
+            let error = Diagnostic::error(format!("the dtype and rank of `{name}` are not known"));
+            return Err(error
+                .help(format!("annotate it, or give a sample with `-i {name}=VALUE`"))
+                .into());
+        }
+        let mut passed: Vec<_> =
+            given.iter().map(|given| given.port).filter(|&at| !interface.is_global(at)).collect();
+        passed.dedup();
+        let mut own = format!("{entry}_grad");
+        while self.defines(&own) {
+            own.push('_');
+        }
+        let names = |ports: &[usize], form: &dyn Fn(usize) -> String| {
+            ports.iter().map(|&at| form(at) + ", ").collect::<String>()
+        };
+        let (param, gradient) = (|at| format!("_{at}"), |at| format!("_d{at}"));
+        let (all, varied, gradients) =
+            (names(&passed, &param), names(chosen, &param), names(chosen, &gradient));
+        let keywords = names(&passed, &|at| format!("{}={}", interface.port(at).name, param(at)));
+        let argnums: String = (0..chosen.len()).map(|at| format!("{at}, ")).collect();
+        let results = if with_value { format!("_value, {gradients}") } else { gradients.clone() };
+        let source = format!(
+            "def {own}({all}) -> ({results}):\n    _function = lambda {varied}: {entry}({keywords})\n    \
+             _value, ({gradients}) = value_and_grad(_function, argnums=({argnums}))({varied})\n"
+        );
+        let net = self.lower_with(&source.replace(", )", ",)").replace(", :", ":"), &own)?;
+        let wrapper = Interface::new(&net, &[])?;
+        let renamed = |given: &Given| {
+            let (old, name) = (&interface.port(given.port).name, &given.name);
+            let port = wrapper
+                .find(&if interface.is_global(given.port) {
+                    old.clone()
+                } else {
+                    param(given.port)
+                })
+                .map_or(0, |target| target.port);
+            Given {
+                port,
+                name: format!("{}{}", wrapper.port(port).name, &name[old.len()..]),
+                known: given.known.clone(),
+            }
+        };
+        let given: Vec<_> = given.iter().map(renamed).collect();
+        let mut errors = Typed::new(&wrapper, &given, Mode::Check)
+            .map_or_else(|errors| errors, |typed| typed.reports);
+        errors.retain(Diagnostic::is_error);
+        if errors.is_empty() {
+            Typed::labelled(&wrapper, &given)
+        } else {
+            Err(wrapper.error(errors))
+        }
+    }
+}
+
+fn chosen_ports(interface: &Interface, wrt: &[&str]) -> Result<Vec<usize>, Error> {
+    let (params, mut chosen) = (&interface.signature.params, Vec::new());
+    let names = || params.iter().map(|port| port.name.as_str());
+    for name in wrt {
+        let Some(at) = names().position(|param| param == *name) else {
+            let error = Diagnostic::error(format!(
+                "`{}` has no parameter called `{name}`",
+                interface.net.name()
+            ));
+            return Err(error
+                .suggest(name, names())
+                .note(format!("it takes {}", listing(names())))
+                .into());
+        };
+        if chosen.contains(&at) {
+            return Err(Error::message(format!("`{name}` is named twice")));
+        }
+        chosen.push(at);
+    }
+    if chosen.is_empty() {
+        Err(Error::message("a derivative needs a parameter to vary"))
+    } else {
+        Ok(chosen)
+    }
+}
+
+fn excuse(block: &mut Block) {
+    for instr in &mut block.instrs {
+        instr.can_fail = false;
+        instr.blocks.iter_mut().for_each(|block| crate::diagnostic::recurse(|| excuse(block)));
+    }
+}
+
+fn with_results(mut boundary: Boundary, outputs: Vec<(String, Val)>) -> Boundary {
+    boundary.signature.results = outputs.iter().map(|(name, _)| port(name)).collect();
+    Boundary { outputs, ..boundary }
+}
+
+/// Adds the primal, the adjoint, and the function `whole` that calls both.
+fn add_halves(
+    listing: &mut Listing,
+    b: &Builder,
+    body: &Block,
+    entry: &str,
+    whole: Boundary,
+    value: &Val,
+    sources: &SourceMap,
+) {
+    let ([primal, adjoint], saved) = emit::split(body);
+    let unused = |name: &str| {
+        let is_free = |name: &String| {
+            whole
+                .signature
+                .params
+                .iter()
+                .chain(&whole.signature.results)
+                .all(|port| port.name != *name)
+        };
+        (0..).map(|count| format!("{name}{}", "_".repeat(count))).find(is_free).unwrap_or_default()
+    };
+    let (out, tape, saved) = (unused("out"), unused("tape"), Val::tuple(saved));
+    let mut half = Boundary { defaults: Vec::new(), fixed: Vec::new(), ..whole.clone() };
+    half.signature.params.retain(|port| half.inputs.iter().any(|(blob, _)| *blob == port.blob));
+    half.signature.params.iter_mut().for_each(|port| port.optional = false);
+    let params: Vec<_> = half.signature.params.iter().map(|port| port.blob.clone()).collect();
+
+    let first = Boundary { name: format!("{entry}_primal"), ..half.clone() };
+    let first =
+        with_results(first, vec![(out.clone(), value.clone()), (tape.clone(), saved.clone())]);
+    let mut second = Boundary { name: format!("{entry}_adjoint"), assumed: Vec::new(), ..half };
+    second.signature.params.push(port(&tape));
+    second.inputs.push((tape.clone(), saved));
+    listing.add(&emit::to_net(b, &primal, &first, sources, Style::Source));
+    listing.add(&emit::to_net(b, &adjoint, &second, sources, Style::Source));
+
+    let call = |name: &str, input, output| OperatorDef {
+        r#type: Some(name.into()),
+        input,
+        output,
+        ..Default::default()
+    };
+    let gradients = whole.outputs.iter().map(|(name, _)| name.clone()).collect();
+    let calls = [
+        call(&first.name, params.clone(), vec![out, tape.clone()]),
+        call(&second.name, [params, vec![tape]].concat(), gradients),
+    ];
+    let bare = Boundary { outputs: Vec::new(), assumed: Vec::new(), ..whole };
+    let net = emit::to_net(b, &Block::default(), &bare, sources, Style::Source);
+    let def =
+        NetDef { op: net.def().op.iter().cloned().chain(calls).collect(), ..net.def().clone() };
+    listing.add(&Net::assemble(def, bare.signature, sources.clone()));
+}

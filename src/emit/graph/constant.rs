@@ -1,0 +1,120 @@
+//! Constants, to the last bit.
+
+use super::{Blob, Place, Style, Writer};
+use crate::emit::shortest;
+use crate::ir::Value;
+use crate::kernels::{Array, DType};
+use crate::net::proto::{Argument, DataType, TensorProto};
+use crate::net::tensor_proto::from_array;
+use crate::tensor::elements;
+
+impl Writer<'_> {
+    fn literal_of(&mut self, argument: Argument) -> Blob {
+        self.compute("Literal", Vec::new(), vec![argument])
+    }
+
+    pub(super) fn int(&mut self, value: usize) -> Blob {
+        self.literal_of(Argument::int("int", value as i64))
+    }
+
+    pub(super) fn bool(&mut self, value: bool) -> Blob {
+        self.literal_of(Argument::int("bool", value.into()))
+    }
+
+    pub(super) fn none(&mut self) -> Blob {
+        self.literal_of(Argument::flag("none"))
+    }
+
+    pub(super) fn text(&mut self, text: &str) -> Blob {
+        self.literal_of(Argument::string("string", text))
+    }
+
+    pub(super) fn dtype(&mut self, dtype: DType) -> Blob {
+        self.literal_of(Argument::string("dtype", dtype.name()))
+    }
+
+    pub(super) fn ints(&mut self, values: &[usize]) -> Blob {
+        let items = values.iter().map(|&value| self.int(value)).collect();
+        self.call("Tuple", items)
+    }
+
+    /// The weak number that becomes `value` when it meets a tensor of that dtype.
+    pub(super) fn literal(&mut self, value: Value) -> Blob {
+        let number = self.b.known_number(value).expect("a constant");
+        let double = |number| {
+            let (data_type, double_data) = (Some(DataType::Double.into()), vec![number]);
+            Argument::tensor("float", TensorProto { data_type, double_data, ..Default::default() })
+        };
+        self.literal_of(match (self.b.dtype(value), self.b.known_int(value)) {
+            (DType::Bool, _) => Argument::int("bool", (number != 0.0).into()),
+            (_, Some(integer)) => Argument::int("int", integer),
+            (DType::Float32, _) => double(shortest(number as f32)),
+            _ => double(number),
+        })
+    }
+
+    /// A constant tensor, which is made once.
+    pub(super) fn constant(&mut self, value: Value) -> Blob {
+        if let Some(Place::Blob(blob)) = self.places.get(&value) {
+            return blob.clone();
+        }
+        let array = self.b.constant_array(value).expect("a value is defined before it is used");
+        let array = array.expect("a single number fits in memory");
+        let filled = self
+            .b
+            .bits(value)
+            .and_then(|_| self.constant_fill(value, array.shape()))
+            .or_else(|| fill(&array));
+        let (kind, arguments) = filled
+            .filter(|_| self.style == Style::Caffe2)
+            .unwrap_or_else(|| ("Constant", vec![Argument::tensor("value", from_array(&array))]));
+        let blob = self.fresh(self.b.label(value).filter(|_| array.len() > 1).unwrap_or_default());
+        self.push(kind, Vec::new(), vec![blob.clone()], arguments);
+        self.constants.extend(self.ops.pop());
+        self.places.insert(value, Place::Blob(blob.clone()));
+        blob
+    }
+
+    /// The `ConstantFill` that repeats a constant of one element, if its argument can hold that.
+    pub(super) fn constant_fill(
+        &self,
+        value: Value,
+        shape: &[usize],
+    ) -> Option<(&'static str, Vec<Argument>)> {
+        let (dtype, number) = (self.b.dtype(value), self.b.known_number(value)?);
+        let element = match self.b.known_int(value) {
+            Some(integer) => Argument::int("value", integer),
+            None if dtype == DType::Float32 || f64::from(number as f32) == number => {
+                Argument::float("value", number as f32)
+            }
+            None => return None,
+        };
+        Some((
+            "ConstantFill",
+            vec![
+                sizes("shape", shape),
+                element,
+                Argument::int("dtype", DataType::of(dtype) as i64),
+            ],
+        ))
+    }
+}
+
+pub(super) fn sizes(name: &str, values: &[usize]) -> Argument {
+    Argument::ints(name, values.iter().map(|&value| value as i64))
+}
+
+/// The Caffe2 operator that gives exactly `array`, if there is one.
+pub(crate) fn fill(array: &Array) -> Option<(&'static str, Vec<Argument>)> {
+    let ints = || Argument::ints("values", elements(array).map(|bits| bits as i64));
+    let (name, values) = match array.dtype() {
+        DType::Float32 => {
+            ("GivenTensorFill", Argument::floats("values", from_array(array).float_data))
+        }
+        DType::Int32 => ("GivenTensorIntFill", ints()),
+        DType::Int64 => ("GivenTensorInt64Fill", ints()),
+        DType::Bool => ("GivenTensorBoolFill", ints()),
+        DType::Float64 => return None,
+    };
+    Some((name, vec![sizes("shape", array.shape()), values]))
+}
