@@ -82,16 +82,16 @@ pub(crate) fn check(head: &str, cases: &[(&str, &str)], finish: fn(&mut Builder,
 fn needless_work_goes_and_failures_stay() {
     let cases = [
         ("unused = exp(x)\nx = sin(x) + sin(x)", "Sin Add"),
-        ("unused = x[i]", "Index?"),
+        ("unused = x[i]", "Cast Index?"),
         ("for t in range(0): x = sin(x)", ""),
         ("y = x\nfor t in range(N): y = sin(y)", ""),
         ("while i > 0: i -= 2", "Gt Loop1{Sub Gt}"),
         ("y = x\nfor t in range(N):\n y = cos(y)\n x = sin(x)", "Loop1{Sin}"),
         // Invariants leave a loop, but not if they may fail and it may not run.
         ("for t in range(N): x = x + exp(v)", "Exp Loop1{Add}"),
-        ("for t in range(N): x = x + v[i]", "Loop1{Index? Add}"),
-        ("for t in range(5): x = x + v[i]", "Index? Loop1{Add}"),
-        ("for t in range(5):\n print(t)\n x = x + v[i]", "Loop1{Print Index? Add}"),
+        ("for t in range(N): x = x + v[i]", "Cast Loop1{Index? Add}"),
+        ("for t in range(5): x = x + v[i]", "Cast Index? Loop1{Add}"),
+        ("for t in range(5):\n print(t)\n x = x + v[i]", "Cast Loop1{Print Index? Add}"),
         ("for t in range(5):\n if x[0] > 0: x = x + exp(v)", "Loop1{Index Gt If{Exp Add}{}}"),
         // What is known of counters and conditions.
         ("for t in range(10): x[t] = v[9 - t]", "Loop1{Sub Index Update}"),
