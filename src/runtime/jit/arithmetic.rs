@@ -1,7 +1,7 @@
 //! Scalar operations. Each gives the bits that `kernels::scalar` does, or calls it.
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::types::{F32, F64, I8, I32, I64};
+use cranelift_codegen::ir::types::{F32, F32X4, F64, F64X2, I8, I32, I64};
 use cranelift_codegen::ir::{InstBuilder, Type, Value};
 
 use super::translate::{Translator, type_of};
@@ -104,7 +104,7 @@ impl Translator<'_, '_> {
         }
     }
 
-    fn value_type(&self, value: Value) -> Type {
+    pub fn value_type(&self, value: Value) -> Type {
         self.b.func.dfg.value_type(value)
     }
 
@@ -194,13 +194,21 @@ impl Translator<'_, '_> {
                 let is_nan = self.b.ins().fcmp(FloatCC::Unordered, a, a);
                 self.b.ins().select(is_nan, a, extreme)
             }
-            Chain => {
-                let (zero, product) = (self.number(self.value_type(a), 0), self.b.ins().fmul(a, b));
-                let counts = self.b.ins().fcmp(FloatCC::NotEqual, a, zero);
-                self.b.ins().select(counts, product, zero)
-            }
+            Chain => self.chain(a, b),
             _ => return None,
         })
+    }
+
+    /// Masks the product in a vector register, since a select of floats would take two jumps.
+    fn chain(&mut self, a: Value, b: Value) -> Value {
+        let (of, product) = (self.value_type(a), self.b.ins().fmul(a, b));
+        let (vector, zero) = (if of == F32 { F32X4 } else { F64X2 }, self.number(of, 0));
+        let [a, product] = [a, product].map(|value| self.b.ins().scalar_to_vector(vector, value));
+        let zeros = self.b.ins().splat(vector, zero);
+        let counts = self.b.ins().fcmp(FloatCC::NotEqual, a, zeros);
+        let mask = self.reinterpret(vector, counts);
+        let masked = self.b.ins().band(product, mask);
+        self.b.ins().extractlane(masked, 0)
     }
 
     fn integer_binary(

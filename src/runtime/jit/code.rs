@@ -11,7 +11,7 @@ use cranelift_module::{FuncId, Module};
 
 use super::region::Region;
 use super::translate::{Target, Translator};
-use super::{Host, interpret};
+use super::{Assumptions, Host, interpret};
 use crate::kernels::Bits;
 use crate::runtime::Plan;
 
@@ -28,7 +28,7 @@ struct Memory(Mutex<Option<JITModule>>);
 
 impl Code {
     /// `None` if this machine has no back end, or denies executable memory.
-    pub fn compile(plan: &Plan, region: &Region, dense: bool) -> Option<Self> {
+    pub fn compile(plan: &Plan, region: &Region, assumed: Assumptions) -> Option<Self> {
         static ISA: LazyLock<Option<OwnedTargetIsa>> = LazyLock::new(host_isa);
         let builder = JITBuilder::with_isa(ISA.clone()?, cranelift_module::default_libcall_names());
         let mut memory = Memory(Mutex::new(Some(JITModule::new(builder))));
@@ -48,7 +48,7 @@ impl Code {
         })?;
         let main = define(module, signature(target.convention, 4, 1), |module, b| {
             let preserving = module.declare_func_in_func(preserving, b.func);
-            Translator::new(plan, region, target, dense, preserving, b).function();
+            Translator::new(plan, region, target, assumed, preserving, b).function();
         })?;
         module.finalize_definitions().ok()?;
         // SAFETY: the function has this signature, and lives as long as the module.

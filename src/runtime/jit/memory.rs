@@ -1,7 +1,7 @@
 //! Elements of arrays and of tapes, each position checked.
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::types::{F32, I64};
 use cranelift_codegen::ir::{InstBuilder, Value};
 
 use super::table;
@@ -57,9 +57,19 @@ impl Translator<'_, '_> {
     fn element(&mut self, array: Tensor, dtype: DType, index: &[Scalar], at: usize) -> Value {
         let mut address = self.array_word(array, table::DATA);
         for (axis, &scalar) in index.iter().enumerate() {
-            let size = self.array_word(array, table::size(axis));
-            let position = self.position(scalar, size, at);
-            let offset = if self.dense && axis + 1 == index.len() {
+            let key = (scalar, array, axis);
+            let known = self
+                .checked
+                .iter()
+                .find(|(checked, _)| *checked == key)
+                .map(|&(_, position)| position);
+            let position = known.unwrap_or_else(|| {
+                let size = self.array_word(array, table::size(axis));
+                let position = self.position(scalar, size, at);
+                self.checked.extend(self.region.is_sealed.then_some((key, position)));
+                position
+            });
+            let offset = if self.assumed.dense && axis + 1 == index.len() {
                 self.b.ins().ishl_imm_u(position, i64::from(dtype.size().ilog2()))
             } else {
                 let stride = self.array_word(array, table::stride(axis));
@@ -90,8 +100,13 @@ impl Translator<'_, '_> {
         match self.constant(scalar) {
             Some(..0) => return from_end(self),
             Some(_) => return checked(self, index),
-            None if self.plan.loops.iter().any(|looped| looped.trip == scalar) => {
+            None if self.open.iter().any(|looped| looped.trip == scalar) => {
                 return checked(self, index);
+            }
+            None if self.assumed.forward => {
+                let is_inside = self.b.ins().icmp(IntCC::UnsignedLessThan, index, size);
+                self.assume(is_inside, at);
+                return index;
             }
             None => {}
         }
@@ -111,13 +126,7 @@ impl Translator<'_, '_> {
         let &ListStep { list: tape, dtype, position, operand, to, .. } = step;
         let cursor = self.tape_word(tape, table::CURSOR);
         if step.op == ListOp::Push {
-            let end = self.tape_word(tape, table::END);
-            let has_room = self.b.ins().icmp(IntCC::NotEqual, cursor, end);
-            return self.usually(has_room, at, |t| {
-                let (item, next) = (t.read(operand), t.b.ins().iadd_imm_s(cursor, 8));
-                t.store_item(item, cursor);
-                t.set_cursor(tape, next);
-            });
+            return self.push(step, cursor, at);
         }
         let start = self.tape_word(tape, table::START);
         let bytes = self.b.ins().isub(cursor, start);
@@ -170,13 +179,33 @@ impl Translator<'_, '_> {
         }
     }
 
+    /// The rare path only makes room. If it used the item too, Cranelift would compute that, and
+    /// all that leads to it, on each path and once more for every later use.
+    fn push(&mut self, step: &ListStep, cursor: Value, at: usize) {
+        let (full, ready) = (self.cold_block(), self.b.create_block());
+        let (slot, end) =
+            (self.b.append_block_param(ready, I64), self.tape_word(step.list, table::END));
+        let is_full = self.b.ins().icmp(IntCC::Equal, cursor, end);
+        self.b.ins().brif(is_full, full, &[], ready, &[cursor.into()]);
+        self.resume(full);
+        self.call_host(at, true);
+        let moved = self.tape_word(step.list, table::CURSOR);
+        self.b.ins().jump(ready, &[moved.into()]);
+        self.resume(ready);
+        let (item, next) = (self.read(step.operand), self.b.ins().iadd_imm_s(slot, 8));
+        self.store_item(item, slot);
+        self.set_cursor(step.list, next);
+    }
+
     pub fn clear_tape(&mut self, tape: u32) {
         let start = self.tape_word(tape, table::START);
         self.set_cursor(tape, start);
     }
 
     fn store_item(&mut self, item: Value, address: Value) {
-        let bits = self.encode(item);
+        // Nothing reads the other half of a float32's word.
+        let is_narrow = self.value_type(item) == F32 && cfg!(target_endian = "little");
+        let bits = if is_narrow { item } else { self.encode(item) };
         self.b.ins().store(MUTABLE, bits, address, 0);
     }
 

@@ -21,6 +21,7 @@ use region::Region;
 use super::plan::{Loop, Step};
 use super::vm::{Ran, Run};
 use crate::diagnostic::Diagnostic;
+use crate::ir::ListOp;
 
 /// Compiling costs about as much as interpreting this many trips, and this many steps besides.
 const HOT_TRIPS: u32 = 2000;
@@ -54,8 +55,17 @@ impl Policy {
 #[derive(Default)]
 pub(super) struct Compiled {
     region: OnceLock<Option<Region>>,
-    /// For any strides, and for arrays whose last axis is dense.
-    code: [OnceLock<Option<Code>>; 2],
+    /// By the two flags of [`Assumptions`].
+    code: [[OnceLock<Option<Code>>; 2]; 2],
+}
+
+/// What makes one version of a loop's code faster than another.
+#[derive(Clone, Copy)]
+struct Assumptions {
+    /// The last axis of each array has a stride of one element.
+    dense: bool,
+    /// No computed index is negative. One that is sends the run back to the interpreter.
+    forward: bool,
 }
 
 /// What a session keeps for one loop.
@@ -64,6 +74,8 @@ pub(super) struct Heat {
     pub countdown: u32,
     /// The trips interpreted for want of a writable array.
     waited: usize,
+    /// No index has yet counted from the end.
+    forward: bool,
     table: Vec<u64>,
 }
 
@@ -74,7 +86,7 @@ impl Heat {
             Policy::WhenHot => HOT_TRIPS + HOT_STEPS / (looped.exit - looped.head),
             Policy::Always => 0,
         };
-        Self { countdown, waited: 0, table: Vec::new() }
+        Self { countdown, waited: 0, forward: true, table: Vec::new() }
     }
 }
 
@@ -98,7 +110,9 @@ pub(super) fn run_loop(run: &mut Run, number: usize) -> Ran<usize> {
     }
     let dense = region.is_sealed
         && region.arrays.iter().all(|used| table::ends_dense(run.array(used.tensor)));
-    let code = compiled.code[usize::from(dense)].get_or_init(|| Code::compile(plan, region, dense));
+    let forward = run.heat[number].forward;
+    let code = compiled.code[usize::from(dense)][usize::from(forward)]
+        .get_or_init(|| Code::compile(plan, region, Assumptions { dense, forward }));
     let Some(code) = code else { return give_up(run) };
 
     let mut slots = std::mem::take(&mut run.heat[number].table);
@@ -120,8 +134,13 @@ pub(super) fn run_loop(run: &mut Run, number: usize) -> Ran<usize> {
     if at == plan.loops[number].exit as usize {
         return Ok(at);
     }
-    if let Step::Repeat(_) = plan.steps[at] { run.heed_stop(at) } else { run.step(at).map(drop) }?;
-    unreachable!("native code leaves early only to fail")
+    if let Step::Repeat(_) = plan.steps[at] {
+        run.heed_stop(at)?;
+        unreachable!("only the run takes back a request to stop");
+    }
+    // Either this step fails, or it has a negative index and every live scalar is in its register.
+    run.heat[number].forward = false;
+    run.step(at)
 }
 
 /// Sealed code assumes that the arrays that it may write are writable. Since it may also never
@@ -156,7 +175,7 @@ enum Failure {
     Panic(Box<dyn Any + Send>),
 }
 
-/// Does a step whose scalar operands are in their registers.
+/// Does a step whose scalar operands are in their registers. For a push it only makes room.
 extern "C" fn interpret(host: &mut Host, at: usize) {
     let Host { run, region, table, failure } = host;
     // SAFETY: the table has this length, and native code leaves it alone until we return.
@@ -165,7 +184,13 @@ extern "C" fn interpret(host: &mut Host, at: usize) {
     if has_tapes {
         table::read_tapes(run, region, slots);
     }
-    *failure = match catch_unwind(AssertUnwindSafe(|| run.step(at))) {
+    let work = || match &run.plan.steps[at] {
+        Step::Tape(push) if push.op == ListOp::Push => {
+            run.tapes[push.list as usize].make_room().map_err(|fault| run.plan.error(at, fault))
+        }
+        _ => run.step(at).map(drop),
+    };
+    *failure = match catch_unwind(AssertUnwindSafe(work)) {
         Ok(outcome) => outcome.err().map(Failure::Error),
         Err(payload) => Some(Failure::Panic(payload)),
     };

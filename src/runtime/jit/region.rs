@@ -1,7 +1,7 @@
 //! What a loop's steps touch, and whether compiling it would pay.
 
 use indexmap::IndexSet;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
 use super::{Policy, table};
@@ -20,6 +20,8 @@ pub(super) struct Region {
     pub is_sealed: bool,
     /// The scalars that change within the loop.
     pub variables: FxHashSet<Scalar>,
+    /// The last step that reads each scalar. Counting trips is not a read.
+    pub last_reads: FxHashMap<Scalar, usize>,
     pub arrays: Vec<UsedArray>,
     pub tapes: IndexSet<u32>,
     pub table_len: usize,
@@ -56,9 +58,22 @@ impl Region {
             return None;
         }
 
-        let (variables, arrays, tapes) = Default::default();
-        let mut region = Self { number, is_sealed, variables, arrays, tapes, table_len: 0 };
-        for step in steps {
+        let (variables, last_reads, arrays, tapes) = Default::default();
+        let mut region =
+            Self { number, is_sealed, variables, last_reads, arrays, tapes, table_len: 0 };
+        for (at, step) in (looped.head as usize..).zip(steps) {
+            let control = match *step {
+                Step::If { condition, .. } => vec![condition],
+                Step::Enter(inner) => vec![plan.loops[inner as usize].first],
+                Step::Repeat(inner) => {
+                    let inner = &plan.loops[inner as usize];
+                    [&[inner.again, inner.limit], &inner.carried[1..]].concat()
+                }
+                _ => Vec::new(),
+            };
+            region
+                .last_reads
+                .extend(reads(step).into_iter().chain(control).map(|scalar| (scalar, at)));
             region.variables.extend(writes(step));
             match *step {
                 Step::Repeat(inner) => region.variables.extend(&plan.loops[inner as usize].carried),

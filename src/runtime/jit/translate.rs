@@ -2,18 +2,20 @@
 
 use std::ops::Range;
 
-use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::types::{F32, F64, I8, I32, I64};
-use cranelift_codegen::ir::{Block, FuncRef, InstBuilder, MemFlagsData, Type, Value};
+use cranelift_codegen::ir::{
+    Block, FuncRef, InstBuilder, InstructionData, MemFlagsData, Type, Value,
+};
 use cranelift_codegen::isa::CallConv;
 use cranelift_frontend::{FunctionBuilder, Variable};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::region::{Region, is_native, reads, writes};
-use super::{code, interpret, table};
+use super::{Assumptions, code, interpret, table};
 use crate::diagnostic::recurse;
 use crate::kernels::DType;
-use crate::runtime::plan::{Plan, Scalar, Step};
+use crate::runtime::plan::{Loop, Plan, Scalar, Step, Tensor};
 
 /// Both arms of a branch run, and a select picks the results, if that takes at most so many operations.
 const MOST_SPECULATED: usize = 8;
@@ -33,8 +35,7 @@ pub(super) struct Translator<'t, 'f> {
     pub plan: &'t Plan,
     pub region: &'t Region,
     pub target: Target,
-    /// The last axis of each array has a stride of one element.
-    pub dense: bool,
+    pub assumed: Assumptions,
     pub b: &'t mut FunctionBuilder<'f>,
     pub table: Value,
     host: Value,
@@ -42,6 +43,14 @@ pub(super) struct Translator<'t, 'f> {
     stop: Value,
     preserving: FuncRef,
     variables: FxHashMap<Scalar, Variable>,
+    /// The step being translated.
+    at: usize,
+    /// The loops around it, outermost first.
+    pub open: Vec<&'t Loop>,
+    /// The scalars written on the way here, and where.
+    defined: Vec<(Scalar, usize)>,
+    /// Each index that has been checked on the way here, with its array and axis, and its position.
+    pub checked: Vec<((Scalar, Tensor, usize), Value)>,
 }
 
 pub(super) fn type_of(dtype: DType) -> Type {
@@ -59,7 +68,7 @@ impl<'t, 'f> Translator<'t, 'f> {
         plan: &'t Plan,
         region: &'t Region,
         target: Target,
-        dense: bool,
+        assumed: Assumptions,
         preserving: FuncRef,
         b: &'t mut FunctionBuilder<'f>,
     ) -> Self {
@@ -72,7 +81,7 @@ impl<'t, 'f> Translator<'t, 'f> {
             plan,
             region,
             target,
-            dense,
+            assumed,
             b,
             table,
             host,
@@ -80,6 +89,10 @@ impl<'t, 'f> Translator<'t, 'f> {
             stop,
             preserving,
             variables: FxHashMap::default(),
+            at: 0,
+            open: Vec::new(),
+            defined: Vec::new(),
+            checked: Vec::new(),
         }
     }
 
@@ -98,11 +111,18 @@ impl<'t, 'f> Translator<'t, 'f> {
         let last = looped.exit as usize - 1;
         self.b.ins().jump(head, &[]);
         self.b.switch_to_block(head);
-        recurse(|| self.steps(looped.head as usize..last));
+        self.open.push(looped);
+        self.scoped(looped.head as usize..last);
+        self.open.pop();
 
-        let trip = self.read(looped.trip);
-        let trip = self.b.ins().iadd_imm_s(trip, 1);
-        self.write(looped.trip, trip);
+        let mut trip = self.read(looped.trip);
+        let is_counted = self.open.is_empty()
+            || self.region.last_reads.contains_key(&looped.trip)
+            || self.constant(looped.limit) != Some(i64::MAX);
+        if is_counted {
+            trip = self.b.ins().iadd_imm_s(trip, 1);
+            self.write(looped.trip, trip);
+        }
         self.test_trip(looped.again, trip, looped.limit, exit);
         let (stopped, stop) = (self.cold_block(), self.b.ins().atomic_load(I8, MUTABLE, self.stop));
         self.b.ins().brif(stop, stopped, &[], head, &[]);
@@ -125,8 +145,17 @@ impl<'t, 'f> Translator<'t, 'f> {
         }
     }
 
+    /// Steps that may not run, so that nothing they learn holds afterwards.
+    fn scoped(&mut self, steps: Range<usize>) {
+        let (defined, checked) = (self.defined.len(), self.checked.len());
+        recurse(|| self.steps(steps));
+        self.defined.truncate(defined);
+        self.checked.truncate(checked);
+    }
+
     fn steps(&mut self, Range { start: mut at, end }: Range<usize>) {
         while at < end {
+            self.at = at;
             at = match self.plan.steps[at] {
                 Step::If { condition, otherwise, end } => {
                     let arms = [at + 1..otherwise as usize - 1, otherwise as usize..end as usize];
@@ -151,17 +180,16 @@ impl<'t, 'f> Translator<'t, 'f> {
 
     fn branch(&mut self, condition: Scalar, [then, otherwise]: [Range<usize>; 2]) {
         let (steps, condition) = (&self.plan.steps, self.read(condition));
+        // The results are the scalars that both arms write.
+        let mut results: Vec<_> = steps[then.clone()].iter().flat_map(writes).collect();
+        let others: FxHashSet<_> = steps[otherwise.clone()].iter().flat_map(writes).collect();
+        results.retain(|scalar| others.contains(scalar));
         let mut costs =
             steps[then.start..otherwise.end].iter().map(|step| self.speculation_cost(step));
         if costs
             .try_fold(0, |total, cost| Some(total + cost?).filter(|&sum| sum <= MOST_SPECULATED))
             .is_some()
         {
-            // The results are the scalars that both arms write.
-            let mut results: Vec<_> = steps[then.clone()].iter().flat_map(writes).collect();
-            results.retain(|scalar| {
-                steps[otherwise.clone()].iter().any(|step| writes(step).contains(scalar))
-            });
             self.steps(then);
             let firsts: Vec<_> = results.iter().map(|&scalar| self.read(scalar)).collect();
             self.steps(otherwise);
@@ -174,11 +202,12 @@ impl<'t, 'f> Translator<'t, 'f> {
         }
         let (second, end) = (self.b.create_block(), self.b.create_block());
         self.require(condition, second);
-        self.steps(then);
+        self.scoped(then);
         self.b.ins().jump(end, &[]);
         self.resume(second);
-        self.steps(otherwise);
+        self.scoped(otherwise);
         self.join(end);
+        self.defined.extend(results.into_iter().map(|scalar| (scalar, self.at)));
     }
 
     fn step(&mut self, at: usize) {
@@ -201,16 +230,50 @@ impl<'t, 'f> Translator<'t, 'f> {
 
     /// Leaves for the interpreter to report the fault of step `at`, unless `condition` holds.
     pub fn guard(&mut self, condition: Value, at: usize) {
-        let (fine, fault) = (self.b.create_block(), self.cold_block());
-        self.b.ins().brif(condition, fine, &[], fault, &[]);
-        self.resume(fault);
-        reads(&self.plan.steps[at]).into_iter().for_each(|scalar| self.spill(scalar));
+        self.leave_unless(condition, at, &reads(&self.plan.steps[at]));
+    }
+
+    /// Leaves for the interpreter to go on from step `at`, unless `condition` holds.
+    pub fn assume(&mut self, condition: Value, at: usize) {
+        let is_live = |&&(scalar, written): &&(Scalar, usize)| {
+            // A loop that started later comes round to its earlier reads again.
+            let mut heads = self.open.iter().map(|looped| looped.head as usize);
+            let from = heads.find(|&head| head > written).unwrap_or(at);
+            self.region.last_reads.get(&scalar).is_some_and(|&read| read >= from)
+        };
+        let live = self.defined.iter().filter(is_live).map(|&(scalar, _)| scalar);
+        let mut live: Vec<_> = live.chain(self.open.iter().map(|looped| looped.trip)).collect();
+        live.sort_unstable();
+        live.dedup();
+        self.leave_unless(condition, at, &live);
+    }
+
+    fn leave_unless(&mut self, condition: Value, at: usize, needed: &[Scalar]) {
+        let (fine, out, fails) =
+            (self.b.create_block(), self.cold_block(), self.negation(condition));
+        self.b.ins().brif(fails, out, &[], fine, &[]);
+        self.resume(out);
+        needed.iter().for_each(|&scalar| self.spill(scalar));
         self.leave(at);
         self.resume(fine);
     }
 
+    /// Cranelift lays out a branch's second target first, and hoists nothing out of a loop's blocks
+    /// that come after one of its exits. So a branch tests for the way out.
+    fn negation(&mut self, condition: Value) -> Value {
+        let dfg = &self.b.func.dfg;
+        match dfg.value_def(condition).inst().map(|inst| dfg.insts[inst]) {
+            Some(InstructionData::IntCompare { cond, args: [a, b], .. }) => {
+                self.b.ins().icmp(cond.complement(), a, b)
+            }
+            _ => self.b.ins().icmp_imm_u(IntCC::Equal, condition, 0),
+        }
+    }
+
     /// Does step `at` by `common` if `condition` holds, and otherwise by the interpreter.
     pub fn usually(&mut self, condition: Value, at: usize, common: impl FnOnce(&mut Self)) {
+        // Storing the operands first has them computed once, and not on each path.
+        reads(&self.plan.steps[at]).into_iter().for_each(|scalar| self.spill(scalar));
         let (rare, end) = (self.cold_block(), self.b.create_block());
         self.require(condition, rare);
         common(self);
@@ -223,6 +286,11 @@ impl<'t, 'f> Translator<'t, 'f> {
     fn call_interpreter(&mut self, at: usize, is_rare: bool) {
         let step = &self.plan.steps[at];
         reads(step).into_iter().for_each(|scalar| self.spill(scalar));
+        self.call_host(at, is_rare);
+        writes(step).into_iter().for_each(|scalar| self.reload(scalar));
+    }
+
+    pub fn call_host(&mut self, at: usize, is_rare: bool) {
         let arguments = [self.host, self.b.ins().iconst(I64, at as i64)];
         if is_rare {
             self.b.ins().call(self.preserving, &arguments);
@@ -236,7 +304,6 @@ impl<'t, 'f> Translator<'t, 'f> {
         self.resume(fault);
         self.leave(at);
         self.resume(fine);
-        writes(step).into_iter().for_each(|scalar| self.reload(scalar));
     }
 
     /// Calls an `extern "C"` function of words, which has no result or one.
@@ -269,8 +336,8 @@ impl<'t, 'f> Translator<'t, 'f> {
 
     /// Goes on if `condition` holds, and otherwise to `other`.
     pub fn require(&mut self, condition: Value, other: Block) {
-        let next = self.b.create_block();
-        self.b.ins().brif(condition, next, &[], other, &[]);
+        let (next, fails) = (self.b.create_block(), self.negation(condition));
+        self.b.ins().brif(fails, other, &[], next, &[]);
         self.resume(next);
     }
 
@@ -313,6 +380,7 @@ impl<'t, 'f> Translator<'t, 'f> {
     pub fn write(&mut self, scalar: Scalar, value: Value) {
         let variable = self.variable(scalar);
         self.b.def_var(variable, value);
+        self.defined.push((scalar, self.at));
     }
 
     /// Makes a scalar's register say what native code knows.

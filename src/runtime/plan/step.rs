@@ -207,7 +207,7 @@ pub(crate) struct Loop {
     pub first: Scalar,
     /// Whether to make another.
     pub again: Scalar,
-    /// The scalars that one trip hands to the next, `trip` among them.
+    /// The scalars that one trip hands to the next, `trip` first.
     #[cfg_attr(not(feature = "jit"), allow(dead_code))]
     pub carried: Vec<Scalar>,
     pub head: u32,

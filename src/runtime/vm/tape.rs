@@ -25,10 +25,13 @@ impl Tape {
     }
 
     #[inline]
+    pub fn make_room(&mut self) -> Outcome<()> {
+        if self.len == self.slots.len() { self.grow(self.len + 1) } else { Ok(()) }
+    }
+
+    #[inline]
     pub fn push(&mut self, bits: Bits) -> Outcome<()> {
-        if self.len == self.slots.len() {
-            self.grow(self.len + 1)?;
-        }
+        self.make_room()?;
         self.slots[self.len] = bits;
         self.len += 1;
         Ok(())
