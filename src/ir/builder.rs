@@ -222,9 +222,9 @@ impl Builder {
             .filter_map(|&(symbol, size)| Some((symbol, self.known_int(size)?)))
             .collect();
         for &input in inputs {
-            let fixed = self
-                .type_of(input)
-                .map_dims(|_, dim| dim.evaluated(&|symbol| sizes.get(&symbol).copied().map(Dim::Const)));
+            let fixed = self.type_of(input).map_dims(|_, dim| {
+                dim.evaluated(&|symbol| sizes.get(&symbol).copied().map(Dim::Const))
+            });
             self.graph.retype(input, fixed);
         }
     }
@@ -326,7 +326,8 @@ impl Builder {
 
     /// Whether `limit` is at least `dim` on every trip of the loops whose counters are in that.
     pub fn stays_within(&self, dim: &Dim, limit: &Dim) -> bool {
-        dim.is_increasing() && limit.is_at_least(&dim.evaluated(&|trip| self.last_trips.get(&trip).cloned()))
+        dim.is_increasing()
+            && limit.is_at_least(&dim.evaluated(&|trip| self.last_trips.get(&trip).cloned()))
     }
 
     /// Whether `value` would be a constant if the sizes of the graph's inputs were.

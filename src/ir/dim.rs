@@ -242,9 +242,7 @@ impl Dim {
     pub fn evaluated(&self, known: &dyn Fn(Value) -> Option<Self>) -> Self {
         let Self::Sum(terms) = self else { return self.clone() };
         let factor = |atom: &Atom| match atom {
-            Atom::Value { value, .. } => {
-                known(*value).unwrap_or_else(|| Self::atom(atom.clone()))
-            }
+            Atom::Value { value, .. } => known(*value).unwrap_or_else(|| Self::atom(atom.clone())),
             Atom::Max(a, b) => a.evaluated(known).greater(&b.evaluated(known)),
             Atom::Min(a, b) => a.evaluated(known).lesser(&b.evaluated(known)),
             Atom::Div(a, n) => a.evaluated(known).floor_div(*n),

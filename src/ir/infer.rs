@@ -299,7 +299,9 @@ impl Rule<'_> {
         };
         let high = match high {
             None => size.clone(),
-            Some(at) if at.is_natural() && b.stays_within(&at.plus(&shift), size) => at.plus(&shift),
+            Some(at) if at.is_natural() && b.stays_within(&at.plus(&shift), size) => {
+                at.plus(&shift)
+            }
             Some(at) if at.is_natural() => at.plus(&shift).lesser(size),
             Some(at) if is_negative(&at) => size.plus(&at).plus(&shift),
             Some(_) => Dim::Unknown,

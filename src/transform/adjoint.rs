@@ -1,7 +1,7 @@
 //! Walking a function backward, through its branches, its loops and users' rules.
 
 use super::activity::Activity;
-use super::gradient::{Gradient, Gradients, Zeros};
+use super::gradient::{CarriedZeros, Gradient, Gradients, Zeros};
 use super::list_rules::{Measures, densify};
 use super::recall::Recall;
 use crate::ir::{Block, Builder, Built, Instr, Op, Problem, Rewrite, Substitution, Value};
@@ -12,6 +12,7 @@ pub(super) struct Adjoint<'p> {
     pub active: Activity,
     pub recall: Recall<'p>,
     pub measures: Measures,
+    pub carried_zeros: CarriedZeros,
     pub prelude: Prelude,
 }
 
@@ -150,36 +151,61 @@ impl Adjoint<'_> {
         let first =
             first.map(|(gradient, of)| self.or_zero(b, gradient, of)).collect::<Built<Vec<_>>>()?;
 
-        let mut zeros = first.iter().fold(Zeros::Unused, |zeros, first| zeros.max(first.zeros));
-        body.walk(&mut |instr| {
-            if instr.op == Op::Select && self.active.has_any(&instr.outs) {
-                zeros = Zeros::Unselected;
-            }
-        });
-        let trips = self.trips(b, instr)?;
-        let last_trip = b.with_number(BinaryOp::Sub, trips, 1)?;
-        let first: Vec<_> = first.iter().map(|gradient| gradient.value).collect();
-        let last = b.repeat(trips, &first, |b, step, values| {
-            let trip = b.binary(BinaryOp::Sub, last_trip, step)?;
-            self.recall.enter(b, Some((body.params[0], trip)));
-            b.pass_labels(&body.params[..1], &[trip], "");
-            b.pass_labels(&with_outer(&body.params[1..]), values, "d");
-            let mut inner = Gradients::default();
-            let seeds = values.iter().map(|&value| Gradient { value, zeros });
-            self.walk(
-                b,
-                &body.instrs,
-                &mut inner,
-                with_outer(&body.results[1..]).into_iter().zip(seeds),
-            )?;
-            b.site = instr.site;
-            let next = with_outer(&body.params[1..]).into_iter();
-            let next = next.map(|of| Ok(self.take_or_zero(b, &mut inner, of)?.value)).collect();
-            self.recall.leave();
-            next
-        })?;
+        let ends = [with_outer(&body.results[1..]), with_outer(&body.params[1..])];
+        let last = self.loop_back(b, instr, &ends, first)?;
         let mut pairs = with_outer(&instr.args[2..]).into_iter().zip(last);
-        pairs.try_for_each(|(to, value)| self.pass(b, gradients, to, Gradient { value, zeros }))
+        pairs.try_for_each(|(to, gradient)| self.pass(b, gradients, to, gradient))
+    }
+
+    /// The adjoint loop, each of whose trips turns gradients of `results` into those of `params`.
+    /// It is built again if a trip makes zeros that it was not built for.
+    fn loop_back(
+        &mut self,
+        b: &mut Builder,
+        instr: &Instr,
+        [results, params]: &[Vec<Value>; 2],
+        first: Vec<Gradient>,
+    ) -> Built<Vec<Gradient>> {
+        let (body, trips) = (&instr.blocks[0], self.trips(b, instr)?);
+        let last_trip = b.with_number(BinaryOp::Sub, trips, 1)?;
+        let values: Vec<_> = first.iter().map(|gradient| gradient.value).collect();
+        self.carried_zeros.widen(instr, &first);
+        loop {
+            let (assumed, mut is_stale) = (self.carried_zeros.of(instr), false);
+            let gradients = |values: &[Value]| -> Vec<_> {
+                values
+                    .iter()
+                    .zip(&assumed)
+                    .map(|(&value, &zeros)| Gradient { value, zeros })
+                    .collect()
+            };
+            let last = b.repeat(trips, &values, |b, step, values| {
+                let trip = b.binary(BinaryOp::Sub, last_trip, step)?;
+                self.recall.enter(b, Some((body.params[0], trip)));
+                b.pass_labels(&body.params[..1], &[trip], "");
+                b.pass_labels(params, values, "d");
+                let mut inner = Gradients::default();
+                self.walk(
+                    b,
+                    &body.instrs,
+                    &mut inner,
+                    results.iter().copied().zip(gradients(values)),
+                )?;
+                b.site = instr.site;
+                let next = params.iter().map(|&of| self.take_or_zero(b, &mut inner, of));
+                let next = next.collect::<Built<Vec<_>>>()?;
+                self.recall.leave();
+                is_stale = self.carried_zeros.widen(instr, &next);
+                if is_stale {
+                    // A failure is how `repeat` leaves nothing behind.
+                    return Err(Problem::misuse("the loop must be built again"));
+                }
+                Ok(next.iter().map(|gradient| gradient.value).collect())
+            });
+            if !is_stale {
+                return Ok(gradients(&last?));
+            }
+        }
     }
 
     /// How many times a loop ran. That of a `for` without a `break` need not be counted.

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use super::Adjoint;
-use crate::ir::{Builder, Built, Dim, Item, ListOp, Op, TensorType, Value};
+use crate::ir::{Builder, Built, Dim, Instr, Item, ListOp, Op, TensorType, Value};
 use crate::kernels::{BinaryOp, ReduceOp, UnaryOp};
 
 /// Which zeros of a gradient mean "has no effect", and so must stay zero whatever they meet.
@@ -20,6 +20,24 @@ pub(super) enum Zeros {
 impl Zeros {
     fn of_sum(self, other: Self) -> Self {
         if self.min(other) == Self::None { Self::None } else { self.max(other) }
+    }
+}
+
+/// For each loop, the zeros that its carried gradients may hold. They are kept from one attempt at
+/// an outer loop to the next, so that nesting does not multiply the attempts.
+#[derive(Default)]
+pub(super) struct CarriedZeros(FxHashMap<Value, Vec<Zeros>>);
+
+impl CarriedZeros {
+    pub fn of(&self, repeat: &Instr) -> Vec<Zeros> {
+        self.0[&repeat.outs[0]].clone()
+    }
+
+    /// Allows for the zeros of `gradients` too, and tells whether that is a change.
+    pub fn widen(&mut self, repeat: &Instr, gradients: &[Gradient]) -> bool {
+        let all = self.0.entry(repeat.outs[0]).or_insert(vec![Zeros::None; gradients.len()]);
+        let wider = all.iter().zip(gradients).map(|(zeros, it)| it.zeros.max(*zeros)).collect();
+        std::mem::replace(all, wider) != *all
     }
 }
 

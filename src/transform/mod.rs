@@ -117,7 +117,13 @@ impl Primal {
         // The primal has checked everything, so a gradient that nothing reads is dead code.
         b.trusted = true;
         let recall = Recall::new(b, primal);
-        let mut adjoint = Adjoint { active: activity, recall, measures, prelude: self.prelude };
+        let mut adjoint = Adjoint {
+            active: activity,
+            recall,
+            measures,
+            carried_zeros: Default::default(),
+            prelude: self.prelude,
+        };
         let gradients = adjoint.function(b, primal, &self.arguments, seeds);
         (b.site, b.trusted, b.dense_gradients) = settings;
         gradients

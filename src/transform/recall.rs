@@ -19,7 +19,7 @@ pub(super) struct Recall<'p> {
 #[derive(Clone, Copy)]
 struct Nested<'p> {
     frame: usize,
-    /// The instruction to run again, for a value that has no tape of its own.
+    /// The instruction that makes it, if that is cheap to run again.
     recipe: Option<&'p Instr>,
     /// It needs no tape, and nor does anything that it is made from.
     is_free: bool,
@@ -53,7 +53,7 @@ impl<'p> Recall<'p> {
             self.survey_blocks(graph, instr, frame + 1);
             let is_free = |arg| self.nested.get(arg).is_none_or(|nested| nested.is_free);
             let is_free = is_cheap(graph, instr) && instr.args.iter().all(is_free);
-            let recipe = (is_free || shows_every_element(graph, instr)).then_some(instr);
+            let recipe = is_cheap(graph, instr).then_some(instr);
             self.nested
                 .extend(instr.outs.iter().map(|&out| (out, Nested { frame, recipe, is_free })));
         }
@@ -83,7 +83,16 @@ impl<'p> Recall<'p> {
     }
 
     fn make(&mut self, b: &mut Builder, primal: Value, recipe: Option<&Instr>) -> Built<Value> {
-        if let Some(instr) = recipe {
+        let is_at_hand = |arg: &Value| {
+            let nested = self.nested.get(arg);
+            nested.is_none_or(|it| it.is_free || self.frames[it.frame].recalled.contains_key(arg))
+        };
+        let needs_no_more = |instr: &&Instr| {
+            self.nested[&primal].is_free
+                || shows_every_element(b, instr)
+                || instr.args.iter().all(|arg| b.is_single(*arg) && is_at_hand(arg))
+        };
+        if let Some(instr) = recipe.filter(needs_no_more) {
             let args = self.values(b, &instr.args)?;
             return Ok(
                 b.re_emit(&Instr::new(instr.op.clone(), &[], &instr.outs, b.site), &args)?[0]

@@ -214,7 +214,7 @@ impl Adjoint<'_> {
         at: usize,
         dy: Gradient,
     ) -> Built<Value> {
-        let (x, dy) = (instr.args[at], dy.value);
+        let (x, zeros, dy) = (instr.args[at], dy.zeros, dy.value);
         match instr.op.clone() {
             Op::Conv { window, groups }
             | Op::ConvInputGradient { window, groups }
@@ -227,7 +227,13 @@ impl Adjoint<'_> {
                 match (&instr.op, at) {
                     (Op::Conv { .. }, 0) => to_input(self, b, [dy, other]),
                     (Op::Conv { .. }, _) => {
-                        b.emit(Op::ConvWeightGradient { window, groups }, &[other, dy])
+                        let image = match zeros {
+                            Zeros::Unselected => {
+                                self.without_unselected_pixels(b, instr, other, dy)?
+                            }
+                            _ => other,
+                        };
+                        b.emit(Op::ConvWeightGradient { window, groups }, &[image, dy])
                     }
                     (Op::ConvInputGradient { .. }, 0) => {
                         b.emit(Op::Conv { window, groups }, &[dy, other])
@@ -256,6 +262,37 @@ impl Adjoint<'_> {
             }
             _ => Err(no_rule(b, instr)),
         }
+    }
+
+    /// Clears the infinities and NaNs of a convolution's image that only meet zeros of `dy`.
+    fn without_unselected_pixels(
+        &mut self,
+        b: &mut Builder,
+        conv: &Instr,
+        image: Value,
+        dy: Value,
+    ) -> Built<Value> {
+        let Op::Conv { window, groups } = conv.op.clone() else { return Ok(image) };
+        let (finite, filters) =
+            (self.call(b, "builtin_isfinite", &[image])?, self.recall.shape(b, conv.args[1])?);
+        let all_finite = b.reduce(ReduceOp::Min, finite, b.all_axes(finite), false)?;
+        let cleared = b.branch(all_finite, |b, all_finite| {
+            if all_finite {
+                return Ok(vec![image]);
+            }
+            let (selected, one) = (b.with_number(BinaryOp::Ne, dy, 0)?, b.number(b.dtype(dy), 1.0));
+            let args = [
+                vec![b.cast(selected, b.dtype(dy))?, b.broadcast(one, &filters)?],
+                b.shape(image)?,
+            ];
+            let uses =
+                b.emit(Op::ConvInputGradient { window: window.clone(), groups }, &args.concat())?;
+            let (is_used, zero) =
+                (b.with_number(BinaryOp::Gt, uses, 0.5)?, b.number(b.dtype(dy), 0.0));
+            let kept = b.binary(BinaryOp::Or, finite, is_used)?;
+            Ok(vec![b.select(kept, image, zero)?])
+        })?;
+        Ok(cleared[0])
     }
 
     fn join(

@@ -70,6 +70,7 @@ y, mean_loss = SoftmaxWithLoss(m, at); y = y * mean_loss + LabelCrossEntropy(p, 
 Conv(image, image[:, :, :2, :2], v[:2], kernel=2, stride=2, pad=1)
 Conv(image, image[:, :1, :2, :2], kernel=2, dilation=2, group=2)
 Conv(image, reshape(arange(8, dtype=float64), [1, 2, 2, 2]) / 8, kernel=2)
+LeakyRelu(Conv(image, image[:, :, :2, :2], kernel=2))
 ConvTranspose(image, image[:, :, :2, :2], v[:2], kernel=2, stride=2)
 MaxPool(image, kernel=3, stride=2, pad=1) * AveragePool(image, kernel=3, stride=2, pad=1)
 PadImage(image, pad=2, mode="edge") * ResizeNearest(image, height_scale=2.0, width_scale=2.0)
@@ -119,6 +120,14 @@ def powers(x, n):
         ys.append(ys[-1] * x)
     return ys
 
+def masked_image(w, x):
+    return sum(where(x > 0, Conv(log(x)[None, None, None], w, kernel=1), 0))
+
+def masked_later(x, n):
+    for i in range(n):
+        x = log(x) if i == 0 else where(x > 0, x, 0)
+    return sum(x)
+
 def masked(w, x):
     return sum(where(x[:, None] > 0, log(x)[:, None] @ w, 0))
 ";
@@ -128,6 +137,8 @@ pub const EXACT: &[&str] = &[
     "grad(lambda x: sum(where(x > 0, log(x), 0)))(x) is [0, 0.5, 0]",
     "grad(lambda x: sqrt(x)[1] ** 2)(x) is [0, 1, 0]",
     "grad(masked)(ones([1, 2], float64), x) / log(2.0) is [[1, 1]]",
+    "grad(masked_image)(ones([1, 1, 1, 1], float64), x) / log(2.0) is [[[[1]]]]",
+    "grad(masked_later)(x, int32(x[1])) is [0, 0.5, 0]",
     "diag(jacobian(grad(lambda x: sum(where(x > 0, log(sqrt(x)), 0))))(x)) is [0, -0.125, 0]",
     "grad(grad(lambda s: (exp(s) - 1)[None][0] ** 2))(x[0]) is 2",
     "grad(lambda x: sum(x ** 0 + x ** zeros_like(x * x[0]) + x ** (x * 0 > 1)))(x) is [0, 0, 0]",
