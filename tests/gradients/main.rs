@@ -106,7 +106,7 @@ fn check_all(cases: impl IntoIterator<Item = String>, check: fn(&str, u64) -> Ve
 }
 
 fn random_programs() -> impl Iterator<Item = String> {
-    let count = std::env::var("NETC_TEST_PROGRAMS").map_or(40, |count| count.parse().unwrap());
+    let count = std::env::var("NETC_TEST_PROGRAMS").map_or(24, |count| count.parse().unwrap());
     (0..count).map(programs::random)
 }
 

@@ -73,6 +73,12 @@ Conv(image, reshape(arange(8, dtype=float64), [1, 2, 2, 2]) / 8, kernel=2)
 LeakyRelu(Conv(image, image[:, :, :2, :2], kernel=2))
 ConvTranspose(image, image[:, :, :2, :2], v[:2], kernel=2, stride=2)
 MaxPool(image, kernel=3, stride=2, pad=1) * AveragePool(image, kernel=3, stride=2, pad=1)
+conv_input_gradient(image[..., 1:, 1:], image[..., :2, :2], [2, 2, 4, 4], kernels=(2, 2))
+conv_weight_gradient(image, image[..., 1:, 1:], kernels=(2, 2))
+max_pool_gradient(image, image[..., 1:, 1:], kernels=(2, 2)) * average_pool_gradient(image, image[..., 1:, :3], kernels=(2, 2))
+max_pool_gather(image, image * s, kernels=(2, 2)) * sum_to(image, [2, 1, 1, 1])
+y = sparse_add_at(empty_list([3], float64), 1, v); y = sparse_add(y, sparse_add_at(sparse_clear(y, 1), k, w)); y = sparse_item(y, 1, zeros_like(v))
+y = empty_list([None], float64); y.append(v); y.append(w[1:]); y = join_list(y, v[:0], 0, False)
 PadImage(image, pad=2, mode="edge") * ResizeNearest(image, height_scale=2.0, width_scale=2.0)
 Reshape(a, shape=[3, 2]) * Squeeze(ExpandDims(b.T, dims=[0]), dims=[0]) + Expand(v[:2], array([3, 2]))
 Tile(a, tiles=2, axis=1) * Concat(a, b) + Slice(m, starts=[1, 0], ends=[-1, 1])
@@ -87,7 +93,7 @@ pub const WITHOUT_DERIVATIVE: &[(&str, &str)] = &[
         "less less_equal greater greater_equal equal not_equal invert bitwise_and bitwise_or
         bitwise_xor left_shift right_shift isnan isinf isfinite any all argmax argmin nonzero
         searchsorted bool int int32 int64 long len shape ndim size result_type einsum_shape range
-        unroll slice EQ NE LT LE GT GE And Or Xor Not BitwiseAnd BitwiseOr BitwiseXor ArgMax ArgMin
+        unroll slice item_sizes unassigned EQ NE LT LE GT GE And Or Xor Not BitwiseAnd BitwiseOr BitwiseXor ArgMax ArgMin
         Shape Size Accuracy Print print",
     ),
     (
