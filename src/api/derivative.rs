@@ -1,6 +1,6 @@
 //! The derivative of a function as source.
 
-use super::emitted::{Sizes, boundary, optimized_results, port, specialize_for};
+use super::emitted::{Sizes, boundary, optimized_results, port, renewed, specialize_for};
 use super::inputs::{Given, listing};
 use super::interface::Interface;
 use super::typed::Typed;
@@ -66,15 +66,16 @@ impl CompilationUnit {
         })?;
         let (returned, _) = optimized_results(&mut typed)
             .map_err(|error| Error::new(vec![error], typed.sources.clone()))?;
-        // What is left only because it could fail is of no use to a reader.
-        excuse(&mut typed.body);
-        crate::optimize::remove_dead(&typed.b, &mut typed.body);
+        let symbols: Vec<_> = typed.symbols.iter().map(|(_, symbol)| *symbol).collect();
+        let old = typed.body.results.clone();
+        let backward = emit::polish(&mut typed.b, &mut typed.body, &symbols);
+        let returned = renewed(&returned, &old, &typed.body.results);
 
         let mut whole = boundary(&interface, &typed, &given, Style::Source);
         let names = chosen.iter().map(|&at| format!("d{}", interface.port(at).name));
         let name = format!("{entry}_grad");
         whole = with_results(
-            Boundary { name, ..whole },
+            Boundary { name, backward, ..whole },
             names.zip(returned[usize::from(split)..].iter().cloned()).collect(),
         );
         let mut listing = Listing::default();
@@ -198,13 +199,6 @@ fn chosen_ports(interface: &Interface, wrt: &[&str]) -> Result<Vec<usize>, Error
         Err(Error::message("a derivative needs a parameter to vary"))
     } else {
         Ok(chosen)
-    }
-}
-
-fn excuse(block: &mut Block) {
-    for instr in &mut block.instrs {
-        instr.can_fail = false;
-        instr.blocks.iter_mut().for_each(|block| crate::diagnostic::recurse(|| excuse(block)));
     }
 }
 

@@ -1,5 +1,7 @@
 //! A net as optimised net and as source, and what the optimiser may assume of its inputs.
 
+use std::rc::Rc;
+
 use indexmap::IndexSet;
 
 use super::inputs::{self, Bound, Given, Known};
@@ -7,6 +9,7 @@ use super::interface::Interface;
 use super::typed::Typed;
 use crate::diagnostic::{Diagnostic, Error};
 use crate::emit::{self, Boundary, Style};
+use crate::ir::{Substitution, Value};
 use crate::net::Net;
 use crate::net::proto::OperatorDef;
 use crate::net::signature::{Annotation, Axis, Port, Signature, Size};
@@ -64,7 +67,13 @@ impl Net {
             }
         }
         for (global, val) in interface.signature.globals.iter().zip(&state) {
-            flatten(global.name.clone(), val, &mut boundary.outputs);
+            match val {
+                Val::Num(_) | Val::Boxed(_) => {
+                    boundary.outputs.push((global.name.clone(), val.clone()))
+                }
+                Val::Unset => {}
+                _ => return Err(untyped_global(&global.name).into()),
+            }
         }
         Ok(emit::to_net(&typed.b, &typed.body, &boundary, self.sources(), Style::Caffe2))
     }
@@ -93,13 +102,29 @@ fn flatten(name: String, val: &Val, parts: &mut Vec<(String, Val)>) {
 pub(super) fn optimized_results(typed: &mut Typed) -> Result<(Vec<Val>, Vec<Val>), Diagnostic> {
     let old = typed.body.results.clone();
     typed.optimize(&|_| None, true)?;
-    let new: rustc_hash::FxHashMap<_, _> =
-        old.into_iter().zip(typed.body.results.iter().copied()).collect();
-    let renew = |val: &Val| match val {
-        Val::Boxed(value) => Val::Boxed(new[value]),
-        _ => val.with_values(&mut val.values().iter().map(|value| new[value])),
-    };
-    Ok((typed.returned.iter().map(renew).collect(), typed.state.iter().map(renew).collect()))
+    let [returned, state] =
+        [&typed.returned, &typed.state].map(|vals| renewed(vals, &old, &typed.body.results));
+    Ok((returned, state))
+}
+
+/// `vals`, with each of `new` in place of its counterpart in `old`.
+pub(super) fn renewed(vals: &[Val], old: &[Value], new: &[Value]) -> Vec<Val> {
+    fn renew(val: &Val, new: &Substitution) -> Val {
+        match val {
+            Val::Num(number) => new.get(number.value).into(),
+            Val::Boxed(value) => Val::Boxed(new.get(*value)),
+            Val::Tuple(items) => Val::Tuple(items.iter().map(|item| renew(item, new)).collect()),
+            Val::List(items) => Val::List(items.iter().map(|item| renew(item, new)).collect()),
+            Val::Rows(item) => Val::Rows(renew(item, new).into()),
+            Val::Module(fields) => Val::Module(Rc::new(
+                fields.iter().map(|(name, field)| (name.clone(), renew(field, new))).collect(),
+            )),
+            other => other.clone(),
+        }
+    }
+    let mut substitution = Substitution::default();
+    substitution.bind(old, new);
+    vals.iter().map(|val| renew(val, &substitution)).collect()
 }
 
 /// What to assume of the sizes that only samples give.
@@ -174,11 +199,7 @@ fn assumed_types(
             && (initialised.contains(&*port.blob)
                 || own.iter().any(|input| input.name != port.name))
         {
-            let error = Diagnostic::error(format!(
-                "the global `{}` has no one type: it has a first value, or is not a tensor",
-                port.name
-            ));
-            return Err(error.help("make it a parameter and a result"));
+            return Err(untyped_global(&port.name));
         }
         for input in &own {
             let stated = port
@@ -212,9 +233,7 @@ fn assumed_types(
                 given.push(Given { port: at, name: port.name.clone(), known })
             }
             _ if port.optional => {}
-            _ if interface.is_global(at)
-                && !interface.signature.checked
-                && !interface.free.contains(&port.blob) => {}
+            _ if interface.is_global(at) && !interface.free.contains(&port.blob) => {}
             _ => lacking.push(port.name.as_str()),
         }
     }
@@ -224,6 +243,12 @@ fn assumed_types(
         inputs::listing(lacking.iter().copied())
     ));
     Err(error.help(format!("annotate each input, as in `{first}: float32[N, 3]`, or give samples with `-i {first}=VALUE` or `--inputs FILE`")))
+}
+
+fn untyped_global(name: &str) -> Diagnostic {
+    Diagnostic::error(format!("cannot optimise for one type of the global `{name}`"))
+        .note("it has a first value, may be left without one, or is not a tensor")
+        .help("make it a parameter and a result")
 }
 
 /// The two operators that give a parameter its default, if that is a number that needs no others.

@@ -3,7 +3,7 @@
 mod graph;
 mod source;
 
-pub(crate) use graph::{Boundary, Style, fill, split, to_net};
+pub(crate) use graph::{Boundary, Style, fill, polish, split, to_net};
 pub(crate) use source::{Listing, to_source};
 
 /// The number with the fewest digits that rounds to `value`.

@@ -13,7 +13,7 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
-pub(crate) use builtin::{Trips, collect};
+pub(crate) use builtin::{CAFFE2_JOINS, Trips, collect};
 pub(crate) use call::{Arg, Call, Prelude};
 pub(crate) use generic::{Dimensions, as_text, truth};
 

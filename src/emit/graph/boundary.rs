@@ -1,5 +1,7 @@
 //! How a graph's parameters come out of a net's blobs, and how its results go into them.
 
+use rustc_hash::FxHashSet;
+
 use super::{Blob, Place, Style, Writer};
 use crate::ir::{Text, Value};
 use crate::net::proto::{Argument, OperatorDef};
@@ -22,6 +24,8 @@ pub(crate) struct Boundary {
     pub fixed: Vec<String>,
     /// What the graph assumes of fields of Modules, which a signature cannot say.
     pub assumed: Vec<(String, Value, Annotation)>,
+    /// The counters that [`polish`](super::polish) has made count down.
+    pub backward: FxHashSet<Value>,
 }
 
 impl Writer<'_> {
@@ -38,6 +42,7 @@ impl Writer<'_> {
         self.ops.extend(boundary.defaults.iter().cloned());
         self.symbols.extend(symbols.iter().map(|(_, symbol)| *symbol));
         self.weak.extend(&self.symbols);
+        self.backward.clone_from(&boundary.backward);
         for (blob, val) in inputs {
             self.bind(blob, Vec::new(), val);
         }

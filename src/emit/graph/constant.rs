@@ -1,5 +1,7 @@
 //! Constants, to the last bit.
 
+use prost::Message;
+
 use super::{Blob, Place, Style, Writer};
 use crate::emit::shortest;
 use crate::ir::Value;
@@ -7,6 +9,9 @@ use crate::kernels::{Array, DType};
 use crate::net::proto::{Argument, DataType, TensorProto};
 use crate::net::tensor_proto::from_array;
 use crate::tensor::elements;
+
+/// Equal constants of up to this many elements share a blob.
+const MAX_COMPARED: usize = 256;
 
 impl Writer<'_> {
     fn literal_of(&mut self, argument: Argument) -> Blob {
@@ -60,6 +65,10 @@ impl Writer<'_> {
         }
         let array = self.b.constant_array(value).expect("a value is defined before it is used");
         let array = array.expect("a single number fits in memory");
+        let key = (array.len() <= MAX_COMPARED).then(|| from_array(&array).encode_to_vec());
+        if let Some(blob) = key.as_ref().and_then(|key| self.known.get(key)) {
+            return blob.clone();
+        }
         let filled = self
             .b
             .bits(value)
@@ -71,6 +80,7 @@ impl Writer<'_> {
         let blob = self.fresh(self.b.label(value).filter(|_| array.len() > 1).unwrap_or_default());
         self.push(kind, Vec::new(), vec![blob.clone()], arguments);
         self.constants.extend(self.ops.pop());
+        self.known.extend(key.map(|key| (key, blob.clone())));
         self.places.insert(value, Place::Blob(blob.clone()));
         blob
     }

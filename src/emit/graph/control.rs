@@ -8,6 +8,7 @@ use crate::net::proto::{Argument, DataType, NetDef};
 
 impl Writer<'_> {
     pub(super) fn block(&mut self, block: &Block) {
+        let is_source = self.style == Style::Source;
         for (at, instr) in block.instrs.iter().enumerate() {
             self.origin = self.b.site(instr.site).origin;
             match &instr.op {
@@ -33,16 +34,17 @@ impl Writer<'_> {
                     self.push("Pop", inputs, outputs, Vec::new());
                 }
                 Op::List(ListOp::New { .. })
-                    if self.style == Style::Source
-                        && let Some(item) = first_item(instr.outs[0], &block.instrs[at..]) =>
+                    if is_source && is_filled(instr.outs[0], &block.instrs[at..]) =>
                 {
-                    let stem =
-                        self.b.label(item).map_or("tape".into(), |label| format!("{label}_tape"));
-                    let list = self.define(instr.outs[0], &stem);
+                    let list = self.define(instr.outs[0], "");
                     self.push("List", Vec::new(), vec![list], Vec::new());
                 }
+                // Zeros are shared by variables that have nothing to do with each other.
+                Op::Broadcast if is_source && self.is_literal(instr.args[0]) => {
+                    self.places.insert(instr.outs[0], Place::Fill(instr.clone()));
+                }
                 _ => {
-                    let plain = (self.style == Style::Caffe2).then(|| self.caffe2(instr)).flatten();
+                    let plain = (!is_source).then(|| self.caffe2(instr)).flatten();
                     let blob = plain.unwrap_or_else(|| self.primitive(instr));
                     self.finish(instr.outs[0], blob);
                 }
@@ -111,7 +113,10 @@ impl Writer<'_> {
 
     fn for_loop(&mut self, instr: &Instr, carried: &[Blob]) {
         let (body, trips, most) = (&instr.blocks[0], instr.outs[0], self.number(instr.args[0]));
-        let range = self.call("range", vec![most]);
+        let mut range = self.call("range", vec![most]);
+        if self.backward.contains(&body.params[0]) {
+            range = self.call("reversed", vec![range]);
+        }
         let stop = (self.b.known_int(body.results[0]) != Some(1)).then(|| self.bool(false));
         let counter = self.used.contains(&trips).then(|| self.counter(trips));
         self.weak.insert(body.params[0]);
@@ -241,15 +246,15 @@ impl Writer<'_> {
     }
 }
 
-/// The item that a loop among `instrs` appends to `list` on every trip. A bare `[]` learns its
-/// type from that.
-fn first_item(list: Value, instrs: &[Instr]) -> Option<Value> {
+/// Whether a loop among `instrs` appends to `list` on every trip. A bare `[]` learns its type from that.
+fn is_filled(list: Value, instrs: &[Instr]) -> bool {
     let mut users = instrs.iter().filter(|instr| instr.reads().any(|read| read == list));
-    let user = users.next().filter(|_| users.next().is_none())?;
-    let at = user.args.iter().position(|&arg| arg == list)?;
-    match user.op {
-        Op::List(ListOp::Push) => Some(user.args[1]),
-        Op::Loop => recurse(|| first_item(user.blocks[0].params[at - 1], &user.blocks[0].instrs)),
-        _ => None,
+    let (Some(user), None) = (users.next(), users.next()) else { return false };
+    match (&user.op, user.args.iter().position(|&arg| arg == list)) {
+        (Op::List(ListOp::Push), _) => true,
+        (Op::Loop, Some(at)) => {
+            recurse(|| is_filled(user.blocks[0].params[at - 1], &user.blocks[0].instrs))
+        }
+        _ => false,
     }
 }

@@ -4,6 +4,7 @@ mod boundary;
 mod caffe2;
 mod constant;
 mod control;
+mod polish;
 mod primitive;
 mod split;
 
@@ -11,6 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use boundary::Boundary;
 pub(crate) use constant::fill;
+pub(crate) use polish::polish;
 pub(crate) use split::split;
 
 use crate::diagnostic::{Origin, SourceMap};
@@ -59,7 +61,8 @@ type Blob = String;
 #[derive(Clone)]
 enum Place {
     Blob(Blob),
-    /// These two are read again at each use.
+    /// These are read or made again at each use.
+    Fill(Instr),
     Field(Blob, Vec<String>),
     Size(Value, usize),
 }
@@ -76,6 +79,9 @@ struct Writer<'a> {
     weak: FxHashSet<Value>,
     used: FxHashSet<Value>,
     symbols: FxHashSet<Value>,
+    backward: FxHashSet<Value>,
+    /// The small constant tensors, by their encoding.
+    known: FxHashMap<Vec<u8>, Blob>,
     /// The results that are written straight to their own blobs.
     reserved: FxHashMap<Value, Blob>,
     ports: FxHashSet<Blob>,
@@ -90,7 +96,8 @@ impl<'a> Writer<'a> {
                 instr.args.iter().chain(instr.blocks.iter().flat_map(|block| &block.results)),
             );
         });
-        let (ops, constants, places, weak, symbols, reserved, ports) = Default::default();
+        let (ops, constants, places, weak, symbols, backward, known, reserved, ports) =
+            Default::default();
         Self {
             b,
             style,
@@ -101,6 +108,8 @@ impl<'a> Writer<'a> {
             weak,
             used,
             symbols,
+            backward,
+            known,
             reserved,
             ports,
             blobs: 0,
@@ -186,6 +195,7 @@ impl<'a> Writer<'a> {
             Some(Place::Field(module, path)) => path.iter().fold(module, |module, name| {
                 self.compute("GetField", vec![module], vec![Argument::string("name", name)])
             }),
+            Some(Place::Fill(instr)) => self.primitive(&instr),
             Some(Place::Size(tensor, axis)) => self.size(tensor, axis),
             None => self.constant(value),
         }

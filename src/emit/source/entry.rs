@@ -10,7 +10,7 @@ use crate::diagnostic::recurse;
 use crate::net::Net;
 use crate::net::proto::{NetDef, OperatorDef};
 use crate::net::signature::{Annotation, Axis, Port, Signature};
-use crate::ops::Dimensions;
+use crate::ops::{CAFFE2_JOINS, Dimensions};
 
 const ENTRY_SCOPE: u32 = 1;
 /// A name with more levels than this is not taken for a field of a Module.
@@ -49,10 +49,15 @@ pub(super) fn read(net: &Net) -> (Variables, Vec<Function>) {
         ports: IndexMap::new(),
         signature: &signature,
     };
+    if mentions.joins == [true, false] {
+        let statement = Expr::Predefined(CAFFE2_JOINS.into()).called(Vec::new(), Vec::new(), true);
+        entry.function.body.push(Stmt::new(Kind::Assign, Vec::new(), vec![statement]));
+    }
     entry.parameters();
-    entry.globals();
+    let stores = entry.globals(&mentions.read_first, &mentions.written);
     let results = entry.result_variables();
     entry.body();
+    entry.store_globals(stores);
     entry.results(results);
     let Entry { function, mut reader, .. } = entry;
     reader.helpers.push(function);
@@ -65,11 +70,17 @@ struct Mentions<'n> {
     read: FxHashSet<&'n str>,
     written: FxHashSet<&'n str>,
     read_first: IndexSet<&'n str>,
+    /// Whether some `If` or `While` follows Caffe2's rule, and whether some follows the language's.
+    joins: [bool; 2],
 }
 
 impl<'n> Mentions<'n> {
     fn add(&mut self, net: &'n NetDef) {
         for op in &net.op {
+            if matches!(op.r#type(), "If" | "While") {
+                self.joins[usize::from(op.argument("unify").is_some_and(|unify| unify.i() != 0))] =
+                    true;
+            }
             let test = subnet(op, "cond_net");
             test.inspect(|test| recurse(|| self.add(test)));
             let inputs = op.input.iter().map(String::as_str);
@@ -118,6 +129,12 @@ struct Entry<'n> {
     function: Function,
     /// The variables that callers know by name.
     ports: IndexMap<&'n str, Var>,
+}
+
+struct GlobalModule<'n> {
+    var: Var,
+    fields: Vec<(Vec<&'n str>, Var)>,
+    is_written: bool,
 }
 
 /// The Module and the path of fields that a port stands for, unless `all` has a tensor in the way.
@@ -189,9 +206,33 @@ impl<'n> Entry<'n> {
         self.function.params.sort_by_key(|param| param.default.is_some());
     }
 
-    fn globals(&mut self) {
-        let ops = &self.reader.net.def().op;
+    /// Gives the global Modules whose fields the net writes.
+    fn globals(
+        &mut self,
+        read_first: &IndexSet<&str>,
+        written: &FxHashSet<&str>,
+    ) -> Vec<GlobalModule<'n>> {
+        let (ops, all) = (&self.reader.net.def().op, names(&self.signature.globals));
+        let mut modules: IndexMap<&str, GlobalModule> = IndexMap::new();
         for port in &self.signature.globals {
+            if let Some((whole, path)) = as_field(port, &all) {
+                let module = modules.entry(whole).or_insert_with(|| {
+                    let var = self.reader.variables.add(whole, Standing::Port, 0);
+                    self.function.globals.push(var);
+                    self.function.kept.push(var);
+                    GlobalModule { var, fields: Vec::new(), is_written: false }
+                });
+                let var = self.reader.var(&port.blob);
+                if read_first.contains(port.blob.as_str()) {
+                    self.function.body.push(Stmt::assign(
+                        var,
+                        path.iter().copied().fold(Expr::Var(module.var), field),
+                    ));
+                }
+                module.is_written |= written.contains(port.blob.as_str());
+                module.fields.push((path, var));
+                continue;
+            }
             let var = self.reader.variables.add(&port.name, Standing::Port, 0);
             self.reader.blobs.insert(&port.blob, var);
             self.function.globals.push(var);
@@ -211,6 +252,15 @@ impl<'n> Entry<'n> {
             {
                 self.ports.entry(&port.name).or_insert(var);
             }
+        }
+        modules.into_values().filter(|module| module.is_written).collect()
+    }
+
+    fn store_globals(&mut self, modules: Vec<GlobalModule>) {
+        for GlobalModule { var, fields, .. } in modules {
+            let fields: Vec<_> = fields.iter().map(|(path, var)| (&path[..], *var)).collect();
+            let module = self.assemble(&fields);
+            self.function.body.push(Stmt::copy(var, module));
         }
     }
 

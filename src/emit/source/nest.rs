@@ -39,7 +39,7 @@ impl Nester<'_> {
         // A first value is not always evaluated, and neither is an assertion's message.
         let eager = match stmt.kind {
             Kind::First | Kind::While => 0,
-            Kind::Assert => 1,
+            Kind::Assert if stmt.operands[0] != Expr::bool(false) => 1,
             _ => stmt.operands.len(),
         };
         let mut slots = Vec::new();

@@ -265,7 +265,13 @@ impl Writer<'_, '_> {
                 (Expr::Node(Head::Subscript, [&[whole], &operands[1..]].concat()), *op)
             }
         };
-        let (value, target) = (self.expr(&operands[0]), self.expr(&part));
+        let (op, value) = match (op, &operands[0]) {
+            (Some(BinaryOp::Add), Expr::Node(Head::Unary(UnaryOp::Minus), negated)) => {
+                (Some(BinaryOp::Sub), &negated[0])
+            }
+            unchanged => unchanged,
+        };
+        let (value, target) = (self.expr(value), self.expr(&part));
         match op {
             Some(op) => StmtKind::AugAssign { target, op, value },
             None => StmtKind::Assign { targets: vec![target], value },

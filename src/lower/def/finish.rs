@@ -7,6 +7,7 @@ use crate::diagnostic::{Call, CallId, Origin, SourceMap, recurse};
 use crate::net::proto::{Argument, DataType, NetDef, OperatorDef, TensorProto};
 use crate::net::signature::{Annotation, Port, Signature};
 use crate::net::{Net, encode_origin};
+use crate::ops::CAFFE2_JOINS;
 
 /// A prefix spells out this many calls at most, so that names do not grow with the depth of calls.
 const MAX_PREFIX_CALLS: usize = 8;
@@ -71,6 +72,8 @@ struct Writer {
     taken: FxHashSet<String>,
     temporaries: usize,
     twins: usize,
+    /// The calls whose branches and loops follow Caffe2's rule.
+    plain_joins: FxHashSet<Option<CallId>>,
     relocations: Vec<Box<dyn Fn(Origin) -> Origin>>,
 }
 
@@ -78,8 +81,8 @@ impl Writer {
     /// Every blob gets a name of its own. The ports choose first, then the entry's variables.
     fn new(code: &Code, terminals: &Terminals, sources: &SourceMap) -> Self {
         let names = vec![String::new(); code.roles.len()];
-        let (taken, relocations) = Default::default();
-        let mut writer = Self { names, taken, temporaries: 0, twins: 0, relocations };
+        let (taken, plain_joins, relocations) = Default::default();
+        let mut writer = Self { names, taken, temporaries: 0, twins: 0, plain_joins, relocations };
         for port in terminals.params.iter().chain(&terminals.results).chain(&terminals.globals) {
             if writer.names[port.blob.0 as usize].is_empty() {
                 writer.names[port.blob.0 as usize] = writer.claim(port.name.clone());
@@ -141,7 +144,17 @@ impl Writer {
     }
 
     fn net(&mut self, ops: impl IntoIterator<Item = Op>) -> NetDef {
-        NetDef { op: ops.into_iter().map(|op| self.operator(op)).collect(), ..NetDef::default() }
+        let mut write = |mut op: Op| {
+            if op.kind == CAFFE2_JOINS {
+                self.plain_joins.insert(op.origin.call);
+                return None;
+            }
+            if op.height > 0 && op.foreign.is_none() && self.plain_joins.contains(&op.origin.call) {
+                op.args.retain(|(name, _)| name != "unify");
+            }
+            Some(self.operator(op))
+        };
+        NetDef { op: ops.into_iter().filter_map(&mut write).collect(), ..NetDef::default() }
     }
 
     fn operator(&mut self, op: Op) -> OperatorDef {

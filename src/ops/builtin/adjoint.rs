@@ -1,4 +1,4 @@
-//! Built-ins that derivatives are made of, so that a net and its source can say each primitive.
+//! Built-ins that let source say whatever a net or a graph can: above all, what derivatives are made of.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -10,10 +10,14 @@ use crate::ops::Rule::{Structural, Typed};
 use crate::ops::value::Val;
 use crate::ops::{Arg, Call, OpDef};
 
+/// The lowering carries this one out.
+pub(crate) const CAFFE2_JOINS: &str = "caffe2_joins";
+
 const POOL: &str = "x, dy, kernels, strides=1, dilations=1, pads=0, legacy_pad=0";
 
 #[rustfmt::skip]
 pub(super) const TABLE: &[OpDef] = &[
+    builtin(CAFFE2_JOINS, "", "From here on in this function, a variable keeps its own dtype and rank where the paths of an `if` or a `while` meet, as in Caffe2.", Structural(|_, _| Ok(Val::None))),
     builtin("unassigned", "", "No value, for a variable on a path that never reads it.", Structural(|_, _| Ok(Val::Unset))),
     builtin("sum_to", "x, shape", "Undoes a broadcast: sums each axis whose size in `shape` is 1.", Typed(sum_to)),
     builtin("empty_list", "shape, dtype=float32", "A list with no items yet, of this type. A size that varies is `None`.", Typed(empty_list)),

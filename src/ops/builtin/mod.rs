@@ -10,6 +10,7 @@ mod reduce;
 mod sequence;
 mod shape;
 
+pub(crate) use adjoint::CAFFE2_JOINS;
 pub(super) use algebra::matmul;
 pub(super) use elementwise::{arithmetic, equal, power};
 pub(super) use make::arange;
