@@ -26,9 +26,9 @@ use super::{Fault, Outcome};
 
 pub(crate) const MAX_RANK: usize = 32;
 
-pub(crate) type Dims = SmallVec<[usize; 6]>;
+pub(crate) type Dims = SmallVec<[usize; INLINE_RANK]>;
 /// In elements. Zero for a broadcast axis, negative for a reversed one.
-pub(crate) type Strides = SmallVec<[isize; 6]>;
+pub(crate) type Strides = SmallVec<[isize; INLINE_RANK]>;
 
 /// A strided view of memory that it shares or borrows for `'a`.
 ///
@@ -74,8 +74,9 @@ fn too_large(dtype: DType, shape: &[usize]) -> Fault {
     })
 }
 
-/// The rank up to which a shape needs no heap.
-const INLINE_RANK: usize = 6;
+/// The rank up to which a shape needs no heap. With one more an array would pass 128 bytes, and
+/// each move of one would be a call of `memcpy`.
+const INLINE_RANK: usize = 5;
 
 /// `SmallVec::from_slice`, in registers. Calling `memcpy` would be most of a tiny kernel's time.
 #[inline(always)]
@@ -366,8 +367,8 @@ impl Default for Array<'_> {
         Self {
             data: std::ptr::dangling_mut::<u64>().cast(),
             buffer: None,
-            shape: Dims::from_buf_and_len([0; 6], 1),
-            strides: Strides::from_buf_and_len([1; 6], 1),
+            shape: Dims::from_buf_and_len([0; INLINE_RANK], 1),
+            strides: Strides::from_buf_and_len([1; INLINE_RANK], 1),
             dtype: DType::Float32,
             borrow: PhantomData,
         }

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Array, Dims, Strides, element_count, list_of, row_major};
+use super::{Array, Dims, INLINE_RANK, Strides, element_count, list_of, row_major};
 use crate::kernels::{Fault, Outcome};
 
 /// The position that `index` names on an axis of `size`; a negative one counts from the end.
@@ -133,7 +133,7 @@ impl Array<'_> {
 
 /// `SmallVec::remove`, without its call to `memmove`.
 #[inline(always)]
-fn remove<T: Copy>(list: &mut SmallVec<[T; 6]>, at: usize) -> T {
+fn remove<T: Copy>(list: &mut SmallVec<[T; INLINE_RANK]>, at: usize) -> T {
     let mut carried = list.pop().expect("there is an axis");
     for slot in list[at..].iter_mut().rev() {
         carried = std::mem::replace(slot, carried);
