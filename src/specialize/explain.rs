@@ -2,8 +2,9 @@
 
 use super::State;
 use super::resolve::{Blob, Node};
-use crate::diagnostic::{Diagnostic, Origin, plural};
+use crate::diagnostic::{Diagnostic, Origin, Span, plural};
 use crate::ir::{Builder, Dim, Op, Problem, Value};
+use crate::ops::Call;
 use crate::ops::value::Val;
 
 /// A longer expression is not quoted as the name of its value.
@@ -123,6 +124,28 @@ impl State<'_> {
             .into_iter()
             .find(holds)
             .or_else(|| (0..self.blobs.len() as u32).rev().map(Blob).filter(holds).find(in_scope))
+    }
+
+    /// Remembers which annotation of an `Expect` describes each of its tensors.
+    pub(super) fn note_annotations(&mut self, b: &Builder, call: &Call) {
+        let Some(whole) = b.graph.site(b.site).origin else { return };
+        let text = self.net.net.sources().snippet(whole.span);
+        for (name, input) in call.strings("names").unwrap_or_default().iter().zip(&call.inputs) {
+            // The operator's span starts inside the first parameter, after its name.
+            let is_whole_word =
+                |&at: &usize| !text[..at].ends_with(|c: char| c.is_alphanumeric() || c == '_');
+            let mut named =
+                text.match_indices(&format!("{name}:")).map(|(at, _)| at).find(is_whole_word);
+            named = named.map(|at| text.len() - text[at + name.len() + 1..].trim_start().len());
+            let start = named.unwrap_or(0);
+            let end = text[start..].find(']').map_or(text.len(), |at| start + at + 1);
+            let [start, end] = [start, end].map(|at| whole.span.start + at as u32);
+            for value in input.values() {
+                self.declared
+                    .entry(value)
+                    .or_insert(Origin { span: Span { start, end, ..whole.span }, ..whole });
+            }
+        }
     }
 
     /// Follows a size back through the operators that only passed it on.

@@ -143,11 +143,8 @@ impl State<'_> {
                     .map(|text| b.graph.site(b.site).locate(Diagnostic::warning(text))),
             );
         }
-        if let ("Expect", Some(origin)) = (node.op.name, b.graph.site(b.site).origin) {
-            call.inputs
-                .iter()
-                .flat_map(Val::values)
-                .for_each(|value| _ = self.declared.entry(value).or_insert(origin));
+        if node.op.name == "Expect" {
+            self.note_annotations(b, &call);
         }
         Ok(val)
     }
