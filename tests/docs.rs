@@ -45,13 +45,11 @@ fn the_reference_lists_the_operator_table() {
         ("Caffe2 operators", netc::OperatorKind::Caffe2),
     ] {
         page += &format!("\n## {title}\n\n| call | gives |\n|---|---|\n");
-        for operator in netc::operators().into_iter().filter(|operator| operator.kind() == kind) {
-            page += &format!(
-                "| `{}({})` | {} |\n",
-                operator.name(),
-                operator.parameters(),
-                operator.doc().replace('|', "\\|")
-            );
+        for operator in netc::operators().into_iter().filter(|operator| operator.kind == kind) {
+            let call =
+                operator.parameters.map_or(String::new(), |parameters| format!("({parameters})"));
+            page +=
+                &format!("| `{}{call}` | {} |\n", operator.name, operator.doc.replace('|', "\\|"));
         }
     }
     let path = root().join("docs/operators.md");

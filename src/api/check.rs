@@ -148,6 +148,7 @@ fn spell_type(b: &Builder, val: &Val) -> Option<String> {
         Val::Num(number) => b.show_type(b.tensor(number.value)),
         Val::Tuple(items) => format!("({})", joined(&mut items.iter().map(part))),
         Val::List(items) => format!("[{}]", joined(&mut items.iter().map(part))),
+        Val::Packed(rows) => part(rows),
         Val::Rows(item) => format!("list[{}]", part(item)),
         Val::Module(fields) if fields.len() > MAX_SHOWN || val.weight() > 2 * MAX_SHOWN => {
             "Module".into()

@@ -84,6 +84,7 @@ impl Layout {
                     .iter()
                     .for_each(|(field, val)| self.add(format!("{name}/{field}"), val, values));
             }
+            Val::Packed(rows) => self.add(name, rows, values),
             Val::Rows(item) => {
                 let mut inner = Self::default();
                 inner.add(String::new(), item, values);

@@ -223,7 +223,7 @@ fn pop(b: &mut Builder, call: &Call) -> Built<Val> {
                 .collect::<Built<Vec<_>>>()?;
             Ok(Val::tuple([
                 rows.with_values(&mut popped.iter().map(|outs| outs[0])),
-                item.with_values(&mut popped.iter().map(|outs| outs[1])),
+                item.with_values(&mut popped.iter().map(|outs| outs[1])).unpacked(b)?,
             ]))
         }
         other => Err(Problem::mistyped(format!(

@@ -91,7 +91,7 @@ pub(in crate::ops) fn item_at(b: &mut Builder, x: &Val, at: Value) -> Built<Val>
                 .iter()
                 .map(|&list| b.list(ListOp::Get, &[list, at]))
                 .collect::<Built<Vec<_>>>()?;
-            Ok(form.rebuild(&mut parts.into_iter()))
+            form.rebuild(&mut parts.into_iter()).unpacked(b)
         }
     }
 }

@@ -77,7 +77,8 @@ impl Writer {
                 spec,
                 ")",
             )?,
-            Val::Rows(item) if matches!(**item, Val::Num(_)) => {
+            Val::Packed(rows) => self.write(b, rows, spec, quoted)?,
+            Val::Rows(item) if matches!(**item, Val::Num(_) | Val::Packed(_)) => {
                 self.write(b, item, spec, quoted)?
             }
             Val::DType(dtype) => self.text.push(dtype.name()),

@@ -6,6 +6,7 @@ use super::number::promote_pair;
 use super::{Num, Val};
 use crate::ir::{Builder, Built, Dim, ListOp, Op, TensorType, Type, Value};
 use crate::kernels::DType;
+use crate::ops::Trips;
 
 /// Whose rules a join follows.
 #[derive(Clone, Copy)]
@@ -28,6 +29,7 @@ pub(crate) enum Form {
     Tuple(Vec<Form>),
     List(Vec<Form>),
     Rows(Box<Form>),
+    Packed(Box<Form>),
     Module(Vec<(Rc<str>, Form)>),
     Maybe(Box<Form>),
     Static(Static),
@@ -63,6 +65,7 @@ impl Form {
             Val::Tuple(items) => Self::Tuple(each(items)),
             Val::List(items) => Self::List(each(items)),
             Val::Rows(item) => Self::Rows(Box::new(Self::of(b, item))),
+            Val::Packed(rows) => Self::Packed(Box::new(Self::of(b, rows))),
             Val::Module(fields) => Self::Module(
                 fields.iter().map(|(name, field)| (name.clone(), Self::of(b, field))).collect(),
             ),
@@ -75,7 +78,9 @@ impl Form {
         match self {
             Self::Tuple(items) | Self::List(items) => Box::new(items.iter_mut()),
             Self::Module(fields) => Box::new(fields.iter_mut().map(|(_, field)| field)),
-            Self::Rows(item) | Self::Maybe(item) => Box::new(std::iter::once(&mut **item)),
+            Self::Rows(item) | Self::Packed(item) | Self::Maybe(item) => {
+                Box::new(std::iter::once(&mut **item))
+            }
             Self::Num { .. } | Self::Boxed | Self::Static(_) => Box::new(std::iter::empty()),
         }
     }
@@ -118,6 +123,7 @@ impl Form {
                     form => form,
                 }
             }
+            (Self::Packed(a), form) | (form, Self::Packed(a)) => a.as_rows().join(b, form, rules),
             (Maybe(a), Maybe(c)) => Maybe(Box::new(a.join(b, *c, rules))),
             (Maybe(a), form) | (form, Maybe(a)) => Maybe(Box::new(a.join(b, form, rules))),
             (a @ Self::Num { .. }, c @ Self::Num { .. }) => a.join_numbers(b, c, rules),
@@ -167,6 +173,7 @@ impl Form {
     pub fn rows(b: &Builder, items: impl Iterator<Item = Self>) -> Self {
         let rules = Joining { unify: true, track: false };
         let mut item = items.reduce(|a, c| a.join(b, c, rules)).expect("an item");
+        item.pack();
         item.generalize(b, true);
         match item.obstacle() {
             Some(Val::Unknown) => Self::UNKNOWN,
@@ -181,11 +188,31 @@ impl Form {
         }
     }
 
+    /// Turns each list of numbers of any length into one tensor, which another list can hold.
+    fn pack(&mut self) {
+        match self {
+            Self::Rows(item) => {
+                if let Self::Num { of, .. } = &mut **item {
+                    of.dims.insert(0, Dim::Unknown);
+                    *self = Self::Packed(item.clone());
+                }
+            }
+            _ => self.children().for_each(Self::pack),
+        }
+    }
+
+    /// The list that this tensor stacks.
+    fn as_rows(&self) -> Self {
+        let Self::Num { of, weak, .. } = self else { unreachable!("only numbers are packed") };
+        let of = TensorType::new(of.dtype, of.dims[1..].iter().cloned());
+        Self::Rows(Box::new(Self::Num { of, weak: *weak, only: None }))
+    }
+
     /// What keeps this from being an item of `Rows`.
     fn obstacle(&mut self) -> Option<Val> {
         match self {
             Self::Rows(_) => Some(Val::Conflict(
-                "itself a list whose length is not a constant; `stack` that one first".into(),
+                "a list of more than numbers whose length is not a constant; `stack` that one first".into(),
             )),
             Self::Boxed => Some(Val::Conflict("a tensor whose rank or dtype changes".into())),
             Self::Static(Static(val @ (Val::Unknown | Val::Failed | Val::Conflict(_)))) => {
@@ -206,7 +233,7 @@ impl Form {
             Self::Num { of, .. } => b.show_type(of),
             Self::Boxed => "a tensor".into(),
             Self::Tuple(items) => format!("a tuple of {}", items.len()),
-            Self::List(_) | Self::Rows(_) => "a list".into(),
+            Self::List(_) | Self::Rows(_) | Self::Packed(_) => "a list".into(),
             Self::Module(_) => "a Module".into(),
             Self::Maybe(form) => form.describe(b),
             Self::Static(Static(Val::Str(text))) => format!("{text:?}"),
@@ -220,6 +247,7 @@ impl Form {
             Self::Num { only: Some(_), .. } | Self::Static(_) => Vec::new(),
             Self::Num { of, .. } => vec![Type::Tensor(of.clone())],
             Self::Boxed => vec![Type::Boxed],
+            Self::Packed(rows) => rows.types(),
             Self::Tuple(items) | Self::List(items) => items.iter().flat_map(Self::types).collect(),
             Self::Module(fields) => fields.iter().flat_map(|(_, field)| field.types()).collect(),
             Self::Rows(item) => {
@@ -270,7 +298,24 @@ impl Form {
                     form.flatten(b, fields.get(name).unwrap_or(&Val::Unset), out)?;
                 }
             }
-            (Self::Rows(form), Val::Rows(item)) => form.flatten(b, item, out)?,
+            (Self::Rows(form), Val::Rows(item))
+                if form.clone().packed_ranks() != Self::of(b, item).packed_ranks() =>
+            {
+                let (mut lists, count) = (Vec::new(), Trips::of(b, val)?.count);
+                self.flatten(b, &Val::Unset, &mut lists)?;
+                out.extend(b.repeat(count, &lists, |b, at, lists| {
+                    let (mut lists, item) = (lists.to_vec(), Trips::item(b, val, at)?);
+                    form.push(b, &mut lists, &item).map(|()| lists)
+                })?);
+            }
+            (Self::Rows(form), Val::Rows(item)) | (Self::Packed(form), Val::Packed(item)) => {
+                form.flatten(b, item, out)?
+            }
+            (Self::Packed(form), Val::Rows(_) | Val::List(_)) => {
+                form.as_rows().flatten(b, val, out)?;
+                let list = out.pop().expect("a list of numbers is one value");
+                out.push(b.join_list(list, 0, true)?);
+            }
             (Self::Rows(form), Val::List(items)) => {
                 let mut lists = Vec::new();
                 self.flatten(b, &Val::Unset, &mut lists)?;
@@ -282,6 +327,14 @@ impl Form {
             _ => unreachable!("{val:?} was not joined into {self:?}"),
         }
         Ok(())
+    }
+
+    /// The rank of each packed list in it. Lists whose items differ in these are converted item by item.
+    fn packed_ranks(&mut self) -> Vec<usize> {
+        match self {
+            Self::Packed(rows) if let Self::Num { of, .. } = &**rows => vec![of.dims.len()],
+            _ => self.children().flat_map(Self::packed_ranks).collect(),
+        }
     }
 
     /// Appends `item`, which has this form, to the lists that hold such items.
@@ -308,6 +361,7 @@ impl Form {
             }
             Self::List(items) => Val::List(items.iter().map(|item| item.rebuild(values)).collect()),
             Self::Rows(item) => Val::Rows(Rc::new(item.rebuild(values))),
+            Self::Packed(rows) => Val::Packed(Rc::new(rows.rebuild(values))),
             Self::Module(fields) => Val::Module(Rc::new(
                 fields.iter().map(|(name, field)| (name.clone(), field.rebuild(values))).collect(),
             )),

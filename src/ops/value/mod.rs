@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 pub(crate) use form::{Form, Joining};
 pub(crate) use number::{Num, promote, unify};
 
-use crate::ir::{Builder, Built, Text, Value};
+use crate::ir::{Builder, Built, Item, Text, Value};
 use crate::kernels::DType;
 
 pub(crate) type Fields = IndexMap<Rc<str>, Val>;
@@ -25,6 +25,8 @@ pub(crate) enum Val {
     List(Rc<[Val]>),
     /// A list whose length is not: the structure of one item, with a list in place of each number.
     Rows(Rc<Val>),
+    /// Only inside `Rows`: a list of numbers of any length, kept as the tensor that stacks it.
+    Packed(Rc<Val>),
     Module(Rc<Fields>),
     Str(Rc<str>),
     DType(DType),
@@ -102,7 +104,7 @@ impl Val {
                 Self::Tuple(items) | Self::List(items) => items.iter().any(|item| item.any(test)),
                 Self::Slice(bounds) => bounds.iter().any(|bound| bound.any(test)),
                 Self::Module(fields) => fields.values().any(|field| field.any(test)),
-                Self::Rows(item) | Self::Maybe(item, _) => item.any(test),
+                Self::Rows(item) | Self::Packed(item) | Self::Maybe(item, _) => item.any(test),
                 _ => false,
             }
     }
@@ -132,6 +134,7 @@ impl Val {
                 Self::List(items.iter().map(|item| item.map(change)).collect::<Built<_>>()?)
             }
             Self::Rows(item) => Self::Rows(Rc::new(item.map(change)?)),
+            Self::Packed(rows) => Self::Packed(Rc::new(rows.map(change)?)),
             Self::Module(fields) => {
                 let fields =
                     fields.iter().map(|(name, field)| Ok((name.clone(), field.map(change)?)));
@@ -165,6 +168,29 @@ impl Val {
         self.map(&mut next).expect("nothing is built")
     }
 
+    /// An item that has been taken out of `Rows`, with its packed lists as lists again.
+    pub fn unpacked(&self, b: &mut Builder) -> Built<Self> {
+        let mut each =
+            |items: &[Self]| items.iter().map(|item| item.unpacked(b)).collect::<Built<_>>();
+        Ok(match self {
+            Self::Tuple(items) => Self::Tuple(each(items)?),
+            Self::List(items) => Self::List(each(items)?),
+            Self::Module(fields) => {
+                let fields =
+                    fields.iter().map(|(name, field)| Ok((name.clone(), field.unpacked(b)?)));
+                Self::Module(Rc::new(fields.collect::<Built<_>>()?))
+            }
+            Self::Packed(rows) => {
+                let rows = rows.numbers()[0];
+                let count = b.size(rows.value, 0)?;
+                super::builtin::append_each(b, &Self::List([].into()), count, |b, at| {
+                    Ok(Num { value: b.index(rows.value, &[Item::At(at)])?, ..rows }.into())
+                })?
+            }
+            other => other.clone(),
+        })
+    }
+
     /// The same structure with no weak number in it.
     pub fn settled(&self, b: &mut Builder) -> Built<Self> {
         self.map(&mut |number| Ok(number.tensor(b)?.into()))
@@ -178,7 +204,7 @@ impl Val {
             Self::Boxed(_) => "a tensor whose type changes as the net runs".into(),
             Self::Tuple(items) => format!("a tuple of {}", count(items)),
             Self::List(items) => format!("a list of {}", count(items)),
-            Self::Rows(_) => "a list whose length is not a constant".into(),
+            Self::Rows(_) | Self::Packed(_) => "a list whose length is not a constant".into(),
             Self::Module(_) => "a Module".into(),
             Self::Str(_) | Self::Text(_) => "a string".into(),
             Self::DType(dtype) => format!("the dtype {dtype}"),

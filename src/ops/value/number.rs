@@ -130,7 +130,10 @@ impl Val {
             return Ok(Some(*number));
         }
         if self.any(&|val| {
-            !matches!(val, Self::Num(_) | Self::Tuple(_) | Self::List(_) | Self::Rows(_))
+            !matches!(
+                val,
+                Self::Num(_) | Self::Tuple(_) | Self::List(_) | Self::Rows(_) | Self::Packed(_)
+            )
         }) {
             return match self {
                 Self::Iterable(_) => crate::ops::builtin::collect(b, self)?.number(b),
@@ -152,7 +155,7 @@ impl Val {
             Self::Rows(item) if nested && item.numbers().is_empty() => {
                 Err(Problem::mistyped("the list's items are empty"))
             }
-            Self::Rows(item) => item.stacked(b, dtype),
+            Self::Rows(item) | Self::Packed(item) => item.stacked(b, dtype),
             _ => {
                 let items = self.items().expect("a sequence");
                 let parts =

@@ -78,7 +78,7 @@ fn first_without_gradient(b: &Builder, val: &Val) -> Option<Val> {
     match val {
         Val::Num(number) if b.dtype(number.value).is_float() => None,
         Val::Module(_) => None,
-        Val::Rows(item) => first_without_gradient(b, item),
+        Val::Rows(item) | Val::Packed(item) => first_without_gradient(b, item),
         Val::Tuple(items) | Val::List(items) => {
             items.iter().find_map(|item| first_without_gradient(b, item))
         }

@@ -129,7 +129,9 @@ fn match_parts(
             }
             ours.iter().zip(theirs.iter()).collect()
         }
-        (Val::Rows(ours), Val::Rows(theirs)) => vec![(ours, theirs)],
+        (Val::Rows(ours), Val::Rows(theirs)) | (Val::Packed(ours), Val::Packed(theirs)) => {
+            vec![(ours, theirs)]
+        }
         (Val::Module(ours), Val::Module(theirs)) => {
             let missing =
                 |name| Problem::mistyped(format!("expected a Module with the field `{name}`"));
