@@ -4,11 +4,14 @@ use prost::Message as _;
 use prost::encoding::{WireType, decode_key, decode_varint};
 
 use super::{MAX_BYTES, MAX_MESSAGE_DEPTH, Refusal, with_stack};
+use crate::net::origin::decode_origin;
 use crate::net::proto::NetDef;
 use crate::net::too_deep;
 use crate::tensor::disk;
 
 const FOREIGN: &str = "it is damaged, or is not a Caffe2 NetDef";
+/// The number of `NetDef.op`.
+const OPERATOR: u32 = 2;
 
 pub(super) fn decode(bytes: &[u8]) -> Result<NetDef, Refusal> {
     let decoded = scan(bytes).and_then(|depth| {
@@ -17,6 +20,13 @@ pub(super) fn decode(bytes: &[u8]) -> Result<NetDef, Refusal> {
             let cause = error.to_string();
             format!("{FOREIGN} ({})", cause.rsplit(": ").next().unwrap_or_default())
         })?;
+        // Only its first operator comes before the argument that marks a net as netc's.
+        if let [first] = &def.op[..]
+            && decode_origin(first.debug_info()).is_some()
+            && prost::encoding::message::encoded_len(OPERATOR, first) == bytes.len()
+        {
+            return Err("it is truncated after its first operator".into());
+        }
         // Nearly any protobuf message decodes as a net that has nothing in it.
         let named = !def.name().is_empty() && !def.name().contains(char::is_control);
         let hollow = def.op.is_empty() && def.arg.is_empty() && def.external_output.is_empty();
@@ -40,7 +50,22 @@ pub(super) fn encode(parts: &[&NetDef], limit: usize) -> Result<Vec<u8>, String>
     }
     let mut bytes = Vec::with_capacity(size);
     parts.iter().for_each(|part| part.encode_raw(&mut bytes));
+    if parts.len() > 1 {
+        lead_with_operator(&mut bytes);
+    }
     Ok(bytes)
+}
+
+/// Moves the first operator to the front, since that is how Netron knows a NetDef.
+fn lead_with_operator(bytes: &mut [u8]) {
+    let (mut rest, mut start) = (&*bytes, 0);
+    while let Ok((field, _)) = next_field(&mut rest) {
+        let end = bytes.len() - rest.len();
+        if field == OPERATOR {
+            return bytes[..end].rotate_left(start);
+        }
+        start = end;
+    }
 }
 
 pub(super) fn too_large(size: impl std::fmt::Display) -> String {

@@ -92,6 +92,11 @@ fn a_compiled_net_that_is_cut_anywhere_is_refused() {
 }
 
 #[test]
+fn a_compiled_net_starts_with_an_operator_as_netron_expects() {
+    assert_eq!(compiled().to_bytes().unwrap()[0], 0x12);
+}
+
+#[test]
 fn foreign_files_are_named() {
     let table: [(&str, &[u8], &str); 16] = [
         ("a.pb", b"", "is empty"),
