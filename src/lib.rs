@@ -66,4 +66,4 @@ pub use kernels::{DType, Element};
 pub use net::Net;
 pub use syntax::Dialect;
 pub use template::{Filling, Template};
-pub use tensor::{Tensor, TensorView, load_tensors, save_tensors};
+pub use tensor::{Tensor, TensorView, load_tensors, map_tensors, save_tensors};

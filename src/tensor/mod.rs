@@ -10,7 +10,7 @@ mod value;
 
 pub(crate) use convert::convert;
 pub(crate) use file::{Contents, Loaded, parse_literal, read_file, to_json};
-pub use file::{load_tensors, save_tensors};
+pub use file::{load_tensors, map_tensors, save_tensors};
 pub(crate) use number::float32_digits;
 pub use value::{Tensor, TensorView};
 

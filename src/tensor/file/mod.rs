@@ -39,7 +39,19 @@ pub(crate) enum Contents {
 /// The one tensor of a `.npy`, `.csv` or `.tsv` file is named after the file. Narrow types are
 /// widened, and numbers with no stated type become float32, or int32 if that holds them all.
 pub fn load_tensors(path: impl AsRef<Path>) -> Result<Vec<(String, Tensor)>, Error> {
-    load(path.as_ref())
+    load(path.as_ref(), false)
+}
+
+/// Like [`load_tensors`], but maps a `.safetensors` file into memory instead of reading it.
+///
+/// Tensors that must be widened, or that are not aligned in the file, are still read.
+///
+/// # Safety
+/// Nothing may truncate the file or change it in place while its tensors live, or a
+/// [`Program`](crate::Program) that was given them. Replacing or deleting it does no harm.
+#[allow(unsafe_code, reason = "only the caller can vouch for the file")]
+pub unsafe fn map_tensors(path: impl AsRef<Path>) -> Result<Vec<(String, Tensor)>, Error> {
+    load(path.as_ref(), true)
 }
 
 /// Writes tensors by name to a `.npz`, `.safetensors` or `.json` file, or exactly one to a `.npy`,
@@ -51,7 +63,7 @@ pub fn save_tensors(path: impl AsRef<Path>, tensors: &[(String, Tensor)]) -> Res
 impl Tensor {
     /// Reads a file that holds one tensor, as [`load_tensors`] does.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
-        match <[_; 1]>::try_from(load(path.as_ref())?) {
+        match <[_; 1]>::try_from(load(path.as_ref(), false)?) {
             Ok([(_, tensor)]) => Ok(tensor),
             Err(all) => {
                 let cause = format!("it holds {} tensors, not one", all.len());
@@ -70,8 +82,8 @@ impl Tensor {
     }
 }
 
-fn load(path: &Path) -> Result<Vec<(String, Tensor)>, Error> {
-    let entries = match read_file(path, false)? {
+fn load(path: &Path, map: bool) -> Result<Vec<(String, Tensor)>, Error> {
+    let entries = match read_file(path, map)? {
         Contents::Named(entries) => entries,
         Contents::One(loaded) => {
             vec![(path.file_stem().unwrap_or_default().to_string_lossy().into(), Ok(loaded))]

@@ -266,8 +266,10 @@ fn safetensors_files() {
         let path = folder.path().join(format!("{padding}.safetensors"));
         let shape = format!("[]{}", " ".repeat(padding));
         std::fs::write(&path, file("F32", &shape, 4, &1.5f32.to_le_bytes())).unwrap();
-        let Ok(Contents::Named(entries)) = read_file(&path, true) else { panic!() };
-        let array = &entries[0].1.as_ref().unwrap().array;
+        // SAFETY: the file is this test's own.
+        #[allow(unsafe_code)]
+        let tensors = unsafe { super::map_tensors(&path) }.unwrap();
+        let array = tensors[0].1.array();
         assert_eq!(array.as_slice(), Some(&[1.5f32][..]));
         mapped += usize::from(!array.is_writable());
     }
