@@ -1,7 +1,7 @@
 //! Chooses how each product treats memory: weights that do not change are laid out once, and a sum
 //! whose other term is not needed again is formed in that term's place.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Uses;
 use crate::diagnostic::recurse;
@@ -9,10 +9,31 @@ use crate::ir::{Block, Builder, Dim, Epilogue, Instr, Op, Type, Value};
 
 /// Stands for a number of rows that is not known where the weights are laid out.
 const MANY_ROWS: i64 = 64;
+/// A model with more bytes of constant matrices keeps no second, packed copy of them. They come
+/// from memory for each product anyway, and the kernel packs them on the way.
+const MAX_PACKED_BYTES: usize = 128 << 20;
 
 pub(super) fn prepare(b: &mut Builder, body: &mut Block) {
     let (unread, homes) = (Uses::count(b, body), vec![Home::default(); b.value_count()]);
-    Prepare { b, unread, homes, open: Vec::new(), loops: Vec::new() }.block(body, true);
+    let packs_constants = constant_matrix_bytes(b, body) <= MAX_PACKED_BYTES;
+    Prepare { b, unread, homes, packs_constants, open: Vec::new(), loops: Vec::new() }
+        .block(body, true);
+}
+
+/// The size of the constants that are right operands of matrix products.
+fn constant_matrix_bytes(b: &Builder, body: &Block) -> usize {
+    let (mut seen, mut total) = (FxHashSet::default(), 0usize);
+    body.walk(&mut |instr| {
+        let op = if let Op::Product(op, _) = &instr.op { &**op } else { &instr.op };
+        if let (Op::MatMul, &[_, weights, ..]) = (op, &instr.args[..])
+            && b.constant(weights).is_some()
+            && seen.insert(weights)
+            && let Some(shape) = b.tensor(weights).exact_shape()
+        {
+            total = total.saturating_add(shape.iter().product::<usize>() * b.dtype(weights).size());
+        }
+    });
+    total
 }
 
 #[derive(Clone, Copy, Default)]
@@ -34,6 +55,7 @@ struct Prepare<'b> {
     /// The reads that are still to come.
     unread: Uses,
     homes: Vec<Home>,
+    packs_constants: bool,
     open: Vec<Frame>,
     /// The depths of the blocks that hold the enclosing loops.
     loops: Vec<u32>,
@@ -106,8 +128,11 @@ impl Prepare<'_> {
     fn prepared(&mut self, instr: &Instr, op: &Op) -> Option<Value> {
         let (b, [x, weights]) = (&*self.b, [instr.args[0], instr.args[1]]);
         // Laying out the filters of a convolution checks them, and must not be what fails.
-        let suits =
-            if *op == Op::MatMul { b.rank(weights) == 2 } else { self.filters_suit(op, weights) };
+        let suits = if *op == Op::MatMul {
+            b.rank(weights) == 2 && (self.packs_constants || b.constant(weights).is_none())
+        } else {
+            self.filters_suit(op, weights)
+        };
         if !suits || !b.dtype(weights).is_float() || b.is_single(weights) {
             return None;
         }
