@@ -50,6 +50,23 @@ fn layout(capacity: usize) -> Layout {
     Layout::from_size_align(ALIGN + capacity, ALIGN).expect("the capacity is within MAX_BYTES")
 }
 
+/// Large tensors are several times faster to fill, and faster to read, in huge pages.
+#[cfg(all(target_os = "linux", not(miri)))]
+#[inline(never)]
+fn advise_huge_pages(data: *mut u8, bytes: usize) {
+    const HUGE_PAGE: usize = 2 << 20;
+    // Only pages that the tensor covers, so that it takes no more memory.
+    let skipped = data.addr().wrapping_neg() % HUGE_PAGE;
+    let length = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if length > 0 {
+        // SAFETY: the range is within the allocation, and the advice leaves its contents alone.
+        unsafe { libc::madvise(data.add(skipped).cast(), length, libc::MADV_HUGEPAGE) };
+    }
+}
+
+#[cfg(not(all(target_os = "linux", not(miri))))]
+fn advise_huge_pages(_: *mut u8, _: usize) {}
+
 impl Buffer {
     /// Room for `bytes`, which is at most `MAX_BYTES`, from the active pool if there is one.
     #[inline]
@@ -68,7 +85,7 @@ impl Buffer {
                 pool.trim();
             }
         }
-        Self::allocate(class, capacity, None)
+        Self::allocate(class, capacity, None).inspect(|new| advise_huge_pages(new.data(), bytes))
     }
 
     /// A read-only buffer that only keeps `owner` alive.
