@@ -18,7 +18,6 @@
 //! The library never prints, exits or panics on its input: each problem is an [`Error`], which
 //! displays as the `netc` command reports it.
 #![deny(unsafe_code)]
-#![allow(dead_code, unused_imports)]
 
 mod diagnostic;
 

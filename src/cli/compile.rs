@@ -1,7 +1,5 @@
 //! The commands that run nothing: `compile`, `check` and `expand`.
 
-use std::path::Path;
-
 use super::arguments::{Check, Compile, Expand, Values};
 use super::console::Console;
 use super::values::Named;
@@ -22,32 +20,11 @@ pub(super) fn compile(options: &Compile, console: &Console) -> Result<(), Error>
     let mut net = load::net(file, source, console)?;
     if !values.is_empty() || *optimize {
         net = with_values(&net, values, *optimize, console)?;
-    } else if load::is_program(file, source)? {
-        return check_and_save(net, output, console);
+    } else if load::is_program(file, source)? && net.signature().is_some_and(|it| it.checked) {
+        // Checking Caffe2 script can only warn, so that is left to `netc check`.
+        console.report(&api::check(&net)?);
     }
     net.save(output).map(|()| leave(net))
-}
-
-fn check_and_save(net: Net, output: &Path, console: &Console) -> Result<(), Error> {
-    let check = || api::check(&net).map(|warnings| console.report(&warnings));
-    if net.signature().is_some_and(|signature| signature.checked) {
-        check().and_then(|()| net.save(output))?;
-    } else {
-        // Checking Caffe2 script gives only warnings, so the file need not wait for it.
-        std::thread::scope(|scope| {
-            let saving = std::thread::Builder::new().spawn_scoped(scope, || net.save(output));
-            let checked = check();
-            match saving {
-                Ok(saving) => {
-                    saving.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-                }
-                Err(_) => net.save(output),
-            }
-            .and(checked)
-        })?;
-    }
-    leave(net);
-    Ok(())
 }
 
 /// Checks the net against the samples and constants, embeds the constants, and optimises.

@@ -7,7 +7,7 @@ use super::algebra;
 use super::range;
 use super::unchanged::Unchanged;
 use crate::diagnostic::recurse;
-use crate::ir::{Builder, Built, Instr, Op, Rewrite, Substitution, Value, Values};
+use crate::ir::{Builder, Built, Instr, Item, Op, Rewrite, Subscript, Substitution, Value, Values};
 use crate::kernels::{DType, UnaryOp};
 
 pub(super) struct Rebuild {
@@ -19,6 +19,8 @@ pub(super) struct Rebuild {
     /// The conditions whose truth is known here, and the order in which they were learned.
     truths: FxHashMap<Value, bool>,
     learned: Vec<Value>,
+    /// The rows, such as `d[i]`, that have been read since the last update or loop.
+    rows: FxHashSet<Value>,
 }
 
 impl Rewrite for Rebuild {
@@ -28,11 +30,23 @@ impl Rewrite for Rebuild {
 
     fn instr(&mut self, b: &mut Builder, instr: &Instr, args: &[Value]) -> Built<Vec<Value>> {
         let args: Values = args.iter().map(|&arg| self.settled(b, arg)).collect();
+        if matches!(instr.op, Op::Update { .. }) {
+            self.rows.clear();
+        }
         match &instr.op {
             Op::Identity | Op::StopGradient => return Ok(args.to_vec()),
             Op::Custom => return recurse(|| self.inline(b, &instr.blocks[0], &args)),
             Op::If => return self.branch(b, instr, args[0]),
-            Op::Loop => return self.repetition(b, instr, &args),
+            Op::Loop => {
+                self.rows.clear();
+                let outs = self.repetition(b, instr, &args);
+                self.rows.clear();
+                return outs;
+            }
+
+            Op::Index(items) if !items.iter().any(Subscript::is_take) => {
+                return self.read(b, instr, &Item::unite(items, &args[1..]), args[0]);
+            }
             Op::Check(_) if b.known_int(args[0]) == Some(1) => return Ok(Vec::new()),
             Op::Check(_) => self.learn(b, args[0], true),
             Op::Binary(op) if op.is_comparison() => {
@@ -61,7 +75,32 @@ impl Rebuild {
             varying: FxHashSet::default(),
             truths: FxHashMap::default(),
             learned: Vec::new(),
+            rows: FxHashSet::default(),
         }
+    }
+
+    /// `x[items]`. Reads `d[i][j]` as `d[i, j]`, unless that might keep `d` alive across an update.
+    fn read(
+        &mut self,
+        b: &mut Builder,
+        instr: &Instr,
+        items: &[Item],
+        x: Value,
+    ) -> Built<Vec<Value>> {
+        let row = b.expr(x).filter(|_| self.rows.contains(&x));
+        let (mut args, all) = match row.as_ref().map(|row| (&row.op, &row.args)) {
+            Some((Op::Index(outer), row)) => {
+                (Values::from_slice(&row[..1]), [&Item::unite(outer, &row[1..]), items].concat())
+            }
+            _ => (Values::from_slice(&[x]), items.to_vec()),
+        };
+        let op = Op::Index(Item::split(&all, &mut args));
+        let can_fail = (instr.can_fail || args[0] != x) && !range::proves(b, &op, &args);
+        let read = b.re_emit(&Instr { op, can_fail, ..instr.clone() }, &args)?[0];
+
+        let is_row = |op: &Op| matches!(op, Op::Index(items) if items.iter().all(Subscript::is_at));
+        self.rows.extend(b.expr(read).filter(|expr| is_row(&expr.op)).and(Some(read)));
+        Ok(vec![read])
     }
 
     /// A constant for `value`, if it is a condition whose truth is known here.

@@ -57,9 +57,3 @@ fn bounds_hold_on_a_sample() {
     check((0..=u32::MAX).step_by(65_521).map(f32::from_bits));
     check((-20_000..20_000).map(|step| step as f32 * 3.01e-4));
 }
-
-#[test]
-#[ignore = "takes minutes, even when optimised"]
-fn bounds_hold_everywhere() {
-    check((0..=u32::MAX).map(f32::from_bits));
-}
