@@ -18,7 +18,7 @@ impl Builder {
         for tensor in types.iter().filter_map(Type::element) {
             match tensor.exact_shape() {
                 Some(shape) => {
-                    drop(kernels::element_count(tensor.dtype, &shape).map_err(Problem::mistyped)?)
+                    kernels::element_count(tensor.dtype, &shape).map_err(Problem::mistyped)?;
                 }
                 None if tensor.dims.len() > MAX_RANK => {
                     return Err(Problem::mistyped(format!(
@@ -39,11 +39,6 @@ impl Builder {
     /// The shape of `x[items]`.
     pub fn selection(&self, x: Value, items: &[Item]) -> Built<Shape> {
         Rule { b: self, proved: true }.selection(x, items)
-    }
-
-    /// The shape that `values` broadcast to. Sizes that only a run can settle are unknown.
-    pub fn common_shape(&self, values: &[Value]) -> Built<Shape> {
-        Rule { b: self, proved: true }.common_shape(values, 0)
     }
 }
 

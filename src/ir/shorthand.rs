@@ -2,10 +2,10 @@
 
 use super::dim::Atom;
 use super::{
-    Builder, Built, Constant, Dim, Item, ListOp, Op, Problem, ProblemKind, Shared, TensorType,
-    Text, Type, Value, Values,
+    Builder, Built, Dim, Item, ListOp, Op, Problem, ProblemKind, Shared, TensorType, Text, Type,
+    Value, Values,
 };
-use crate::kernels::{Array, BinaryOp, DType, ReduceOp, UnaryOp, scalar};
+use crate::kernels::{BinaryOp, DType, ReduceOp, UnaryOp, scalar};
 
 impl Builder {
     pub fn int(&mut self, n: i64) -> Value {

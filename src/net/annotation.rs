@@ -82,13 +82,23 @@ fn annotation(text: &str) -> Option<Annotation> {
     (rests <= 1).then_some(Annotation { dtype, axes })
 }
 
+impl Size {
+    /// Whether a net that holds this size can be loaded.
+    pub fn is_within_limit(&self) -> bool {
+        is_within_limit(&self.to_string())
+    }
+}
+
+fn is_within_limit(size: &str) -> bool {
+    size.replace("//", "*").matches(['+', '-', '*', '(']).count() <= MAX_SIZE_OPERATORS
+}
+
 fn axis(text: &str) -> Option<Axis> {
     match text.trim() {
         "..." => Some(Axis::Rest),
         "_" => Some(Axis::Any),
         mut rest => {
-            let operators = rest.replace("//", "*").matches(['+', '-', '*', '(']).count();
-            let size = (operators <= MAX_SIZE_OPERATORS).then(|| size(&mut rest, 0))??;
+            let size = is_within_limit(rest).then(|| size(&mut rest, 0))??;
             rest.is_empty().then_some(Axis::Size(size))
         }
     }

@@ -65,10 +65,6 @@ impl OperatorDef {
     pub fn subnets(&self) -> impl Iterator<Item = &NetDef> {
         self.arg.iter().flat_map(Argument::subnets)
     }
-
-    pub fn subnets_mut(&mut self) -> impl Iterator<Item = &mut NetDef> {
-        self.arg.iter_mut().flat_map(|arg| arg.n.as_deref_mut().into_iter().chain(&mut arg.nets))
-    }
 }
 
 impl NetDef {

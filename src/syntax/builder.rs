@@ -8,7 +8,7 @@ use super::operators::Pending;
 use super::token::Token;
 use super::tree::*;
 use super::{MAX_ERRORS, MAX_EXPRESSION_DEPTH, Source, literal};
-use crate::diagnostic::{Diagnostic, Span};
+use crate::diagnostic::Diagnostic;
 
 /// Ends a parse that has had too many errors.
 pub(super) struct GiveUp;

@@ -76,10 +76,6 @@ impl<'a> Layout<'a> {
         }
     }
 
-    pub fn into_comments(self) -> Vec<Span> {
-        self.lexer.comments
-    }
-
     fn refill(&mut self) {
         self.queue.clear();
         self.next = 0;

@@ -17,7 +17,6 @@ pub(super) struct Lexer<'a> {
     brackets: Vec<Spanned>,
     error: Option<Diagnostic>,
     pub tokens: Vec<Spanned>,
-    pub comments: Vec<Span>,
 }
 
 /// A logical line, whose tokens are in [`Lexer::tokens`].
@@ -40,7 +39,6 @@ impl<'a> Lexer<'a> {
             brackets: Vec::new(),
             error: None,
             tokens: Vec::new(),
-            comments: Vec::new(),
         };
         if source.text.starts_with('\u{FEFF}') {
             lexer.seek('\u{FEFF}'.len_utf8() as u32);
@@ -91,7 +89,7 @@ impl<'a> Lexer<'a> {
         };
         if let Some(&(line, count)) = breaks.iter().find(begins_statement).or(breaks.last()) {
             self.tokens.truncate(count);
-            self.comments.truncate(self.comments.partition_point(|comment| comment.start < line));
+
             self.seek(line);
         }
     }
@@ -106,8 +104,7 @@ impl<'a> Lexer<'a> {
             let token = match token {
                 Token::Comment => {
                     self.skip_to_line_end();
-                    let text = self.source.slice(start, self.position()).trim_end_matches('\r');
-                    self.comments.push(self.source.span(start, start + text.len() as u32));
+
                     continue;
                 }
                 Token::CarriageReturn if self.return_ends_line => Token::Newline,

@@ -52,7 +52,6 @@ pub enum Dialect {
 #[derive(Debug, Default)]
 pub(crate) struct Parsed {
     pub items: Block,
-    pub comments: Vec<Span>,
 }
 
 /// Adds a file to `tree`. What cannot be parsed is reported, and becomes an `Error` node.
@@ -68,7 +67,7 @@ pub(crate) fn parse(
         let limit = MAX_SOURCE_BYTES >> 20;
         let message = format!("this file is over the limit of {limit} MiB of source");
         reports.push(Diagnostic::error(message).at(source.span(0, 0)));
-        return Parsed { items: unparsed(tree, source), comments: Vec::new() };
+        return Parsed { items: unparsed(tree, source) };
     }
 
     let mut layout = Layout::new(source);
@@ -98,7 +97,7 @@ pub(crate) fn parse(
     found.sort_by_key(|(line, report)| (*line, !report.is_error()));
     found.dedup_by(|later, first| later.0 == first.0 && first.1.is_error());
     reports.extend(found.into_iter().map(|(_, report)| report));
-    Parsed { items, comments: layout.into_comments() }
+    Parsed { items }
 }
 
 fn unparsed(tree: &mut Tree, source: Source) -> Block {

@@ -102,10 +102,6 @@ fn files_as_people_save_them() {
         ];
         for text in forms {
             assert_eq!(reprint(&text, dialect), reprint(clean, dialect));
-            let comments = read(&text, dialect).1.comments;
-            let comments: Vec<_> =
-                comments.iter().map(|span| &text[span.start as usize..span.end as usize]).collect();
-            assert_eq!(comments, ["# é"; 3]);
         }
     }
 }

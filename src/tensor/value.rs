@@ -138,11 +138,6 @@ impl<'a> TensorView<'a> {
     }
 
     #[inline]
-    pub(crate) fn array(&self) -> &Array<'a> {
-        &self.0
-    }
-
-    #[inline]
     pub(crate) fn into_array(self) -> Array<'a> {
         self.0
     }

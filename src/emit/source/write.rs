@@ -1,8 +1,6 @@
 //! From statements to the Def tree.
 
-use super::code::{
-    self, Change, Counts, Expr, Function, Head, Kind, Parameter, Stmt, Var, Variables,
-};
+use super::code::{Change, Counts, Expr, Function, Head, Kind, Parameter, Stmt, Var, Variables};
 use super::names::{Names, identifier};
 use super::operators::field_item;
 use crate::diagnostic::{Span, recurse};

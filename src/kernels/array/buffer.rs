@@ -224,14 +224,6 @@ impl Pool {
         unsafe { ACTIVE.get().as_mut() }.map_or(Ok(()), |pool| pool.charge(bytes))
     }
 
-    /// Undoes [`Pool::reserve`].
-    pub fn release(bytes: usize) {
-        // SAFETY: `enter` holds the pool exclusively for as long as it is active.
-        if let Some(pool) = unsafe { ACTIVE.get().as_mut() } {
-            pool.live = pool.live.saturating_sub(bytes);
-        }
-    }
-
     #[inline]
     fn charge(&mut self, bytes: usize) -> Outcome<()> {
         if bytes > self.limit - self.live {

@@ -8,8 +8,7 @@ use crate::kernels::Isa;
 /// The micro-kernels for one element type and one instruction set.
 pub(in crate::kernels) struct Kernels<T> {
     isa: Isa,
-    /// The lanes in a vector.
-    pub width: usize,
+
     /// The columns in a panel of a packed matrix.
     pub panel: usize,
     /// For strips of 1 to `ROWS` rows.
@@ -85,7 +84,7 @@ macro_rules! engine {
         const fn kernels<V: Vector>() -> Kernels<V::Lane> {
             Kernels {
                 isa: Isa::$isa,
-                width: V::WIDTH,
+
                 panel: micro::panel_vectors::<V>() * V::WIDTH,
                 strips: [
                     strip::<V, 1>,

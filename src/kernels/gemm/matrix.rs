@@ -133,7 +133,7 @@ impl<T: Float> Output<T> {
 /// Pooled memory with no defined contents, in rows that each start a cache line.
 pub(in crate::kernels) struct Scratch<T> {
     pub rows: Matrix<T>,
-    memory: Option<Array<'static>>,
+    _memory: Option<Array<'static>>,
 }
 
 // SAFETY: as for `Matrix`; the array only keeps the memory alive.
@@ -143,12 +143,12 @@ impl<T: Float> Scratch<T> {
     #[inline]
     pub fn new(rows: usize, length: usize) -> Outcome<Self> {
         if length == 0 {
-            return Ok(Self { rows: Matrix::rows(std::ptr::dangling_mut(), 0), memory: None });
+            return Ok(Self { rows: Matrix::rows(std::ptr::dangling_mut(), 0), _memory: None });
         }
         let length = length.next_multiple_of(64 / size_of::<T>());
         // SAFETY: the elements are reached only through raw pointers, whose users write them first.
         let memory = unsafe { Array::uninit(T::DTYPE, &[rows, length])? };
-        Ok(Self { rows: Matrix::rows(memory.data().cast(), length), memory: Some(memory) })
+        Ok(Self { rows: Matrix::rows(memory.data().cast(), length), _memory: Some(memory) })
     }
 
     #[inline(always)]

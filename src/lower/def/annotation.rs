@@ -10,6 +10,7 @@ use super::scope::{is_blank, named_results};
 use super::value::{Const, Value};
 use crate::diagnostic::{Diagnostic, Span, recurse};
 use crate::kernels::DType;
+use crate::net::MAX_SIZE_OPERATORS;
 use crate::net::signature::{self, Axis, Size, SizeOp};
 use crate::syntax::tree::*;
 
@@ -224,7 +225,15 @@ impl Lowerer<'_> {
                     _ => None,
                 };
                 if let Some(op) = symbolic {
-                    return Some(Size::Binary(op, Box::new(left), Box::new(right)));
+                    let size = Size::Binary(op, Box::new(left), Box::new(right));
+                    if size.is_within_limit() {
+                        return Some(size);
+                    }
+                    let message = format!(
+                        "a size is past the limit of {MAX_SIZE_OPERATORS} operators and brackets"
+                    );
+                    self.report(Diagnostic::error(message).at(span));
+                    return None;
                 }
                 self.not_a_size(span);
             }

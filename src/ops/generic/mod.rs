@@ -13,7 +13,7 @@ pub(crate) use text::as_text;
 use super::Rule::{Control, Structural, Typed};
 use super::builtin::{Trips, append, equal, fixed_items};
 use super::value::{Fields, Num, Val};
-use super::{Arg, Call, InPlace, Kind, MANY, OpDef, Rule, Schema};
+use super::{Call, InPlace, Kind, MANY, OpDef, Rule, Schema};
 use crate::diagnostic::{nearest, plural};
 use crate::ir::{Builder, Built, ListOp, Op, Problem, ProblemKind};
 use crate::kernels::{BinaryOp, DType, UnaryOp};

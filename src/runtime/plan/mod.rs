@@ -55,7 +55,7 @@ pub(super) struct ScalarRegister {
 
 pub(super) enum Prepared {
     Matrix(Packed),
-    Filters(PreparedConv),
+    Filters(Box<PreparedConv>),
 }
 
 impl Plan {

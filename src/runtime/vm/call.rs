@@ -95,8 +95,11 @@ impl<'a> Run<'_, 'a> {
         let relu = product.relu;
         self.arrays[product.to as usize] = if let Op::Conv { window, groups } = &product.op {
             assert!(product.scale.is_none(), "a convolution has no scale");
-            let prepared =
-                if let Some(Prepared::Filters(filters)) = prepared { Some(filters) } else { None };
+            let prepared = if let Some(Prepared::Filters(filters)) = prepared {
+                Some(&**filters)
+            } else {
+                None
+            };
             kernels::conv(
                 a,
                 b,
@@ -124,9 +127,8 @@ impl<'a> Run<'_, 'a> {
             return;
         }
         let make = || match &prepare.op {
-            Op::Conv { window, groups } => {
-                PreparedConv::new(weights, window, *groups, workers).map(Prepared::Filters)
-            }
+            Op::Conv { window, groups } => PreparedConv::new(weights, window, *groups, workers)
+                .map(|filters| Prepared::Filters(filters.into())),
             _ => Packed::new(weights, workers).map(Prepared::Matrix),
         };
         self.weights[prepare.to as usize] = match prepare.kept {

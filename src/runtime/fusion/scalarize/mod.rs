@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 use crate::diagnostic::recurse;
 use crate::ir::{
     Block, Builder, Built, Dim, Graph, Instr, Item, ListOp, Op, Rewrite, Substitution, TensorType,
-    Type, Value,
+    Value,
 };
 use crate::kernels::{BinaryOp, Dims};
 use crate::optimize::{count_to, optimize, rebuilt};
