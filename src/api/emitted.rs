@@ -15,7 +15,6 @@ use crate::net::proto::OperatorDef;
 use crate::net::signature::{Annotation, Axis, Port, Signature, Size};
 use crate::ops::Dimensions;
 use crate::ops::value::Val;
-use crate::specialize::Mode;
 use crate::tensor::Tensor;
 
 impl Net {

@@ -6,7 +6,7 @@ use std::cmp::Ordering;
 use super::lexer::Lexer;
 use super::token::{Spanned, Token};
 use super::{Dialect, MAX_BLOCK_DEPTH, MAX_ERRORS, Source};
-use crate::diagnostic::{Diagnostic, Span};
+use crate::diagnostic::Diagnostic;
 
 pub(super) struct Layout<'a> {
     source: Source<'a>,

@@ -4,7 +4,7 @@ use logos::Logos;
 
 use super::token::{Spanned, Token};
 use super::{Dialect, MAX_EXPRESSION_DEPTH, MAX_STATEMENT_TOKENS, Source, explain};
-use crate::diagnostic::{Diagnostic, Span};
+use crate::diagnostic::Diagnostic;
 
 const MAX_NESTED_STRINGS: usize = 16;
 
