@@ -302,7 +302,7 @@ fn a_derivative_reads_well() {
     dxs = zeros([T, D])
     for t_1 in reversed(range(T)):
         z_1 = z_tape.pop()
-        dz = chain(dh, cos(z_1))
+        dz = dh * cos(z_1)
         dh = t0 @ dz
         dxs[t_1] += dz
 "

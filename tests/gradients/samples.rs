@@ -93,7 +93,8 @@ pub const WITHOUT_DERIVATIVE: &[(&str, &str)] = &[
         "less less_equal greater greater_equal equal not_equal invert bitwise_and bitwise_or
         bitwise_xor left_shift right_shift isnan isinf isfinite any all argmax argmin nonzero
         searchsorted bool int int32 int64 long len shape ndim size result_type einsum_shape range
-        unroll slice item_sizes unassigned EQ NE LT LE GT GE And Or Xor Not BitwiseAnd BitwiseOr BitwiseXor ArgMax ArgMin
+        unroll slice item_sizes unassigned caffe2_joins
+        EQ NE LT LE GT GE And Or Xor Not BitwiseAnd BitwiseOr BitwiseXor ArgMax ArgMin
         Shape Size Accuracy Print print",
     ),
     (

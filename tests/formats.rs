@@ -1,0 +1,36 @@
+//! Nets that a release wrote must open, whole, in every later one. Never regenerate `tests/formats`.
+
+use std::path::Path;
+
+use netc::{Net, Program, Tensor};
+
+fn each_encoding(name: &str) -> impl Iterator<Item = Net> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats").join(name);
+    ["pb", "pbtxt", "json"].map(|end| Net::load(path.with_extension(end)).unwrap()).into_iter()
+}
+
+#[test]
+fn a_def_net_of_version_1_runs_and_shows_its_source() {
+    for net in each_encoding("1/def") {
+        let mut session = Program::new(&net).unwrap().session();
+        let (x, outside) = (Tensor::from(vec![1.0f64, 2.0]), Tensor::scalar(7i32));
+        for calls in 1..3 {
+            let outputs = session.run([("x", x.view())]).unwrap();
+            assert_eq!(outputs["slope"].as_slice(), Some(&[64.0f64, 64.0][..]));
+            assert_eq!(outputs["rows"].as_slice(), Some(&[4.0f64, 4.0][..]));
+            assert_eq!(outputs["calls"].item::<i32>(), Some(calls));
+        }
+        let error = session.run([("x", x.view()), ("at", outside.view())]).unwrap_err().to_string();
+        assert!(error.contains("wide.def:29:") && error.contains("v * x[at]"), "{error}");
+    }
+}
+
+#[test]
+fn a_caffe2_script_net_of_version_1_runs() {
+    for net in each_encoding("1/c2s") {
+        let a = Tensor::from(vec![9.0f32]);
+        let mut session = Program::new(&net).unwrap().session();
+        let outputs = session.run([("a", a.view())]).unwrap();
+        assert_eq!(outputs["x"].as_slice(), Some(&[3.0f32][..]));
+    }
+}
