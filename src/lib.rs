@@ -18,6 +18,10 @@
 //! The library never prints, exits or panics on its input: each problem is an [`Error`], which
 //! displays as the `netc` command reports it.
 #![deny(unsafe_code)]
+#![cfg_attr(
+    not(all(feature = "cli", feature = "jit")),
+    allow(unused, reason = "some helpers serve only those")
+)]
 
 mod diagnostic;
 

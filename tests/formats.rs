@@ -34,3 +34,22 @@ fn a_caffe2_script_net_of_version_1_runs() {
         assert_eq!(outputs["x"].as_slice(), Some(&[3.0f32][..]));
     }
 }
+
+#[test]
+fn the_command_and_the_library_write_the_same_bytes() {
+    let (folder, source) = (tempfile::tempdir().unwrap(), include_str!("../examples/newton.c2s"));
+    std::fs::write(folder.path().join("a.c2s"), source).unwrap();
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_netc"));
+    assert!(
+        command
+            .current_dir(&folder)
+            .args(["compile", "a.c2s", "-o", "a.pb"])
+            .status()
+            .unwrap()
+            .success()
+    );
+    let mut unit = netc::CompilationUnit::new();
+    unit.define("a.c2s", source).unwrap();
+    let bytes = unit.create_net("main").unwrap().to_bytes().unwrap();
+    assert_eq!(std::fs::read(folder.path().join("a.pb")).unwrap(), bytes);
+}

@@ -11,7 +11,7 @@ use crate::diagnostic::{Diagnostic, Error, Report, SourceMap};
 use crate::lower::Externs;
 use crate::lower::c2s::Script;
 use crate::lower::def::Library;
-use crate::net::Net;
+use crate::net::{EncodedOperators, Net};
 use crate::syntax::tree::Tree;
 use crate::syntax::{self, Dialect};
 
@@ -123,6 +123,15 @@ impl CompilationUnit {
 
     /// The net of `entry`, unchecked. The error includes those of the definitions.
     pub(crate) fn lower(&mut self, entry: &str) -> Result<Net, Error> {
+        self.lower_into(entry, None)
+    }
+
+    /// As `lower`, but the operators of a Caffe2 script function go to `encoded` if that is given.
+    pub(crate) fn lower_into(
+        &mut self,
+        entry: &str,
+        encoded: Option<&mut EncodedOperators>,
+    ) -> Result<Net, Error> {
         let mut reports = self.errors.clone();
         let net = match self.functions.get(entry) {
             Some(Dialect::Def) => {
@@ -133,7 +142,7 @@ impl CompilationUnit {
             }
             _ if !reports.is_empty() => None,
             Some(Dialect::C2s) => {
-                let net = self.script.create_net(entry, &self.sources);
+                let net = self.script.create_net(entry, &self.sources, encoded);
                 net.map_err(|errors| reports = errors).ok()
             }
             None => {

@@ -6,7 +6,7 @@ use super::values::Named;
 use super::{leave, load};
 use crate::api::{self, Checked, CompilationUnit, Interface};
 use crate::diagnostic::Error;
-use crate::net::Net;
+use crate::net::{EncodedOperators, Net};
 use crate::tensor::disk;
 
 pub(super) fn compile(options: &Compile, console: &Console) -> Result<(), Error> {
@@ -17,14 +17,27 @@ pub(super) fn compile(options: &Compile, console: &Console) -> Result<(), Error>
     {
         return Err(disk::cannot_write(output, "it is the program that is being compiled"));
     }
-    let mut net = load::net(file, source, console)?;
     if !values.is_empty() || *optimize {
-        net = with_values(&net, values, *optimize, console)?;
-    } else if load::is_program(file, source)? && net.signature().is_some_and(|it| it.checked) {
-        // Checking Caffe2 script can only warn, so that is left to `netc check`.
+        let net = load::net(file, source, console)?;
+        return with_values(&net, values, *optimize, console)?.save(output);
+    }
+    if !load::is_program(file, source)? {
+        return load::net(file, source, console)?.save(output);
+    }
+    console.working("compiling");
+    let (mut unit, entries) = load::unit(file, source, false)?;
+    let mut encoded = (disk::extension(output) == "pb").then(EncodedOperators::default);
+    let net = unit.lower_into(&entries[0], encoded.as_mut());
+    console.report(unit.warnings());
+    leave(unit);
+    let net = net?;
+    // Checking Caffe2 script can only warn, so that is left to `netc check`.
+    if net.signature().is_some_and(|signature| signature.checked) {
         console.report(&api::check(&net)?);
     }
-    net.save(output).map(|()| leave(net))
+    encoded.map_or_else(|| net.save(output), |encoded| net.save_binary(output, &encoded))?;
+    leave(net);
+    Ok(())
 }
 
 /// Checks the net against the samples and constants, embeds the constants, and optimises.

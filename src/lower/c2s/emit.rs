@@ -9,9 +9,14 @@ use super::function::{Blob, Constant, Control, Foreign, Form, Function, Inlined,
 use super::interface::Usage;
 use crate::diagnostic::{Call, CallId, Origin, SourceMap, recurse};
 use crate::net::proto::{Argument, DataType, NetDef, OperatorDef};
-use crate::net::{Net, encode_origin};
+use crate::net::{EncodedOperators, Net, encode_origin};
 
-pub(super) fn net(script: &Script, entry: &Function, sources: &SourceMap) -> Net {
+pub(super) fn net(
+    script: &Script,
+    entry: &Function,
+    sources: &SourceMap,
+    mut encoded: Option<&mut EncodedOperators>,
+) -> Net {
     let mut emitter = Emitter {
         script,
         sources: sources.clone(),
@@ -29,8 +34,13 @@ pub(super) fn net(script: &Script, entry: &Function, sources: &SourceMap) -> Net
         blobs.push(*by_name.entry(&blob.name).or_insert(index));
     }
     let frame = Frame { blobs, prefix: "", call: None, place: &|origin| origin };
-    let mut op = Vec::with_capacity(entry.size.operators);
-    emitter.steps(&entry.body, &frame, &mut op);
+    let mut op = Vec::with_capacity(if encoded.is_some() { 0 } else { entry.size.operators });
+    for step in entry.body.chunks(1) {
+        emitter.steps(step, &frame, &mut op);
+        if let Some(encoded) = &mut encoded {
+            encoded.append(&mut op);
+        }
+    }
 
     let (signature, external_input, external_output) =
         emitter.usage.interface(entry, &frame.blobs, emitter.unset_at_top, |blob| {

@@ -19,7 +19,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::Externs;
 use crate::diagnostic::{Diagnostic, SourceMap};
-use crate::net::Net;
+use crate::net::{EncodedOperators, Net};
 use crate::syntax::tree::{Block, Def, Name, StmtKind, Tree};
 use function::{Function, FunctionId};
 
@@ -99,10 +99,16 @@ impl Script {
             .map(|function| &*function.name)
     }
 
-    pub fn create_net(&self, entry: &str, sources: &SourceMap) -> Result<Net, Vec<Diagnostic>> {
+    /// With `encoded`, the operators go there and not into the net.
+    pub fn create_net(
+        &self,
+        entry: &str,
+        sources: &SourceMap,
+        encoded: Option<&mut EncodedOperators>,
+    ) -> Result<Net, Vec<Diagnostic>> {
         let error = match self.functions.get(entry).map(|function| (function, function.span)) {
             Some((function, Some(_))) if !function.failed => {
-                return Ok(emit::net(self, function, sources));
+                return Ok(emit::net(self, function, sources, encoded));
             }
             Some((_, Some(span))) => {
                 Diagnostic::error(format!("`{entry}` has errors, so it has no net")).at(span)

@@ -13,7 +13,7 @@ fn compile_with(text: &str, externs: &Externs) -> (Option<Net>, Vec<String>) {
     let mut script = Script::default();
     script.define(&tree, &items, externs, &sources, &mut reports);
     let net = (!reports.iter().any(Diagnostic::is_error))
-        .then(|| script.create_net("main", &sources).unwrap());
+        .then(|| script.create_net("main", &sources, None).unwrap());
     let show = |report: &Diagnostic| {
         let line = 1 + text[..report.origin.unwrap().span.start as usize].matches('\n').count();
         format!("{line}: {} {}", report.message, report.notes.join(" "))

@@ -5,7 +5,7 @@ use prost::encoding::{WireType, decode_key, decode_varint};
 
 use super::{MAX_BYTES, MAX_MESSAGE_DEPTH, Refusal, with_stack};
 use crate::net::origin::decode_origin;
-use crate::net::proto::NetDef;
+use crate::net::proto::{NetDef, OperatorDef};
 use crate::net::too_deep;
 use crate::tensor::disk;
 
@@ -43,14 +43,38 @@ fn identify_text(bytes: &[u8]) -> Option<String> {
     })
 }
 
-pub(super) fn encode(parts: &[&NetDef], limit: usize) -> Result<Vec<u8>, String> {
-    let size = parts.iter().map(|part| part.encoded_len()).sum();
+/// Operators that are encoded as they are made, so that a large net is never in memory whole.
+#[derive(Default)]
+pub(crate) struct EncodedOperators(Vec<u8>);
+
+impl EncodedOperators {
+    /// Moves `operators` to the end.
+    pub fn append(&mut self, operators: &mut Vec<OperatorDef>) {
+        let mut batch = NetDef { op: std::mem::take(operators), ..NetDef::default() };
+        with_stack(3 * batch.depth(), || {
+            batch.encode_raw(&mut self.0);
+            batch.op.clear();
+        });
+        *operators = batch.op;
+    }
+}
+
+/// `operators` are those of the middle one of `parts`, if that has none itself.
+pub(super) fn encode(
+    parts: &[&NetDef],
+    operators: &EncodedOperators,
+    limit: usize,
+) -> Result<Vec<u8>, String> {
+    let size = operators.0.len() + parts.iter().map(|part| part.encoded_len()).sum::<usize>();
     if size > limit {
         return Err(too_large(size) + "; keep the weights in a file of their own");
     }
     let mut bytes = Vec::with_capacity(size);
     parts.iter().for_each(|part| part.encode_raw(&mut bytes));
-    if parts.len() > 1 {
+    if let [before, def, ..] = parts {
+        let name = NetDef { name: def.name.clone(), ..NetDef::default() };
+        let at = before.encoded_len() + name.encoded_len();
+        bytes.splice(at..at, operators.0.iter().copied());
         lead_with_operator(&mut bytes);
     }
     Ok(bytes)

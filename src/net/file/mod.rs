@@ -11,6 +11,8 @@ use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
+pub(crate) use binary::EncodedOperators;
+
 use super::proto::NetDef;
 use super::{MAX_DEPTH, Net, metadata};
 use crate::diagnostic::{Diagnostic, Error, SourceMap, Span};
@@ -33,6 +35,17 @@ impl Net {
         save(self, path.as_ref())
     }
 
+    /// Saves a `.pb`. `operators` are the net's own, if it was made without them.
+    pub(crate) fn save_binary(
+        &self,
+        path: &Path,
+        operators: &EncodedOperators,
+    ) -> Result<(), Error> {
+        let bytes = self.with_parts(|parts| binary::encode(parts, operators, MAX_BYTES));
+        let bytes = bytes.map_err(|cause| disk::cannot_write(path, cause))?;
+        disk::write_atomically(path, |out| out.write_all(&bytes))
+    }
+
     /// Decodes a binary NetDef.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
         accept(binary::decode(bytes), None, "")
@@ -52,7 +65,8 @@ impl Net {
 
     /// The net as a binary NetDef. Fails only past protobuf's limit of 2 GB.
     pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
-        self.with_parts(|parts| binary::encode(parts, MAX_BYTES)).map_err(Error::message)
+        self.with_parts(|parts| binary::encode(parts, &Default::default(), MAX_BYTES))
+            .map_err(Error::message)
     }
 
     /// The net in protobuf's text format.
@@ -94,14 +108,18 @@ fn load(path: &Path) -> Result<Net, Error> {
 }
 
 fn save(net: &Net, path: &Path) -> Result<(), Error> {
-    let bytes = match disk::extension(path).as_str() {
-        "pb" => net.with_parts(|parts| binary::encode(parts, MAX_BYTES)),
-        "pbtxt" | "prototxt" => Ok(net.to_text().into()),
-        "json" => Ok(net.to_json().into()),
-        _ => Err("the name of a net file must end in `.pb`, `.pbtxt` or `.json`".into()),
+    let text = match disk::extension(path).as_str() {
+        "pb" => return net.save_binary(path, &Default::default()),
+        "pbtxt" | "prototxt" => net.to_text(),
+        "json" => net.to_json(),
+        _ => {
+            return Err(disk::cannot_write(
+                path,
+                "the name of a net file must end in `.pb`, `.pbtxt` or `.json`",
+            ));
+        }
     };
-    let bytes = bytes.map_err(|cause| disk::cannot_write(path, cause))?;
-    disk::write_atomically(path, |out| out.write_all(&bytes))
+    disk::write_atomically(path, |out| out.write_all(text.as_bytes()))
 }
 
 /// Why some bytes are not a net, and where in them, if they are text.

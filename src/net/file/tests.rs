@@ -124,7 +124,9 @@ fn foreign_files_are_named() {
 
 #[test]
 fn a_net_past_the_size_limit_is_refused() {
-    assert!(binary::encode(&[compiled().def()], 100).unwrap_err().contains("2 GB"));
+    assert!(
+        binary::encode(&[compiled().def()], &Default::default(), 100).unwrap_err().contains("2 GB")
+    );
 }
 
 #[test]
