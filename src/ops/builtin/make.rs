@@ -110,16 +110,15 @@ fn arange_builtin(b: &mut Builder, call: &Call) -> Built<Val> {
     if stop.is_none() {
         stop.val = std::mem::replace(&mut start.val, Val::int(b, 0));
     }
-    let values = arange(b, [start, stop, step])?;
-    Ok(match dtype.dtype(b)? {
-        Some(dtype) => values.0.to(b, dtype)?,
-        None => values.0.to(b, values.1)?,
-    }
-    .into())
+    Ok(arange(b, [start, stop, step], dtype.dtype(b)?)?.into())
 }
 
-/// The values at 64 bits, and the dtype that the bounds promote to.
-pub(in crate::ops) fn arange(b: &mut Builder, bounds: [Arg; 3]) -> Built<(Num, DType)> {
+/// The values, computed at 64 bits, as `wanted` or else in the dtype that the bounds promote to.
+pub(in crate::ops) fn arange(
+    b: &mut Builder,
+    bounds: [Arg; 3],
+    wanted: Option<DType>,
+) -> Built<Value> {
     let mut numbers = Vec::new();
     for bound in &bounds {
         let number = bound.number(b)?.counted(b)?;
@@ -138,11 +137,13 @@ pub(in crate::ops) fn arange(b: &mut Builder, bounds: [Arg; 3]) -> Built<(Num, D
     let positions = b.emit(Op::Iota, &[count])?;
     let positions = b.cast(positions, wide)?;
     let offsets = b.binary(BinaryOp::Mul, positions, step)?;
+    let dtype = wanted.unwrap_or(dtype);
     // Between two bounds that fit, every value does.
     if dtype == DType::Int32 {
         numbers[..2].iter().try_for_each(|bound| bound.to(b, dtype).map(drop))?;
     }
-    Ok((b.binary(BinaryOp::Add, start, offsets)?.into(), dtype))
+    let values = b.binary(BinaryOp::Add, start, offsets)?;
+    b.cast(values, dtype)
 }
 
 /// How many steps from `start` stay short of `stop`.

@@ -114,6 +114,5 @@ fn range(b: &mut Builder, call: &Call) -> Built<Val> {
     if step.is_none() {
         step.val = Val::int(b, 1);
     }
-    let (values, dtype) = arange(b, [start, stop, step])?;
-    Ok(values.to(b, dtype)?.into())
+    Ok(arange(b, [start, stop, step], None)?.into())
 }
