@@ -12,7 +12,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use annotation::MAX_SIZE_OPERATORS;
-pub(crate) use file::EncodedOperators;
+pub(crate) use file::{Arguments, EncodedOperators};
 pub(crate) use origin::encode_origin;
 use proto::{NetDef, OperatorDef};
 use signature::Signature;

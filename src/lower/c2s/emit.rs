@@ -8,14 +8,14 @@ use super::Script;
 use super::function::{Blob, Constant, Control, Foreign, Form, Function, Inlined, Op, Step};
 use super::interface::Usage;
 use crate::diagnostic::{Call, CallId, Origin, SourceMap, recurse};
-use crate::net::proto::{Argument, DataType, NetDef, OperatorDef};
-use crate::net::{EncodedOperators, Net, encode_origin};
+use crate::net::proto::{DataType, NetDef, OperatorDef};
+use crate::net::{Arguments, EncodedOperators, Net, encode_origin};
 
 pub(super) fn net(
     script: &Script,
     entry: &Function,
     sources: &SourceMap,
-    mut encoded: Option<&mut EncodedOperators>,
+    encoded: Option<&mut EncodedOperators>,
 ) -> Net {
     let mut emitter = Emitter {
         script,
@@ -34,13 +34,9 @@ pub(super) fn net(
         blobs.push(*by_name.entry(&blob.name).or_insert(index));
     }
     let frame = Frame { blobs, prefix: "", call: None, place: &|origin| origin };
-    let mut op = Vec::with_capacity(if encoded.is_some() { 0 } else { entry.size.operators });
-    for step in entry.body.chunks(1) {
-        emitter.steps(step, &frame, &mut op);
-        if let Some(encoded) = &mut encoded {
-            encoded.append(&mut op);
-        }
-    }
+    let mut own = EncodedOperators::default();
+    emitter.steps(&entry.body, &frame, encoded.unwrap_or(&mut own));
+    let op = own.decode();
 
     let (signature, external_input, external_output) =
         emitter.usage.interface(entry, &frame.blobs, emitter.unset_at_top, |blob| {
@@ -86,16 +82,16 @@ struct Frame<'a> {
 }
 
 impl Emitter<'_> {
-    fn steps(&mut self, steps: &[Step], frame: &Frame, out: &mut Vec<OperatorDef>) {
+    fn steps(&mut self, steps: &[Step], frame: &Frame, out: &mut EncodedOperators) {
         for step in steps {
             match step {
-                Step::Op(op) => out.push(self.operator(op, frame)),
+                Step::Op(op) => self.operator(op, frame, out),
                 Step::Call(call) => recurse(|| self.call(call, frame, out)),
             }
         }
     }
 
-    fn call(&mut self, call: &Inlined, caller: &Frame, out: &mut Vec<OperatorDef>) {
+    fn call(&mut self, call: &Inlined, caller: &Frame, out: &mut EncodedOperators) {
         let callee = self.script.function(call.callee);
         let prefix = [caller.prefix, &call.prefix].concat();
         let inner_prefix = if call.prefixes_calls { &prefix } else { caller.prefix };
@@ -140,14 +136,15 @@ impl Emitter<'_> {
         self.blobs.len() - 1
     }
 
-    fn names(&self, blobs: &[Blob], frame: &Frame) -> Vec<String> {
-        blobs
-            .iter()
-            .map(|blob| self.text[self.blobs[frame.blobs[blob.0 as usize]].name.clone()].to_owned())
-            .collect()
+    fn name(&self, blob: Blob, frame: &Frame) -> &str {
+        &self.text[self.blobs[frame.blobs[blob.0 as usize]].name.clone()]
     }
 
-    fn operator(&mut self, op: &Op, frame: &Frame) -> OperatorDef {
+    fn names(&self, blobs: &[Blob], frame: &Frame) -> Vec<String> {
+        blobs.iter().map(|&blob| self.name(blob, frame).to_owned()).collect()
+    }
+
+    fn operator(&mut self, op: &Op, frame: &Frame, out: &mut EncodedOperators) {
         let indices = |blobs: &'_ [Blob]| -> smallvec::SmallVec<[usize; 4]> {
             blobs.iter().map(|blob| frame.blobs[blob.0 as usize]).collect()
         };
@@ -167,29 +164,31 @@ impl Emitter<'_> {
         }
 
         let nets = nets.unwrap_or_default();
-        let with_nets = |names: [&str; 2], nets: Vec<Vec<OperatorDef>>| {
-            names
-                .into_iter()
-                .zip(nets)
-                .map(|(name, op)| Argument::net(name, NetDef { op, ..NetDef::default() }))
-                .collect()
+        let kind = match &op.form {
+            Form::Broadcast(name) | Form::Plain(name, _) => *name,
+            Form::Constant(_) => "ConstantFill",
+            Form::If(_) => "If",
+            Form::While(_) => "While",
+            Form::Foreign(foreign) => return out.push(self.foreign(op, foreign, &nets, frame)),
         };
-        let (name, arg) = match &op.form {
-            Form::Broadcast(name) => (*name, vec![Argument::flag("broadcast")]),
-            Form::Constant(constant) => ("ConstantFill", constant_arguments(*constant)),
-            Form::Plain(name, arguments) => (*name, arguments.to_vec()),
-            Form::If(_) => ("If", with_nets(["then_net", "else_net"], nets)),
-            Form::While(_) => ("While", with_nets(["cond_net", "loop_net"], nets)),
-            Form::Foreign(foreign) => return self.foreign(op, foreign, nets, frame),
-        };
-        OperatorDef {
-            input: self.names(op.inputs(), frame),
-            output: self.names(op.outputs(), frame),
-            r#type: Some(name.into()),
-            arg,
-            debug_info: Some(encode_origin(Origin { span: op.span, call: frame.call })),
-            ..OperatorDef::default()
-        }
+        let blobs = [op.inputs(), op.outputs()]
+            .map(|blobs| blobs.iter().map(|&blob| self.name(blob, frame)));
+        let origin = encode_origin(Origin { span: op.span, call: frame.call });
+        out.write(kind, blobs, &origin, |out| {
+            let mut with_nets = |names: [&str; 2]| {
+                names.into_iter().zip(&nets).for_each(|(name, net)| out.net(name, net))
+            };
+            match &op.form {
+                Form::If(_) => with_nets(["then_net", "else_net"]),
+                Form::While(_) => with_nets(["cond_net", "loop_net"]),
+                Form::Broadcast(_) => out.int("broadcast", 1),
+                Form::Constant(constant) => write_constant(*constant, out),
+                Form::Plain(_, arguments) => {
+                    arguments.iter().for_each(|argument| out.push(argument))
+                }
+                Form::Foreign(_) => unreachable!("it has been written"),
+            }
+        });
     }
 
     fn subnets(
@@ -197,12 +196,12 @@ impl Emitter<'_> {
         control: Control,
         nets: &[&[Step]],
         frame: &Frame,
-    ) -> Vec<Vec<OperatorDef>> {
+    ) -> Vec<EncodedOperators> {
         self.depth += 1;
         let mut set_by_each = Vec::new();
         let mut built = Vec::with_capacity(nets.len());
         for net in nets {
-            let (mark, mut ops) = (self.usage.mark(), Vec::with_capacity(net.len()));
+            let (mark, mut ops) = (self.usage.mark(), EncodedOperators::default());
             self.steps(net, frame, &mut ops);
             set_by_each.push(self.usage.undo(mark));
             built.push(ops);
@@ -218,7 +217,7 @@ impl Emitter<'_> {
         &self,
         op: &Op,
         foreign: &Foreign,
-        bodies: Vec<Vec<OperatorDef>>,
+        bodies: &[EncodedOperators],
         frame: &Frame,
     ) -> OperatorDef {
         let mut built = foreign.shell.clone();
@@ -226,7 +225,7 @@ impl Emitter<'_> {
             (self.names(op.inputs(), frame), self.names(op.outputs(), frame));
         for (net, body) in foreign.nets.iter().zip(bodies) {
             let def = built.arg[net.argument].n.get_or_insert_default();
-            def.op = body;
+            def.op = body.decode();
             def.external_input = self.names(&net.external_input, frame);
             def.external_output = self.names(&net.external_output, frame);
         }
@@ -245,12 +244,19 @@ impl Emitter<'_> {
     }
 }
 
-fn constant_arguments(constant: Constant) -> Vec<Argument> {
-    let (dtype, value) = match constant {
-        Constant::Float(value) => (DataType::Float, Argument::float("value", value)),
-        Constant::Int(value) => (DataType::Int32, Argument::int("value", value.into())),
-        Constant::Long(value) => (DataType::Int64, Argument::int("value", value)),
-        Constant::Bool(value) => (DataType::Bool, Argument::int("value", value.into())),
+fn write_constant(constant: Constant, out: &mut Arguments) {
+    let dtype = match constant {
+        Constant::Float(_) => DataType::Float,
+        Constant::Int(_) => DataType::Int32,
+        Constant::Long(_) => DataType::Int64,
+        Constant::Bool(_) => DataType::Bool,
     };
-    vec![Argument::int("dtype", dtype as i64), value, Argument::ints("shape", [1])]
+    out.int("dtype", dtype as i64);
+    match constant {
+        Constant::Float(value) => out.float("value", value),
+        Constant::Int(value) => out.int("value", value.into()),
+        Constant::Long(value) => out.int("value", value),
+        Constant::Bool(value) => out.int("value", value.into()),
+    }
+    out.ints("shape", &[1]);
 }

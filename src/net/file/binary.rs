@@ -3,9 +3,9 @@
 use prost::Message as _;
 use prost::encoding::{WireType, decode_key, decode_varint};
 
-use super::{MAX_BYTES, MAX_MESSAGE_DEPTH, Refusal, with_stack};
+use super::{EncodedOperators, MAX_BYTES, MAX_MESSAGE_DEPTH, Refusal, with_stack};
 use crate::net::origin::decode_origin;
-use crate::net::proto::{NetDef, OperatorDef};
+use crate::net::proto::NetDef;
 use crate::net::too_deep;
 use crate::tensor::disk;
 
@@ -43,22 +43,6 @@ fn identify_text(bytes: &[u8]) -> Option<String> {
     })
 }
 
-/// Operators that are encoded as they are made, so that a large net is never in memory whole.
-#[derive(Default)]
-pub(crate) struct EncodedOperators(Vec<u8>);
-
-impl EncodedOperators {
-    /// Moves `operators` to the end.
-    pub fn append(&mut self, operators: &mut Vec<OperatorDef>) {
-        let mut batch = NetDef { op: std::mem::take(operators), ..NetDef::default() };
-        with_stack(3 * batch.depth(), || {
-            batch.encode_raw(&mut self.0);
-            batch.op.clear();
-        });
-        *operators = batch.op;
-    }
-}
-
 /// `operators` are those of the middle one of `parts`, if that has none itself.
 pub(super) fn encode(
     parts: &[&NetDef],
@@ -73,8 +57,11 @@ pub(super) fn encode(
     parts.iter().for_each(|part| part.encode_raw(&mut bytes));
     if let [before, def, ..] = parts {
         let name = NetDef { name: def.name.clone(), ..NetDef::default() };
-        let at = before.encoded_len() + name.encoded_len();
-        bytes.splice(at..at, operators.0.iter().copied());
+        if !operators.0.is_empty() {
+            let rest = bytes.split_off(before.encoded_len() + name.encoded_len());
+            bytes.extend_from_slice(&operators.0);
+            bytes.extend_from_slice(&rest);
+        }
         lead_with_operator(&mut bytes);
     }
     Ok(bytes)

@@ -1,6 +1,7 @@
 //! Nets in their three encodings: binary protobuf, protobuf's text format, and JSON.
 
 mod binary;
+mod encoded;
 mod json;
 mod reflect;
 #[cfg(test)]
@@ -11,7 +12,7 @@ use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) use binary::EncodedOperators;
+pub(crate) use encoded::{Arguments, EncodedOperators};
 
 use super::proto::NetDef;
 use super::{MAX_DEPTH, Net, metadata};
