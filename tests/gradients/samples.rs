@@ -92,7 +92,7 @@ pub const WITHOUT_DERIVATIVE: &[(&str, &str)] = &[
         "gives bools, integers or no tensor",
         "less less_equal greater greater_equal equal not_equal invert bitwise_and bitwise_or
         bitwise_xor left_shift right_shift isnan isinf isfinite any all argmax argmin nonzero
-        searchsorted bool int int32 int64 long len shape ndim size result_type einsum_shape range
+        searchsorted bool int int32 int64 long len shape ndim size result_type range
         unroll slice item_sizes unassigned caffe2_joins
         EQ NE LT LE GT GE And Or Xor Not BitwiseAnd BitwiseOr BitwiseXor ArgMax ArgMin
         Shape Size Accuracy Print print",

@@ -13,7 +13,6 @@ pub(super) const TABLE: &[OpDef] = &[
     builtin("dot", "a, b", "Sums over the last axis of `a` and the last but one of `b`.", Typed(dot)),
     builtin("outer", "a, b", "The product of each element of `a` with each of `b`, as a matrix.", Prelude),
     builtin("einsum", "equation, *operands, **sizes", "A sum of products in Einstein's notation. An operand may be a function of a shape.", Typed(einsum::einsum)),
-    builtin("einsum_shape", "position, equation, *operands, **sizes", "The shape that an `einsum` operand given as `None` must have.", Typed(einsum::solve_shape)),
     builtin("solve", "a, b", "The `x` with `a @ x == b`. A singular matrix is an error.", Typed(solve)),
     builtin("cholesky", "a", "The lower triangular `l` with `l @ l.T == a`, for a positive definite `a`.", Typed(cholesky)),
 ];

@@ -53,28 +53,6 @@ pub(super) fn einsum(b: &mut Builder, call: &Call) -> Built<Val> {
     Ok(Num { value: b.cast(value, dtype)?, weak }.tensor(b)?.into())
 }
 
-pub(super) fn solve_shape(b: &mut Builder, call: &Call) -> Built<Val> {
-    let [position, text, operands, sizes] = call.args();
-    let operand = |b: &mut Builder, arg: &Arg| {
-        if arg.is_none() { Ok(None) } else { arg.number(b).map(|number| Some(number.value)) }
-    };
-    let given = operands.each(b)?.iter().map(|arg| operand(b, arg)).collect::<Built<Vec<_>>>()?;
-    let equation = Equation::new(b, &text, &given, &sizes)?;
-    let size = |label: &Label| match (equation.sizes.get(label), label) {
-        (Some(&size), _) => Ok(Val::weak(size)),
-        (None, Label::Letter(letter)) => {
-            Err(Problem::mistyped(format!("nothing gives the size of `{letter}`"))
-                .help(format!("pass it, as in `{letter}=64`")))
-        }
-        (None, Label::Batch(_)) => unreachable!("a factory has no batch axes"),
-    };
-    let labels = equation
-        .inputs
-        .get(position.natural(b)?)
-        .ok_or_else(|| position.expected(b, "an operand's position"))?;
-    Ok(Val::tuple(labels.iter().map(size).collect::<Built<Vec<_>>>()?))
-}
-
 /// The labels of one side, with `batch(letters)` axes for its `...`.
 fn parse_labels(text: &str, batch: impl FnOnce(usize) -> usize) -> Built<Vec<Label>> {
     let (before, after) = text.split_once("...").unwrap_or((text, ""));

@@ -208,7 +208,6 @@ pub(crate) struct Loop {
     /// Whether to make another.
     pub again: Scalar,
     /// The scalars that one trip hands to the next, `trip` first.
-    #[cfg_attr(not(feature = "jit"), allow(dead_code))]
     pub carried: Vec<Scalar>,
     pub head: u32,
     pub exit: u32,
