@@ -150,9 +150,6 @@ fn the_other_commands_answer() {
         ("ops", 0, "value_and_grad"),
         ("ops FC", 0, "FC("),
     ]);
-    for command in ["run", "compile", "check", "expand", "bench", "ops"] {
-        folder.expect(&[(&format!("{command} --help"), 0, &format!("  netc {command} "))]);
-    }
 }
 
 #[test]

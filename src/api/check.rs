@@ -105,7 +105,7 @@ impl Interface {
     }
 }
 
-fn as_warning(net: &Net, report: Diagnostic) -> Report {
+pub(super) fn as_warning(net: &Net, report: Diagnostic) -> Report {
     Report::new(Diagnostic { severity: Severity::Warning, ..report }, net.sources().clone())
 }
 
@@ -138,7 +138,7 @@ pub(super) fn annotated_type(port: &Port, solved: &Dimensions) -> Option<Known> 
 }
 
 /// `None` if nothing is known.
-fn spell_type(b: &Builder, val: &Val) -> Option<String> {
+pub(super) fn spell_type(b: &Builder, val: &Val) -> Option<String> {
     let part = |val| spell_type(b, val).unwrap_or_else(|| "_".into());
     let joined = |parts: &mut dyn ExactSizeIterator<Item = String>| {
         let more = if parts.len() > MAX_SHOWN { ", ..." } else { "" };

@@ -52,6 +52,17 @@ impl Interface {
         Ok(Self { written: usage.written, free: usage.free, ..Self::unverified(net, signature) })
     }
 
+    /// The ports that a net states, for one that cannot be verified.
+    pub fn stated(net: &Net) -> Signature {
+        let usage = Usage { free: Vec::new(), written: FxHashSet::default() };
+        let derived = || {
+            let params = net.def().external_input.iter().collect::<IndexSet<_>>();
+            let params = params.iter().map(|name| plain_port(name, false)).collect();
+            Signature { params, ..derive(net, &usage, &[]) }
+        };
+        net.signature().cloned().unwrap_or_else(derived)
+    }
+
     /// Enough for checking, which verifies the net as it goes.
     pub(super) fn unverified(net: &Net, signature: Signature) -> Self {
         let mut by_name = FxHashMap::default();

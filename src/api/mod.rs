@@ -13,6 +13,7 @@ mod plans;
 mod program;
 mod results;
 mod session;
+mod shapes;
 mod source;
 mod typed;
 mod unit;
@@ -27,6 +28,7 @@ pub(crate) use program::run_init;
 pub use program::{Program, ProgramBuilder};
 pub(crate) use session::default_settings;
 pub use session::{CancelHandle, Session};
+pub(crate) use shapes::Shapes;
 pub use unit::CompilationUnit;
 
 #[cfg(doctest)]

@@ -13,7 +13,7 @@ use crate::net::signature::Size;
 use crate::ops::Dimensions;
 use crate::ops::value::Val;
 use crate::optimize;
-use crate::specialize::{Mode, Output, specialize};
+use crate::specialize::{Mode, Output, Write, specialize};
 
 pub(crate) struct Typed {
     pub b: Builder,
@@ -32,6 +32,7 @@ pub(crate) struct Typed {
     pub sources: Arc<SourceMap>,
     pub reports: Vec<Diagnostic>,
     pub needs_sizes: bool,
+    pub writes: Vec<Write>,
 }
 
 impl Typed {
@@ -49,6 +50,13 @@ impl Typed {
         let mut params = Params::default();
         params.b.keep_labels();
         Self::build(params, interface, given, Mode::Run).map_err(|errors| interface.error(errors))
+    }
+
+    /// A check that notes what each operator writes.
+    pub fn watched(interface: &Interface, given: &[Given]) -> Result<Self, Vec<Diagnostic>> {
+        let mut params = Params::default();
+        params.b.keep_labels();
+        Self::build(params, interface, given, Mode::Check)
     }
 
     fn build(
@@ -121,6 +129,7 @@ impl Typed {
             sources: interface.net.sources().clone(),
             reports,
             needs_sizes,
+            writes: specialized.writes,
         })
     }
 

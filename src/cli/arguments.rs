@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, ColorChoice, Parser, Subcommand, ValueEnum};
+use clap_complete::Shell;
 
 use crate::syntax::Dialect;
 
@@ -13,7 +14,7 @@ const MAX_THREADS: u64 = 1024;
 
 /// Compiles and runs programs in a small NumPy-like tensor language, and Caffe2 nets
 #[derive(Parser)]
-#[command(name = "netc", version, after_help = "Example:\n  netc run model.def -i x=[1,2,3]")]
+#[command(name = "netc", version, after_help = "Example:\n  netc run scale.def -i 'x=[1,2,3]'")]
 pub(super) struct Arguments {
     #[command(subcommand)]
     pub command: Command,
@@ -26,7 +27,7 @@ pub(super) struct Arguments {
         help_heading = "Messages"
     )]
     pub message_format: MessageFormat,
-    /// Whether errors and warnings are coloured
+    /// Whether errors, warnings and help are coloured; `auto` heeds NO_COLOR
     #[arg(
         long,
         global = true,
@@ -47,7 +48,7 @@ pub(super) enum MessageFormat {
 pub(super) enum Command {
     /// Run a program or a net, and print its results
     #[command(
-        after_help = "Examples:\n  netc run model.def -i x=[[1,2],[3,4]] --const w=weights.safetensors\n  \
+        after_help = "Examples:\n  netc run model.def -i 'x=[[1,2],[3,4]]' --const w=weights.safetensors\n  \
         netc run predict_net.pb --init init_net.pb -i data=image.npy -o out.npz"
     )]
     Run(Run),
@@ -60,8 +61,11 @@ pub(super) enum Command {
     /// Print a program with its templates filled in
     #[command(after_help = "Example:\n  netc expand model.def")]
     Expand(Expand),
-    /// Print a net, or a program's net, as a .def program
-    #[command(after_help = "Example:\n  netc show predict_net.pb")]
+    /// Print a net, or a program's net, as a .def program, or draw it
+    #[command(
+        after_help = "Examples:\n  netc show predict_net.pb\n  netc show model.def -o graph.svg\n  \
+        netc show predict_net.pb --init init_net.pb -i data=image.npy -o graph.dot"
+    )]
     Show(Show),
     /// Print the derivative of a function as a .def program
     #[command(after_help = "Example:\n  netc grad model.def --entry loss --wrt w,b")]
@@ -72,6 +76,9 @@ pub(super) enum Command {
     /// List the built-ins and operators, or describe one
     #[command(after_help = "Example:\n  netc ops softmax")]
     Ops(Ops),
+    /// Print the script that lets a shell complete netc's commands and options
+    #[command(after_help = "Example:\n  netc completions fish > netc.fish")]
+    Completions(Completions),
 }
 
 #[derive(Args)]
@@ -134,11 +141,20 @@ pub(super) struct Expand {
 }
 
 #[derive(Args)]
+#[command(mut_group("Values", |samples| samples.requires("output")))]
 pub(super) struct Show {
     /// A program (.def, .c2s) or a net (.pb, .pbtxt, .json)
     pub file: PathBuf,
+    /// Draw the dataflow, with the shapes that annotations and samples give, as .svg or .dot
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Open only this many levels of calls, and draw each deeper call as one box
+    #[arg(long, value_name = "N", requires = "output")]
+    pub depth: Option<usize>,
     #[command(flatten)]
     pub source: Source,
+    #[command(flatten)]
+    pub values: Values,
 }
 
 #[derive(Args)]
@@ -178,6 +194,12 @@ pub(super) struct Bench {
 pub(super) struct Ops {
     /// The built-in or operator to describe
     pub name: Option<String>,
+}
+
+#[derive(Args)]
+pub(super) struct Completions {
+    /// The shell that will read the script
+    pub shell: Shell,
 }
 
 #[derive(Args)]

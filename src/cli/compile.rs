@@ -56,17 +56,8 @@ fn with_values(
 
 /// Also gives the samples and the constants.
 fn check_with(interface: &Interface, values: &Values) -> Result<(Checked, Named, Named), Error> {
-    let mut supplied = values.read(interface, &api::default_settings())?;
-    // Published init nets also fill the real input, with a placeholder.
-    let def = interface.net.def();
-    let data = def
-        .op
-        .first()
-        .and_then(|op| op.input.first())
-        .filter(|_| interface.net.signature().is_none());
-    supplied.filled.retain(|(name, _)| Some(name) != data);
-    let constants = supplied.all_constants();
-    Ok((interface.check(&supplied.inputs, &constants)?, supplied.inputs, constants))
+    let (samples, constants) = values.samples_and_constants(interface)?;
+    Ok((interface.check(&samples, &constants)?, samples, constants))
 }
 
 pub(super) fn check(options: &Check, console: &Console) -> Result<(), Error> {

@@ -6,20 +6,24 @@ mod compile;
 mod console;
 mod load;
 mod ops;
+mod picture;
 mod profile;
 mod run;
 mod source;
+mod usage;
 mod values;
 
 use std::process::ExitCode;
 
-use arguments::{Arguments, Command};
-use clap::Parser;
+use arguments::Command;
 use console::Console;
 
 /// Runs the command that the process was started with.
 pub fn command_line() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments = match usage::parse() {
+        Ok(arguments) => arguments,
+        Err(status) => return status,
+    };
     let console = Console::new(arguments.message_format, arguments.color);
     let done = match &arguments.command {
         Command::Compile(options) => compile::compile(options, &console),
@@ -30,6 +34,7 @@ pub fn command_line() -> ExitCode {
         Command::Run(options) => run::run(options, &console),
         Command::Bench(options) => bench::bench(options, &console),
         Command::Ops(options) => ops::ops(options, &console),
+        Command::Completions(options) => usage::completions(options, &console),
     };
     if let Err(error) = done {
         console.report(error.reports());

@@ -70,7 +70,7 @@ fn show(f: &mut fmt::Formatter<'_>, name: &str, tensor: &Tensor) -> fmt::Result 
     writeln!(f, "{}: {}{shape} ={gap}{elements}", printable(name), tensor.dtype())
 }
 
-fn expect_extension(path: &Path, allowed: &[&str]) -> Result<(), Error> {
+pub(super) fn expect_extension(path: &Path, allowed: &[&str]) -> Result<(), Error> {
     if allowed.contains(&disk::extension(path).as_str()) {
         return Ok(());
     }

@@ -2,13 +2,16 @@
 
 use super::arguments::{Grad, Show};
 use super::console::Console;
-use super::load;
+use super::{load, picture};
 use crate::api::{self, CompilationUnit, Interface};
 use crate::diagnostic::Error;
 use crate::net::Net;
 
 pub(super) fn show(options: &Show, console: &Console) -> Result<(), Error> {
-    console.output(load::net(&options.file, &options.source, console)?.to_source())
+    match &options.output {
+        Some(path) => picture::draw(options, path, console),
+        None => console.output(load::net(&options.file, &options.source, console)?.to_source()),
+    }
 }
 
 pub(super) fn grad(options: &Grad, console: &Console) -> Result<(), Error> {

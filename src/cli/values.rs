@@ -5,7 +5,7 @@ use std::path::Path;
 use rustc_hash::FxHashSet;
 
 use super::arguments::Values;
-use crate::api::{Interface, listing, run_init};
+use crate::api::{Interface, default_settings, listing, run_init};
 use crate::diagnostic::{Diagnostic, Error, Report};
 use crate::net::Net;
 use crate::net::signature::Axis;
@@ -29,6 +29,17 @@ impl Values {
             && self.inputs.is_empty()
             && self.constant.is_empty()
             && self.init.is_none()
+    }
+
+    /// For a command that runs nothing.
+    pub fn samples_and_constants(&self, interface: &Interface) -> Result<(Named, Named), Error> {
+        let mut supplied = self.read(interface, &default_settings())?;
+        // Published init nets also fill the real input, with a placeholder.
+        let data = interface.net.def().op.first().and_then(|op| op.input.first());
+        let data = data.filter(|_| interface.net.signature().is_none());
+        supplied.filled.retain(|(name, _)| Some(name) != data);
+        let constants = supplied.all_constants();
+        Ok((supplied.inputs, constants))
     }
 
     pub fn read(&self, interface: &Interface, settings: &Settings) -> Result<Supplied, Error> {

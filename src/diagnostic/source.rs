@@ -124,6 +124,15 @@ impl SourceMap {
         std::iter::successors(first, |call| call.site.call.map(|id| self.call(id)))
     }
 
+    /// The name of the variable that `blob` is at `origin`, without what inlining and templates
+    /// added. `None` for a temporary.
+    pub fn variable(&self, blob: &str, origin: Origin) -> Option<String> {
+        let own = self.callers(origin).find_map(|call| blob.strip_prefix(&call.prefix));
+        let is_temporary = blob.rsplit('/').next().is_some_and(|last| last.starts_with('$'));
+        let stem = own.unwrap_or(blob).split('$').next().filter(|_| !is_temporary)?;
+        Some(stem.replace('/', "."))
+    }
+
     /// The text under `span`; empty if the span is not in its file.
     pub fn snippet(&self, span: Span) -> &str {
         let file = self.files.get(span.file.0 as usize);

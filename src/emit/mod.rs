@@ -4,7 +4,7 @@ mod graph;
 mod source;
 
 pub(crate) use graph::{Boundary, Style, fill, polish, split, to_net};
-pub(crate) use source::{Listing, to_source};
+pub(crate) use source::{Listing, symbol, to_source};
 
 /// The number with the fewest digits that rounds to `value`.
 fn shortest(value: f32) -> f64 {

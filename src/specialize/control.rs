@@ -281,9 +281,11 @@ impl State<'_> {
             form
         };
         let mut forms: Vec<_> = before.iter().map(|val| loosened(b, Form::of(b, val))).collect();
+        let writes = self.writes.len();
         let path = loop {
             // Only the last attempt sees the true types, so only its reports count.
             self.reports.truncate(reports);
+            self.writes.truncate(writes);
             self.needs_sizes = needs_sizes;
             b.spend(nested.written.len() / 16)?;
             let path = self.path(b, nested, place, |state, b| {

@@ -38,20 +38,12 @@ impl State<'_> {
     pub(super) fn author_name(&self, b: &Builder, blob: Blob) -> String {
         let (name, sources) = (self.net.name(blob), self.net.net.sources());
         let Some(origin) = b.graph.site(b.site).origin else { return name.to_owned() };
-        if name.rsplit('/').next().is_some_and(|last| last.starts_with('$')) {
+        sources.variable(name, origin).unwrap_or_else(|| {
             let text =
                 self.writers[blob.0 as usize].map_or("", |writer| sources.snippet(writer.span));
-            return if text.is_empty() || text.len() > MAX_QUOTED || text.contains('\n') {
-                "(...)".into()
-            } else {
-                text.to_owned()
-            };
-        }
-        let own = sources
-            .callers(origin)
-            .find_map(|call| name.strip_prefix(&call.prefix))
-            .unwrap_or(name);
-        own.split('$').next().unwrap_or(own).replace('/', ".")
+            let is_quoted = !text.is_empty() && text.len() <= MAX_QUOTED && !text.contains('\n');
+            if is_quoted { text } else { "(...)" }.into()
+        })
     }
 
     /// "`x` is float32[2, 3] and `i` is int32[4]"

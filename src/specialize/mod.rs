@@ -18,6 +18,7 @@ use resolve::{Blob, Resolved};
 use crate::diagnostic::{Diagnostic, Origin};
 use crate::ir::{Block, Builder, Built, Problem, ProblemKind, Value};
 use crate::net::Net;
+use crate::net::proto::OperatorDef;
 use crate::ops::value::Val;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +45,16 @@ pub(crate) struct Specialized {
     pub fatal: bool,
     /// Exact sizes would settle something that these did not.
     pub needs_sizes: bool,
+    /// Empty unless this was a check with a builder that keeps labels.
+    pub writes: Vec<Write>,
+}
+
+/// What an operator left in a blob: an output, or a blob that a branch or a loop joins.
+pub(crate) struct Write {
+    /// Only to tell the net's operators apart.
+    pub operator: *const OperatorDef,
+    pub blob: String,
+    pub val: Val,
 }
 
 /// The blobs of a net that is well formed.
@@ -72,6 +83,7 @@ pub(crate) fn specialize(
         reports,
         fatal: true,
         needs_sizes: false,
+        writes: Vec::new(),
     };
     let blobs: Vec<_> = outputs.iter().map(|output| output.blob.as_str()).collect();
     let resolved = match Resolved::new(net, &blobs) {
@@ -101,6 +113,7 @@ pub(crate) fn specialize(
                 reports: state.reports,
                 fatal: false,
                 needs_sizes: state.needs_sizes,
+                writes: state.writes,
             }
         }
         Err(limit) => failed(vec![state.explain(b, &limit, None)]),
@@ -120,6 +133,7 @@ struct State<'r> {
     place: Place,
     reports: Vec<Diagnostic>,
     needs_sizes: bool,
+    writes: Vec<Write>,
 }
 
 /// What is known about whether the current operator runs.
@@ -146,6 +160,7 @@ impl<'r> State<'r> {
             place: Place::default(),
             reports: Vec::new(),
             needs_sizes: false,
+            writes: Vec::new(),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use super::resolve::{Nesting, Node, site};
-use super::{Mode, State, prelude};
+use super::{Mode, State, Write, prelude};
 use crate::diagnostic::Diagnostic;
 use crate::ir::{Builder, Built, Hole, Op, Problem, ProblemKind, Shared, Text};
 use crate::ops::value::Val;
@@ -36,7 +36,7 @@ impl State<'_> {
     }
 
     /// Labels the values of the blobs that `node` writes with the author's names for them.
-    pub(super) fn label(&self, b: &mut Builder, node: &Node) {
+    pub(super) fn label(&mut self, b: &mut Builder, node: &Node) {
         if !b.keeps_labels() || self.mode.is_none() {
             return;
         }
@@ -44,6 +44,10 @@ impl State<'_> {
         let field = field.and_then(|name| std::str::from_utf8(name.s()).ok());
         for &blob in node.outputs.iter().chain(node.nested.iter().flat_map(|nested| &nested.joined))
         {
+            if self.mode == Some(Mode::Check) {
+                let (val, blob) = (self.get(blob).clone(), self.net.name(blob).into());
+                self.writes.push(Write { operator: node.def, blob, val });
+            }
             let name =
                 self.net.name(blob).rsplit('/').next().and_then(|name| name.split('$').next());
             let name =

@@ -18,6 +18,7 @@ mod write;
 use crate::net::Net;
 use crate::syntax::tree::{Block, Tree};
 use code::{Function, Variables};
+pub(crate) use operators::symbol;
 
 /// Each round can expose work for the next, but little is left after these.
 const ROUNDS: usize = 3;

@@ -158,6 +158,17 @@ pub(super) fn field_item(name: &str) -> Option<Expr> {
     }
 }
 
+/// The built-in `name` of these operands, if Python has an operator or an attribute for it.
+pub(crate) fn symbol(name: &str, operands: &[String]) -> Option<String> {
+    Some(match (unary(name).or(binary(name))?, operands) {
+        (Head::Unary(op), [only]) => format!("{}{only}", op.symbol()),
+        (Head::Field(field), [only]) => format!("{only}.{field}"),
+        (Head::Binary(op), [left, right]) => format!("{left} {} {right}", op.symbol()),
+        (Head::Compare(op), [left, right]) => format!("{left} {} {right}", op.symbol()),
+        _ => return None,
+    })
+}
+
 fn unary(name: &str) -> Option<Head> {
     Some(match name {
         "negative" => Head::Unary(UnaryOp::Minus),
