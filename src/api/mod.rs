@@ -14,7 +14,7 @@ mod program;
 mod results;
 mod session;
 mod shapes;
-mod source;
+pub(crate) mod source;
 mod typed;
 mod unit;
 

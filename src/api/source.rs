@@ -9,18 +9,27 @@ use crate::diagnostic::{Diagnostic, Error, SourceMap, Span};
 use crate::syntax::{Dialect, MAX_SOURCE_BYTES};
 use crate::tensor::disk;
 
-pub(super) fn dialect_of(path: &Path) -> Dialect {
+pub(crate) fn dialect_of(path: &Path) -> Dialect {
     if disk::extension(path) == "c2s" { Dialect::C2s } else { Dialect::Def }
 }
 
-pub(super) fn read(path: &Path) -> Result<String, Error> {
-    let bytes = bytes(path).map_err(|cause| disk::cannot_read(path, cause))?;
+pub(crate) fn read(path: &Path) -> Result<String, Error> {
+    text(path, bytes(path))
+}
+
+/// `name` is what reports call the text.
+pub(crate) fn read_from(name: &Path, reader: impl Read) -> Result<String, Error> {
+    text(name, within_limit(reader, 0))
+}
+
+fn text(path: &Path, bytes: io::Result<Vec<u8>>) -> Result<String, Error> {
+    let bytes = bytes.map_err(|cause| disk::cannot_read(path, cause))?;
     String::from_utf8(bytes)
         .map_err(|error| not_utf8(path, error.as_bytes(), error.utf8_error().valid_up_to()))
 }
 
 /// The name and the text of the file that `import module` means in the file `importer`.
-pub(super) fn read_import(importer: &str, module: &str) -> Result<(String, String), String> {
+pub(crate) fn read_import(importer: &str, module: &str) -> Result<(String, String), String> {
     let path = Path::new(importer).with_file_name(format!("{module}.def"));
     let name = path.to_string_lossy().into_owned();
     let bytes = bytes(&path).map_err(|cause| match cause.kind() {
@@ -32,9 +41,14 @@ pub(super) fn read_import(importer: &str, module: &str) -> Result<(String, Strin
 }
 
 fn bytes(path: &Path) -> io::Result<Vec<u8>> {
-    let (file, limit) = (File::open(path)?, MAX_SOURCE_BYTES as u64);
-    let mut bytes = Vec::with_capacity(file.metadata()?.len().min(limit) as usize + 1);
-    if file.take(limit + 1).read_to_end(&mut bytes)? > MAX_SOURCE_BYTES {
+    let file = File::open(path)?;
+    within_limit(&file, file.metadata()?.len())
+}
+
+fn within_limit(reader: impl Read, expected: u64) -> io::Result<Vec<u8>> {
+    let limit = MAX_SOURCE_BYTES as u64;
+    let mut bytes = Vec::with_capacity(expected.min(limit) as usize + 1);
+    if reader.take(limit + 1).read_to_end(&mut bytes)? > MAX_SOURCE_BYTES {
         let cause = format!("it is over the limit of {} MiB of source", limit >> 20);
         return Err(io::Error::other(cause));
     }

@@ -76,6 +76,9 @@ pub(super) enum Command {
     /// List the built-ins and operators, or describe one
     #[command(after_help = "Example:\n  netc ops softmax")]
     Ops(Ops),
+    /// Format programs in place
+    #[command(after_help = "Examples:\n  netc fmt model.def\n  netc fmt --check examples")]
+    Fmt(Fmt),
     /// Print the script that lets a shell complete netc's commands and options
     #[command(after_help = "Example:\n  netc completions fish > netc.fish")]
     Completions(Completions),
@@ -194,6 +197,19 @@ pub(super) struct Bench {
 pub(super) struct Ops {
     /// The built-in or operator to describe
     pub name: Option<String>,
+}
+
+#[derive(Args)]
+pub(super) struct Fmt {
+    /// Programs, folders to search for them, or `-` to format standard input to standard output
+    #[arg(required = true)]
+    pub paths: Vec<PathBuf>,
+    /// Change nothing, and fail if a program is not formatted
+    #[arg(long)]
+    pub check: bool,
+    /// The language, whatever the file's extension is
+    #[arg(long, value_name = "def|c2s", value_parser = dialect)]
+    pub dialect: Option<Dialect>,
 }
 
 #[derive(Args)]

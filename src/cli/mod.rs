@@ -4,6 +4,7 @@ mod arguments;
 mod bench;
 mod compile;
 mod console;
+mod fmt;
 mod load;
 mod ops;
 mod picture;
@@ -33,6 +34,7 @@ pub fn command_line() -> ExitCode {
         Command::Grad(options) => source::grad(options, &console),
         Command::Run(options) => run::run(options, &console),
         Command::Bench(options) => bench::bench(options, &console),
+        Command::Fmt(options) => fmt::fmt(options, &console),
         Command::Ops(options) => ops::ops(options, &console),
         Command::Completions(options) => usage::completions(options, &console),
     };

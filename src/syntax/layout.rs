@@ -33,8 +33,8 @@ struct Level {
 
 /// An indentation, measured in two ways that must agree on which of two lines is deeper.
 #[derive(Clone, Copy, Default)]
-struct Width {
-    columns: usize,
+pub(super) struct Width {
+    pub columns: usize,
     characters: usize,
 }
 
@@ -74,6 +74,10 @@ impl<'a> Layout<'a> {
             longest_line: 0,
             reports: Vec::new(),
         }
+    }
+
+    pub fn into_comments(self) -> Vec<(u32, u32)> {
+        self.lexer.comments
     }
 
     fn refill(&mut self) {
@@ -139,7 +143,7 @@ impl<'a> Layout<'a> {
     fn indent(&mut self, line: u32) -> Option<(u32, Diagnostic)> {
         let (code, _, end) = self.lexer.tokens[0];
         let source = self.source;
-        let width = self.measure(line);
+        let width = Width::at(source, line);
         let error = |message: &str| source.error(code, end, message);
         let Some(&innermost) = self.levels.last() else {
             self.levels.push(Level { width, is_block: false });
@@ -205,23 +209,6 @@ impl<'a> Layout<'a> {
         }
     }
 
-    fn measure(&self, line: u32) -> Width {
-        let mut width = Width::default();
-        for blank in self.source.text[line as usize..].chars().take_while(|c| c.is_whitespace()) {
-            match (self.source.dialect, blank) {
-                (Dialect::Def, '\x0C') => width = Width::default(),
-                (Dialect::Def, '\t') => {
-                    width = Width {
-                        columns: width.columns / 8 * 8 + 8,
-                        characters: width.characters + 1,
-                    };
-                }
-                _ => width = Width { columns: width.columns + 1, characters: width.characters + 1 },
-            }
-        }
-        width
-    }
-
     fn open_level(&mut self, width: Width, at: u32) {
         self.levels.push(Level { width, is_block: true });
         self.queue.push((at, Token::Indent, at));
@@ -247,6 +234,24 @@ impl<'a> Layout<'a> {
 }
 
 impl Width {
+    /// The indentation of the line that starts at `line`.
+    pub fn at(source: Source, line: u32) -> Self {
+        let mut width = Width::default();
+        for blank in source.text[line as usize..].chars().take_while(|c| c.is_whitespace()) {
+            match (source.dialect, blank) {
+                (Dialect::Def, '\x0C') => width = Width::default(),
+                (Dialect::Def, '\t') => {
+                    width = Width {
+                        columns: width.columns / 8 * 8 + 8,
+                        characters: width.characters + 1,
+                    };
+                }
+                _ => width = Width { columns: width.columns + 1, characters: width.characters + 1 },
+            }
+        }
+        width
+    }
+
     fn compare(self, other: Width) -> Option<Ordering> {
         let order = self.columns.cmp(&other.columns);
         (order == self.characters.cmp(&other.characters)).then_some(order)

@@ -17,6 +17,8 @@ pub(super) struct Lexer<'a> {
     brackets: Vec<Spanned>,
     error: Option<Diagnostic>,
     pub tokens: Vec<Spanned>,
+    /// The start and the end of each comment so far.
+    pub comments: Vec<(u32, u32)>,
 }
 
 /// A logical line, whose tokens are in [`Lexer::tokens`].
@@ -39,6 +41,7 @@ impl<'a> Lexer<'a> {
             brackets: Vec::new(),
             error: None,
             tokens: Vec::new(),
+            comments: Vec::new(),
         };
         if source.text.starts_with('\u{FEFF}') {
             lexer.seek('\u{FEFF}'.len_utf8() as u32);
@@ -104,7 +107,7 @@ impl<'a> Lexer<'a> {
             let token = match token {
                 Token::Comment => {
                     self.skip_to_line_end();
-
+                    self.comments.push((start, self.position()));
                     continue;
                 }
                 Token::CarriageReturn if self.return_ends_line => Token::Newline,

@@ -2,6 +2,8 @@
 
 mod builder;
 mod explain;
+#[cfg(feature = "cli")]
+mod format;
 mod layout;
 mod lexer;
 mod literal;
@@ -26,6 +28,8 @@ lalrpop_util::lalrpop_mod!(
 
 use crate::diagnostic::{Diagnostic, FileId, Span};
 use builder::Builder;
+#[cfg(feature = "cli")]
+pub(crate) use format::format;
 use layout::Layout;
 pub(crate) use print::{print, print_expression};
 use tree::{Block, Stmt, StmtKind, Tree};

@@ -190,10 +190,13 @@ impl BinaryOp {
         Self::TABLE[self as usize].2
     }
 
+    pub(super) fn of_symbol(symbol: &str) -> Option<Self> {
+        Self::TABLE.iter().find(|row| row.1 == symbol).map(|row| row.0)
+    }
+
     /// The operator of `+=` and its like.
     pub(super) fn of_update(update: &str) -> Self {
-        let row = Self::TABLE.iter().find(|row| update.strip_suffix('=') == Some(row.1));
-        row.expect("the lexer knows only these updates").0
+        Self::of_symbol(update.trim_end_matches('=')).expect("the lexer knows only these updates")
     }
 }
 

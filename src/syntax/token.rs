@@ -120,9 +120,13 @@ impl Token {
             || matches!(self, Return | Pass | Break | Continue | Assert | Import | From)
     }
 
+    pub fn begins_definition(self) -> bool {
+        matches!(self, Token::Def | Token::Template | Token::Adjoint)
+    }
+
     pub fn begins_block(self) -> bool {
         use Token::*;
-        matches!(self, Def | Template | Adjoint | If | Elif | Else | While | For)
+        self.begins_definition() || matches!(self, If | Elif | Else | While | For)
     }
 
     /// Keywords that are never inside brackets.

@@ -1,5 +1,7 @@
 //! Writes random programs that are well typed, and end.
 
+use std::ops::Range;
+
 use fastrand::Rng;
 use netc::DType::{self, Bool, Float32, Float64, Int32, Int64};
 
@@ -31,6 +33,14 @@ def set_first(x, value):
     x[0] = value
     return x
 ";
+
+/// The usual ones, or those of `NETC_SEEDS=FIRST..END`.
+pub fn seeds() -> Range<u64> {
+    std::env::var("NETC_SEEDS").map_or(0..24, |seeds| {
+        let (first, end) = seeds.split_once("..").expect("a range");
+        first.parse().unwrap()..end.parse().unwrap()
+    })
+}
 
 pub fn program(rng: &mut Rng) -> String {
     // Loops over tiny tensors alone take a path of their own.

@@ -5,7 +5,6 @@
 
 mod generate;
 
-use std::ops::Range;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
@@ -13,16 +12,10 @@ use fastrand::Rng;
 use generate::{INPUTS, Size};
 use netc::{CompilationUnit, DType, Net, Program, Tensor};
 
-const SEEDS: Range<u64> = 0..24;
-
 #[test]
 fn every_path_agrees() {
-    let seeds = std::env::var("NETC_SEEDS").map_or(SEEDS, |seeds| {
-        let (first, end) = seeds.split_once("..").expect("a range");
-        first.parse().unwrap()..end.parse().unwrap()
-    });
     let (mut runs, mut failures) = (0, 0);
-    for seed in seeds {
+    for seed in generate::seeds() {
         let mut rng = Rng::with_seed(seed);
         let source = generate::program(&mut rng);
         let mut unit = CompilationUnit::new();
