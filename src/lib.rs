@@ -17,7 +17,21 @@
 //!
 //! The library never prints, exits or panics on its input: each problem is an [`Error`], which
 //! displays as the `netc` command reports it.
+//!
+//! | to | see |
+//! |---|---|
+//! | fix weights, and share them | [`ProgramBuilder`], [`load_tensors`], [`map_tensors`] |
+//! | set threads and limits, take prints, or cancel a run | [`Session`] |
+//! | get results in your own memory | [`Session::run_into`] |
+//! | call your own code from a program | [`CustomOperator`] |
+//! | compile when `cargo build` runs | [`CompilationUnit::build_for_cargo`] |
+//! | build a net without source text | [`trace`] |
+//! | fill in a piece of program | [`Template`] |
+//!
+//! The features `cli` (the `netc` command) and `jit` (native code for hot loops) are on by default.
+//! `ndarray` adds `TryFrom` conversions between that crate's arrays and the tensor types.
 #![deny(unsafe_code)]
+#![warn(missing_docs, missing_debug_implementations)]
 #![cfg_attr(
     not(all(feature = "cli", feature = "jit")),
     allow(unused, reason = "some helpers serve only those")
@@ -58,8 +72,8 @@ mod api;
 mod cli;
 
 pub use api::{
-    CancelHandle, CompilationUnit, Operator, OperatorKind, Outputs, Program, ProgramBuilder,
-    Session, operators,
+    CancelHandle, CompilationUnit, CustomOperator, Operator, OperatorKind, Outputs, Program,
+    ProgramBuilder, Session, operators, trace,
 };
 #[cfg(feature = "cli")]
 #[doc(hidden)]
@@ -69,4 +83,4 @@ pub use kernels::{DType, Element};
 pub use net::Net;
 pub use syntax::Dialect;
 pub use template::{Filling, Template};
-pub use tensor::{Tensor, TensorView, load_tensors, map_tensors, save_tensors};
+pub use tensor::{Tensor, TensorView, TensorViewMut, load_tensors, map_tensors, save_tensors};

@@ -1,4 +1,4 @@
-//! A warm run allocates nothing, and an update in a loop copies nothing.
+//! A warm run allocates nothing, an update in a loop copies nothing, and weights are held once.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
@@ -7,6 +7,7 @@ use netc::{CompilationUnit, Program, Session, Tensor};
 
 thread_local! {
     static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+    static LIVE_BYTES: Cell<isize> = const { Cell::new(0) };
 }
 
 struct Counting;
@@ -15,11 +16,13 @@ struct Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        LIVE_BYTES.set(LIVE_BYTES.get() + layout.size() as isize);
         // SAFETY: the caller's promises are passed on.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        LIVE_BYTES.set(LIVE_BYTES.get() - layout.size() as isize);
         // SAFETY: the caller's promises are passed on.
         unsafe { System.dealloc(pointer, layout) }
     }
@@ -87,4 +90,57 @@ fn an_update_in_a_loop_does_not_copy() {
             assert!(outcome.is_ok(), "{}\nin\n{body}", outcome.unwrap_err());
         }
     }
+}
+
+#[test]
+fn sessions_plans_and_entries_share_their_weights() {
+    const SIZE: usize = 384;
+    const BYTES: isize = (4 * SIZE * SIZE) as isize;
+    let mut unit = CompilationUnit::new();
+    let source = "def first(x, w):\n    return x @ w + x @ (2 * w).T\ndef second(x, w):\n    return tanh(x @ w)";
+    unit.define("test.def", source).unwrap();
+    let nets = ["first", "second"].map(|entry| unit.create_net(entry).unwrap());
+    let ramp =
+        |rows| Tensor::new(&[rows, SIZE], (0..rows * SIZE).map(|at| (at % 7) as f32).collect());
+    let (start, w) = (LIVE_BYTES.get(), ramp(SIZE).unwrap());
+    let [first, second] =
+        nets.each_ref().map(|net| Program::builder(net).constant("w", w.clone()).build().unwrap());
+    // The bytes that a run in a new session leaves in use.
+    let growth = |program: &Program, rows| {
+        let (before, mut session) = (LIVE_BYTES.get(), program.session());
+        session.set_threads(1);
+        session.run([("x", ramp(rows).unwrap().view())]).unwrap();
+        drop(session);
+        LIVE_BYTES.get() - before
+    };
+    assert!(growth(&first, 6) >= 3 * BYTES, "`2 * w` is folded, and both matrices are packed");
+    for (program, rows) in [(&first, 6), (&first, 7), (&first, 8), (&second, 6)] {
+        let grown = growth(program, rows);
+        assert!(grown < BYTES / 4, "{grown} more bytes for {program:?} with {rows} rows");
+    }
+    drop((first, second, w));
+    assert!(LIVE_BYTES.get() - start < BYTES, "something has outlived its programs");
+}
+
+#[test]
+fn a_custom_operator_and_a_callers_buffer_allocate_nothing() {
+    let signature = "bump(x: float32[N], by: float32) -> (y: float32[N])";
+    let bump = netc::CustomOperator::new(signature, |inputs, results| {
+        results[0].as_mut_slice().unwrap().fill(inputs[1].item::<f32>().unwrap());
+        Ok(())
+    });
+    let (bump, mut unit) = (bump.unwrap(), CompilationUnit::new());
+    unit.define_operator(&bump).unwrap();
+    let source = "def main(x) -> (x):\n    for i in range(50):\n        x = bump(x, x[0] + 1)";
+    unit.define("test.def", source).unwrap();
+    let program = Program::builder(&unit.create_net("main").unwrap()).operator(&bump).build();
+    let (mut session, x, mut y) =
+        (program.unwrap().session(), Tensor::from(vec![0f32; 40]), [0f32; 40]);
+    let allocations = (0..4).map(|_| {
+        let (before, buffer) =
+            (ALLOCATIONS.get(), netc::TensorViewMut::new(&[40], &mut y).unwrap());
+        session.run_into([("x", x.view())], [("x", buffer)]).unwrap();
+        ALLOCATIONS.get() - before
+    });
+    assert_eq!((allocations.min(), y), (Some(0), [50.0; 40]));
 }

@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::diagnostic::{Diagnostic, Error};
+use crate::ir::HostCode;
 use crate::net::Net;
 use crate::net::signature::{Annotation, Port, Signature};
 use crate::specialize::{Usage, verify};
@@ -18,6 +19,8 @@ pub(crate) struct Interface {
     pub written: FxHashSet<String>,
     /// Those that may be read before they are written.
     pub free: Vec<String>,
+    /// The application's own operators.
+    pub host_code: Vec<HostCode>,
     /// Positions among [`Interface::ports`].
     by_name: FxHashMap<String, usize>,
 }
@@ -69,8 +72,8 @@ impl Interface {
         for (at, port) in signature.params.iter().chain(&signature.globals).enumerate() {
             by_name.entry(port.name.clone()).or_insert(at);
         }
-        let (written, free) = Default::default();
-        Self { net: net.clone(), signature, written, free, by_name }
+        let (written, free, host_code) = Default::default();
+        Self { net: net.clone(), signature, written, free, host_code, by_name }
     }
 
     /// The parameters, then the globals.

@@ -1,6 +1,9 @@
 //! The library's face: compiling source to nets, and running nets. Knows no command line.
 
+mod buffers;
+mod cargo;
 mod check;
+mod custom;
 mod derivative;
 mod embed;
 mod emitted;
@@ -15,10 +18,12 @@ mod results;
 mod session;
 mod shapes;
 pub(crate) mod source;
+pub mod trace;
 mod typed;
 mod unit;
 
 pub(crate) use check::{Checked, check};
+pub use custom::CustomOperator;
 pub(crate) use embed::embed;
 pub(crate) use inputs::listing;
 pub(crate) use interface::Interface;
@@ -34,3 +39,7 @@ pub use unit::CompilationUnit;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/embedding.md")]
 struct Guide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/custom-operators.md")]
+struct CustomOperators;

@@ -84,11 +84,13 @@ impl Plans {
             None => {
                 let mut fixed = self.steady_symbols(bound, &given, &symbols);
                 let compiled = compile_symbolic(interface, &given, &fixed, optimize);
-                let compiled = compiled.map(Ok).unwrap_or_else(|| {
+                let mut compiled = compiled.map(Ok).unwrap_or_else(|| {
                     fixed = symbols.clone();
                     let typed = Typed::new(interface, &inputs::exact_types(bound), Mode::Run)?;
                     compile(typed, &fixed, optimize).map_err(|error| vec![error])
                 })?;
+                let plan = Arc::get_mut(&mut compiled.plan).expect("the plan is new");
+                plan.share_weights(self.kept.iter().map(|kept| &*kept.compiled.plan));
                 let fixed = symbols.keys().map(|name| fixed.get(name).copied()).collect();
                 Kept { types, fixed, compiled: Arc::new(compiled) }
             }

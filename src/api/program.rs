@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rustc_hash::FxHashSet;
 
+use super::custom::{CustomOperator, check_operators};
 use super::inputs::{self, Bound};
 use super::interface::Interface;
 use super::plans::{Compiled, Plans};
@@ -55,6 +56,7 @@ impl Program {
             constants: Vec::new(),
             init: None,
             fetched: Vec::new(),
+            operators: Vec::new(),
             optimize: true,
         }
     }
@@ -65,6 +67,7 @@ impl Program {
         layers: [Vec<(String, Tensor)>; 2],
         optimize: bool,
     ) -> Result<Self, Error> {
+        check_operators(&interface)?;
         let constants = {
             let bind = |layer| {
                 inputs::bind_constants(&interface, layer).map_err(|errors| interface.error(errors))
@@ -156,6 +159,7 @@ pub struct ProgramBuilder {
     constants: Vec<(String, Tensor)>,
     init: Option<Net>,
     fetched: Vec<String>,
+    operators: Vec<CustomOperator>,
     optimize: bool,
 }
 
@@ -184,6 +188,13 @@ impl ProgramBuilder {
         self
     }
 
+    /// Gives the code of an operator that the net calls. It replaces an earlier one of its name.
+    pub fn operator(mut self, operator: &CustomOperator) -> Self {
+        self.operators.retain(|earlier| earlier.name() != operator.name());
+        self.operators.push(operator.clone());
+        self
+    }
+
     /// Gives the last value of a blob as a result too.
     pub fn fetch(mut self, blob: &str) -> Self {
         self.fetched.push(blob.into());
@@ -198,7 +209,8 @@ impl ProgramBuilder {
 
     /// Verifies the net and the constants, and runs the init net.
     pub fn build(self) -> Result<Program, Error> {
-        let interface = Interface::new(&self.net, &self.fetched)?;
+        let mut interface = Interface::new(&self.net, &self.fetched)?;
+        interface.host_code.extend(self.operators.into_iter().map(|operator| operator.0));
         let filled =
             self.init.map(|init| run_init(&init, &interface, super::session::default_settings()));
         Program::assemble(
@@ -216,6 +228,7 @@ pub(crate) fn run_init(
     settings: Settings,
 ) -> Result<Vec<(String, Tensor)>, Error> {
     let mut interface = Interface::new(init, &[])?;
+    interface.host_code.clone_from(&reader.host_code);
     let declared = std::mem::take(&mut interface.signature.results);
     let ports =
         reader.ports().filter_map(|port| match declared.iter().find(|it| it.name == port.name) {

@@ -48,7 +48,7 @@ type Globals = Vec<Global>;
 pub struct Session {
     program: Program,
     machine: Machine,
-    globals: Globals,
+    pub(super) globals: Globals,
     last: Option<Call>,
     /// Empty between runs, and kept for their capacity.
     outputs: Vec<Output>,

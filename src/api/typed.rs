@@ -103,6 +103,7 @@ impl Typed {
             .collect();
 
         let Params { mut b, inputs, symbols, .. } = params;
+        b.host_code.clone_from(&interface.host_code);
         let specialized = specialize(&mut b, &interface.net, blobs, &wanted, mode);
         if specialized.fatal {
             return Err(specialized.reports);
@@ -160,15 +161,15 @@ impl Typed {
 }
 
 #[derive(Default)]
-struct Params {
-    b: Builder,
+pub(super) struct Params {
+    pub b: Builder,
     inputs: Vec<(String, Value)>,
     symbols: Vec<(String, Value)>,
     dimensions: Dimensions,
 }
 
 impl Params {
-    fn add(&mut self, Given { name, known, .. }: &Given) -> Val {
+    pub fn add(&mut self, Given { name, known, .. }: &Given) -> Val {
         match known {
             Known::Value(array) => self.b.array(array.clone()).into(),
             Known::Nothing => Val::Unknown,

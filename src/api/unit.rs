@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::source;
+use super::{CustomOperator, source};
 use crate::diagnostic::{Diagnostic, Error, Report, SourceMap};
 use crate::lower::Externs;
 use crate::lower::c2s::Script;
@@ -92,6 +92,11 @@ impl CompilationUnit {
         Ok(())
     }
 
+    /// Lets the texts that are defined from now on call `operator` by its name.
+    pub fn define_operator(&mut self, operator: &CustomOperator) -> Result<(), Error> {
+        self.define_extern(operator.name(), operator.to_net())
+    }
+
     /// The top-level functions, in the order of their definitions.
     pub fn functions(&self) -> impl Iterator<Item = &str> {
         self.functions.keys().map(String::as_str)
@@ -152,6 +157,11 @@ impl CompilationUnit {
         };
         let errors = self.keep_warnings(reports);
         net.filter(|_| errors.is_empty()).ok_or_else(|| self.error(errors))
+    }
+
+    /// What reports call each text that has been read.
+    pub(super) fn source_names(&self) -> impl Iterator<Item = &str> {
+        self.sources.files.iter().map(|file| &*file.name)
     }
 
     /// Whether the top level of the `.def` files has something called `name`.

@@ -45,7 +45,8 @@ impl Profile {
                     let index =
                         files.entry(origin.span.file).or_insert_with(|| Lines::new(&file.text));
                     let line = index.index(origin.span.start as usize);
-                    (format!("{}:{}", file.name, line + 1), file.text[index.range(line)].trim())
+                    let (name, before, _) = file.start();
+                    (format!("{name}:{}", before + line + 1), file.text[index.range(line)].trim())
                 }
                 None => {
                     (entry.site.listing.as_deref().unwrap_or("(inputs and results)").into(), "")

@@ -49,17 +49,19 @@ impl Excerpt {
             }
         }
 
-        let name = file.name.chars().map(visible).collect();
+        let (name, lines_before, columns_before) = file.start();
+        let name = name.chars().map(visible).collect();
         let (text, locations) = Default::default();
         let mut excerpt = Self { name, text, lines: BTreeMap::new(), locations };
         let mut moved = BTreeMap::new();
         for (line, ends) in ends {
             let start = excerpt.text.len();
             excerpt.push_line(&file.text, lines.range(line), &ends, &mut moved);
-            excerpt.lines.insert(line, start..excerpt.text.len());
+            excerpt.lines.insert(lines_before + line, start..excerpt.text.len());
         }
         for (&from, &to) in &moved {
-            let (line_number, column_number) = lines.position(from);
+            let (line, column) = lines.position(from);
+            let (line_number, column_number) = (lines_before + line, columns_before + column);
             excerpt.locations.insert(to, Location { line_number, column_number });
         }
         (excerpt, ranges.iter().map(|range| moved[&range.start]..moved[&range.end]).collect())

@@ -72,11 +72,12 @@ fn json_span(label: &Label, sources: &SourceMap) -> Value {
     let lines = Lines::new(&file.text);
     let range = lines.clamp(label.span);
     let (start, end) = (lines.position(range.start), lines.position(range.end));
+    let (name, lines, columns) = file.start();
     json!({
-        "file_name": &*file.name,
+        "file_name": name,
         "byte_start": range.start, "byte_end": range.end,
-        "line_start": start.0, "line_end": end.0,
-        "column_start": start.1, "column_end": end.1,
+        "line_start": lines + start.0, "line_end": lines + end.0,
+        "column_start": columns + start.1, "column_end": columns + end.1,
         "is_primary": label.primary,
         "text": [],
         "label": (!label.text.is_empty()).then_some(&label.text),

@@ -81,7 +81,8 @@ impl Report {
         let span = self.diagnostic.origin?.span;
         let file = self.sources.files.get(span.file.0 as usize)?;
         let (line, column) = Lines::new(&file.text).position(span.start as usize);
-        Some((&file.name, line, column))
+        let (name, lines, columns) = file.start();
+        Some((name, lines + line, columns + column))
     }
 
     /// The report as the command line prints it, with ANSI colours if `color`, and with no line

@@ -49,6 +49,22 @@ pub(crate) struct SourceFile {
     pub expanded_at: Option<Span>,
 }
 
+impl SourceFile {
+    /// The name of the file that the text is from, and how many lines and columns come before it.
+    ///
+    /// A net from the tracer has none of the Rust source. Each call is a file of one line, whose
+    /// name is the call's place: `src/main.rs:12:5`.
+    pub fn start(&self) -> (&str, usize, usize) {
+        let place = || {
+            let mut parts = self.name.rsplitn(3, ':');
+            let mut before = || Some(parts.next()?.parse::<u32>().ok()?.checked_sub(1)? as usize);
+            let (columns, lines) = (before()?, before()?);
+            Some((parts.next().filter(|name| name.ends_with(".rs"))?, lines, columns))
+        };
+        place().unwrap_or((&self.name, 0, 0))
+    }
+}
+
 /// Everything that spans and origins refer to.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct SourceMap {

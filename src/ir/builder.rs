@@ -7,8 +7,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::{
-    Block, Built, Constant, Dim, Graph, Instr, ListOp, Op, Problem, ProblemKind, Site, SiteId,
-    TensorType, Type, Value, Values,
+    Block, Built, Constant, Dim, Graph, HostCode, Instr, ListOp, Op, Problem, ProblemKind, Site,
+    SiteId, TensorType, Type, Value, Values,
 };
 use crate::kernels::{Array, Bits, DType};
 
@@ -45,6 +45,8 @@ pub(crate) struct Builder {
     pub trusted: bool,
     /// The gradient that a rule is passing on has no zeros that stand for "not used".
     pub dense_gradients: bool,
+    /// The application's own operators, if the graph is to run.
+    pub host_code: Vec<HostCode>,
     facts: Vec<Facts>,
     open: Vec<Scope>,
     /// By scope. Scope 0, of constants and inputs, is always open.
@@ -77,6 +79,7 @@ impl Default for Builder {
             site: SiteId(0),
             trusted: false,
             dense_gradients: false,
+            host_code: Vec::new(),
             facts: Vec::new(),
             open: Vec::new(),
             is_open: vec![true],
@@ -100,7 +103,7 @@ impl Builder {
         self.spend(1)?;
         let (types, proved) = self.infer(&op, args)?;
         let can_fail = !proved && !self.trusted;
-        let unique = matches!(op, Op::Identity | Op::List(ListOp::New { .. }));
+        let unique = matches!(op, Op::Identity | Op::Host(_) | Op::List(ListOp::New { .. }));
         let ([result], false) = (&types[..], op.has_effect() || unique) else {
             return Ok(self.append(op, args, types, can_fail));
         };

@@ -135,6 +135,16 @@ impl Rule<'_> {
             Op::Pool { window, .. } | Op::PoolGather(window) => like_x(self.windowed(x, window)?),
             Op::PoolScatter { .. } => unchanged(),
             Op::List(op) => self.list(op, args),
+            Op::Host(call) => {
+                let mut sizes = self.sizes(&args[call.tensors..])?.into_iter();
+                let mut dim =
+                    |&known: &bool| known.then(|| sizes.next()).flatten().unwrap_or(Dim::Unknown);
+                self.proved = false;
+                let types = call.results.iter();
+                types
+                    .flat_map(|(dtype, known)| tensor(*dtype, known.iter().map(&mut dim)))
+                    .collect()
+            }
             Op::Print { .. } | Op::Check(_) | Op::Fail(_) => Types::new(),
             Op::Box => smallvec![Type::Boxed],
             Op::Unbox => {

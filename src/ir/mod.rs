@@ -8,6 +8,7 @@ mod control;
 mod dim;
 mod eval;
 mod graph;
+mod host;
 mod infer;
 mod label;
 mod op;
@@ -24,6 +25,7 @@ pub(crate) use eval::{eval, node, sizes};
 pub(crate) use graph::{
     Block, Constant, Graph, Instr, Shape, Site, SiteId, TensorType, Type, Value, Values,
 };
+pub(crate) use host::{Callee, HostCall, HostCode, KernelResult};
 pub(crate) use op::{Draw, Epilogue, FusedGroup, Item, Items, ListOp, Op, Shared, Subscript};
 pub(crate) use problem::{Built, Problem, ProblemKind};
 pub(crate) use rebuild::{Rewrite, Substitution};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{SiteId, Text, Value, Values};
+use super::{HostCall, SiteId, Text, Value, Values};
 use crate::diagnostic::Diagnostic;
 use crate::kernels::{BinaryOp, DType, Dims, Fused, PoolKind, ReduceOp, UnaryOp, Window};
 use crate::net::proto::OperatorDef;
@@ -103,6 +103,8 @@ pub(crate) enum Op {
     PoolGather(Arc<Window>),
 
     List(ListOp),
+    /// An application's own operator, which is pure but may fail.
+    Host(Shared<HostCall>),
 
     /// `values...`. Writes on every `every`th run of the instruction.
     Print {
@@ -312,6 +314,7 @@ impl Op {
             Self::Binary(op) => format!("{op:?}"),
             Self::Reduce { op, .. } => format!("Reduce{op:?}"),
             Self::Product(op, _) => op.name(),
+            Self::Host(call) => call.callee.describe().replace('`', ""),
             _ => format!("{self:?}").chars().take_while(char::is_ascii_alphabetic).collect(),
         }
     }

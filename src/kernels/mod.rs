@@ -27,7 +27,9 @@ mod tests;
 mod window;
 mod workers;
 
-pub(crate) use array::{Array, Bits, Dims, MAX_RANK, Pool, Strides, element_count, for_dtype};
+pub(crate) use array::{
+    Array, Bits, Dims, ElementsMut, MAX_RANK, Pool, Strides, element_count, for_dtype,
+};
 pub use array::{DType, Element};
 pub(crate) use conv::{ConvExtras, PreparedConv, conv, conv_input_gradient, conv_weight_gradient};
 pub(crate) use fault::{Fault, Outcome};

@@ -1,6 +1,7 @@
 //! NetDefs: reading, writing, and what netc adds to them. Knows no operator's meaning.
 
 mod annotation;
+pub(crate) mod declaration;
 mod file;
 mod metadata;
 mod origin;

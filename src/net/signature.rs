@@ -45,6 +45,24 @@ pub(crate) enum Size {
     Binary(SizeOp, Box<Size>, Box<Size>),
 }
 
+impl Axis {
+    /// The names in its size, left to right.
+    pub fn names(&self) -> Vec<&str> {
+        if let Self::Size(size) = self { size.names() } else { Vec::new() }
+    }
+}
+
+impl Size {
+    /// The names in it, left to right.
+    pub fn names(&self) -> Vec<&str> {
+        match self {
+            Self::Const(_) => Vec::new(),
+            Self::Name(name) => vec![name],
+            Self::Binary(_, left, right) => [left.names(), right.names()].concat(),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum SizeOp {
     Add,

@@ -13,9 +13,9 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
-pub(crate) use builtin::{CAFFE2_JOINS, Trips, collect};
+pub(crate) use builtin::{CAFFE2_JOINS, Trips, collect, einsum_axis, einsum_terms};
 pub(crate) use call::{Arg, Call, Prelude};
-pub(crate) use generic::{Dimensions, as_text, truth};
+pub(crate) use generic::{Dimensions, HOST, as_text, truth};
 
 use crate::ir::{Builder, Built};
 use value::Val;

@@ -4,8 +4,8 @@ use super::State;
 use super::resolve::{Blob, Node};
 use crate::diagnostic::{Diagnostic, Origin, Span, plural};
 use crate::ir::{Builder, Dim, Op, Problem, Value};
-use crate::ops::Call;
 use crate::ops::value::Val;
+use crate::ops::{Call, HOST};
 
 /// A longer expression is not quoted as the name of its value.
 const MAX_QUOTED: usize = 40;
@@ -50,7 +50,9 @@ impl State<'_> {
     fn operand_types(&self, b: &Builder, node: &Node) -> String {
         let described = |&blob: &Blob| match self.get(blob) {
             Val::Num(number)
-                if !number.weak && node.nested.is_none() && node.op.name != "Expect" =>
+                if !number.weak
+                    && node.nested.is_none()
+                    && !["Expect", HOST].contains(&node.op.name) =>
             {
                 Some(format!(
                     "`{}` is {}",

@@ -4,6 +4,7 @@ mod control;
 mod dynamic;
 mod explain;
 mod flow;
+mod incremental;
 mod prelude;
 mod resolve;
 mod step;
@@ -12,6 +13,7 @@ mod transforms;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use dynamic::specialize_dynamic;
+pub(crate) use incremental::specialize_part;
 use prelude::prelude;
 use resolve::{Blob, Resolved};
 

@@ -66,13 +66,22 @@ impl Drop for Nested<'_> {
 impl<'n> Resolved<'n> {
     /// `outputs` are the blobs that are read once the net has run.
     pub fn new(net: &'n Net, outputs: &[&'n str]) -> Result<Self, Vec<Diagnostic>> {
+        Self::part(net, net.def(), outputs)
+    }
+
+    /// The operators of `part`, whose origins are among the sources of `net`.
+    pub fn part(
+        net: &'n Net,
+        part: &'n NetDef,
+        outputs: &[&'n str],
+    ) -> Result<Self, Vec<Diagnostic>> {
         let mut resolver = Resolver {
             net,
             names: IndexSet::default(),
             missing: IndexMap::new(),
             reports: Vec::new(),
         };
-        let mut nodes = resolver.nodes(net.def());
+        let mut nodes = resolver.nodes(part);
         let outputs = outputs.iter().map(|name| resolver.blob(name)).collect();
         let Resolver { names, missing, mut reports, .. } = resolver;
         reports.truncate(MAX_REPORTS);

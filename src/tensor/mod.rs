@@ -1,13 +1,17 @@
 //! Tensors as users hold them: the public types, their text, and their files.
 
+mod buffer;
 mod convert;
 pub(crate) mod disk;
 mod file;
+#[cfg(feature = "ndarray")]
+mod ndarray;
 mod number;
 pub(crate) mod raw;
 pub(crate) mod text;
 mod value;
 
+pub use buffer::TensorViewMut;
 pub(crate) use convert::convert;
 pub(crate) use file::{Contents, Loaded, parse_literal, read_file, to_json};
 pub use file::{load_tensors, map_tensors, save_tensors};

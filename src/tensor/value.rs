@@ -8,7 +8,7 @@ use crate::kernels::{Array, DType, Element, Outcome, for_dtype};
 
 /// A dtype, a shape, and elements in row-major order.
 ///
-/// A tensor never changes, so clones share its elements. It displays as NumPy prints it.
+/// Clones share their elements, and a write to one is never seen in another. It displays as NumPy prints it.
 ///
 /// ```
 /// let x = netc::Tensor::new(&[2, 2], vec![1.0f32, 2.5, -3.0, 4.0])?;
@@ -41,6 +41,11 @@ impl Tensor {
         &self.0
     }
 
+    #[inline]
+    pub(crate) fn into_array(self) -> Array<'static> {
+        self.0
+    }
+
     /// The type of the elements.
     #[inline]
     pub fn dtype(&self) -> DType {
@@ -69,9 +74,18 @@ impl Tensor {
         self.0.as_slice()
     }
 
+    /// The elements to write to, if they are of type `T`.
+    ///
+    /// They are copied first if they are shared, mapped, or were taken over from a `Vec`. Without
+    /// the memory for that, the result is `None` too.
+    pub fn as_mut_slice<T: Element>(&mut self) -> Option<&mut [T]> {
+        (self.dtype() == T::DTYPE && self.0.make_writable().is_ok())
+            .then(|| self.0.as_mut_slice())?
+    }
+
     /// The only element, if there is exactly one and it is of type `T`.
     pub fn item<T: Element>(&self) -> Option<T> {
-        self.as_slice().filter(|values| values.len() == 1).map(|values| values[0])
+        only(self.as_slice()?)
     }
 
     /// The tensor as an input to a run.
@@ -79,6 +93,10 @@ impl Tensor {
     pub fn view(&self) -> TensorView<'_> {
         TensorView(self.0.borrowed())
     }
+}
+
+fn only<T: Copy>(values: &[T]) -> Option<T> {
+    if let [only] = values { Some(*only) } else { None }
 }
 
 /// A tensor of rank 0.
@@ -135,6 +153,21 @@ impl<'a> TensorView<'a> {
     #[inline]
     pub fn shape(&self) -> &[usize] {
         self.0.shape()
+    }
+
+    /// The elements in row-major order, if they are of type `T`.
+    pub fn as_slice<T: Element>(&self) -> Option<&[T]> {
+        self.0.as_slice()
+    }
+
+    /// The only element, if there is exactly one and it is of type `T`.
+    pub fn item<T: Element>(&self) -> Option<T> {
+        only(self.as_slice()?)
+    }
+
+    #[inline]
+    pub(crate) fn from_array(array: Array<'a>) -> Outcome<Self> {
+        array.into_contiguous().map(Self)
     }
 
     #[inline]

@@ -4,7 +4,9 @@ use super::activity::Activity;
 use super::gradient::{CarriedZeros, Gradient, Gradients, Zeros};
 use super::list_rules::{Measures, densify};
 use super::recall::Recall;
-use crate::ir::{Block, Builder, Built, Instr, Op, Problem, Rewrite, Substitution, Value};
+use crate::ir::{
+    Block, Builder, Built, HostCall, Instr, Op, Problem, Rewrite, Substitution, Value,
+};
 use crate::kernels::BinaryOp;
 use crate::ops::Prelude;
 
@@ -60,6 +62,7 @@ impl Adjoint<'_> {
                 (Op::If, _) => self.branch(b, instr, &incoming, gradients),
                 (Op::Loop, _) => self.repeat(b, instr, &incoming[1..], gradients),
                 (Op::Custom, _) => self.custom(b, instr, &incoming, gradients),
+                (Op::Host(call), _) => self.host(b, call, instr, &incoming, gradients),
                 (Op::List(op), _) => self.list(b, op, instr, &incoming, gradients),
                 (_, &[Some(dy)]) => self.primitive(b, instr, dy, gradients),
                 _ => Err(no_rule(b, instr)),
@@ -242,15 +245,48 @@ impl Adjoint<'_> {
         let (rule, mut substitution) = (&instr.blocks[1], Substitution::default());
         let outer = only(rule).captures();
         substitution.bind(&outer, &self.recall.values(b, &outer)?);
-        let mut args = self.recall.values(b, &[&instr.args[..], &instr.outs].concat())?;
+        self.follow_rule(b, (&instr.args, &instr.outs), incoming, gradients, |b, args| {
+            substitution.inline(b, rule, args)
+        })
+    }
+
+    fn host(
+        &mut self,
+        b: &mut Builder,
+        HostCall { callee, tensors, .. }: &HostCall,
+        instr: &Instr,
+        incoming: &[Option<Gradient>],
+        gradients: &mut Gradients,
+    ) -> Built<()> {
+        if callee.backward || !callee.has_derivative {
+            let (name, order) =
+                (&callee.declaration.name, if callee.backward { "second " } else { "" });
+            return Err(Problem::misuse(format!("`{name}` has no {order}derivative"))
+                .help("write an `adjoint` rule for it, or use `stop_gradient`"));
+        }
+        let call = (&instr.args[..*tensors], &instr.outs[..]);
+        self.follow_rule(b, call, incoming, gradients, |b, args| {
+            Ok(b.call_host_derivative(callee, args)?.into_vec())
+        })
+    }
+
+    /// `rule` maps the inputs, the results and their gradients to the gradients of the inputs.
+    fn follow_rule(
+        &mut self,
+        b: &mut Builder,
+        (inputs, results): (&[Value], &[Value]),
+        incoming: &[Option<Gradient>],
+        gradients: &mut Gradients,
+        rule: impl FnOnce(&mut Builder, &[Value]) -> Built<Vec<Value>>,
+    ) -> Built<()> {
+        let mut args = self.recall.values(b, &[inputs, results].concat())?;
         let mut zeros = Zeros::Unused;
-        for (&out, &gradient) in instr.outs.iter().zip(incoming) {
+        for (&out, &gradient) in results.iter().zip(incoming) {
             let gradient = self.or_zero(b, gradient, out)?;
             zeros = zeros.max(gradient.zeros);
             args.push(gradient.value);
         }
-        let results = substitution.inline(b, rule, &args)?;
-        let mut pairs = instr.args.iter().zip(results);
+        let mut pairs = inputs.iter().zip(rule(b, &args)?);
         pairs.try_for_each(|(&to, value)| self.pass(b, gradients, to, Gradient { value, zeros }))
     }
 

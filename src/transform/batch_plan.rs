@@ -66,6 +66,7 @@ impl BatchPlan {
             _ if !self.has_any(args) && !self.has_any(&instr.outs) => return Method::Shared,
             Op::NonZero
             | Op::Iota
+            | Op::Host(_)
             | Op::Random(Draw::Permutation)
             | Op::ConvWeightGradient { .. } => {
                 return Method::Looped;

@@ -28,6 +28,11 @@ impl Writer<'_> {
                         (self.tensors(&instr.args), self.define_all(&instr.outs));
                     self.push(operator.r#type(), inputs, outputs, operator.arg.clone());
                 }
+                Op::Host(call) => {
+                    let (inputs, outputs) =
+                        (self.tensors(&instr.args[..call.tensors]), self.define_all(&instr.outs));
+                    self.push(crate::ops::HOST, inputs, outputs, call.callee.arguments());
+                }
                 Op::List(ListOp::Pop) => {
                     let (inputs, outputs) =
                         (self.tensors(&instr.args), self.define_all(&instr.outs));

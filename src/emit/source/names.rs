@@ -13,10 +13,7 @@ const KEYWORDS: &str = "False None True and as assert async await break class co
 const SPELLED_BY_WRITER: [&str; 3] = ["print", "slice", "Truth"];
 
 pub(super) fn is_identifier(name: &str) -> bool {
-    let mut characters = name.chars();
-    characters.next().is_some_and(|first| first == '_' || unicode_ident::is_xid_start(first))
-        && characters.all(unicode_ident::is_xid_continue)
-        && KEYWORDS.split(' ').all(|keyword| keyword != name)
+    crate::net::declaration::is_word(name) && KEYWORDS.split(' ').all(|keyword| keyword != name)
 }
 
 /// `name` itself if it is an identifier.

@@ -73,8 +73,22 @@ impl fmt::Display for DType {
 /// sign-extended, and a float is its bits, zero-extended.
 pub(crate) type Bits = u64;
 
+pub(crate) use sealed::ElementsMut;
+
 mod sealed {
-    pub trait Sealed {}
+    pub trait Sealed: Sized {
+        fn erase(values: &mut [Self]) -> ElementsMut<'_>;
+    }
+
+    /// Elements of any dtype.
+    #[derive(Debug)]
+    pub enum ElementsMut<'a> {
+        Bool(&'a mut [bool]),
+        Int32(&'a mut [i32]),
+        Int64(&'a mut [i64]),
+        Float32(&'a mut [f32]),
+        Float64(&'a mut [f64]),
+    }
 }
 
 /// The Rust types that a tensor can hold: `bool`, `i32`, `i64`, `f32` and `f64`.
@@ -91,7 +105,11 @@ pub trait Element:
 
 macro_rules! element {
     ($type:ty, $dtype:ident, $to:expr, $from:expr) => {
-        impl sealed::Sealed for $type {}
+        impl sealed::Sealed for $type {
+            fn erase(values: &mut [Self]) -> ElementsMut<'_> {
+                ElementsMut::$dtype(values)
+            }
+        }
         impl Element for $type {
             const DTYPE: DType = DType::$dtype;
             #[inline(always)]

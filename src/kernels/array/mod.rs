@@ -16,7 +16,7 @@ use smallvec::SmallVec;
 pub(crate) use buffer::Pool;
 use buffer::{Buffer, MAX_BYTES};
 pub(super) use copy::{Block, copy_block, copy_run, copy_strided, for_size};
-pub(crate) use dtype::{Bits, for_dtype};
+pub(crate) use dtype::{Bits, ElementsMut, for_dtype};
 pub use dtype::{DType, Element};
 pub(super) use layout::{Planes, broadcast_into, for_each_offset, merged_stride};
 pub(super) use scratch::Scratch;

@@ -136,9 +136,7 @@ impl Lowerer<'_> {
             );
             return None;
         };
-        let inputs =
-            equation.split("->").next().unwrap_or_default().replace("...", ".").replace(' ', "");
-        let terms: Vec<Vec<char>> = inputs.split(',').map(|term| term.chars().collect()).collect();
+        let terms = ops::einsum_terms(equation);
         let operands =
             given.iter().filter(|given| given.keyword.is_none()).count().saturating_sub(1);
         if terms.len() != operands {
@@ -157,7 +155,7 @@ impl Lowerer<'_> {
                 self.call(*factory, vec![Given::positional(shape, place)], place, None);
         }
         // The operands now carry every size that a keyword gave.
-        let is_letter = |name: &str| name.chars().count() == 1 && inputs.contains(name);
+        let is_letter = |name: &str| terms.iter().flatten().any(|&it| name.chars().eq([it]));
         given.retain(|given| !given.keyword.as_deref().is_some_and(is_letter));
         Some(())
     }
@@ -182,14 +180,9 @@ impl Lowerer<'_> {
             return Some(size.value.clone());
         }
         for (term, operand) in terms.iter().zip(&given[1..]).filter(|(_, it)| it.value.is_data()) {
-            let Some(axis) = term.iter().position(|other| *other == letter) else { continue };
-            let from_end = if term[..axis].contains(&'.') { term.len() } else { 0 };
+            let Some(axis) = ops::einsum_axis(term, letter) else { continue };
             let shape = self.apply("shape", std::slice::from_ref(&operand.value), operand.span);
-            return Some(self.apply(
-                "Index",
-                &[shape, Value::int(axis as i64 - from_end as i64)],
-                operand.span,
-            ));
+            return Some(self.apply("Index", &[shape, Value::int(axis)], operand.span));
         }
         let error = Diagnostic::error(format!("no operand gives the size of `{letter}`")).at(span);
         self.report(error.help(format!("give it as a keyword, as in `{letter}=64`")));

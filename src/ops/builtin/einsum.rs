@@ -53,6 +53,18 @@ pub(super) fn einsum(b: &mut Builder, call: &Call) -> Built<Val> {
     Ok(Num { value: b.cast(value, dtype)?, weak }.tensor(b)?.into())
 }
 
+/// The letters of each operand, with `.` for its `...`. They settle the shape of a factory.
+pub(crate) fn einsum_terms(equation: &str) -> Vec<Vec<char>> {
+    let inputs = equation.split("->").next().unwrap_or_default().replace("...", ".");
+    inputs.split(',').map(|term| term.chars().filter(|c| !c.is_whitespace()).collect()).collect()
+}
+
+/// The axis that `letter` stands for in `term`. After a `...` it counts from the end.
+pub(crate) fn einsum_axis(term: &[char], letter: char) -> Option<i64> {
+    let axis = term.iter().position(|&other| other == letter && letter != '.')?;
+    Some(axis as i64 - if term[..axis].contains(&'.') { term.len() as i64 } else { 0 })
+}
+
 /// The labels of one side, with `batch(letters)` axes for its `...`.
 fn parse_labels(text: &str, batch: impl FnOnce(usize) -> usize) -> Built<Vec<Label>> {
     let (before, after) = text.split_once("...").unwrap_or((text, ""));

@@ -12,6 +12,7 @@ mod shape;
 
 pub(crate) use adjoint::CAFFE2_JOINS;
 pub(super) use algebra::matmul;
+pub(crate) use einsum::{einsum_axis, einsum_terms};
 pub(super) use elementwise::{arithmetic, equal, power};
 pub(super) use make::arange;
 pub(super) use reduce::{mean, softmax};

@@ -79,11 +79,7 @@ impl Dimensions {
 
     /// The names in `size`, left to right.
     pub fn names(size: &Size) -> Vec<&str> {
-        match size {
-            Size::Const(_) => Vec::new(),
-            Size::Name(name) => vec![name],
-            Size::Binary(_, left, right) => [Self::names(left), Self::names(right)].concat(),
-        }
+        size.names()
     }
 
     /// ", where N is 3 and D is 4" for the names in `annotation`, or nothing.
@@ -141,8 +137,29 @@ pub(super) fn expect(b: &mut Builder, call: &Call) -> Built<Val> {
         };
         dimensions.0.insert((*name).into(), dim);
     }
-    let (mut outputs, mut axes) = (call.inputs[..names.len()].to_vec(), Vec::new());
-    for ((val, name), annotation) in outputs.iter_mut().zip(&names).zip(&annotations) {
+    let mut outputs = call.inputs[..names.len()].to_vec();
+    fit(b, &mut outputs, &names, &annotations, &mut dimensions)?;
+    let opaque = crate::ops::opaque(call.inputs.iter());
+    for name in binds {
+        outputs.push(match (dimensions.0.get(name).filter(|dim| **dim != Dim::Unknown), &opaque) {
+            (Some(dim), _) => Val::weak(b.materialize(dim)?),
+            (None, Some(opaque)) => opaque.clone(),
+            (None, None) => Val::Conflict("a dimension that the annotations do not settle".into()),
+        });
+    }
+    Ok(Val::tuple(outputs))
+}
+
+/// Makes each of `vals` a tensor of its annotation, and binds the dimensions that they settle.
+pub(super) fn fit(
+    b: &mut Builder,
+    vals: &mut [Val],
+    names: &[&str],
+    annotations: &[Annotation],
+    dimensions: &mut Dimensions,
+) -> Built<()> {
+    let mut axes = Vec::new();
+    for ((val, name), annotation) in vals.iter_mut().zip(names).zip(annotations) {
         if val.any(&Val::is_opaque) || matches!(val, Val::None | Val::Boxed(_)) {
             continue;
         }
@@ -192,13 +209,5 @@ pub(super) fn expect(b: &mut Builder, call: &Call) -> Built<Val> {
             &[given, wanted],
         )?;
     }
-    let opaque = crate::ops::opaque(call.inputs.iter());
-    for name in binds {
-        outputs.push(match (dimensions.0.get(name).filter(|dim| **dim != Dim::Unknown), &opaque) {
-            (Some(dim), _) => Val::weak(b.materialize(dim)?),
-            (None, Some(opaque)) => opaque.clone(),
-            (None, None) => Val::Conflict("a dimension that the annotations do not settle".into()),
-        });
-    }
-    Ok(Val::tuple(outputs))
+    Ok(())
 }

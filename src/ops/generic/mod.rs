@@ -1,6 +1,7 @@
 //! The operators that only the `.def` compiler writes: values, subscripts, checks and text.
 
 mod expect;
+mod host;
 mod subscript;
 mod text;
 
@@ -20,6 +21,9 @@ use crate::kernels::{BinaryOp, DType, UnaryOp};
 
 /// The most levels of containers in one value.
 const MAX_DEPTH: usize = 64;
+
+/// The operator that stands for each of an application's own.
+pub(crate) const HOST: &str = "Host";
 
 #[rustfmt::skip]
 pub(super) const TABLE: &[OpDef] = &[
@@ -41,6 +45,7 @@ pub(super) const TABLE: &[OpDef] = &[
     generic("IsNone", [1, 1, 1, 1], "Whether a value is `None`.", Structural(is_none)),
     generic("Expect", [0, MANY, 0, MANY], "Checks tensors against annotations, and binds their dimensions.", Structural(expect::expect)),
     generic("Format", [0, MANY, 1, 1], "A text with values in it.", Typed(text::format)),
+    generic(HOST, [1, MANY, 1, MANY], "An application's own operator.", Structural(host::host)),
     generic("Raise", [0, 1, 0, 0], "Ends the run with a failed assertion.", Control),
     generic("IsSet", [1, 1, 1, 1], "Whether a blob has a value.", Control),
     generic("Forget", [0, 0, 0, MANY], "Leaves blobs without a value.", Control),

@@ -1,7 +1,5 @@
 //! The steps for each primitive that has no blocks.
 
-use std::sync::OnceLock;
-
 use super::{
     Argument, Bank, CONSTANT, Call, ListStep, Message, Planner, Prepare, Product, Register, Scalar,
     Step,
@@ -158,7 +156,7 @@ impl Planner<'_> {
     fn prepare(&mut self, op: &Op, args: &[Value]) -> Register {
         let (weights, rows) = (self.borrow(args[0]), args.get(1).map(|&rows| self.scalar(rows)));
         let kept = (weights & CONSTANT != 0).then_some(self.plan.prepared.len());
-        self.plan.prepared.extend(kept.map(|_| OnceLock::new()));
+        self.plan.prepared.extend(kept.map(|_| Default::default()));
         let to = self.allocate(Bank::Prepared);
         self.emit(Step::Prepare(Box::new(Prepare { op: op.clone(), to, weights, rows, kept })));
         Register::Held(Bank::Prepared, to)
@@ -273,6 +271,7 @@ fn takes_scalars(graph: &ir::Graph, instr: &Instr) -> Vec<bool> {
         Op::Reshape | Op::Broadcast | Op::SumTo | Op::TopK => from(1),
         Op::ConvInputGradient { .. } => from(2),
         Op::Accumulate => from(3),
+        Op::Host(call) => from(call.tensors),
         Op::Index(items) => subscript(items, 1),
         Op::Update { items, .. } => subscript(items, 2),
         Op::Fused(_) => up_to(0),

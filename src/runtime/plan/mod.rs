@@ -8,8 +8,9 @@ mod instruction;
 mod quick;
 mod registers;
 mod step;
+pub(super) mod weights;
 
-use std::sync::OnceLock;
+use std::sync::Arc;
 
 pub(super) use quick::Quick;
 use registers::Planner;
@@ -35,8 +36,7 @@ pub(crate) struct Plan {
     /// The number of registers in each bank.
     pub(super) banks: [usize; 4],
     pub(super) constants: Vec<Array<'static>>,
-    /// Constant weights, laid out by the first run that needs them.
-    pub(super) prepared: Vec<OnceLock<Prepared>>,
+    pub(super) prepared: Vec<Arc<weights::Layout>>,
     #[cfg(feature = "jit")]
     pub(super) policy: super::jit::Policy,
     /// For each loop.

@@ -63,6 +63,7 @@ impl<'a> Run<'_, 'a> {
                 super::dynamic::run(self.dynamic, operator, &operands, services, outputs)
                     .map_err(located)?;
             }
+            Op::Host(host) => host.run(&operands, outputs).map_err(locate)?,
             Op::Random(draw) => outputs.push(random(*draw, &operands, services).map_err(locate)?),
             Op::Accumulate => outputs.push(accumulate(&mut operands, services).map_err(locate)?),
             op => outputs.push(ir::eval(op, &mut operands, &services.workers).map_err(locate)?),
@@ -90,7 +91,7 @@ impl<'a> Run<'_, 'a> {
         let prepared = product.prepared.and_then(|at| match &self.weights[at as usize] {
             Weights::Unprepared => None,
             Weights::Own(prepared) => Some(prepared),
-            Weights::Kept(at) => self.plan.prepared[*at].get(),
+            Weights::Kept(at) => self.plan.prepared[*at].prepared.get(),
         });
         let relu = product.relu;
         self.arrays[product.to as usize] = if let Op::Conv { window, groups } = &product.op {
@@ -134,7 +135,7 @@ impl<'a> Run<'_, 'a> {
         self.weights[prepare.to as usize] = match prepare.kept {
             None => make().map_or(Weights::Unprepared, Weights::Own),
             Some(at) => {
-                let kept = &self.plan.prepared[at];
+                let kept = &self.plan.prepared[at].prepared;
                 if kept.get().is_none()
                     && let Ok(prepared) = make()
                 {
