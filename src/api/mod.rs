@@ -10,6 +10,7 @@ mod emitted;
 mod fields;
 mod inputs;
 mod interface;
+mod onnx;
 mod operators;
 mod outputs;
 mod plans;

@@ -17,6 +17,9 @@ pub(super) fn compile(options: &Compile, console: &Console) -> Result<(), Error>
     {
         return Err(disk::cannot_write(output, "it is the program that is being compiled"));
     }
+    if disk::extension(output) == "onnx" {
+        return export(&load::net(file, source, console)?, options, console);
+    }
     if !values.is_empty() || *optimize {
         let net = load::net(file, source, console)?;
         return with_values(&net, values, *optimize, console)?.save(output);
@@ -38,6 +41,19 @@ pub(super) fn compile(options: &Compile, console: &Console) -> Result<(), Error>
     encoded.map_or_else(|| net.save(output), |encoded| net.save_binary(output, &encoded))?;
     leave(net);
     Ok(())
+}
+
+fn export(net: &Net, options: &Compile, console: &Console) -> Result<(), Error> {
+    console.working("exporting");
+    let (samples, constants, placeholder) =
+        options.values.with_placeholder(&Interface::new(net, &[])?)?;
+    let save = |samples: &[_]| net.save_onnx(&options.output, samples, &constants);
+    // A placeholder serves as a sample if it suits the net. If not, the error asks for a sample.
+    let warnings = match save(&[&samples[..], &placeholder].concat()) {
+        Err(_) if !placeholder.is_empty() => save(&samples),
+        outcome => outcome,
+    };
+    warnings.map(|warnings| console.report(&warnings))
 }
 
 /// Checks the net against the samples and constants, embeds the constants, and optimises.

@@ -33,13 +33,21 @@ impl Values {
 
     /// For a command that runs nothing.
     pub fn samples_and_constants(&self, interface: &Interface) -> Result<(Named, Named), Error> {
+        self.with_placeholder(interface).map(|(samples, constants, _)| (samples, constants))
+    }
+
+    /// Also gives what the init net has for the real input, unless that is among the others.
+    pub fn with_placeholder(&self, interface: &Interface) -> Result<(Named, Named, Named), Error> {
         let mut supplied = self.read(interface, &default_settings())?;
         // Published init nets also fill the real input, with a placeholder.
         let data = interface.net.def().op.first().and_then(|op| op.input.first());
         let data = data.filter(|_| interface.net.signature().is_none());
-        supplied.filled.retain(|(name, _)| Some(name) != data);
+        let mut placeholder: Named =
+            supplied.filled.extract_if(.., |(name, _)| Some(&*name) == data).collect();
         let constants = supplied.all_constants();
-        Ok((supplied.inputs, constants))
+        placeholder
+            .retain(|it| supplied.inputs.iter().chain(&constants).all(|given| given.0 != it.0));
+        Ok((supplied.inputs, constants, placeholder))
     }
 
     pub fn read(&self, interface: &Interface, settings: &Settings) -> Result<Supplied, Error> {

@@ -1,6 +1,7 @@
-//! Writing programs out: a graph as a net, and a net as source. Reads no files and infers no types.
+//! Writing programs out: a graph as a net or an ONNX model, and a net as source. Infers no types.
 
 mod graph;
+pub(crate) mod onnx;
 mod source;
 
 pub(crate) use graph::{Boundary, Style, fill, polish, split, to_net};

@@ -20,7 +20,7 @@ mod text;
 mod verify;
 
 pub(crate) use builder::{Builder, Scope};
-pub(crate) use dim::Dim;
+pub(crate) use dim::{Atom, Dim};
 pub(crate) use eval::{eval, node, sizes};
 pub(crate) use graph::{
     Block, Constant, Graph, Instr, Shape, Site, SiteId, TensorType, Type, Value, Values,

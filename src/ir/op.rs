@@ -227,6 +227,12 @@ impl<V: Copy> Subscript<V> {
         }
     }
 
+    /// Undoes [`Item::split`].
+    pub fn unite(items: &Items, operands: &[V]) -> Vec<Self> {
+        let mut operands = operands.iter();
+        items.iter().map(|item| item.map(|()| *operands.next().expect("an operand"))).collect()
+    }
+
     pub fn is_at(&self) -> bool {
         matches!(self, Self::At(_))
     }
@@ -255,12 +261,6 @@ impl Item {
     /// Moves the items' operands to the end of `args`.
     pub fn split(items: &[Self], args: &mut Values) -> Items {
         items.iter().map(|item| item.map(|value| args.push(value))).collect()
-    }
-
-    /// Undoes [`Item::split`].
-    pub fn unite(items: &Items, operands: &[Value]) -> Vec<Self> {
-        let mut operands = operands.iter();
-        items.iter().map(|item| item.map(|()| *operands.next().expect("an operand"))).collect()
     }
 }
 

@@ -113,7 +113,7 @@ impl Stored {
 }
 
 /// The elements of `tensor` as files store them.
-pub(super) fn little_endian(tensor: &Tensor) -> Cow<'_, [u8]> {
+pub(crate) fn little_endian(tensor: &Tensor) -> Cow<'_, [u8]> {
     let mut bytes = Cow::from(tensor.array().as_bytes().expect("a tensor is contiguous"));
     if cfg!(target_endian = "big") {
         bytes.to_mut().chunks_exact_mut(tensor.dtype().size()).for_each(<[u8]>::reverse);

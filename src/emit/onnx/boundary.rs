@@ -1,0 +1,112 @@
+//! A model's inputs and outputs: their names, and the names and values of their sizes.
+
+use rustc_hash::FxHashSet;
+
+use super::graph::{Kind, Wire};
+use super::proto::Dimension;
+use super::{Held, Writer};
+use crate::diagnostic::Diagnostic;
+use crate::ir::{Builder, Dim, Value};
+
+pub(crate) struct Ports {
+    pub name: String,
+    pub inputs: Vec<(String, Value)>,
+    /// The sizes among the parameters. The name of one that no annotation names starts with `#`.
+    pub symbols: Vec<(String, Value)>,
+    /// One for each result of the graph.
+    pub outputs: Vec<String>,
+}
+
+/// An input or an output, as the model states it.
+pub(super) struct Declared {
+    pub name: String,
+    pub dims: Vec<Dimension>,
+}
+
+impl Ports {
+    /// The inputs and then the outputs. No two values of a model may share a name.
+    pub(super) fn declare(&self, b: &Builder, results: &[Value]) -> Vec<Declared> {
+        let mut taken: FxHashSet<_> = self.symbols.iter().map(|(name, _)| name.clone()).collect();
+        let mut names = rustc_hash::FxHashMap::default();
+        for (name, symbol) in self.symbols.iter().filter(|(name, _)| !name.starts_with('#')) {
+            names.insert(*symbol, name.clone());
+        }
+        for (name, input) in &self.inputs {
+            for (axis, dim) in b.dims(*input).iter().enumerate() {
+                dim.as_value().inspect(|&symbol| {
+                    names
+                        .entry(symbol)
+                        .or_insert_with(|| unique(format!("{name}_{axis}"), "_", &mut taken));
+                });
+            }
+        }
+        let dimension = |dim: &Dim| Dimension {
+            dim_value: dim.constant(),
+            dim_param: dim
+                .spelled(&|size| names.get(&size).cloned())
+                .filter(|_| dim.constant().is_none()),
+        };
+        let declared =
+            |name, value| Declared { name, dims: b.dims(value).iter().map(dimension).collect() };
+
+        let inputs: FxHashSet<_> = self.inputs.iter().map(|(name, _)| name).collect();
+        let mut taken = inputs.iter().copied().chain(&self.outputs).cloned().collect();
+        let outputs =
+            self.outputs.iter().zip(results).map(|(name, &result)| match inputs.contains(name) {
+                true => declared(unique(name.clone(), "_out", &mut taken), result),
+                false => declared(name.clone(), result),
+            });
+        self.inputs
+            .iter()
+            .map(|(name, input)| declared(name.clone(), *input))
+            .chain(outputs)
+            .collect()
+    }
+}
+
+fn unique(mut name: String, suffix: &str, taken: &mut FxHashSet<String>) -> String {
+    while !taken.insert(name.clone()) {
+        name += suffix;
+    }
+    name
+}
+
+impl<'g> Writer<'_, 'g> {
+    /// Makes the inputs, and reads the symbols off their shapes.
+    pub(super) fn enter(&mut self, ports: &Ports) -> Result<(), Diagnostic> {
+        let (b, mut axes) = (self.b, Vec::new());
+        for (_, input) in &ports.inputs {
+            let tensor = self.g.input(Kind::new(b.dtype(*input), b.rank(*input)));
+            self.bind(*input, Held::Tensor(tensor));
+            axes.extend(b.dims(*input).iter().zip(tensor.sizes()));
+        }
+        while let Some((symbol, size)) = (ports.symbols.iter().map(|&(_, symbol)| symbol))
+            .filter(|symbol| !self.sizes.contains_key(symbol))
+            .find_map(|symbol| {
+                Some((symbol, axes.iter().find_map(|axis| self.solve(symbol, axis))?))
+            })
+        {
+            self.sizes.insert(symbol, size);
+        }
+        for (name, symbol) in &ports.symbols {
+            let Some(&size) = self.sizes.get(symbol) else {
+                let message = format!("cannot export: the inputs' shapes do not settle `{name}`");
+                return Err(Diagnostic::error(message).help("give each axis a name of its own"));
+            };
+            self.held.insert(*symbol, Held::Tensor(size));
+        }
+        Ok(())
+    }
+
+    /// The value of `symbol`, if `dim` is linear in it and has no other unknown.
+    fn solve(&self, symbol: Value, &(dim, size): &(&Dim, Wire<'g>)) -> Option<Wire<'g>> {
+        let at = |n| dim.evaluated(&|value| (value == symbol).then_some(Dim::Const(n)));
+        let (offset, slope) = (at(0), at(1).minus(&at(0)));
+        let is_known = |dim: &Dim| dim.all_values(&|value| self.sizes.contains_key(&value));
+        let is_linear = offset.plus(&slope.times(&self.b.dim_of(symbol))) == *dim;
+        (is_linear && slope != Dim::ZERO && is_known(&offset) && is_known(&slope)).then(|| {
+            let slope = self.size(&slope);
+            (size - self.size(&offset)) / (slope + slope.eq(0).cast(slope.dtype()))
+        })
+    }
+}
