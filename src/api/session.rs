@@ -14,12 +14,11 @@ use super::program::Program;
 use super::results;
 use super::typed::Typed;
 use crate::diagnostic::{Diagnostic, Error};
-use crate::kernels::{DType, Dims, Outcome};
-use crate::runtime::{Input, Machine, Output, ProfileEntry, Settings, Stop};
+use crate::kernels::{Array, DType, Dims, Outcome};
+use crate::runtime::{Machine, Output, ProfileEntry, Settings, Stop};
 use crate::specialize::Mode;
 use crate::tensor::{Tensor, TensorView};
 
-type Inputs<'n, 'a> = SmallVec<[(&'n str, TensorView<'a>); 8]>;
 type Global = (Arc<str>, Tensor);
 type Globals = Vec<Global>;
 
@@ -86,25 +85,27 @@ impl Session {
         &mut self,
         inputs: impl IntoIterator<Item = (&'n str, TensorView<'a>)>,
     ) -> Result<Outputs, Error> {
-        let mut gathered = Inputs::new();
-        gathered.extend(inputs);
-        self.run_gathered(&mut gathered)
+        let (mut names, mut arrays) =
+            (SmallVec::<[&str; 16]>::new(), self.machine.room_for_inputs());
+        for (name, view) in inputs {
+            names.push(name);
+            arrays.push(view.into_array());
+        }
+        self.run_gathered(&names, arrays)
     }
 
-    fn run_gathered(&mut self, inputs: &mut Inputs) -> Result<Outputs, Error> {
+    fn run_gathered(&mut self, names: &[&str], mut inputs: Vec<Array>) -> Result<Outputs, Error> {
         let call = match &self.last {
-            Some(call) if call.fits(inputs) => call,
+            Some(call) if call.fits(names, &inputs) => call,
             _ => {
-                self.last = Some(self.prepare(inputs)?);
+                self.last = Some(self.prepare(names, &inputs)?);
                 self.last.as_ref().expect("it was just set")
             }
         };
-        let given = inputs.drain(..).map(|(_, view)| view.into_array());
-        let kept = call.globals.iter().map(|&at| self.globals[at].1.array().clone());
-        let sizes = call.sizes.iter().map(|&size| Input::Size(size));
-        self.outputs.clear();
-        let fed = given.chain(kept).map(Input::Tensor).chain(sizes);
-        if let Err(failure) = self.machine.run(&call.compiled.plan, fed, &mut self.outputs) {
+        inputs.extend(call.globals.iter().map(|&at| self.globals[at].1.array().clone()));
+        if let Err(failure) =
+            self.machine.run(&call.compiled.plan, inputs, &call.sizes, &mut self.outputs)
+        {
             return Err(self.explain(call, failure));
         }
         if call.compiled.results.is_broken || call.compiled.globals.is_broken {
@@ -120,9 +121,10 @@ impl Session {
     }
 
     #[cold]
-    fn prepare(&self, inputs: &Inputs) -> Result<Call, Error> {
-        let inputs: Vec<_> = inputs
+    fn prepare(&self, names: &[&str], inputs: &[Array]) -> Result<Call, Error> {
+        let inputs: Vec<_> = names
             .iter()
+            .zip(inputs)
             .map(|(name, view)| ((*name).into(), view.dtype(), view.shape().into()))
             .collect();
         let planned = self
@@ -272,17 +274,19 @@ impl Session {
 
 impl Call {
     #[inline]
-    fn fits(&self, inputs: &Inputs) -> bool {
+    fn fits(&self, names: &[&str], inputs: &[Array]) -> bool {
         // Names and shapes are so short that a call of `memcmp` would cost more than this loop.
         fn same<T: PartialEq>(a: &[T], b: &[T]) -> bool {
             a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a == b)
         }
         self.inputs.len() == inputs.len()
-            && self.inputs.iter().zip(inputs).all(|((name, dtype, shape), (given, view))| {
-                *dtype == view.dtype()
-                    && same(shape, view.shape())
-                    && same(name.as_bytes(), given.as_bytes())
-            })
+            && self.inputs.iter().zip(names.iter().zip(inputs)).all(
+                |((name, dtype, shape), (given, view))| {
+                    *dtype == view.dtype()
+                        && same(shape, view.shape())
+                        && same(name.as_bytes(), given.as_bytes())
+                },
+            )
     }
 }
 

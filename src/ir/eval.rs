@@ -77,13 +77,16 @@ pub(crate) fn node(op: &Op, operands: &[usize]) -> Node {
     }
 }
 
+pub(super) fn elementwise_kernel(op: &Op, dtypes: &[DType]) -> Fused {
+    let nodes: Vec<_> = (0..dtypes.len()).map(Node::Input).chain([node(op, &[0, 1, 2])]).collect();
+    Fused::new(dtypes, &nodes, &[dtypes.len()])
+}
+
 fn elementwise<'a>(op: &Op, args: &mut [Operand<'_, 'a>], workers: &Workers) -> Outcome<Array<'a>> {
     let dtypes: Vec<DType> = args.iter().map(|arg| arg.array().dtype()).collect();
-    let nodes: Vec<_> = (0..args.len()).map(Node::Input).chain([node(op, &[0, 1, 2])]).collect();
+
     let mut result = [Array::default()];
-    Fused::new(&dtypes, &nodes, &[args.len()])
-        .run(args, &mut result, workers)
-        .map_err(|(_, fault)| fault)?;
+    elementwise_kernel(op, &dtypes).run(args, &mut result, workers).map_err(|(_, fault)| fault)?;
     Ok(std::mem::take(&mut result[0]))
 }
 

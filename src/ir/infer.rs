@@ -155,7 +155,7 @@ impl Rule<'_> {
             Op::If | Op::Loop | Op::Custom | Op::Restore(_) => {
                 unreachable!("{op:?} is given its types")
             }
-            Op::Fused(_) | Op::Product(..) | Op::Accumulate | Op::Prepare(_) => {
+            Op::Fused(_) | Op::Routine(_) | Op::Product(..) | Op::Accumulate | Op::Prepare(_) => {
                 unreachable!("{op:?} takes the types of what it replaces")
             }
         })

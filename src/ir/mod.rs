@@ -26,7 +26,9 @@ pub(crate) use graph::{
     Block, Constant, Graph, Instr, Shape, Site, SiteId, TensorType, Type, Value, Values,
 };
 pub(crate) use host::{Callee, HostCall, HostCode, KernelResult};
-pub(crate) use op::{Draw, Epilogue, FusedGroup, Item, Items, ListOp, Op, Shared, Subscript};
+pub(crate) use op::{
+    Draw, Epilogue, FusedGroup, Item, Items, ListOp, Op, RoutineGroup, Shared, Subscript,
+};
 pub(crate) use problem::{Built, Problem, ProblemKind};
 pub(crate) use rebuild::{Rewrite, Substitution};
 pub(crate) use text::{Hole, Text};

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{HostCall, SiteId, Text, Value, Values};
+use super::eval::elementwise_kernel;
+use super::{Graph, HostCall, Instr, SiteId, Text, Value, Values};
 use crate::diagnostic::Diagnostic;
-use crate::kernels::{BinaryOp, DType, Dims, Fused, PoolKind, ReduceOp, UnaryOp, Window};
+use crate::kernels::{BinaryOp, DType, Dims, Fused, PoolKind, ReduceOp, Routine, UnaryOp, Window};
 use crate::net::proto::OperatorDef;
 
 /// Sizes, counts and positions are int64 operands of rank 0. Axes are bit masks.
@@ -141,6 +142,7 @@ pub(crate) enum Op {
 
     // Only plans have these.
     Fused(Shared<FusedGroup>),
+    Routine(Shared<RoutineGroup>),
     /// `MatMul` or `Conv` with an epilogue: `a, b`, then the operands that it names, in its order.
     Product(Box<Op>, Epilogue),
     /// `c, a, b, scale`: `c + scale * (a @ b)`, in place.
@@ -266,9 +268,27 @@ impl Item {
 
 /// Elementwise instructions and row reductions that run as one kernel.
 pub(crate) struct FusedGroup {
-    pub kernel: Fused,
+    pub kernel: Arc<Fused>,
     /// Where each node came from.
     pub sites: Vec<SiteId>,
+}
+
+impl FusedGroup {
+    /// The group of one elementwise instruction.
+    pub fn of(graph: &Graph, instr: &Instr) -> Self {
+        let dtypes: Vec<_> = instr.args.iter().map(|&arg| graph.dtype(arg)).collect();
+        Self {
+            kernel: elementwise_kernel(&instr.op, &dtypes).into(),
+            sites: vec![instr.site; dtypes.len() + 1],
+        }
+    }
+}
+
+/// Instructions on small tensors of fixed shapes, planned together.
+pub(crate) struct RoutineGroup {
+    pub routine: Routine,
+    /// By their tags: where each came from, and its name.
+    pub members: Vec<(SiteId, String)>,
 }
 
 /// What a product does to its result while that is still in registers.

@@ -66,6 +66,10 @@ impl Isa {
         }
     }
 
+    pub fn has_avx2(self) -> bool {
+        cfg!(target_arch = "x86_64") && self != Self::Portable
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Portable => "portable",

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::plan::Plan;
+use super::plan::{Plan, Step};
 use super::stop::{Stop, Watchdog};
 use super::vm::{Frame, Services};
 use crate::diagnostic::Diagnostic;
@@ -20,11 +20,6 @@ pub(crate) struct Settings {
     pub max_memory: Option<usize>,
     /// Time each step. No loop then runs as native code.
     pub profile: bool,
-}
-
-pub(crate) enum Input<'a> {
-    Size(i64),
-    Tensor(Array<'a>),
 }
 
 /// The arrays are contiguous.
@@ -50,6 +45,8 @@ pub(crate) struct Machine {
     frames: Vec<(Weak<Plan>, Frame)>,
     /// The results of the last two runs. If ours is the last handle on one, the pool gets it back.
     lent: [Vec<Array<'static>>; 2],
+    /// Empty, and kept for its capacity.
+    registers: Vec<Array<'static>>,
 }
 
 impl Machine {
@@ -67,6 +64,7 @@ impl Machine {
             watchdog: None,
             frames: Vec::new(),
             lent: Default::default(),
+            registers: Vec::new(),
         }
     }
 
@@ -105,11 +103,19 @@ impl Machine {
         self.services.stop.clone()
     }
 
-    /// Runs `plan` on an input for each of its parameters, and replaces `results`.
-    pub fn run<'a>(
+    /// An empty list for the tensors of a run, which become its first registers where they lie.
+    #[inline]
+    pub fn room_for_inputs<'a>(&mut self) -> Vec<Array<'a>> {
+        std::mem::take(&mut self.registers)
+    }
+
+    /// Runs `plan`, whose parameters are `inputs` and then `sizes`, and replaces `results`.
+    #[inline]
+    pub fn run(
         &mut self,
         plan: &Arc<Plan>,
-        inputs: impl Iterator<Item = Input<'a>>,
+        inputs: Vec<Array>,
+        sizes: &[i64],
         results: &mut Vec<Output>,
     ) -> Result<(), Diagnostic> {
         if let Some(timeout) = self.services.settings.timeout {
@@ -120,13 +126,13 @@ impl Machine {
             watchdog.arm(timeout);
         }
         let at = self.frame_of(plan);
-        let Self { services, pool, frames, lent: [last, older], .. } = self;
+        let Self { services, pool, frames, lent: [last, older], registers, .. } = self;
         let outcome = pool.enter(services.settings.max_memory.unwrap_or(usize::MAX), || {
             results.clear();
             older.clear();
             last.retain(|array| !array.is_writable());
             std::mem::swap(last, older);
-            frames[at].1.run(plan, services, inputs, results)?;
+            *registers = frames[at].1.run(plan, services, inputs, sizes, results)?;
             for result in results.iter() {
                 match result {
                     Output::Tensor(array) => last.push(array.clone()),
@@ -162,14 +168,24 @@ impl Machine {
         let mut entries = IndexMap::new();
         for (number, (plan, frame)) in self.frames.iter_mut().enumerate() {
             let Some(plan) = plan.upgrade() else { continue };
-            let tallies = std::mem::take(&mut frame.tallies)
-                .into_iter()
-                .zip(plan.steps.iter().zip(&plan.origins));
-            for (tally, (step, &origin)) in tallies.filter(|(tally, _)| tally.calls > 0) {
-                let entry = entries.entry((number, origin, step.name())).or_insert_with(|| {
-                    let site = plan.site(origin).clone();
-                    ProfileEntry { site, primitive: step.name(), nanos: 0, calls: 0, copies: 0 }
-                });
+            let tallies = std::mem::take(&mut frame.tallies);
+            let steps = plan.steps.iter().zip(&plan.origins).zip(&tallies).flat_map(
+                |((step, &origin), tally)| {
+                    let members =
+                        if let Step::Routine(call) = step { &call.group.members[..] } else { &[] };
+                    members
+                        .iter()
+                        .cloned()
+                        .zip(&tally.members)
+                        .chain([((origin, step.name()), tally)])
+                },
+            );
+            for ((origin, primitive), tally) in steps.filter(|(_, tally)| tally.calls > 0) {
+                let entry =
+                    entries.entry((number, origin, primitive.clone())).or_insert_with(|| {
+                        let site = plan.site(origin).clone();
+                        ProfileEntry { site, primitive, nanos: 0, calls: 0, copies: 0 }
+                    });
                 entry.nanos += tally.nanos;
                 entry.calls += tally.calls;
                 entry.copies += tally.copies;

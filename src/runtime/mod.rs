@@ -11,6 +11,6 @@ mod stop;
 mod tests;
 mod vm;
 
-pub(crate) use machine::{Input, Machine, Output, ProfileEntry, Settings};
+pub(crate) use machine::{Machine, Output, ProfileEntry, Settings};
 pub(crate) use plan::Plan;
 pub(crate) use stop::Stop;

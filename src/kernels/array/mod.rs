@@ -1,5 +1,6 @@
 //! The one tensor representation: shared or borrowed memory, with a shape and strides.
 
+mod blank;
 mod buffer;
 mod copy;
 mod dtype;
@@ -13,6 +14,7 @@ use std::marker::PhantomData;
 
 use smallvec::SmallVec;
 
+pub(super) use blank::Blank;
 pub(crate) use buffer::Pool;
 use buffer::{Buffer, MAX_BYTES};
 pub(super) use copy::{Block, copy_block, copy_run, copy_strided, for_size};
@@ -89,7 +91,7 @@ fn list_of<T: Copy + Default>(items: &[T]) -> SmallVec<[T; INLINE_RANK]> {
 }
 
 #[inline(always)]
-fn row_major(shape: &[usize]) -> Strides {
+pub(super) fn row_major(shape: &[usize]) -> Strides {
     let fill = |strides: &mut [isize]| {
         let mut stride = 1;
         for (axis, slot) in strides.iter_mut().enumerate().rev() {
@@ -122,6 +124,15 @@ impl<'a> Array<'a> {
     pub(super) unsafe fn uninit(dtype: DType, shape: &[usize]) -> Outcome<Self> {
         let buffer = Buffer::new(element_count(dtype, shape)? * dtype.size())?;
         Ok(Self::dense(dtype, shape, buffer.data(), Some(buffer)))
+    }
+
+    /// A contiguous layout with no memory, from which views are worked out. Its address is zero.
+    ///
+    /// # Safety
+    /// No element may be read or written through it, or through its views.
+    pub(super) unsafe fn layout(dtype: DType, shape: &[usize]) -> Self {
+        element_count(dtype, shape).expect("the shape is small");
+        Self::dense(dtype, shape, std::ptr::null_mut(), None)
     }
 
     /// A contiguous, writable array of zeros.
@@ -343,20 +354,24 @@ impl<'a> Array<'a> {
     /// The same elements, without touching the reference count.
     #[inline]
     pub fn borrowed(&self) -> Array<'_> {
-        self.with_buffer(None)
+        self.with_memory(self.data, None)
     }
 
-    #[inline]
-    fn with_buffer(&self, buffer: Option<Buffer>) -> Self {
-        let (shape, strides) = (list_of(&self.shape), list_of(&self.strides));
-        Self { data: self.data, buffer, shape, strides, dtype: self.dtype, borrow: PhantomData }
+    #[inline(always)]
+    fn with_memory(&self, data: *mut u8, buffer: Option<Buffer>) -> Self {
+        let (shape, strides) = match self.shape.spilled() | self.strides.spilled() {
+            true => (self.shape.clone(), self.strides.clone()),
+            // SAFETY: a list that has not spilled owns nothing.
+            false => unsafe { (std::ptr::read(&self.shape), std::ptr::read(&self.strides)) },
+        };
+        Self { data, buffer, shape, strides, dtype: self.dtype, borrow: PhantomData }
     }
 }
 
 impl Clone for Array<'_> {
     #[inline]
     fn clone(&self) -> Self {
-        self.with_buffer(self.buffer.clone())
+        self.with_memory(self.data, self.buffer.clone())
     }
 }
 

@@ -53,15 +53,26 @@ impl Array<'_> {
                 format!("cannot reshape {old:?}, which has {count} elements, to {shape:?}");
             return Err(Fault::new(message));
         }
+        if self.reshape_in_place(shape) { Ok(self) } else { self.copied()?.reshaped(shape) }
+    }
+
+    /// As `reshaped`, if that is a view.
+    pub(in crate::kernels) fn viewed_as(mut self, shape: &[usize]) -> Option<Self> {
+        assert_eq!(element_count(self.dtype, shape).ok(), Some(self.len()));
+        self.reshape_in_place(shape).then_some(self)
+    }
+
+    #[inline(always)]
+    fn reshape_in_place(&mut self, shape: &[usize]) -> bool {
         if self.is_contiguous() {
             self.strides = row_major(shape);
         } else if let Some(strides) = self.strides_for(shape) {
             self.strides = strides;
         } else {
-            return self.copied()?.reshaped(shape);
+            return false;
         }
         self.shape = list_of(shape);
-        Ok(self)
+        true
     }
 
     /// Strides that walk this array, which is not empty, in row-major order under `shape`.

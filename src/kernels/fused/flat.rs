@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 use std::ptr;
 
 use super::map::Arguments;
+use super::native::{Form, MOST_ENTRIES};
 use super::program::{Place, Program, Stored, Work};
 use super::{Failure, Operand};
 use crate::kernels::array::Scratch;
@@ -83,6 +84,22 @@ pub(super) fn run<'a>(
             outputs.fill_with(Array::default);
             return Err((steps[at].node, fault));
         }
+    }
+    if let Some(native) = &program.native
+        && let dense = whole | !(u64::MAX << outputs.len()) << declared.len()
+        && let Some(code) = native.code(Form { dense, streams: 0 }, count * program.cost)
+    {
+        let mut table = [MaybeUninit::uninit(); MOST_ENTRIES];
+        // SAFETY: each input has one element or `count`, as the form says, and so have the outputs.
+        // With no reductions there are no temporaries.
+        unsafe {
+            let addresses =
+                slots[..declared.len()].assume_init_ref().iter().map(|at| at.cast_mut());
+            let addresses = addresses.chain(outputs.iter().map(Array::data));
+            table.iter_mut().zip(addresses).for_each(|(entry, address)| _ = entry.write(address));
+            code.run(&mut table, &[], [1, count], registers);
+        }
+        return Ok(true);
     }
     for (slot, constant) in slots[declared.len()..].iter_mut().zip(&program.constants) {
         slot.write(ptr::from_ref(constant).cast());

@@ -1,17 +1,21 @@
 //! All elementwise work: a graph of operations and row reductions, run in one pass over memory.
 //!
 //! `program` turns the graph into steps over registers, `plan` fits those to one call's shapes, and
-//! `tile` runs them on pieces that stay in the cache. `flat` is a short cut for small calls, and
-//! `stepwise` takes the shapes that do not fit.
+//! `tile` runs them on pieces that stay in the cache. `flat` is a short cut for small calls, `fixed`
+//! plans once for shapes that never change, and `stepwise` takes the shapes that do not fit. Once a
+//! graph is hot, `native` code takes the place of its steps.
 
+mod fixed;
 mod flat;
 mod map;
+mod native;
 mod plan;
 mod prefetch;
 mod program;
 mod stepwise;
 mod tile;
 
+pub(super) use fixed::Fixed;
 use program::Program;
 
 use super::{Array, BinaryOp, Bits, DType, Fault, ReduceOp, UnaryOp, Workers};

@@ -11,7 +11,7 @@ use crate::kernels::array::{Scratch, broadcast_into};
 use crate::kernels::{Array, DType, Dims, Workers, element_count};
 
 /// Past this, a register no longer stays in any cache, and one row leaves threads idle.
-const LONGEST_FOLDED_ROW: usize = 1 << 17;
+pub(super) const LONGEST_FOLDED_ROW: usize = 1 << 17;
 /// Past this, a tile has too few rows to be transposed by squares, so the whole operand is first.
 const LONGEST_TRANSPOSED_ROW: usize = 128;
 
@@ -23,34 +23,15 @@ pub(super) fn run<'a>(
     outputs: &mut [Array<'a>],
     workers: &Workers,
 ) -> Result<bool, Failure> {
-    let mut room = Dims::new();
-    for (operand, input) in inputs.iter().zip(&program.inputs) {
-        if let Some(array) = operand.tensor() {
-            assert!(array.dtype() == input.dtype);
-            if !broadcast_into(&mut room, array.shape()) {
-                return Ok(false);
-            }
-        }
-    }
-    let (shape, steps) = (&room[..], &program.steps[..]);
-    let (Ok(1..), Some(last)) = (element_count(DType::Bool, shape), steps.last()) else {
+    let (Some(grid), Some(last)) =
+        (Grid::of(program, inputs.iter().map(Operand::tensor)), program.steps.last())
+    else {
         return Ok(false);
     };
     let blame = |fault| (last.node, fault);
 
-    // The columns are as many of the last axes as every input can walk with one stride.
-    let mut column_axes = if program.has_folds { shape.len().min(1) } else { shape.len() };
-    for array in inputs.iter().filter_map(Operand::tensor) {
-        (.., column_axes) = even_run(array, shape, 0, column_axes);
-    }
-    let (outer, inner) = shape.split_at(shape.len() - column_axes);
-    let (rows, columns) = (outer.iter().product::<usize>(), inner.iter().product::<usize>());
-    if program.has_folds && columns > LONGEST_FOLDED_ROW {
-        return Ok(false);
-    }
-
-    if rows >= 8
-        && columns > LONGEST_TRANSPOSED_ROW
+    if grid.rows >= 8
+        && grid.columns > LONGEST_TRANSPOSED_ROW
         && let Some(at) =
             inputs.iter().position(|operand| operand.tensor().is_some_and(is_transposed))
     {
@@ -72,8 +53,8 @@ pub(super) fn run<'a>(
                 Load { scalar: Stored::new(input.dtype, *bits), ..Load::default() },
                 Slot::default(),
             ),
-            Operand::Borrowed(array) => describe(array, shape, column_axes, rows),
-            Operand::Owned(array) => describe(array, shape, column_axes, rows),
+            Operand::Borrowed(array) => grid.describe(array),
+            Operand::Owned(array) => grid.describe(array),
         };
         load.write(own_load);
         slot.write(own_slot);
@@ -86,10 +67,13 @@ pub(super) fn run<'a>(
     for (slot, constant) in slots[inputs.len()..].iter_mut().zip(&program.constants) {
         slot.write(Slot::scalar(constant));
     }
-    let Some(slots) = infer(program, long_axes(shape), slots) else { return Ok(false) };
+    let Some(slots) = infer(program, &grid, slots) else { return Ok(false) };
 
-    let result = place_outputs(program, shape, slots, inputs, outputs).and_then(|()| {
-        let pass = Pass::new(program, outer, column_axes, [rows, columns], loads, outputs);
+    let result = place_outputs(program, &grid.shape, slots, inputs, outputs).and_then(|()| {
+        let mut room = Scratch::new();
+        let addresses = room.filled(outputs.len(), ptr::null_mut).map_err(blame)?;
+        addresses.iter_mut().zip(&*outputs).for_each(|(address, output)| *address = output.data());
+        let pass = Pass::new(program, &grid, loads, addresses);
         // SAFETY: the loads and slots describe the inputs, and the outputs are laid out to match.
         unsafe { pass.run(slots, workers) }
     });
@@ -97,6 +81,60 @@ pub(super) fn run<'a>(
         outputs.fill_with(Array::default);
     }
     result.map(|()| true)
+}
+
+/// The operands' common shape, as rows and columns.
+pub(super) struct Grid {
+    pub shape: Dims,
+    pub column_axes: usize,
+    pub rows: usize,
+    pub columns: usize,
+}
+
+impl Grid {
+    /// `None` if the arrays do not broadcast together, or are empty, or their rows are too long.
+    #[inline(always)]
+    pub fn of<'s>(
+        program: &Program,
+        arrays: impl Iterator<Item = Option<&'s Array<'s>>> + Clone,
+    ) -> Option<Self> {
+        let mut shape = Dims::new();
+        for (array, input) in arrays.clone().zip(&program.inputs) {
+            if let Some(array) = array {
+                assert!(array.dtype() == input.dtype);
+                broadcast_into(&mut shape, array.shape()).then_some(())?;
+            }
+        }
+        element_count(DType::Bool, &shape).ok().filter(|&count| count > 0)?;
+        // The columns are as many of the last axes as every input can walk with one stride.
+        let mut column_axes = if program.has_folds { shape.len().min(1) } else { shape.len() };
+        for array in arrays.flatten() {
+            (.., column_axes) = even_run(array, &shape, 0, column_axes);
+        }
+        let (outer, inner) = shape.split_at(shape.len() - column_axes);
+        let (rows, columns) = (outer.iter().product(), inner.iter().product());
+        (!program.has_folds || columns <= LONGEST_FOLDED_ROW).then_some(Self {
+            shape,
+            column_axes,
+            rows,
+            columns,
+        })
+    }
+
+    #[inline(always)]
+    pub fn describe(&self, array: &Array) -> (Load, Slot) {
+        let (shape, column_axes) = (&self.shape[..], self.column_axes);
+        let (column, ..) = even_run(array, shape, 0, column_axes);
+        let (row, even_rows, _) = even_run(array, shape, column_axes, shape.len());
+        let extent = match (column, row) {
+            (0, 0) if even_rows == self.rows => Extent::Scalar,
+            (0, _) => Extent::PerRow,
+            _ => Extent::Full,
+        };
+        let (data, axes, rank) = (array.data(), long_axes(array.shape()), array.rank() as u8);
+        let (array, scalar) = (ptr::from_ref(array).cast(), Stored::default());
+        (Load { data, column, row, even_rows, array, scalar }, Slot { data, axes, rank, extent })
+    }
 }
 
 /// A bit for each axis whose size is not 1, counted from the last.
@@ -127,20 +165,6 @@ fn even_run(array: &Array, shape: &[usize], start: usize, limit: usize) -> (isiz
     (first, count, limit)
 }
 
-#[inline(always)]
-fn describe(array: &Array, shape: &[usize], column_axes: usize, rows: usize) -> (Load, Slot) {
-    let (column, ..) = even_run(array, shape, 0, column_axes);
-    let (row, even_rows, _) = even_run(array, shape, column_axes, shape.len());
-    let extent = match (column, row) {
-        (0, 0) if even_rows == rows => Extent::Scalar,
-        (0, _) => Extent::PerRow,
-        _ => Extent::Full,
-    };
-    let (data, axes, rank) = (array.data(), long_axes(array.shape()), array.rank() as u8);
-    let (array, scalar) = (ptr::from_ref(array).cast(), Stored::default());
-    (Load { data, column, row, even_rows, array, scalar }, Slot { data, axes, rank, extent })
-}
-
 fn is_transposed(array: &Array) -> bool {
     matches!(
         (array.shape(), array.strides()),
@@ -151,12 +175,12 @@ fn is_transposed(array: &Array) -> bool {
 /// Completes the slots, of which those before the steps' are written, with each step's shape and
 /// extent. `None` if an output has a shape that no tile can write.
 #[inline(always)]
-fn infer<'s>(
+pub(super) fn infer<'s>(
     program: &Program,
-    all_axes: u32,
+    grid: &Grid,
     slots: &'s mut [MaybeUninit<Slot>],
 ) -> Option<&'s mut [Slot]> {
-    let first = program.first_step();
+    let (first, all_axes) = (program.first_step(), long_axes(&grid.shape));
     for (at, step) in program.steps.iter().enumerate() {
         // SAFETY: a step's operands are earlier slots.
         let [a, b, c] = step.operands.map(|operand| unsafe { slots[operand].assume_init_ref() });
@@ -199,17 +223,23 @@ fn place_outputs<'a>(
                 && array.is_writable()
             {
                 *output = std::mem::take(array);
-
                 continue 'outputs;
             }
         }
-        let (mut own, mut reduced) = (&shape[shape.len() - usize::from(slot.rank)..], Dims::new());
-        if let ([outer @ .., (2..)], 0) = (own, slot.axes & 1) {
-            reduced.extend(outer.iter().copied().chain([1]));
-            own = &reduced;
-        }
+        let own = output_shape(shape, slot);
         // SAFETY: the pass writes every element, and the outputs are dropped if it cannot run.
-        *output = unsafe { Array::uninit(step.dtype, own) }.map_err(|fault| (step.node, fault))?;
+        *output = unsafe { Array::uninit(step.dtype, &own) }.map_err(|fault| (step.node, fault))?;
     }
     Ok(())
+}
+
+/// The shape of the output in `slot`, where the operands broadcast to `shape`.
+#[inline(always)]
+pub(super) fn output_shape(shape: &[usize], slot: Slot) -> Dims {
+    let mut own = Dims::new();
+    shape[shape.len() - usize::from(slot.rank)..].iter().for_each(|&size| own.push(size));
+    if let (Some(last), 0) = (own.last_mut(), slot.axes & 1) {
+        *last = 1;
+    }
+    own
 }

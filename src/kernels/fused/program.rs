@@ -5,6 +5,7 @@ use smallvec::{SmallVec, smallvec};
 use super::Node;
 use super::flat::MOST_SLOTS;
 use super::map::Loop;
+use super::native::Native;
 use crate::kernels::reduce::Folder;
 use crate::kernels::scalar::table;
 use crate::kernels::{BinaryOp, Bits, DType};
@@ -27,6 +28,7 @@ pub(super) struct Program {
     pub has_folds: bool,
     /// Whether `flat` can run it: there are few values, and every step is a plain map.
     pub is_flat: bool,
+    pub native: Option<Box<Native>>,
 }
 
 pub(super) struct Input {
@@ -88,6 +90,7 @@ impl Program {
             widest: dtypes.iter().chain(inputs).map(|dtype| dtype.size()).max().unwrap_or(1),
             cost: 0,
             is_flat: false,
+            native: None,
             has_folds: nodes.iter().any(|node| matches!(node, Node::RowReduce(..))),
         };
         let mut slots: List<usize> = smallvec![0; nodes.len()];
@@ -114,6 +117,7 @@ impl Program {
             slots[at] = program.push(work, &operands.collect::<List<_>>(), dtypes[at], at);
         }
 
+        let computed = program.steps.len();
         for (output, &node) in outputs.iter().enumerate() {
             let (first, dtype) = (program.first_step(), dtypes[node]);
             let mut slot = slots[node];
@@ -123,6 +127,9 @@ impl Program {
             }
             program.steps[slot - first].place = Place::Output(output);
             program.outputs.push(slot - first);
+        }
+        if program.steps.len() == computed {
+            program.native = Native::new(nodes, &dtypes, inputs.len(), outputs, computed);
         }
         program.allocate_registers();
         program.is_flat = program.slots() <= MOST_SLOTS

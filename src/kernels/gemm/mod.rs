@@ -101,6 +101,23 @@ pub(crate) fn matmul_into(
     }
 }
 
+/// A product with the sizes `[m, k, n]`, none of which is zero. `packed` holds `b`.
+///
+/// # Safety
+/// The matrices must be valid, and `out` must suit [`Product`] and overlap neither of them.
+#[inline(always)]
+pub(super) unsafe fn multiply_matrices<T: Float>(
+    [m, k, n]: [usize; 3],
+    [a, mut b]: [Matrix<T>; 2],
+    packed: Option<&Packed>,
+    out: Output<T>,
+    workers: &Workers,
+) -> Outcome<()> {
+    b.data = packed.map_or(b.data, |packed| packed.data([k, n]));
+    // SAFETY: the caller's promises are passed on.
+    unsafe { Product { m, k, n, a, b, packed: packed.is_some(), out }.run(&Batch::SINGLE, workers) }
+}
+
 /// Does `c -= a @ b` on this thread, for the sizes `[m, k, n]`, none of which is zero.
 ///
 /// # Safety
@@ -109,12 +126,12 @@ pub(super) unsafe fn subtract_product<T: Float>(
     c: Matrix<T>,
     a: Matrix<T>,
     b: Matrix<T>,
-    [m, k, n]: [usize; 3],
+    sizes: [usize; 3],
 ) -> Outcome<()> {
     let c = Matrix { column: 1, ..c };
     let out = Output { c, scale: T::from_f64(-1.0), addend: c, relu: false };
     // SAFETY: the caller's promises are passed on.
-    unsafe { Product { m, k, n, a, b, packed: false, out }.run(&Batch::SINGLE, &Workers::new(1)) }
+    unsafe { multiply_matrices(sizes, [a, b], None, out, &Workers::new(1)) }
 }
 
 fn transposed<'a>(array: &'a Array) -> Array<'a> {
@@ -210,7 +227,7 @@ unsafe fn floats<T: Float>(
         let zeros = Matrix { data: (&raw const ZERO).cast_mut().cast(), row: 0, column: 0 };
         (product.k, product.a, product.b) = (1, zeros, zeros);
     } else if let Some(packed) = extras.packed {
-        (product.b.data, product.packed) = (packed.data(b), true);
+        (product.b.data, product.packed) = (packed.data([k, n]), true);
     }
 
     // SAFETY: the caller's promises are passed on.

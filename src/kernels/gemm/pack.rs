@@ -39,14 +39,14 @@ impl Packed {
         rows_of_a > FEW_ROWS || bytes <= CACHED_BYTES
     }
 
-    /// The first panel, which must have been packed from a matrix like `b`.
+    /// The first panel, which must have been packed from a matrix of this shape.
     #[inline]
-    pub(super) fn data<T: Float>(&self, b: &Array) -> *mut T {
+    pub(super) fn data<T: Float>(&self, shape: [usize; 2]) -> *mut T {
         let (dtype, panel, data) = match &self.panels {
             Typed::Single(packed) => (DType::Float32, packed.panel, packed.memory.row(0).cast()),
             Typed::Double(packed) => (DType::Float64, packed.panel, packed.memory.row(0).cast()),
         };
-        assert!(self.shape == b.shape() && dtype == T::DTYPE && panel == T::kernels().panel);
+        assert!(self.shape == shape && dtype == T::DTYPE && panel == T::kernels().panel);
         data
     }
 }

@@ -5,7 +5,7 @@ mod transfer;
 use smallvec::SmallVec;
 use transfer::{Direction, Picks};
 
-use super::array::{Scratch, broadcast_into, position};
+use super::array::{Scratch, broadcast_into, copy_run, for_size, merged_stride, position};
 use super::{Array, DType, Dims, Element, Fault, Outcome, Strides, element_count};
 
 /// One entry of a subscript. Axes past the last entry are taken whole.
@@ -60,6 +60,29 @@ pub(crate) fn update(x: &mut Array, items: &[Item], value: &Array, add: bool) ->
     let direction = if add { Direction::Add } else { Direction::Scatter };
     // SAFETY: the picks are within a writable array, so the value does not overlap them.
     unsafe { picks.transfer(target.data(), &value.broadcast(&picks.shape)?, direction) }
+}
+
+/// `x[positions] = value`, as [`update`] does it, but quickly if both sides are dense and alike.
+#[inline]
+pub(crate) fn put(
+    x: &mut Array,
+    positions: impl ExactSizeIterator<Item = i64> + Clone,
+    value: &Array,
+) -> Outcome<()> {
+    let (picked, mut offset) = (positions.len(), 0);
+    let (shape, strides) = (&x.shape()[picked..], &x.strides()[picked..]);
+    let is_alike =
+        shape.len() == value.rank() && shape.iter().zip(value.shape()).all(|(a, b)| a == b);
+    let count = if is_alike && x.dtype() == value.dtype() { value.dense_len() } else { 0 };
+    if count == 0 || merged_stride(shape, strides) != Some(1) || !x.is_writable() {
+        return update(x, &positions.map(Item::At).collect::<SmallVec<[_; 8]>>(), value, false);
+    }
+    for (axis, at) in positions.enumerate() {
+        offset += position(at, axis, x.shape()[axis])? as isize * x.strides()[axis];
+    }
+    // SAFETY: the positions are within a writable array, so the value does not overlap their run.
+    for_size!(x.dtype().size(), T => unsafe { copy_run(x.data().cast::<T>().offset(offset), value.data().cast(), count) });
+    Ok(())
 }
 
 /// The first position of a slice on an axis of `size`, and the number of positions.

@@ -11,6 +11,7 @@ use crate::kernels::{Array, DType, Dims, Element, Fault, Outcome, ReduceOp, Work
 
 /// Columns that are searched side by side.
 const LANES: usize = 32;
+const FEW_LANES: usize = 8;
 /// Rows up to this long are transposed and searched as columns.
 const SHORT_ROW: usize = 64;
 /// A long row is searched for its best block of this size, and then within that.
@@ -42,54 +43,64 @@ pub(crate) fn arg_reduce(
     }
     let mut copy = None;
     let slabs = Slabs::new(x, axis, axis + 1, &mut copy)?;
-    let search = for_dtype!(x.dtype(), T => if largest { Search::of::<T, true>() } else { Search::of::<T, false>() });
     let folder = Folder::new(if largest { ReduceOp::Max } else { ReduceOp::Min }, x.dtype());
-    let (Slabs { data, outer, length, inner, outer_stride, stride }, size) =
-        (&slabs, x.dtype().size());
-    // SAFETY: every read is within the slabs, and each result is written once, by one task.
+    // SAFETY: the slabs are those of an array, and each result is written.
     unsafe {
         let result = Array::uninit(DType::Int64, &shape)?;
-        let results = Address(result.data());
-        let to = |at: isize| results.at(at, 8).cast::<i64>();
-        if *inner > 1 {
-            slabs.share_strips(LANES, workers, &|offset, first, width| {
-                (search.columns)(to(first), data.at(offset, size), *length, width, *stride);
-            });
-            return Ok(result);
-        }
-        share(outer.div_ceil(LANES), 3 * slabs.len(), workers, &|groups| {
-            let mut tile = MaybeUninit::<[u64; LANES * SHORT_ROW]>::uninit();
-            let tile = tile.as_mut_ptr().cast::<u8>();
-            let row = |at: usize| data.at(at as isize * outer_stride, size);
-            for top in groups.map(|group| group * LANES) {
-                let rows = LANES.min(outer - top);
-                if rows == LANES && *length <= SHORT_ROW {
-                    copy_block(
-                        size,
-                        tile,
-                        row(top),
-                        &Block::packing(*length, LANES, [1, *outer_stride]),
-                    );
-                    (search.columns)(to(top as isize), tile, *length, LANES, LANES as isize);
-                } else {
-                    for at in top..top + rows {
-                        to(at as isize).write((search.row)(row(at), *length, &folder) as i64);
-                    }
-                }
-            }
-        });
+        Search::new(largest, x.dtype()).run(folder, &slabs, Address(result.data()), workers);
         Ok(result)
     }
 }
 
-struct Search {
+pub(super) struct Search {
     row: unsafe fn(*const u8, usize, &Folder) -> usize,
     columns: unsafe fn(*mut i64, *const u8, usize, usize, isize),
 }
 
 impl Search {
+    pub fn new(largest: bool, dtype: DType) -> Self {
+        for_dtype!(dtype, T => if largest { Self::of::<T, true>() } else { Self::of::<T, false>() })
+    }
+
     fn of<T: Element, const LARGEST: bool>() -> Self {
         Self { row: search_row::<T, LARGEST>, columns: search_columns::<T, LARGEST> }
+    }
+
+    /// # Safety
+    /// The slabs must be valid for the dtype, which is the folder's, and `results` must have room.
+    pub unsafe fn run(&self, folder: Folder, slabs: &Slabs, results: Address, workers: &Workers) {
+        let (Slabs { data, outer, length, inner, outer_stride, stride }, size) =
+            (*slabs, folder.size);
+        let to = |at: isize| results.at(at, 8).cast::<i64>();
+        // SAFETY: every read is within the slabs, and each result is written once, by one task.
+        unsafe {
+            if inner > 1 {
+                return slabs.share_strips(LANES, workers, &|offset, first, width| {
+                    (self.columns)(to(first), data.at(offset, size), length, width, stride);
+                });
+            }
+            share(outer.div_ceil(LANES), 3 * slabs.len(), workers, &|groups| {
+                let mut tile = MaybeUninit::<[u64; LANES * SHORT_ROW]>::uninit();
+                let tile = tile.as_mut_ptr().cast::<u8>();
+                let row = |at: usize| data.at(at as isize * outer_stride, size);
+                for top in groups.map(|group| group * LANES) {
+                    let rows = LANES.min(outer - top);
+                    if rows >= FEW_LANES && length <= SHORT_ROW {
+                        copy_block(
+                            size,
+                            tile,
+                            row(top),
+                            &Block::packing(length, rows, [1, outer_stride]),
+                        );
+                        (self.columns)(to(top as isize), tile, length, rows, rows as isize);
+                    } else {
+                        for at in top..top + rows {
+                            to(at as isize).write((self.row)(row(at), length, &folder) as i64);
+                        }
+                    }
+                }
+            });
+        }
     }
 }
 
@@ -157,18 +168,24 @@ unsafe fn search_columns<T: Element, const LARGEST: bool>(
         }
     }
     let from = from.cast::<T>();
-    // SAFETY: the caller's promise.
-    unsafe {
-        if columns < LANES {
-            (0..columns)
-                .for_each(|at| strip::<T, LARGEST, 1>(to.add(at), from.add(at), rows, stride));
-        } else if const { size_of::<T>() == 4 } {
-            vectorized(
-                #[inline(always)]
-                move || strip::<T, LARGEST, LANES>(to, from, rows, stride),
-            );
-        } else {
-            strip::<T, LARGEST, LANES>(to, from, rows, stride);
-        }
-    }
+    // SAFETY: the caller's promise. The last strip of few lanes may do some columns again.
+    vectorized(
+        #[inline(always)]
+        move || unsafe {
+            match columns {
+                LANES => strip::<T, LARGEST, LANES>(to, from, rows, stride),
+                FEW_LANES.. => {
+                    for at in (0..columns).step_by(FEW_LANES) {
+                        let at = at.min(columns - FEW_LANES);
+                        strip::<T, LARGEST, FEW_LANES>(to.add(at), from.add(at), rows, stride);
+                    }
+                }
+                _ => {
+                    for at in 0..columns {
+                        strip::<T, LARGEST, 1>(to.add(at), from.add(at), rows, stride);
+                    }
+                }
+            }
+        },
+    );
 }

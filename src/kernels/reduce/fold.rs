@@ -11,11 +11,12 @@ use crate::kernels::scalar::{greater, lesser};
 use crate::kernels::{DType, Element, ReduceOp};
 
 /// The most elements of a row, and the most rows of a column, that are combined without pairing.
-pub(super) const ROW_LEAF: usize = 2048;
+pub(in crate::kernels) const ROW_LEAF: usize = 2048;
 const COLUMN_LEAF: usize = 32;
 /// The most columns that [`Folder::columns`] takes.
 pub(super) const COLUMNS: usize = 512;
-const LONG: usize = 32;
+/// The lanes in which a row is combined. A shorter row is combined element by element.
+pub(in crate::kernels) const LONG: usize = 32;
 const SHORT: usize = 8;
 
 pub(super) trait Fold {
@@ -86,7 +87,7 @@ pub(in crate::kernels) struct Folder {
     rows: unsafe fn(&Leaf),
     /// Goes on from the results that are there, if the flag is set.
     columns: unsafe fn(&Leaf, bool),
-    size: usize,
+    pub(super) size: usize,
 }
 
 impl Build for Folder {
@@ -186,7 +187,7 @@ impl Folder {
     ///
     /// # Safety
     /// `from` must address that many elements, and `to` one.
-    pub(super) unsafe fn pairwise(&self, to: *mut u8, from: *const u8, count: usize, leaf: usize) {
+    pub unsafe fn pairwise(&self, to: *mut u8, from: *const u8, count: usize, leaf: usize) {
         // SAFETY: the halves make up the whole, and `pair` holds two elements of any dtype.
         unsafe {
             if count <= leaf {

@@ -3,9 +3,12 @@
 mod arg;
 mod fold;
 
+use std::ops::Range;
+
+use arg::Search;
 pub(crate) use arg::arg_reduce;
-pub(super) use fold::Folder;
-use fold::{Build, COLUMNS, Fold, ROW_LEAF};
+use fold::{Build, COLUMNS, Fold};
+pub(super) use fold::{Folder, LONG, ROW_LEAF};
 
 use super::array::{Scratch, merged_stride};
 use super::share::{Address, share, threads_for};
@@ -46,7 +49,7 @@ pub(crate) fn reduce(
     }
 }
 
-fn reduced_shape(shape: &[usize], axes: u32, keep: bool) -> Dims {
+pub(super) fn reduced_shape(shape: &[usize], axes: u32, keep: bool) -> Dims {
     let sizes = shape.iter().enumerate();
     sizes
         .filter_map(
@@ -75,6 +78,7 @@ fn over_nothing(op: ReduceOp, dtype: DType) -> Bits {
 
 /// An array that is not empty, seen as `[outer, length, inner]`. The last of these axes that is
 /// longer than 1 is dense.
+#[derive(Clone, Copy)]
 struct Slabs {
     data: Address,
     outer: usize,
@@ -138,15 +142,24 @@ fn reduce_run(
     shape: &[usize],
     workers: &Workers,
 ) -> Outcome<Array<'static>> {
-    /// A multiple of the leaf by a power of two, so that such parts are branches of the same tree.
-    const PART: usize = 16 * ROW_LEAF;
-    let (size, mut copy) = (x.dtype().size(), None);
+    let mut copy = None;
     let slabs = Slabs::new(x, start, end, &mut copy)?;
-    let Slabs { data, outer, length, inner, outer_stride, stride } = slabs;
-    // SAFETY: every read is within the slabs, and each result is written once, by one task.
+    // SAFETY: the slabs are those of an array, and each result is written.
     unsafe {
         let result = Array::uninit(x.dtype(), shape)?;
-        let to = Address(result.data());
+        fold_slabs(folder, &slabs, Address(result.data()), workers)?;
+        Ok(result)
+    }
+}
+
+/// # Safety
+/// The slabs must be valid for the folder's dtype, and `to` must have room for the results.
+unsafe fn fold_slabs(folder: Folder, slabs: &Slabs, to: Address, workers: &Workers) -> Outcome<()> {
+    /// A multiple of the leaf by a power of two, so that such parts are branches of the same tree.
+    const PART: usize = 16 * ROW_LEAF;
+    let (Slabs { data, outer, length, inner, outer_stride, stride }, size) = (*slabs, folder.size);
+    // SAFETY: every read is within the slabs, and each result is written once, by one task.
+    unsafe {
         if inner > 1 {
             slabs.share_strips(COLUMNS, workers, &|offset, first, width| {
                 folder.columns(to.at(first, size), data.at(offset, size), length, width, stride);
@@ -169,7 +182,53 @@ fn reduce_run(
                 folder.rows(to.at(top, size), from, rows.len(), length, outer_stride);
             });
         }
-        Ok(result)
+    }
+    Ok(())
+}
+
+/// A reduction that is planned once, for dense arrays of one shape that is not empty.
+pub(super) struct Reduction {
+    /// Those of the slabs.
+    sizes: [usize; 3],
+    folder: Folder,
+    search: Option<Search>,
+}
+
+impl Reduction {
+    pub fn fold(op: ReduceOp, dtype: DType, shape: &[usize], axes: Range<usize>) -> Self {
+        let sizes = [0..axes.start, axes.clone(), axes.end..shape.len()]
+            .map(|axes| shape[axes].iter().product());
+        Self { sizes, folder: Folder::new(op, dtype), search: None }
+    }
+
+    pub fn search(largest: bool, dtype: DType, shape: &[usize], axis: usize) -> Self {
+        let op = if largest { ReduceOp::Max } else { ReduceOp::Min };
+        Self {
+            search: Some(Search::new(largest, dtype)),
+            ..Self::fold(op, dtype, shape, axis..axis + 1)
+        }
+    }
+
+    /// # Safety
+    /// `from` must address such an array, and `to` other memory with room for the results.
+    pub unsafe fn run(&self, to: *mut u8, from: *mut u8, workers: &Workers) -> Outcome<()> {
+        let ([outer, length, inner], data) = (self.sizes, Address(from));
+        let slabs = Slabs {
+            data,
+            outer,
+            length,
+            inner,
+            outer_stride: (length * inner) as isize,
+            stride: inner as isize,
+        };
+        // SAFETY: the caller's promise.
+        unsafe {
+            match &self.search {
+                Some(search) => search.run(self.folder, &slabs, Address(to), workers),
+                None => fold_slabs(self.folder, &slabs, Address(to), workers)?,
+            }
+        }
+        Ok(())
     }
 }
 

@@ -109,9 +109,9 @@ pub(in crate::kernels) fn unary<B: Build>(op: UnaryOp, dtype: DType) -> B::Built
         };
     }
     macro_rules! mostly {
-        ($common:path, unless $is_rare:path => $any:path) => {
+        ($common:path, if $is_common:path, else $any:path) => {
             entry!(Math, 1, f32, f32 => f32, |x, _b, _c| $any(x),
-                fn is_rare(x: f32) -> bool { $is_rare(x) },
+                fn is_rare(x: f32) -> bool { !$is_common(x) },
                 fn apply_common(x: f32, _: f32, _: f32) -> f32 { $common(x) })
         };
     }
@@ -121,14 +121,14 @@ pub(in crate::kernels) fn unary<B: Build>(op: UnaryOp, dtype: DType) -> B::Built
         DType::Int32 => integer!(i32),
         DType::Int64 => integer!(i64),
         DType::Float32 => float! { f32, Wide,
-            Exp => mostly!(math::exp_gentle, unless math::is_steep => math::exp),
+            Exp => mostly!(math::exp_gentle, if math::is_gentle, else math::exp),
             Expm1 => entry!(Math, f32 => f32, |x| math::expm1(x)),
-            Log => mostly!(math::log_regular, unless math::is_irregular => math::log),
+            Log => mostly!(math::log_regular, if math::is_regular, else math::log),
             Log1p => entry!(Math, f32 => f32, |x| math::log1p(x)),
-            Sin => mostly!(math::sin_near, unless math::is_far => math::sin),
-            Cos => mostly!(math::cos_near, unless math::is_far => math::cos),
+            Sin => mostly!(math::sin_near, if math::is_near, else math::sin),
+            Cos => mostly!(math::cos_near, if math::is_near, else math::cos),
             Tanh => entry!(Math, f32 => f32, |x| math::tanh(x)),
-            Sigmoid => mostly!(math::sigmoid_gentle, unless math::is_steep => math::sigmoid),
+            Sigmoid => mostly!(math::sigmoid_gentle, if math::is_gentle, else math::sigmoid),
             Erf => entry!(Math, f32 => f32, |x| math::erf(x)),
         },
         DType::Float64 => float! { f64, Baseline,

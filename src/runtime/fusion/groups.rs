@@ -256,7 +256,7 @@ fn kernel(b: &Builder, uses: &Uses, members: &[Instr]) -> Instr {
     let dtypes: Vec<_> = args.iter().map(|&arg| b.dtype(arg)).collect();
     let outputs: Vec<_> = outs.iter().map(|out| places[out].0).collect();
     let site = sites[sites.len() - 1];
-    let group = FusedGroup { kernel: Fused::new(&dtypes, &nodes, &outputs), sites };
+    let group = FusedGroup { kernel: Fused::new(&dtypes, &nodes, &outputs).into(), sites };
     let can_fail = members.iter().any(|member| member.can_fail);
     Instr { can_fail, ..Instr::new(Op::Fused(Shared::new(group)), &args, &outs, site) }
 }

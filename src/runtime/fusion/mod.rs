@@ -7,6 +7,7 @@ mod affine;
 mod groups;
 mod prepare;
 mod products;
+mod routines;
 mod scalarize;
 #[cfg(test)]
 mod tests;
@@ -24,6 +25,8 @@ pub(crate) fn tune(b: &mut Builder, body: Block) -> Built<Block> {
     debug_verify(b, &body, "preparing weights");
     groups::fuse(b, &mut body);
     debug_verify(b, &body, "fusing");
+    routines::gather(b, &mut body);
+    debug_verify(b, &body, "gathering routines");
     Ok(body)
 }
 

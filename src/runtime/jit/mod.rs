@@ -13,7 +13,7 @@ mod translate;
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{LazyLock, OnceLock};
+use std::sync::OnceLock;
 
 use code::Code;
 use region::Region;
@@ -22,34 +22,13 @@ use super::plan::{Loop, Step};
 use super::vm::{Ran, Run};
 use crate::diagnostic::Diagnostic;
 use crate::ir::ListOp;
+use crate::kernels::Policy;
 
 /// Compiling costs about as much as interpreting this many trips, and this many steps besides.
 const HOT_TRIPS: u32 = 2000;
 const HOT_STEPS: u32 = 100_000;
 /// An interpreted trip costs about as much as copying this many elements.
 const ELEMENTS_PER_TRIP: usize = 64;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) enum Policy {
-    #[default]
-    Never,
-    WhenHot,
-    /// Every loop that can be compiled is, before its first trip. This is for tests.
-    Always,
-}
-
-impl Policy {
-    /// `NETC_JIT` may be `never` or `always`.
-    pub fn new(allowed: bool) -> Self {
-        static CHOSEN: LazyLock<Policy> =
-            LazyLock::new(|| match std::env::var("NETC_JIT").as_deref() {
-                Ok("never") => Policy::Never,
-                Ok("always") => Policy::Always,
-                _ => Policy::WhenHot,
-            });
-        if allowed { *CHOSEN } else { Self::Never }
-    }
-}
 
 /// What a plan keeps for one loop. `None` means that it stays interpreted.
 #[derive(Default)]

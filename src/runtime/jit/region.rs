@@ -4,8 +4,9 @@ use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
-use super::{Policy, table};
+use super::table;
 use crate::ir::ListOp;
+use crate::kernels::Policy;
 use crate::runtime::plan::{
     Argument, Bank, ListStep, Message, Plan, Register, Scalar, Step, Tensor,
 };
@@ -122,6 +123,9 @@ fn leaves_arrays(step: &Step) -> bool {
             call.outs.iter().all(|out| matches!(out, Register::Scalar(_)))
                 && !call.args.iter().any(|argument| matches!(argument, Argument::Move(_)))
         }
+        Step::Routine(call) => {
+            call.spent.is_empty() && call.outs.iter().all(|out| matches!(out, Register::Scalar(_)))
+        }
         Step::List(step) => step.op == ListOp::Len,
         Step::Tape(step) => !matches!(step.op, ListOp::Join { .. }),
         Step::Copy { bank, .. } | Step::Swap(bank, ..) => *bank == Bank::Tape,
@@ -168,6 +172,8 @@ pub(super) fn reads(step: &Step) -> Scalars {
             };
             call.args.iter().filter_map(scalar).collect()
         }
+        Step::Put { ref index, .. } => index[..].into(),
+        Step::Routine(ref call) => Register::scalars(call.args.iter().copied()).collect(),
         Step::Product(ref product) => product.scale.into_iter().collect(),
         Step::Prepare(ref prepare) => prepare.rows.into_iter().collect(),
         Step::Print { ref message, .. } => holes(message),
@@ -199,6 +205,7 @@ pub(super) fn writes(step: &Step) -> Scalars {
         }) => smallvec![to],
         List(ListStep { op: ListOp::Len, to, .. }) => smallvec![to],
         Call(ref call) => Register::scalars(call.outs.iter().copied()).collect(),
+        Routine(ref call) => Register::scalars(call.outs.iter().copied()).collect(),
         _ => Scalars::new(),
     }
 }

@@ -16,13 +16,9 @@ impl Planner<'_> {
             );
         });
         let mut owned = Vec::new();
-        for &param in &body.params {
-            let register = read.contains(&param).then(|| self.register_for(param));
-            if let Some(register) = register {
-                self.define(param, register);
-                owned.push(param);
-            }
-            self.plan.params.push(register);
+        for (at, &param) in body.params.iter().enumerate().filter(|(_, it)| read.contains(it)) {
+            self.take_input(param, at);
+            owned.push(param);
         }
         let registers = self.block(body, &owned, &body.results);
         let results = body.results.iter().zip(registers);
@@ -134,6 +130,7 @@ impl Planner<'_> {
         unused.into_iter().for_each(|value| self.release(value));
         self.settle();
 
+        self.wishes.extend(body.results[1..].iter().copied().zip(carried[1..].iter().copied()));
         let number = self.plan.loops.len();
         self.plan.loops.push(Loop::default());
         self.emit(Step::Enter(number as u32));

@@ -1,11 +1,13 @@
 //! The steps for each primitive that has no blocks.
 
 use super::{
-    Argument, Bank, CONSTANT, Call, ListStep, Message, Planner, Prepare, Product, Register, Scalar,
-    Step,
+    Argument, Bank, CONSTANT, Call, ListStep, Message, Planner, Prepare, Product, Register,
+    RoutineCall, Scalar, Step,
 };
-use crate::ir::{self, Epilogue, FusedGroup, Instr, Item, Items, ListOp, Op, Shared, Text, Value};
-use crate::kernels::{BinaryOp, Bits, DType, Fused, Node, scalar};
+use crate::ir::{
+    self, Epilogue, FusedGroup, Instr, Item, Items, ListOp, Op, RoutineGroup, Shared, Text, Value,
+};
+use crate::kernels::{BinaryOp, Bits, DType, scalar};
 
 impl Planner<'_> {
     pub fn instruction(&mut self, instr: &Instr) {
@@ -49,6 +51,16 @@ impl Planner<'_> {
                 });
                 Register::Held(Bank::Array, array)
             }
+            Op::Update { items, add: false }
+                if items.iter().all(|item| item.is_at())
+                    && !singles(&args[..1])
+                    && !singles(&args[1..2]) =>
+            {
+                let index = args[2..].iter().map(|&at| self.scalar(at)).collect();
+                let (from, array) = (self.borrow(args[1]), self.own(args[0]));
+                self.emit(Step::Put { array, index, from });
+                Register::Held(Bank::Array, array)
+            }
             Op::Join { .. }
                 if singles(args)
                     && let Some(shape) = graph.tensor(instr.outs[0]).exact_shape() =>
@@ -61,6 +73,7 @@ impl Planner<'_> {
             op @ (Op::MatMul | Op::Conv { .. }) => self.product(op, Epilogue::default(), args),
             Op::Product(op, epilogue) => self.product(op, *epilogue, args),
             Op::Prepare(op) => self.prepare(op, args),
+            Op::Routine(group) => return self.routine(group, instr),
             Op::Box => Register::Held(Bank::Array, self.own(args[0])),
             Op::Unbox => {
                 let (array, to) = (self.borrow(args[0]), self.new_scalar(DType::Bool));
@@ -162,6 +175,38 @@ impl Planner<'_> {
         Register::Held(Bank::Prepared, to)
     }
 
+    /// Results are given after all arguments are read, so they may take the registers of dying ones.
+    fn routine(&mut self, group: &Shared<RoutineGroup>, instr: &Instr) {
+        let argument = |&arg: &Value| match self.bank(arg) {
+            Some(bank) => Register::Held(bank, self.borrow(arg)),
+            None => Register::Scalar(self.scalar(arg)),
+        };
+        let args = instr.args.iter().map(argument).collect();
+        let arrays = instr.args.iter().filter(|&&arg| self.bank(arg) == Some(Bank::Array));
+        let mut spent = Vec::new();
+        for &arg in arrays.collect::<Vec<_>>() {
+            if let Some(array) = self.steal(arg) {
+                self.busy.set(Bank::Array, array, false);
+                spent.extend((!self.is_input(arg)).then_some(array));
+            }
+        }
+        let wanted: Vec<_> = instr.outs.iter().map(|&out| self.wanted_register(out)).collect();
+        let outs: Box<[_]> = instr
+            .outs
+            .iter()
+            .zip(wanted)
+            .map(|(&out, wanted)| wanted.unwrap_or_else(|| self.register_for(out)))
+            .collect();
+        instr.outs.iter().zip(&outs).for_each(|(&out, &register)| self.define(out, register));
+        spent.retain(|&array| !outs.contains(&Register::Held(Bank::Array, array)));
+        self.emit(Step::Routine(Box::new(RoutineCall {
+            group: group.clone(),
+            args,
+            outs,
+            spent: spent.into(),
+        })));
+    }
+
     fn message(&mut self, text: &Shared<Text>, values: &[Value]) -> Box<Message> {
         let hole = |&value: &Value| {
             let register = self.home(value);
@@ -200,7 +245,7 @@ impl Planner<'_> {
             }
             _ => None,
         };
-        let to = result.map_or(0, |(Register::Scalar(to) | Register::Held(_, to))| to);
+        let to = result.map_or(0, Register::number);
         let step = ListStep { op: op.clone(), dtype, list, position, operand, to };
         self.emit(if flat { Step::Tape(step) } else { Step::List(step) });
         if !flat && matches!(op, Push | Set | AddAt) {
@@ -246,7 +291,7 @@ impl Planner<'_> {
             .collect();
         instr.outs.iter().zip(&outs).for_each(|(&out, &register)| self.define(out, register));
         let (op, name) = match instr.op.is_elementwise() {
-            true => (Op::Fused(Shared::new(group_of(graph, instr))), Some(instr.op.clone())),
+            true => (Op::Fused(Shared::new(FusedGroup::of(graph, instr))), Some(instr.op.clone())),
             false => (instr.op.clone(), None),
         };
         self.emit(Step::Call(Box::new(Call { op, name, args, outs })));
@@ -283,15 +328,5 @@ fn takes_scalars(graph: &ir::Graph, instr: &Instr) -> Vec<bool> {
                 .unwrap_or(0),
         ),
         _ => from(args.len()),
-    }
-}
-
-fn group_of(graph: &ir::Graph, instr: &Instr) -> FusedGroup {
-    let dtypes: Vec<_> = instr.args.iter().map(|&arg| graph.dtype(arg)).collect();
-    let nodes: Vec<_> =
-        (0..dtypes.len()).map(Node::Input).chain([ir::node(&instr.op, &[0, 1, 2])]).collect();
-    FusedGroup {
-        kernel: Fused::new(&dtypes, &nodes, &[dtypes.len()]),
-        sites: vec![instr.site; nodes.len()],
     }
 }

@@ -15,8 +15,8 @@ use std::sync::Arc;
 pub(super) use quick::Quick;
 use registers::Planner;
 pub(super) use step::{
-    Argument, Bank, CONSTANT, Call, ListStep, Loop, Message, Prepare, Product, Register, Scalar,
-    Step, Tensor, Typed,
+    Argument, Bank, CONSTANT, Call, ListStep, Loop, Message, Prepare, Product, Register,
+    RoutineCall, Scalar, Step, Tensor, Typed,
 };
 
 use crate::diagnostic::Diagnostic;
@@ -29,8 +29,8 @@ pub(crate) struct Plan {
     /// A shorter way to do each step, or most cases of it.
     pub(super) quick: Vec<Quick>,
     pub(super) loops: Vec<Loop>,
-    /// `None` for a parameter that nothing reads.
-    pub(super) params: Vec<Option<Register>>,
+    /// Parameter `i` comes in array register `i`. These are the ones that go on to a scalar register.
+    pub(super) scalar_params: Vec<(usize, Scalar)>,
     pub(super) results: Vec<Typed>,
     pub(super) scalars: Vec<ScalarRegister>,
     /// The number of registers in each bank.
@@ -38,7 +38,7 @@ pub(crate) struct Plan {
     pub(super) constants: Vec<Array<'static>>,
     pub(super) prepared: Vec<Arc<weights::Layout>>,
     #[cfg(feature = "jit")]
-    pub(super) policy: super::jit::Policy,
+    pub(super) policy: crate::kernels::Policy,
     /// For each loop.
     #[cfg(feature = "jit")]
     pub(super) compiled: Vec<super::jit::Compiled>,
@@ -67,7 +67,8 @@ impl Plan {
         plan.sites = graph.sites.clone();
         #[cfg(feature = "jit")]
         {
-            plan.policy = super::jit::Policy::new(native);
+            plan.policy =
+                if native { crate::kernels::Policy::chosen() } else { Default::default() };
             plan.compiled.resize_with(plan.loops.len(), Default::default);
         }
         plan
@@ -75,6 +76,11 @@ impl Plan {
 
     pub(super) fn dtype(&self, scalar: Scalar) -> DType {
         self.scalars[scalar as usize].dtype
+    }
+
+    #[inline(always)]
+    pub(super) fn constant(&self, tensor: Tensor) -> &Array<'static> {
+        &self.constants[(tensor ^ CONSTANT) as usize]
     }
 
     pub(super) fn site(&self, id: SiteId) -> &Site {

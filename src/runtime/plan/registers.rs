@@ -1,6 +1,6 @@
 //! Which register holds each value, and who owns it.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Bank, CONSTANT, Plan, Register, Scalar, ScalarRegister, Step, Tensor, Typed};
 use crate::ir::{Graph, SiteId, Type, Value};
@@ -15,6 +15,10 @@ pub(super) struct Planner<'g> {
     pub dying: FxHashMap<Value, usize>,
     /// Registers to release after the current instruction.
     pub spent: Vec<(Bank, u32)>,
+    /// The register to which a value goes at the end of a trip.
+    pub wishes: FxHashMap<Value, Register>,
+    /// The plan's parameters. The caller keeps their memory alive, so they need no release.
+    inputs: FxHashSet<Value>,
     homes: FxHashMap<Value, Register>,
     literals: FxHashMap<(DType, Bits), Scalar>,
     constants: FxHashMap<Value, Tensor>,
@@ -29,6 +33,12 @@ impl Busy {
         let (words, at, bit) = (&mut self.0[bank as usize], number as usize / 64, number % 64);
         words.resize(words.len().max(at + 1), 0);
         words[at] = words[at] & !(1 << bit) | u64::from(busy) << bit;
+    }
+
+    fn is_free(&self, bank: Bank, number: u32) -> bool {
+        self.0[bank as usize]
+            .get(number as usize / 64)
+            .is_none_or(|word| word >> (number % 64) & 1 == 0)
     }
 
     fn first_free(&self, bank: Bank) -> u32 {
@@ -47,6 +57,8 @@ impl<'g> Planner<'g> {
             busy: Busy::default(),
             dying: FxHashMap::default(),
             spent: Vec::new(),
+            wishes: FxHashMap::default(),
+            inputs: FxHashSet::default(),
             homes: FxHashMap::default(),
             literals: FxHashMap::default(),
             constants: FxHashMap::default(),
@@ -86,15 +98,45 @@ impl<'g> Planner<'g> {
     }
 
     pub fn allocate(&mut self, bank: Bank) -> u32 {
-        let number = self.busy.first_free(bank);
+        self.occupy(bank, self.busy.first_free(bank))
+    }
+
+    fn occupy(&mut self, bank: Bank, number: u32) -> u32 {
         self.busy.set(bank, number, true);
         let count = &mut self.plan.banks[bank as usize];
         *count = (*count).max(number as usize + 1);
         number
     }
 
+    pub fn take_input(&mut self, param: Value, at: usize) {
+        let register = match self.bank(param) {
+            Some(bank) => Register::Held(bank, self.occupy(bank, at as u32)),
+            None => {
+                let scalar = self.new_scalar(self.graph.dtype(param));
+                self.plan.scalar_params.push((at, scalar));
+                Register::Scalar(scalar)
+            }
+        };
+        self.inputs.insert(param);
+        self.define(param, register);
+    }
+
+    pub fn is_input(&self, value: Value) -> bool {
+        self.inputs.contains(&value)
+    }
+
+    /// Takes the register that `value` is bound for, if that is free.
+    pub fn wanted_register(&mut self, value: Value) -> Option<Register> {
+        let Register::Held(bank, number) = *self.wishes.get(&value)? else { return None };
+        let is_open = self.bank(value) == Some(bank) && self.busy.is_free(bank, number);
+        is_open.then(|| Register::Held(bank, self.occupy(bank, number)))
+    }
+
     /// An empty register that suits `value`.
     pub fn register_for(&mut self, value: Value) -> Register {
+        if let Some(wanted) = self.wanted_register(value) {
+            return wanted;
+        }
         match self.bank(value) {
             Some(bank) => Register::Held(bank, self.allocate(bank)),
             None => Register::Scalar(self.new_scalar(self.graph.dtype(value))),
@@ -185,8 +227,12 @@ impl<'g> Planner<'g> {
     }
 
     pub fn release(&mut self, value: Value) {
-        if let Register::Held(bank, number) = self.home(value) {
-            self.spent.push((bank, number));
+        match self.home(value) {
+            Register::Held(bank, number) if self.is_input(value) => {
+                self.busy.set(bank, number, false)
+            }
+            Register::Held(bank, number) => self.spent.push((bank, number)),
+            Register::Scalar(_) => {}
         }
     }
 

@@ -1,7 +1,7 @@
 //! The instructions of a plan.
 
 use crate::diagnostic::Diagnostic;
-use crate::ir::{ListOp, Op, Shared, Text};
+use crate::ir::{ListOp, Op, RoutineGroup, Shared, Text};
 use crate::kernels::{BinaryOp, Bits, DType, Dims, UnaryOp};
 
 /// A register that holds one element.
@@ -10,7 +10,7 @@ pub(crate) type Scalar = u32;
 pub(crate) type Tensor = u32;
 pub(crate) const CONSTANT: u32 = 1 << 31;
 
-/// The kinds of register that hold memory. One that is not in use is empty.
+/// The kinds of register that hold memory. One that is not in use is empty, or has an input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Bank {
     Array,
@@ -95,6 +95,12 @@ pub(crate) enum Step {
         from: Scalar,
         add: Option<fn(Bits, Bits) -> Bits>,
     },
+    /// Stores an array at positions on the leading axes.
+    Put {
+        array: Tensor,
+        index: Box<[Scalar]>,
+        from: Tensor,
+    },
     /// Makes an array of single elements.
     Pack {
         to: Tensor,
@@ -121,6 +127,7 @@ pub(crate) enum Step {
     List(ListStep),
     Call(Box<Call>),
     Product(Box<Product>),
+    Routine(Box<RoutineCall>),
     Prepare(Box<Prepare>),
 
     /// `count` holds the number of runs since the last one that printed.
@@ -166,6 +173,15 @@ pub(crate) enum Argument {
     Borrow(Tensor),
     /// The last use, which leaves the register empty.
     Move(Tensor),
+}
+
+#[derive(Debug)]
+pub(crate) struct RoutineCall {
+    pub group: Shared<RoutineGroup>,
+    pub args: Box<[Register]>,
+    pub outs: Box<[Register]>,
+    /// Emptied afterwards.
+    pub spent: Box<[Tensor]>,
 }
 
 /// A `MatMul` or a `Conv`, with its epilogue.
@@ -214,6 +230,12 @@ pub(crate) struct Loop {
 }
 
 impl Register {
+    #[inline(always)]
+    pub fn number(self) -> u32 {
+        let (Self::Scalar(number) | Self::Held(_, number)) = self;
+        number
+    }
+
     pub fn scalars(registers: impl Iterator<Item = Self>) -> impl Iterator<Item = Scalar> {
         registers.filter_map(
             |register| if let Self::Scalar(scalar) = register { Some(scalar) } else { None },
@@ -235,12 +257,13 @@ impl Step {
             Self::Enter(_) | Self::Repeat(_) => "Loop",
             Self::Size { .. } => "Size",
             Self::Get { .. } => "Index",
-            Self::Set { .. } => "Update",
+            Self::Set { .. } | Self::Put { .. } => "Update",
             Self::Pack { .. } => "Join",
             Self::Move { .. } | Self::Unpack { .. } => "Move",
             Self::Copy { .. } | Self::Swap(..) | Self::Release(..) => "Move",
             Self::Tape(_) | Self::List(_) => "List",
             Self::Prepare(_) => "Prepare",
+            Self::Routine(_) => "Move",
             Self::Print { .. } => "Print",
             Self::Check { .. } | Self::Fail(_) => "Check",
         };

@@ -5,7 +5,7 @@ mod programs;
 
 use std::sync::Arc;
 
-use super::{Input, Machine, Output, Plan, Settings};
+use super::{Machine, Output, Plan, Settings};
 use crate::ir::{Block, Builder, Built, TensorType, Type, Value};
 use crate::kernels::{Array, Bits};
 use crate::tensor::elements;
@@ -27,7 +27,7 @@ fn check(
         let mut plan = Plan::new(&b.graph, &body, false);
         #[cfg(feature = "jit")]
         if way == "native" {
-            plan.policy = super::jit::Policy::Always;
+            plan.policy = crate::kernels::Policy::Always;
         }
         let settings = Settings {
             threads: 1,
@@ -40,11 +40,7 @@ fn check(
         // The second run finds the registers as the first left them.
         for _ in 0..2 {
             machine
-                .run(
-                    &plan,
-                    inputs.iter().map(|input| Input::Tensor(input.borrowed())),
-                    &mut outputs,
-                )
+                .run(&plan, inputs.iter().map(Array::borrowed).collect(), &[], &mut outputs)
                 .unwrap();
             let flatten = |output: &Output| match output {
                 Output::Tensor(array) => elements(array).collect(),

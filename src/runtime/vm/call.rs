@@ -8,7 +8,7 @@ use crate::ir::{self, Draw, Op};
 use crate::kernels::{
     self, Array, Bits, ConvExtras, DType, Extras, Operand, Outcome, Packed, PreparedConv,
 };
-use crate::runtime::plan::{Argument, Call, Prepare, Prepared, Product, Register};
+use crate::runtime::plan::{Argument, Call, Plan, Prepare, Prepared, Product, Register};
 
 /// The content of a register for prepared weights.
 #[derive(Default)]
@@ -18,6 +18,17 @@ pub(super) enum Weights {
     Own(Prepared),
     /// The plan keeps them, at this position.
     Kept(usize),
+}
+
+impl Weights {
+    #[inline(always)]
+    pub fn get<'s>(&'s self, plan: &'s Plan) -> Option<&'s Prepared> {
+        match self {
+            Self::Unprepared => None,
+            Self::Own(prepared) => Some(prepared),
+            Self::Kept(at) => plan.prepared[*at].prepared.get(),
+        }
+    }
 }
 
 impl<'a> Run<'_, 'a> {
@@ -88,11 +99,7 @@ impl<'a> Run<'_, 'a> {
             (self.array(product.a), self.array(product.b), &self.services.workers);
         let (bias, addend) =
             (product.bias.map(|at| self.array(at)), product.addend.map(|at| self.array(at)));
-        let prepared = product.prepared.and_then(|at| match &self.weights[at as usize] {
-            Weights::Unprepared => None,
-            Weights::Own(prepared) => Some(prepared),
-            Weights::Kept(at) => self.plan.prepared[*at].prepared.get(),
-        });
+        let prepared = product.prepared.and_then(|at| self.weights[at as usize].get(self.plan));
         let relu = product.relu;
         self.arrays[product.to as usize] = if let Op::Conv { window, groups } = &product.op {
             assert!(product.scale.is_none(), "a convolution has no scale");

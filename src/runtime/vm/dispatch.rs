@@ -1,8 +1,6 @@
-//! The loops that go from step to step.
+//! The loop that goes from step to step.
 
-use std::time::Instant;
-
-use super::{Ran, Run, Tally};
+use super::{Ran, Run};
 use crate::kernels::{Array, Bits, Element};
 use crate::runtime::plan::{Quick, Scalar};
 
@@ -68,21 +66,6 @@ impl Run<'_, '_> {
                 Quick::ReleaseArray(array) => self.arrays[array as usize] = Array::default(),
                 _ => next = self.step(at)?,
             }
-        }
-        Ok(())
-    }
-
-    #[inline(never)]
-    pub(super) fn profile(&mut self, tallies: &mut Vec<Tally>) -> Ran<()> {
-        tallies.resize(self.plan.steps.len(), Tally::default());
-        let (mut next, mut start) = (0, Instant::now());
-        while let Some(tally) = tallies.get_mut(next) {
-            next = self.step(next)?;
-            let end = Instant::now();
-            tally.nanos += (end - start).as_nanos() as u64;
-            tally.calls += 1;
-            tally.copies += std::mem::take(&mut self.copies);
-            start = end;
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use crate::diagnostic::Diagnostic;
 use crate::ir::Shared;
 use crate::kernels::{Array, DType, Dims, Operand};
 use crate::net::proto::OperatorDef;
-use crate::runtime::{Input, Output, Plan};
+use crate::runtime::{Output, Plan};
 
 /// The most specialisations that one plan keeps.
 const MOST_KEPT: usize = 64;
@@ -18,6 +18,7 @@ pub(super) struct Specialized {
     by_value: bool,
     plan: Plan,
     frame: Frame,
+    registers: Vec<Array<'static>>,
     results: Vec<Output>,
 }
 
@@ -39,8 +40,9 @@ pub(super) fn run<'a>(
         kept.push(specialize(operator, &arrays().cloned().collect::<Vec<_>>())?);
     }
     let known = kept.iter_mut().find(|known| suits(known)).expect("it has just been made");
-    let inputs = operands.iter().map(|operand| Input::Tensor(operand.array().clone()));
-    known.frame.run(&known.plan, services, inputs, &mut known.results)?;
+    let mut inputs: Vec<Array> = std::mem::take(&mut known.registers);
+    inputs.extend(arrays().cloned());
+    known.registers = known.frame.run(&known.plan, services, inputs, &[], &mut known.results)?;
     outputs.extend(known.results.drain(..).map(|result| match result {
         Output::Tensor(array) => array,
         Output::List(_) => unreachable!("a boxed value is a tensor"),
@@ -62,5 +64,13 @@ fn specialize(
     let types =
         operands.iter().map(|array| (array.dtype(), Dims::from_slice(array.shape()))).collect();
     let (operator, frame) = (operator.clone(), Frame::new(&plan));
-    Ok(Specialized { operator, types, by_value, plan, frame, results: Vec::new() })
+    Ok(Specialized {
+        operator,
+        types,
+        by_value,
+        plan,
+        frame,
+        registers: Vec::new(),
+        results: Vec::new(),
+    })
 }

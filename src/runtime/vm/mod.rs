@@ -4,6 +4,8 @@ mod call;
 mod dispatch;
 mod dynamic;
 mod list;
+mod profile;
+mod routine;
 mod step;
 mod tape;
 
@@ -11,10 +13,11 @@ use std::mem::take;
 use std::sync::Arc;
 
 use call::Weights;
+use profile::Tally;
 pub(super) use tape::Tape;
 
-use super::plan::{Bank, CONSTANT, Plan, Register, Tensor, Typed};
-use super::{Input, Output, Settings, Stop};
+use super::plan::{Bank, Plan, Register, Tensor, Typed};
+use super::{Output, Settings, Stop};
 use crate::diagnostic::Diagnostic;
 use crate::kernels::{Array, Bits, Operand, Outcome, Random, Workers};
 
@@ -34,7 +37,6 @@ pub(super) struct Services {
 #[derive(Default)]
 pub(super) struct Frame {
     scalars: Vec<Bits>,
-    arrays: Vec<Array<'static>>,
     tapes: Vec<Tape>,
     lists: Vec<Vec<Array<'static>>>,
     weights: Vec<Weights>,
@@ -45,13 +47,6 @@ pub(super) struct Frame {
     heat: Vec<super::jit::Heat>,
     /// For each step, once a run has been profiled.
     pub tallies: Vec<Tally>,
-}
-
-#[derive(Clone, Copy, Default)]
-pub(super) struct Tally {
-    pub nanos: u64,
-    pub calls: u64,
-    pub copies: u64,
 }
 
 /// A run in progress, whose inputs are borrowed for `'a`.
@@ -100,20 +95,21 @@ impl Frame {
         }
     }
 
-    /// Appends the plan's results. After an error the frame is of no more use.
+    /// Appends the plan's results, and gives back the memory of `inputs`. After an error the frame is of no more use.
     #[inline]
     pub fn run<'a>(
         &mut self,
         plan: &Plan,
         services: &mut Services,
-        inputs: impl Iterator<Item = Input<'a>>,
+        inputs: Vec<Array<'a>>,
+        sizes: &[i64],
         results: &mut Vec<Output>,
-    ) -> Ran<()> {
+    ) -> Ran<Vec<Array<'static>>> {
         let mut run = Run {
             plan,
             services,
             scalars: &mut self.scalars,
-            arrays: take(&mut self.arrays),
+            arrays: inputs,
             tapes: &mut self.tapes,
             lists: take(&mut self.lists),
             weights: &mut self.weights,
@@ -124,20 +120,11 @@ impl Frame {
             heat: &mut self.heat,
             copies: 0,
         };
-        // The parameters have the first array registers, in order.
-        for (param, input) in plan.params.iter().zip(inputs) {
-            match (*param, input) {
-                (None, _) => {}
-                (Some(Register::Held(..)), Input::Tensor(array)) => run.arrays.push(array),
-                (Some(Register::Scalar(to)), Input::Size(size)) => {
-                    run.scalars[to as usize] = size as Bits
-                }
-                (Some(Register::Scalar(to)), Input::Tensor(array)) => {
-                    run.scalars[to as usize] =
-                        array.first().map_err(|fault| plan.error(0, fault))?;
-                }
-                (Some(Register::Held(..)), Input::Size(_)) => unreachable!("a size is a scalar"),
-            }
+        for &(param, to) in &plan.scalar_params {
+            run.scalars[to as usize] = match run.arrays.get(param) {
+                Some(array) => array.first().map_err(|fault| plan.error(0, fault))?,
+                None => sizes[param - run.arrays.len()] as Bits,
+            };
         }
         run.arrays.resize_with(plan.banks[Bank::Array as usize], Array::default);
         run.heed_stop(0)?;
@@ -149,9 +136,9 @@ impl Frame {
         for result in &plan.results {
             results.push(run.output(result).map_err(|fault| plan.error(plan.steps.len(), fault))?);
         }
-        (self.arrays, self.outputs) = (recycle(run.arrays), recycle(run.outputs));
+        self.outputs = recycle(run.outputs);
         self.lists = run.lists.into_iter().map(recycle).collect();
-        Ok(())
+        Ok(recycle(run.arrays))
     }
 }
 
@@ -203,6 +190,6 @@ impl<'a> Run<'_, 'a> {
 fn array<'s, 'a>(plan: &'s Plan, arrays: &'s [Array<'a>], tensor: Tensor) -> &'s Array<'a> {
     match arrays.get(tensor as usize) {
         Some(array) => array,
-        None => &plan.constants[(tensor ^ CONSTANT) as usize],
+        None => plan.constant(tensor),
     }
 }

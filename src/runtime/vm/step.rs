@@ -47,6 +47,7 @@ impl Run<'_, '_> {
             Step::Set { array, ref index, from, add } => {
                 self.set(array, index, from, add).map_err(locate)?
             }
+            Step::Put { array, ref index, from } => self.put(array, index, from).map_err(locate)?,
             Step::Pack { to, dtype, ref shape, ref elements } => {
                 self.pack(to, dtype, shape, elements).map_err(locate)?
             }
@@ -76,6 +77,10 @@ impl Run<'_, '_> {
             }
             Step::Product(ref product) => {
                 self.product(product).map_err(locate)?;
+                self.heed_stop(at)?;
+            }
+            Step::Routine(ref call) => {
+                self.routine(call, None)?;
                 self.heed_stop(at)?;
             }
             Step::Prepare(ref prepare) => self.prepare(prepare),
@@ -112,6 +117,18 @@ impl Run<'_, '_> {
             bits = add(array.get(index.clone())?, bits);
         }
         array.set(index, bits)
+    }
+
+    #[inline(never)]
+    fn put(&mut self, array: Tensor, index: &[Scalar], from: Tensor) -> Outcome<()> {
+        self.unshare(array)?;
+        let index = index.iter().map(|&at| self.scalars[at as usize] as i64);
+        match self.arrays.get_disjoint_mut([array as usize, from as usize]) {
+            Ok([array, value]) => kernels::put(array, index, value),
+            Err(_) => {
+                kernels::put(&mut self.arrays[array as usize], index, self.plan.constant(from))
+            }
+        }
     }
 
     /// Makes the array in a register writable.

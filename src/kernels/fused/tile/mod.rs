@@ -1,10 +1,14 @@
 //! Running the steps on one tile after another: part of a long row, or many short rows.
 
+mod compiled;
+
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::Failure;
 use super::map::Arguments;
+use super::native::Code;
+use super::plan::Grid;
 use super::prefetch::Prefetcher;
 use super::program::{Place, Program, Step, Stored, Work};
 use crate::kernels::array::{Block, Scratch, copy_block};
@@ -47,7 +51,7 @@ impl Slot {
 }
 
 /// Where an input's elements are.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Load {
     pub data: *const u8,
     pub column: isize,
@@ -68,7 +72,9 @@ pub(super) struct Pass<'p> {
     rows: usize,
     columns: usize,
     loads: &'p [Load],
-    outputs: &'p [Array<'p>],
+    /// Each is dense.
+    outputs: &'p [*mut u8],
+    code: Option<&'p Code>,
     tile_rows: usize,
     tile_columns: usize,
     register_bytes: usize,
@@ -98,12 +104,11 @@ impl<'p> Pass<'p> {
     #[inline(always)]
     pub fn new(
         program: &'p Program,
-        outer: &'p [usize],
-        column_axes: usize,
-        [rows, columns]: [usize; 2],
+        grid: &'p Grid,
         loads: &'p [Load],
-        outputs: &'p [Array<'p>],
+        outputs: &'p [*mut u8],
     ) -> Self {
+        let Grid { ref shape, column_axes, rows, columns } = *grid;
         let room = TILE_BYTES / 4;
         let (tile_rows, tile_columns) = match columns {
             _ if rows * columns <= room => (rows, columns),
@@ -120,12 +125,13 @@ impl<'p> Pass<'p> {
             && register_bytes <= 4 * TILE_BYTES;
         Self {
             program,
-            outer,
+            outer: &shape[..shape.len() - column_axes],
             column_axes,
             rows,
             columns,
             loads,
             outputs,
+            code: None,
             tile_rows,
             tile_columns,
             register_bytes,
@@ -137,7 +143,8 @@ impl<'p> Pass<'p> {
     /// # Safety
     /// The loads, `slots` and the outputs must be those that `plan` made for these sizes.
     #[inline(always)]
-    pub unsafe fn run(&self, slots: &mut [Slot], workers: &Workers) -> Result<(), Failure> {
+    pub unsafe fn run(mut self, slots: &mut [Slot], workers: &Workers) -> Result<(), Failure> {
+        self.code = self.code(slots);
         let steps = &self.program.steps;
         // SAFETY: the caller's promise.
         unsafe { self.run_tiles(slots, workers) }.map_err(|fault| (steps[0].node, fault))?;
@@ -150,7 +157,7 @@ impl<'p> Pass<'p> {
     #[inline(always)]
     unsafe fn run_tiles(&self, slots: &mut [Slot], workers: &Workers) -> Outcome<()> {
         let Self { program, rows, columns, .. } = *self;
-        let bytes = (program.registers + SPARE_REGISTERS + self.loads.len()) * self.register_bytes;
+        let bytes = (self.registers() + SPARE_REGISTERS + self.loads.len()) * self.register_bytes;
         let mut room = Scratch::new();
         if (self.tile_rows, self.tile_columns) == (rows, columns) {
             let registers = room.uninit::<u8>(bytes)?.as_mut_ptr().cast();
@@ -189,6 +196,24 @@ impl<'p> Pass<'p> {
         Ok(())
     }
 
+    /// How many registers hold results.
+    #[inline(always)]
+    fn registers(&self) -> usize {
+        self.code.map_or(self.program.registers, |code| code.temporaries)
+    }
+
+    #[inline(always)]
+    fn input_register(&self, registers: *mut u8, input: usize) -> *mut u8 {
+        registers.wrapping_add((self.registers() + SPARE_REGISTERS + input) * self.register_bytes)
+    }
+
+    /// The size of each output's elements, and its extent.
+    #[inline(always)]
+    fn output_sizes(&self, slots: &[Slot]) -> impl Iterator<Item = (usize, Extent)> {
+        let (steps, results) = (&self.program.steps, &slots[self.program.first_step()..]);
+        self.program.outputs.iter().map(|&at| (steps[at].dtype.size(), results[at].extent))
+    }
+
     unsafe fn run_range(
         &self,
         tiles: Range<usize>,
@@ -215,6 +240,10 @@ impl<'p> Pass<'p> {
 
     #[inline(always)]
     unsafe fn run_tile(&self, tile: Tile, slots: &mut [Slot], registers: *mut u8) {
+        if let Some(code) = self.code {
+            // SAFETY: the caller's promise.
+            return unsafe { self.run_compiled(code, tile, slots, registers) };
+        }
         let program = self.program;
         let register = |number: usize| registers.wrapping_add(number * self.register_bytes);
         let spare = |number: usize| register(program.registers + number);
@@ -223,7 +252,7 @@ impl<'p> Pass<'p> {
                 let size = program.inputs[at].dtype.size();
                 // SAFETY: the tile is within the input, and the register is this input's own.
                 slot.data = unsafe {
-                    self.load(load, slot.extent, size, tile, spare(SPARE_REGISTERS + at))
+                    self.load(load, slot.extent, size, tile, self.input_register(registers, at))
                 };
             }
         }
@@ -243,7 +272,7 @@ impl<'p> Pass<'p> {
             let to = match step.place {
                 Place::Register(number) => register(number),
                 Place::Output(output) => {
-                    self.outputs[output].data().wrapping_add(start * step.dtype.size())
+                    self.outputs[output].wrapping_add(start * step.dtype.size())
                 }
             };
             // SAFETY: each slot holds as many elements as its extent says, and `to` has room for
@@ -305,9 +334,11 @@ impl<'p> Pass<'p> {
                 ahead.add(slot.data.wrapping_add(bytes), bytes);
             }
         }
-        for output in self.outputs.iter().filter(|output| output.len() > self.rows) {
-            let (next, size) = (tile.top * self.columns + tile.left + count, output.dtype().size());
-            ahead.add(output.data().wrapping_add(next * size), count * size);
+        let next = tile.top * self.columns + tile.left + count;
+        for ((size, extent), output) in self.output_sizes(slots).zip(self.outputs) {
+            if extent == Extent::Full {
+                ahead.add(output.wrapping_add(next * size), count * size);
+            }
         }
         ahead
     }

@@ -1,0 +1,171 @@
+//! The function for one phase: what does not vary, and then loops over turns, vectors and elements.
+
+use std::ops::Range;
+
+use indexmap::IndexSet;
+
+use super::block::{self, Reach, Setting};
+use super::phases::{Effect, Phase, VECTORS};
+use super::trace::{Id, Instr};
+use super::x86::{Assembler, Jump, Memory, VECTOR_BYTES, When, Word};
+
+const CACHE_LINE: usize = 64;
+
+#[derive(Default)]
+pub(super) struct Module {
+    pub code: Assembler,
+    pub constants: IndexSet<[u8; VECTOR_BYTES]>,
+    /// The most vectors that a function keeps in the room.
+    pub room: usize,
+}
+
+/// Memory to fetch during each turn.
+#[derive(Clone, Copy)]
+pub(super) struct Ahead {
+    pub entry: usize,
+    /// In bytes, from the position.
+    pub distance: usize,
+}
+
+/// Code for a turn whose guard failed, to be put after the function.
+struct Detour {
+    escapes: Vec<Jump>,
+    reach: Reach,
+    back: usize,
+}
+
+struct Function<'f> {
+    module: &'f mut Module,
+    phase: &'f Phase,
+    setting: Setting<'f>,
+    detours: Vec<Detour>,
+}
+
+impl Module {
+    /// Adds a function, and gives its offset.
+    pub fn define(&mut self, phase: &Phase, ahead: &[Ahead]) -> usize {
+        let instrs = &*phase.trace.instrs.borrow();
+        let constant = |instr: &Instr| {
+            let Instr::Constant(bytes) = *instr else { return None };
+            Some(Memory::at(Word::Constants, self.constants.insert_full(bytes).0 * VECTOR_BYTES))
+        };
+        let setting = Setting {
+            instrs,
+            lane_bytes: phase.trace.lane_bytes,
+            first_free: phase.folds.len() as u8 * VECTORS,
+            kept: instrs.iter().map(constant).collect(),
+            room: 0,
+        };
+        self.code.align();
+        let start = self.code.here();
+        Function { module: self, phase, setting, detours: Vec::new() }.emit(ahead);
+        start
+    }
+}
+
+impl Function<'_> {
+    fn emit(mut self, ahead: &[Ahead]) {
+        let phase = self.phase;
+        let keep: Vec<_> = (self.invariants().into_iter().enumerate())
+            .map(|(slot, id)| (id, Memory::at(Word::Room, slot * VECTOR_BYTES)))
+            .collect();
+        self.setting.room = keep.len();
+        self.block(Reach::First, &phase.before, &keep);
+        keep.into_iter().for_each(|(id, place)| self.setting.kept[id] = Some(place));
+
+        if !phase.turn.is_empty() {
+            let (lanes, together) = (VECTOR_BYTES / self.setting.lane_bytes, self.interleaving());
+            let groups = (0..VECTORS).step_by(together.into()).map(|at| at..at + together);
+            self.module.code.clear(Word::Position);
+            self.repeat(usize::from(VECTORS) * lanes, ahead, groups.map(Reach::Vectors));
+            self.block(Reach::First, &phase.join_vectors, &[]);
+            self.repeat(lanes, &[], [Reach::Vectors(0..1)]);
+            self.block(Reach::First, &phase.join_lanes, &[]);
+            self.repeat(1, &[], [Reach::Element]);
+            self.block(Reach::First, &phase.after, &[]);
+        }
+        self.module.code.leave();
+
+        for Detour { escapes, reach, back } in std::mem::take(&mut self.detours) {
+            let start = self.module.code.here();
+            escapes.into_iter().for_each(|escape| self.module.code.aim(escape, start));
+            self.block(reach, &phase.long_way, &[]);
+            let jump = self.module.code.jump(When::Always);
+            self.module.code.aim(jump, back);
+        }
+    }
+
+    /// The values that the loops use, that do not vary, and that are not constants.
+    fn invariants(&self) -> Vec<Id> {
+        let (instrs, mut varies, mut used) = (self.setting.instrs, Vec::<bool>::new(), Vec::new());
+        for instr in instrs {
+            let own = matches!(instr, Instr::Load(_) | Instr::Accumulator(_))
+                || instr.operands().any(|id| varies[id]);
+            used.extend(instr.operands().filter(|_| own));
+            varies.push(own);
+        }
+        for effect in self.phase.turn.iter().chain(&self.phase.long_way) {
+            let (Effect::Guard(id) | Effect::Store(_, id) | Effect::Assign(_, id)) = *effect;
+            used.push(id);
+        }
+        used.retain(|&id| !varies[id] && self.setting.kept[id].is_none());
+        used.sort_unstable();
+        used.dedup();
+        used
+    }
+
+    /// How many vectors can go through a turn together without much spilling.
+    fn interleaving(&self) -> u8 {
+        let spills = |vectors: Range<u8>| {
+            block::emit(
+                &mut Assembler::default(),
+                &self.setting,
+                Reach::Vectors(vectors),
+                &self.phase.turn,
+                &[],
+            )
+            .spills
+        };
+        if spills(0..VECTORS) <= usize::from(VECTORS) { VECTORS } else { VECTORS / 2 }
+    }
+
+    /// Makes turns of `elements` for as long as there are so many left.
+    fn repeat(
+        &mut self,
+        elements: usize,
+        ahead: &[Ahead],
+        groups: impl IntoIterator<Item = Reach>,
+    ) {
+        let (code, lane) = (&mut self.module.code, self.setting.lane_bytes);
+        let entry = code.jump(When::Always);
+        code.align();
+        let top = code.here();
+        for &Ahead { entry, distance } in ahead {
+            code.load_word(Word::Array, Memory::at(Word::Table, 8 * entry));
+            for line in (0..elements * lane).step_by(CACHE_LINE) {
+                code.prefetch(Memory {
+                    scale: Some(lane as u8),
+                    ..Memory::at(Word::Array, distance + line)
+                });
+            }
+        }
+        for reach in groups {
+            let escapes = self.block(reach.clone(), &self.phase.turn, &[]);
+            let back = self.module.code.here();
+            self.detours.extend((!escapes.is_empty()).then_some(Detour { escapes, reach, back }));
+        }
+        let code = &mut self.module.code;
+        code.add(Word::Position, Word::Position, elements);
+        code.aim(entry, code.here());
+        code.add(Word::Spare, Word::Position, elements);
+        code.compare(Word::Spare, Word::Count);
+        let again = code.jump(When::AtMost);
+        code.aim(again, top);
+    }
+
+    fn block(&mut self, reach: Reach, effects: &[Effect], keep: &[(Id, Memory)]) -> Vec<Jump> {
+        let emitted = block::emit(&mut self.module.code, &self.setting, reach, effects, keep);
+        self.module.room = self.module.room.max(self.setting.room + emitted.spills);
+        emitted.escapes
+    }
+}

@@ -1,0 +1,112 @@
+//! Handing tiles to native code.
+
+use std::mem::MaybeUninit;
+
+use super::{Extent, Load, Pass, Slot, Tile};
+use crate::kernels::fused::native::{Code, Form, MOST_ENTRIES, Native};
+
+/// Shorter rows are not worth a call each. A tile of them is gathered, and done as one row.
+const SHORTEST_ROW: usize = 16;
+
+impl<'p> Pass<'p> {
+    #[inline(always)]
+    pub(super) fn code(&self, slots: &[Slot]) -> Option<&'p Code> {
+        let native = self.program.native.as_ref()?;
+        native.code(self.form(slots)?, (self.rows * self.columns).saturating_mul(self.program.cost))
+    }
+
+    /// The form and the bytes between rows, if native code can read every input where it lies.
+    pub fn direct(&self, slots: &[Slot]) -> Option<(Form, Box<[isize]>)> {
+        self.program.native.as_ref()?;
+        let inputs =
+            self.loads.iter().zip(slots).zip(&self.program.inputs).map(|((load, slot), input)| {
+                self.is_in_place(load, slot).then(|| load.row * input.dtype.size() as isize)
+            });
+        let outputs = self
+            .output_sizes(slots)
+            .map(|(size, extent)| Some((size * self.width(extent)) as isize));
+        Some((self.form(slots)?, inputs.chain(outputs).collect::<Option<_>>()?))
+    }
+
+    fn goes_by_rows(&self) -> bool {
+        self.columns >= SHORTEST_ROW || self.rows == 1
+    }
+
+    fn is_in_place(&self, load: &Load, slot: &Slot) -> bool {
+        let is_even =
+            load.even_rows == self.rows && (slot.extent != Extent::Full || load.column == 1);
+        slot.extent == Extent::Scalar || is_even && self.goes_by_rows()
+    }
+
+    fn width(&self, extent: Extent) -> usize {
+        if extent == Extent::Full { self.columns } else { 1 }
+    }
+
+    /// What native code sees of an input.
+    fn extent(&self, slot: &Slot) -> Extent {
+        if slot.extent == Extent::PerRow && !self.goes_by_rows() {
+            Extent::Full
+        } else {
+            slot.extent
+        }
+    }
+
+    fn form(&self, slots: &[Slot]) -> Option<Form> {
+        let mut form = Form::default();
+        for (entry, (load, slot)) in self.loads.iter().zip(slots).enumerate() {
+            form.dense |= u64::from(self.extent(slot) == Extent::Full) << entry;
+            let advances = load.column == 1 && (self.rows == 1 || load.row != 0);
+            form.streams |=
+                u64::from(self.is_streaming && advances && self.is_in_place(load, slot)) << entry;
+        }
+        for (entry, (_, extent)) in (self.loads.len()..).zip(self.output_sizes(slots)) {
+            form.dense |= u64::from(extent == Extent::Full) << entry;
+            form.streams |= u64::from(self.is_streaming && extent == Extent::Full) << entry;
+        }
+        (!self.program.has_folds || Native::can_fold(self.columns)).then_some(form)
+    }
+
+    /// # Safety
+    /// As for the steps, and `code` must be what [`Pass::code`] gave for these slots.
+    pub(super) unsafe fn run_compiled(
+        &self,
+        code: &Code,
+        tile: Tile,
+        slots: &[Slot],
+        registers: *mut u8,
+    ) {
+        let mut table = [MaybeUninit::uninit(); MOST_ENTRIES];
+        let mut strides = [MaybeUninit::uninit(); MOST_ENTRIES];
+        for (at, (load, slot)) in self.loads.iter().zip(slots).enumerate() {
+            let size = self.program.inputs[at].dtype.size();
+            let (data, row) = if slot.extent == Extent::Scalar {
+                (slot.data, 0)
+            } else if self.is_in_place(load, slot) {
+                let offset = tile.top as isize * load.row + tile.left as isize * load.column;
+                (load.data.wrapping_offset(offset * size as isize), load.row)
+            } else {
+                let (extent, register) = (self.extent(slot), self.input_register(registers, at));
+                // SAFETY: the tile is within the input, and the register is this input's own.
+                let data = unsafe { self.load(load, extent, size, tile, register) };
+                (data, self.width(extent).min(tile.columns) as isize)
+            };
+            table[at].write(data.cast_mut());
+            strides[at].write(row * size as isize);
+        }
+        let outputs = self.output_sizes(slots).zip(self.outputs);
+        for (at, ((size, extent), output)) in (self.loads.len()..).zip(outputs) {
+            table[at]
+                .write(output.wrapping_add((tile.top * self.width(extent) + tile.left) * size));
+            strides[at].write((self.width(extent) * size) as isize);
+        }
+        let sizes = match self.goes_by_rows() {
+            true => [tile.rows, tile.columns],
+            false => [1, tile.rows * tile.columns],
+        };
+        // SAFETY: each input and output has its entries, and the first registers are for temporaries.
+        unsafe {
+            let strides = strides[..self.loads.len() + self.outputs.len()].assume_init_ref();
+            code.run(&mut table, strides, sizes, registers);
+        }
+    }
+}

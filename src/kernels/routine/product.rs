@@ -1,0 +1,87 @@
+//! A matrix product within a routine.
+
+use super::Arguments;
+use crate::kernels::gemm::{Float, Matrix, Output, multiply_matrices};
+use crate::kernels::{DType, Outcome, Workers};
+
+/// Its addresses are those of the two factors, the scale, the addend and the result.
+pub(super) struct Product {
+    pub dtype: DType,
+    /// The rows, the depth and the columns.
+    pub sizes: [usize; 3],
+    pub factors: [Source; 2],
+    /// The argument that may hold the right factor, packed.
+    pub packed: Option<usize>,
+    pub has_scale: bool,
+    /// Between its rows, and between its columns.
+    pub addend: Option<[isize; 2]>,
+    pub relu: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Source {
+    /// At its address, with these strides.
+    Part([isize; 2]),
+    /// Where it lies, however large.
+    Argument(usize),
+}
+
+impl Product {
+    /// # Safety
+    /// The addresses must hold what the fields say.
+    #[inline(always)]
+    pub unsafe fn run(
+        &self,
+        addresses: &[*mut u8],
+        arguments: &impl Arguments,
+        workers: &Workers,
+    ) -> Outcome<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.dtype {
+                DType::Float32 => self.run_as::<f32>(addresses, arguments, workers),
+                _ => self.run_as::<f64>(addresses, arguments, workers),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn run_as<T: Float>(
+        &self,
+        addresses: &[*mut u8],
+        arguments: &impl Arguments,
+        workers: &Workers,
+    ) -> Outcome<()> {
+        let (&[a, b, scale, addend, c], [m, k, n]) = (addresses, self.sizes) else {
+            unreachable!()
+        };
+        let at = |data: *mut u8, [row, column]: [isize; 2]| Matrix::<T> {
+            data: data.cast(),
+            row,
+            column,
+        };
+        let factor = |source, address, shape: [usize; 2]| match source {
+            Source::Part(strides) => at(address, strides),
+            Source::Argument(argument) => {
+                let array = arguments.array(argument);
+                assert!(
+                    matches!(*array.shape(), [rows, columns] if [rows, columns] == shape)
+                        && array.dtype() == T::DTYPE
+                );
+                Matrix::of(array)
+            }
+        };
+        let (a, b) = (factor(self.factors[0], a, [m, k]), factor(self.factors[1], b, [k, n]));
+        let packed = self.packed.and_then(|argument| arguments.packed(argument));
+        // SAFETY: the caller's promise.
+        unsafe {
+            let out = Output {
+                c: Matrix::rows(c.cast(), n),
+                scale: if self.has_scale { *scale.cast() } else { T::ONE },
+                addend: self.addend.map_or(Matrix::ABSENT, |strides| at(addend, strides)),
+                relu: self.relu,
+            };
+            multiply_matrices(self.sizes, [a, b], packed, out, workers)
+        }
+    }
+}
