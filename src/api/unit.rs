@@ -12,7 +12,7 @@ use crate::lower::Externs;
 use crate::lower::c2s::Script;
 use crate::lower::def::Library;
 use crate::net::{EncodedOperators, Net};
-use crate::syntax::tree::Tree;
+
 use crate::syntax::{self, Dialect};
 
 /// Functions from any number of source texts, of which each can be made a [`Net`].
@@ -207,9 +207,8 @@ impl CompilationUnit {
                 self.library.names().collect()
             }
             Dialect::C2s => {
-                let (file, mut tree) = (sources.add_file(name, text), Tree::default());
-                let items = syntax::parse(&mut tree, file, text, dialect, &mut reports).items;
-                self.script.define(&tree, &items, &self.externs, sources, &mut reports);
+                let file = sources.add_file(name, text);
+                self.script.define(file, &self.externs, sources, &mut reports);
                 self.last_script = Some(sources.file(file).text.clone());
                 self.script.names().collect()
             }

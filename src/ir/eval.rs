@@ -23,7 +23,13 @@ pub(crate) fn eval<'a>(
         Op::Index(items) => return kernels::index(first.take(), &subscript(items, rest)?),
         Op::Update { items, add } => {
             let mut x = first.take();
-            kernels::update(&mut x, &subscript(items, &rest[1..])?, rest[0].array(), *add)?;
+            kernels::update(
+                &mut x,
+                &subscript(items, &rest[1..])?,
+                rest[0].array(),
+                *add,
+                workers,
+            )?;
             return Ok(x);
         }
         Op::Softmax { log } => return kernels::softmax(first.take(), *log, workers),

@@ -49,6 +49,6 @@ pub(crate) use pool::{PoolKind, pool, pool_gather, pool_scatter};
 pub(crate) use random::Random;
 pub(crate) use reduce::{arg_reduce, reduce, scan};
 pub(crate) use routine::{Arguments, Factor, Part, Recipe, Routine};
-pub(crate) use softmax::{softmax, softmax_graph};
+pub(crate) use softmax::softmax;
 pub(crate) use window::{Padding, Window};
 pub(crate) use workers::Workers;

@@ -1,7 +1,6 @@
 //! Deciding whether threads pay for a loop, and dealing its iterations out to them.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::Workers;
 
@@ -16,26 +15,19 @@ pub(super) fn threads_for(work: usize, workers: &Workers) -> usize {
     (work / WORK_PER_THREAD).clamp(1, workers.count())
 }
 
-/// Hands out each of `0..count` once, in rising order.
-pub(super) struct Queue {
-    next: AtomicUsize,
+/// Calls `task` on pieces of `0..count`, with the number of the thread. Each thread starts on the
+/// same stretch in every kernel, so that it finds its operands in its own cache.
+#[inline]
+pub(super) fn deal(
     count: usize,
-    piece: usize,
-}
-
-impl Queue {
-    pub fn new(count: usize, threads: usize) -> Self {
-        Self {
-            next: AtomicUsize::new(0),
-            count,
-            piece: count.div_ceil(threads * PIECES_PER_THREAD),
-        }
-    }
-
-    pub fn take(&self) -> Option<Range<usize>> {
-        let start = self.next.fetch_add(self.piece, Ordering::Relaxed);
-        (start < self.count).then(|| start..self.count.min(start + self.piece))
-    }
+    threads: usize,
+    workers: &Workers,
+    task: &(dyn Fn(Range<usize>, usize) + Sync),
+) {
+    let pieces = count.min(threads * PIECES_PER_THREAD);
+    workers.run_on(threads, pieces, &|piece, thread| {
+        task(piece * count / pieces..(piece + 1) * count / pieces, thread)
+    });
 }
 
 /// Calls `task` on ranges that together cover `0..count`, which costs `work` in all.
@@ -48,10 +40,7 @@ pub(super) fn share(
 ) {
     match threads_for(work, workers).min(count) {
         0 | 1 => task(0..count),
-        threads => {
-            let queue = Queue::new(count, threads);
-            workers.run(threads, &|_| std::iter::from_fn(|| queue.take()).for_each(task));
-        }
+        threads => deal(count, threads, workers, &|range, _| task(range)),
     }
 }
 

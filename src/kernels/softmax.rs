@@ -1,21 +1,19 @@
 //! Softmax, as a fused graph.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use super::{Array, BinaryOp, DType, Fused, Node, Operand, Outcome, ReduceOp, UnaryOp, Workers};
 
 /// Softmax or its logarithm along the last axis of a float array, in place if that is writable.
 pub(crate) fn softmax<'a>(x: Array<'a>, log: bool, workers: &Workers) -> Outcome<Array<'a>> {
-    let (fused, mut output) = (softmax_graph(x.dtype(), log), [Array::default()]);
+    static GRAPHS: [[OnceLock<Fused>; 2]; 2] = [const { [const { OnceLock::new() }; 2] }; 2];
+    let dtype = x.dtype();
+    let graph = &GRAPHS[usize::from(dtype == DType::Float64)][usize::from(log)];
+    let mut output = [Array::default()];
+    let fused = graph.get_or_init(|| build(dtype, log));
     fused.run(&mut [Operand::Owned(x)], &mut output, workers).map_err(|(_, fault)| fault)?;
     let [output] = output;
     Ok(output)
-}
-
-pub(crate) fn softmax_graph(dtype: DType, log: bool) -> &'static Arc<Fused> {
-    static GRAPHS: [[OnceLock<Arc<Fused>>; 2]; 2] = [const { [const { OnceLock::new() }; 2] }; 2];
-    GRAPHS[usize::from(dtype == DType::Float64)][usize::from(log)]
-        .get_or_init(|| build(dtype, log).into())
 }
 
 fn build(dtype: DType, log: bool) -> Fused {

@@ -2,14 +2,22 @@
 
 use crate::diagnostic::{CallId, FileId, Origin, Span};
 
-pub(crate) fn encode_origin(Origin { span, call }: Origin) -> String {
-    let numbers = [span.file.0, span.start, span.end].into_iter().chain(call.map(|call| call.0));
-    let mut text = String::with_capacity(24);
-    for number in numbers {
-        text.push(if text.is_empty() { '@' } else { ':' });
-        text.push_str(itoa::Buffer::new().format(number));
-    }
-    text
+pub(crate) fn encode_origin(origin: Origin) -> String {
+    let mut text = Vec::with_capacity(24);
+    write_origin(origin, &mut text);
+    String::from_utf8(text).expect("digits and signs are text")
+}
+
+#[inline]
+pub(super) fn write_origin(Origin { span, call }: Origin, out: &mut Vec<u8>) {
+    let mut write = |sign, number: u32| {
+        out.push(sign);
+        out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+    };
+    write(b'@', span.file.0);
+    write(b':', span.start);
+    write(b':', span.end);
+    call.into_iter().for_each(|call| write(b':', call.0));
 }
 
 pub(super) fn decode_origin(text: &str) -> Option<Origin> {

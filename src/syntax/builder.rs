@@ -30,7 +30,7 @@ pub(super) struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     pub fn new(tree: &'a mut Tree, source: Source<'a>) -> Self {
-        tree.exprs.reserve(source.text.len() / 4);
+        tree.exprs.reserve((source.text.len() - source.start as usize) / 3);
         Self {
             first_expr: tree.exprs.len(),
             tree,

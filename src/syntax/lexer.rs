@@ -36,14 +36,16 @@ impl<'a> Lexer<'a> {
         let mut lexer = Self {
             source,
             raw: Token::lexer(source.text),
-            ascii: source.text.is_ascii(),
+            ascii: source.text[source.start as usize..].is_ascii(),
             return_ends_line: source.dialect == Dialect::Def || !source.text.contains('\n'),
             brackets: Vec::new(),
             error: None,
             tokens: Vec::new(),
             comments: Vec::new(),
         };
-        if source.text.starts_with('\u{FEFF}') {
+        if source.start > 0 {
+            lexer.seek(source.start);
+        } else if source.text.starts_with('\u{FEFF}') {
             lexer.seek('\u{FEFF}'.len_utf8() as u32);
         }
         lexer

@@ -8,6 +8,7 @@ mod layout;
 mod lexer;
 mod literal;
 mod operators;
+mod pieces;
 mod print;
 #[cfg(test)]
 mod tests;
@@ -31,6 +32,7 @@ use builder::Builder;
 #[cfg(feature = "cli")]
 pub(crate) use format::format;
 use layout::Layout;
+pub(crate) use pieces::parse_in_pieces;
 pub(crate) use print::{print, print_expression};
 use tree::{Block, Stmt, StmtKind, Tree};
 
@@ -66,7 +68,11 @@ pub(crate) fn parse(
     dialect: Dialect,
     reports: &mut Vec<Diagnostic>,
 ) -> Parsed {
-    let source = Source { file, text, dialect };
+    parse_source(tree, Source { file, text, start: 0, dialect }, reports)
+}
+
+fn parse_source(tree: &mut Tree, source: Source, reports: &mut Vec<Diagnostic>) -> Parsed {
+    let Source { text, dialect, .. } = source;
     if text.len() > MAX_SOURCE_BYTES {
         let limit = MAX_SOURCE_BYTES >> 20;
         let message = format!("this file is over the limit of {limit} MiB of source");
@@ -113,6 +119,8 @@ fn unparsed(tree: &mut Tree, source: Source) -> Block {
 struct Source<'a> {
     file: FileId,
     text: &'a str,
+    /// Where to begin, which is the start of a line.
+    start: u32,
     dialect: Dialect,
 }
 

@@ -45,12 +45,30 @@ fn every_path_agrees() {
     );
 }
 
-/// The choice is read once from the environment, so it takes a process of its own.
 #[test]
 fn native_code_agrees() {
+    agrees_with(&[("NETC_JIT", "always")]);
+}
+
+#[test]
+fn portable_kernels_agree() {
+    agrees_with(&[("NETC_JIT", "always"), ("NETC_ISA", "portable")]);
+}
+
+/// Where there is no AVX2, this tries the best there is.
+#[test]
+fn interpreted_avx2_kernels_agree() {
+    agrees_with(&[("NETC_JIT", "never"), ("NETC_ISA", "avx2")]);
+}
+
+/// These choices are read once from the environment, so they take a process of their own.
+fn agrees_with(choices: &[(&str, &str)]) {
     let mut again = Command::new(std::env::current_exe().unwrap());
-    let output =
-        again.args(["--exact", "every_path_agrees"]).env("NETC_JIT", "always").output().unwrap();
+    let output = again
+        .args(["--exact", "every_path_agrees"])
+        .envs(choices.iter().copied())
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
 }
 

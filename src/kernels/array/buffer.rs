@@ -69,7 +69,7 @@ fn advise_huge_pages(_: *mut u8, _: usize) {}
 
 impl Buffer {
     /// Room for `bytes`, which is at most `MAX_BYTES`, from the active pool if there is one.
-    #[inline]
+    #[inline(always)]
     pub fn new(bytes: usize) -> Outcome<Self> {
         let (class, capacity) = size_class(bytes);
         // SAFETY: `Pool::enter` holds the pool exclusively for as long as it is active.
@@ -81,10 +81,19 @@ impl Buffer {
                 pool.idle -= capacity;
                 return Ok(Self(header));
             }
-            if pool.live + pool.idle > pool.limit {
-                pool.trim();
-            }
         }
+        Self::from_system(bytes)
+    }
+
+    #[cold]
+    fn from_system(bytes: usize) -> Outcome<Self> {
+        // SAFETY: as in `new`.
+        if let Some(pool) = unsafe { ACTIVE.get().as_mut() }
+            && pool.live + pool.idle > pool.limit
+        {
+            pool.trim();
+        }
+        let (class, capacity) = size_class(bytes);
         Self::allocate(class, capacity, None).inspect(|new| advise_huge_pages(new.data(), bytes))
     }
 

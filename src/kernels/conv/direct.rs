@@ -51,7 +51,7 @@ pub(super) unsafe fn run<T: Float>(
             for (at, count) in strips(count) {
                 let a = std::array::from_fn(|i| windows[at + i].wrapping_add(skipped));
                 let (out, upcoming) = (out.from(first + at, filter), upcoming.take());
-                let strip = Strip { a, taps, depth, a_step: 1, b, columns, upcoming, bias, out };
+                let strip = Strip { taps, upcoming, bias, ..Strip::new(a, depth, b, columns, out) };
                 // SAFETY: the windows lie within the padded input, and the outputs are this task's
                 // alone.
                 unsafe { kernels.strips[count - 1](&strip) };

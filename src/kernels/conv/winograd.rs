@@ -128,7 +128,7 @@ unsafe fn multiply(
             let a = std::array::from_fn(|i| patches.at(row + i * POINTS, 0).cast_const());
             let out = Output::plain(Matrix::rows(sums.at(row, 0), sums.row as usize * POINTS));
             let (columns, upcoming) = (columns.len(), upcoming.take());
-            let strip = Strip { a, taps: &[0], depth, a_step: 1, b, columns, upcoming, bias, out };
+            let strip = Strip { upcoming, bias, ..Strip::new(a, depth, b, columns, out) };
             // SAFETY: the caller vouches for a row of patches and one of sums for each tile and
             // point.
             unsafe { kernels.strips[count - 1](&strip) };

@@ -77,6 +77,13 @@ impl Fused {
     }
 }
 
+#[cfg(test)]
+impl Fused {
+    pub fn has_native_code(&self) -> bool {
+        self.program.native.as_ref().is_some_and(|native| native.has_code())
+    }
+}
+
 impl Node {
     fn operands(self) -> impl ExactSizeIterator<Item = usize> + Clone {
         let (operands, count) = match self {

@@ -9,7 +9,7 @@ use super::vector::{Float, Vector, prefetch, prefetch_far};
 pub(in crate::kernels) const ROWS: usize = 6;
 const CACHE_LINE: usize = 64;
 /// How many bytes ahead of its use a stream is fetched.
-const LOOK_AHEAD: usize = 512;
+pub(super) const LOOK_AHEAD: usize = 512;
 /// The rows of `b` between two bursts of fetching what is upcoming.
 const BURST: usize = 16;
 /// Dot products are summed in runs of this many vectors, which keeps long ones accurate.
@@ -28,6 +28,8 @@ pub(in crate::kernels) struct Panels<T> {
     pub step: isize,
     /// From one panel to the next.
     pub panel: isize,
+    /// How many bytes ahead of its use a row is fetched.
+    pub ahead: usize,
 }
 
 /// The next block of `b`, which the strips of this block fetch between them while they compute.
@@ -101,6 +103,9 @@ pub(in crate::kernels) struct Strip<'s, T> {
     pub taps: &'s [isize],
     pub depth: usize,
     pub a_step: isize,
+    /// The strips to do, one below the other, and the step from a row of `a` to the next.
+    pub repeats: usize,
+    pub a_row: isize,
     pub b: Panels<T>,
     pub columns: usize,
     pub upcoming: Upcoming<T>,
@@ -110,19 +115,54 @@ pub(in crate::kernels) struct Strip<'s, T> {
     pub out: Output<T>,
 }
 
-/// Computes a strip of `R` rows.
+impl<T> Strip<'_, T> {
+    /// One strip of a plain product, whose left rows are contiguous.
+    #[inline(always)]
+    pub fn new(
+        a: [*const T; ROWS],
+        depth: usize,
+        b: Panels<T>,
+        columns: usize,
+        out: Output<T>,
+    ) -> Self {
+        let (upcoming, bias) = (Upcoming::NOTHING, std::ptr::null());
+        Self {
+            a,
+            taps: &[0],
+            depth,
+            a_step: 1,
+            repeats: 1,
+            a_row: 0,
+            b,
+            columns,
+            upcoming,
+            bias,
+            out,
+        }
+    }
+}
+
+/// Computes strips of `R` rows. Only those of the most rows may repeat.
 ///
 /// # Safety
 /// The machine must have `V`, and the strip must describe valid memory.
 #[inline(always)]
 pub(super) unsafe fn strip<V: Vector, const R: usize>(strip: &Strip<V::Lane>) {
+    for repeat in 0..if R == ROWS { strip.repeats } else { 1 } {
+        // SAFETY: the caller's promise.
+        unsafe { tiles::<V, R>(strip, repeat * R) }
+    }
+}
+
+#[inline(always)]
+unsafe fn tiles<V: Vector, const R: usize>(strip: &Strip<V::Lane>, top: usize) {
     let (mut b, mut column) = (strip.b.data, 0);
     // SAFETY: each tile lies within the strip's columns.
     unsafe {
         macro_rules! whole_tiles {
             ($vectors:literal) => {
                 while strip.columns - column >= $vectors * V::WIDTH {
-                    tile::<V, R, $vectors, false>(strip, b, column);
+                    tile::<V, R, $vectors, false>(strip, b, [top, column]);
                     let panels = ($vectors / panel_vectors::<V>()) as isize;
                     b = b.wrapping_offset(panels * strip.b.panel);
                     column += $vectors * V::WIDTH;
@@ -141,13 +181,13 @@ pub(super) unsafe fn strip<V: Vector, const R: usize>(strip: &Strip<V::Lane>) {
         }
         match (strip.columns - column).div_ceil(V::WIDTH) {
             0 => {}
-            1 => tile::<V, R, 1, true>(strip, b, column),
-            2 => tile::<V, R, 2, true>(strip, b, column),
+            1 => tile::<V, R, 1, true>(strip, b, [top, column]),
+            2 => tile::<V, R, 2, true>(strip, b, [top, column]),
             vectors => {
                 if const { panel_vectors::<V>() == 4 } {
                     match vectors {
-                        3 => tile::<V, R, 3, true>(strip, b, column),
-                        _ => tile::<V, R, 4, true>(strip, b, column),
+                        3 => tile::<V, R, 3, true>(strip, b, [top, column]),
+                        _ => tile::<V, R, 4, true>(strip, b, [top, column]),
                     }
                 }
             }
@@ -155,23 +195,23 @@ pub(super) unsafe fn strip<V: Vector, const R: usize>(strip: &Strip<V::Lane>) {
     }
 }
 
-/// Computes `R` rows by `N` vectors from `column` on. If `RAGGED`, the strip ends in the last
+/// Computes `R` rows by `N` vectors from `top` and `column` on. If `RAGGED`, the strip ends in the last
 /// vector.
 #[inline(always)]
 unsafe fn tile<V: Vector, const R: usize, const N: usize, const RAGGED: bool>(
     strip: &Strip<V::Lane>,
     mut b: *const V::Lane,
-    column: usize,
+    [top, column]: [usize; 2],
 ) {
     let last = if RAGGED { strip.columns - column - (N - 1) * V::WIDTH } else { V::WIDTH };
-    let per_panel = panel_vectors::<V>();
+    let (per_panel, out) = (panel_vectors::<V>(), strip.out.from(top, 0));
     // SAFETY: the caller vouches for the strip, and no lane past its end is touched.
     unsafe {
         if strip.depth >= 64 {
             // The sums take long enough to hide the wait for their place.
             for i in 0..R {
                 for j in (0..N).step_by((CACHE_LINE / size_of::<V>()).max(1)) {
-                    prefetch(strip.out.c.at(i, 0).add(column + j * V::WIDTH));
+                    prefetch(out.c.at(i, 0).add(column + j * V::WIDTH));
                 }
             }
         }
@@ -179,7 +219,7 @@ unsafe fn tile<V: Vector, const R: usize, const N: usize, const RAGGED: bool>(
             strip.upcoming.fetcher(column, strip.taps.len() * strip.depth, N * size_of::<V>());
         let mut sums = [[V::zero(); N]; R];
         for &tap in strip.taps {
-            let (mut at, mut left) = (tap, strip.depth);
+            let (mut at, mut left) = (tap + top as isize * strip.a_row, strip.depth);
             while left > 0 {
                 let steps = fetcher.burst(left);
                 left -= steps;
@@ -189,7 +229,7 @@ unsafe fn tile<V: Vector, const R: usize, const N: usize, const RAGGED: bool>(
                         let panel = b.offset((j / per_panel) as isize * strip.b.panel);
                         let from = panel.add(j % per_panel * V::WIDTH);
                         if (j * size_of::<V>()).is_multiple_of(CACHE_LINE) {
-                            prefetch(from.wrapping_byte_add(LOOK_AHEAD));
+                            prefetch(from.wrapping_byte_add(strip.b.ahead));
                         }
                         row[j] = load(from, RAGGED && j == N - 1, last);
                     }
@@ -222,7 +262,7 @@ unsafe fn tile<V: Vector, const R: usize, const N: usize, const RAGGED: bool>(
                 sums[i][j] = sums[i][j].add(load(from, RAGGED && j == N - 1, last));
             });
         }
-        let Output { c, scale, addend, relu } = strip.out;
+        let Output { c, scale, addend, relu } = out;
         if scale != V::Lane::ONE {
             for_each_sum!(|i, j| sums[i][j] = sums[i][j].mul(V::splat(scale)));
         }

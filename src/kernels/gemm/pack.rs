@@ -1,10 +1,13 @@
 //! Copies the right operand of a product into panels, which the micro-kernel reads in order.
 
 use super::matrix::{Matrix, Scratch};
-use super::micro::{Panels, Upcoming, panel_vectors};
+use super::micro::{LOOK_AHEAD, Panels, Upcoming, panel_vectors};
 use super::product::{CACHED_BYTES, FEW_ROWS, NEAR_BYTES, threads_for};
 use super::vector::{Float, Vector, prefetch};
 use crate::kernels::{Array, DType, Outcome, Workers};
+
+/// A matrix of this size may stay in the last-level cache.
+const SHARED_CACHE_BYTES: usize = 24 << 20;
 
 /// A matrix prepared to be the right operand of many products.
 pub(crate) struct Packed {
@@ -36,7 +39,12 @@ impl Packed {
             return false;
         }
         // A few rows go through a large matrix as fast as memory delivers it, packed or not.
-        rows_of_a > FEW_ROWS || bytes <= CACHED_BYTES
+        bytes
+            <= match rows_of_a {
+                ..=2 => CACHED_BYTES,
+                3..=FEW_ROWS => SHARED_CACHE_BYTES,
+                _ => usize::MAX,
+            }
     }
 
     /// The first panel, which must have been packed from a matrix of this shape.
@@ -120,13 +128,13 @@ impl<T> Panels<T> {
         column: usize,
     ) -> Self {
         let data = data.wrapping_add(column * depth + row * panel);
-        Self { data, step: panel as isize, panel: (depth * panel) as isize }
+        Self { data, step: panel as isize, panel: (depth * panel) as isize, ahead: LOOK_AHEAD }
     }
 
     /// A matrix with contiguous rows, where it lies.
     #[inline(always)]
     pub(super) fn in_place(b: Matrix<T>, panel: usize) -> Self {
-        Self { data: b.data, step: b.row, panel: panel as isize }
+        Self { data: b.data, step: b.row, panel: panel as isize, ahead: LOOK_AHEAD }
     }
 }
 

@@ -5,7 +5,7 @@
 
 use super::engine::Kernels;
 use super::matrix::{Matrix, Output, Scratch};
-use super::micro::{Dots, Panels, ROWS, Strip, Upcoming};
+use super::micro::{Dots, LOOK_AHEAD, Panels, ROWS, Strip};
 use super::pack::Block;
 use super::vector::{Float, prefetch};
 use crate::kernels::{Outcome, Workers};
@@ -24,8 +24,9 @@ pub(in crate::kernels) const DEPTH: usize = 512;
 const BLOCK_BYTES: usize = 512;
 /// The rows of a transposed left operand that are gathered at a time.
 const GATHERED_ROWS: usize = 8 * ROWS;
-/// The multiplications that are worth a thread: about two microseconds.
-const GRAIN: usize = 1 << 17;
+/// The multiplications that are worth a thread: about five microseconds. Cores that share no cache
+/// take more than one to hand a job over and its result back.
+const GRAIN: usize = 1 << 18;
 
 /// How many threads pay for `work` multiplications.
 #[inline]
@@ -159,7 +160,7 @@ impl<T: Float> Product<T> {
     /// Whether the product needs no blocks, no scratch and no second thread.
     #[inline(always)]
     fn is_small(&self, method: Method) -> bool {
-        self.work() < GRAIN
+        self.work() < 2 * GRAIN
             && (method == Method::Dots || (method == Method::Direct && self.k <= DEPTH))
     }
 
@@ -299,7 +300,9 @@ impl<T: Float> Product<T> {
     #[inline(always)]
     fn given(&self, kernels: &Kernels<T>, row: usize) -> Panels<T> {
         if self.packed {
-            Panels::packed(self.b.data, self.k, kernels.panel, row, 0)
+            let panels = Panels::packed(self.b.data, self.k, kernels.panel, row, 0);
+            // Several rows read one panel at a time, and that one stream must hide the whole wait.
+            if self.m > 2 { Panels { ahead: 4 * LOOK_AHEAD, ..panels } } else { panels }
         } else {
             Panels::in_place(self.b.from(row, 0), kernels.panel)
         }
@@ -378,9 +381,20 @@ impl<T: Float> Product<T> {
         b: Panels<T>,
         out: Output<T>,
     ) {
-        for (row, count) in strips(self.m) {
-            // SAFETY: the caller vouches for every row.
-            unsafe { self.strip(kernels, a.from(row, 0), count, depth, b, out.from(row, 0)) };
+        // All but the last two strips are whole, and are done in one call.
+        let whole = (self.m / ROWS).saturating_sub(1);
+        // SAFETY: the caller vouches for every row.
+        unsafe {
+            if whole > 0 {
+                kernels.strips[ROWS - 1](&Strip {
+                    repeats: whole,
+                    ..self.strip_of(a, depth, b, out)
+                });
+            }
+            for (row, count) in strips(self.m - whole * ROWS) {
+                let row = whole * ROWS + row;
+                self.strip(kernels, a.from(row, 0), count, depth, b, out.from(row, 0));
+            }
         }
     }
 
@@ -394,21 +408,20 @@ impl<T: Float> Product<T> {
         b: Panels<T>,
         out: Output<T>,
     ) {
-        let starts = std::array::from_fn(|row| a.at(row, 0).cast_const());
-        let (columns, upcoming, bias) = (self.n, Upcoming::NOTHING, std::ptr::null());
-        let strip = Strip {
-            a: starts,
-            taps: &[0],
-            depth,
-            a_step: a.column,
-            b,
-            columns,
-            upcoming,
-            bias,
-            out,
-        };
         // SAFETY: the caller vouches for the strip.
-        unsafe { kernels.strips[rows - 1](&strip) }
+        unsafe { kernels.strips[rows - 1](&self.strip_of(a, depth, b, out)) }
+    }
+
+    #[inline(always)]
+    fn strip_of(
+        &self,
+        a: Matrix<T>,
+        depth: usize,
+        b: Panels<T>,
+        out: Output<T>,
+    ) -> Strip<'static, T> {
+        let starts = std::array::from_fn(|row| a.at(row, 0).cast_const());
+        Strip { a_step: a.column, a_row: a.row, ..Strip::new(starts, depth, b, self.n, out) }
     }
 
     /// Gives each thread a range of the rows of `b`, which it reads from end to end, a few in each
@@ -418,15 +431,14 @@ impl<T: Float> Product<T> {
         let row_bytes = self.b.row.unsigned_abs() * size_of::<T>();
         // More rows in a pass save work on the sums, but rows that share cache sets evict each
         // other.
-        let streams = if m <= 2 {
-            6
-        } else if row_bytes.is_multiple_of(2048) {
-            8
-        } else {
-            16
+        let (streams, ahead) = match row_bytes.trailing_zeros() {
+            _ if m <= 2 => (6, LOOK_AHEAD),
+            11.. => (8, LOOK_AHEAD),
+            9.. => (16, LOOK_AHEAD),
+            _ => (64, LOOK_AHEAD / 4),
         };
 
-        let share = k.div_ceil(threads).max(4 * streams);
+        let share = k.div_ceil(threads).max(4 * streams.min(16));
         let down = k.div_ceil(share);
         // The sums of a task stay in the cache.
         let across = (m * n * size_of::<T>()).div_ceil(8 * NEAR_BYTES).max(threads / down);
@@ -442,8 +454,9 @@ impl<T: Float> Product<T> {
                     (self.a.from(0, first + start), self.b.from(first + start, column));
                 (a.column, b.row) = (a.column * gap as isize, b.row * gap as isize);
                 let out = Output::plain(sums.rows.from(part * m, column)).pass(start == 0, false);
+                let b = Panels { ahead, ..Panels::in_place(b, kernels.panel) };
                 // SAFETY: these rows are within the product, and their sums are this task's alone.
-                unsafe { block.strips(kernels, a, depth, Panels::in_place(b, kernels.panel), out) };
+                unsafe { block.strips(kernels, a, depth, b, out) };
             };
             let mut done = 0;
             while done < rows {

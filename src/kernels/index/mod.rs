@@ -1,12 +1,13 @@
 //! NumPy's subscripts, to read and to assign. Masks and `...` are resolved before they get here.
 
+mod rows;
 mod transfer;
 
 use smallvec::SmallVec;
 use transfer::{Direction, Picks};
 
 use super::array::{Scratch, broadcast_into, copy_run, for_size, merged_stride, position};
-use super::{Array, DType, Dims, Element, Fault, Outcome, Strides, element_count};
+use super::{Array, DType, Dims, Element, Fault, Outcome, Strides, Workers, element_count};
 
 /// One entry of a subscript. Axes past the last entry are taken whole.
 #[derive(Clone, Copy, Debug)]
@@ -40,9 +41,20 @@ pub(crate) fn index<'a>(mut x: Array<'a>, items: &[Item]) -> Outcome<Array<'a>> 
 
 /// `x[items] = value`, or `+=` if `add`. The last of repeated positions wins, or each is added.
 /// A fault leaves the elements of `x` as they were.
-pub(crate) fn update(x: &mut Array, items: &[Item], value: &Array, add: bool) -> Outcome<()> {
+pub(crate) fn update(
+    x: &mut Array,
+    items: &[Item],
+    value: &Array,
+    add: bool,
+    workers: &Workers,
+) -> Outcome<()> {
     assert_eq!(x.dtype(), value.dtype());
     x.make_writable()?;
+    if let (&[Item::Take(positions)], true) = (items, add)
+        && rows::add(x, positions, value, workers)?
+    {
+        return Ok(());
+    }
     let (mut target, mut room) = (x.borrowed(), Scratch::new());
     if !has_take(items) {
         narrow(&mut target, items, &mut Takes::new())?;
@@ -75,7 +87,13 @@ pub(crate) fn put(
         shape.len() == value.rank() && shape.iter().zip(value.shape()).all(|(a, b)| a == b);
     let count = if is_alike && x.dtype() == value.dtype() { value.dense_len() } else { 0 };
     if count == 0 || merged_stride(shape, strides) != Some(1) || !x.is_writable() {
-        return update(x, &positions.map(Item::At).collect::<SmallVec<[_; 8]>>(), value, false);
+        return update(
+            x,
+            &positions.map(Item::At).collect::<SmallVec<[_; 8]>>(),
+            value,
+            false,
+            &Workers::new(1),
+        );
     }
     for (axis, at) in positions.enumerate() {
         offset += position(at, axis, x.shape()[axis])? as isize * x.strides()[axis];

@@ -179,7 +179,7 @@ unsafe fn add_block<T: Sum>(to: *mut T, from: *const T, block: &Block) {
 }
 
 #[inline(always)]
-unsafe fn add_run<T: Sum>(to: *mut T, from: *const T, count: usize) {
+pub(super) unsafe fn add_run<T: Sum>(to: *mut T, from: *const T, count: usize) {
     const LANES: usize = 8;
     // SAFETY: the caller gives `count` elements on both sides.
     unsafe {
@@ -199,13 +199,18 @@ unsafe fn add_run<T: Sum>(to: *mut T, from: *const T, count: usize) {
     }
 }
 
-trait Sum: Element {
+pub(super) trait Sum: Element {
+    /// Changes nothing that it is added to, not even the sign of a zero.
+    const NOTHING: Self;
+
     fn plus(self, other: Self) -> Self;
 }
 
 macro_rules! sums {
-    ($($T:ty: $plus:path),*) => {$(
+    ($($T:ty: $plus:path, $nothing:literal);*) => {$(
         impl Sum for $T {
+            const NOTHING: Self = $nothing;
+
             #[inline(always)]
             fn plus(self, other: Self) -> Self {
                 $plus(self, other)
@@ -213,5 +218,5 @@ macro_rules! sums {
         }
     )*};
 }
-sums!(bool: std::ops::BitOr::bitor, i32: i32::wrapping_add, i64: i64::wrapping_add);
-sums!(f32: std::ops::Add::add, f64: std::ops::Add::add);
+sums!(bool: std::ops::BitOr::bitor, false; i32: i32::wrapping_add, 0; i64: i64::wrapping_add, 0);
+sums!(f32: std::ops::Add::add, -0.0; f64: std::ops::Add::add, -0.0);

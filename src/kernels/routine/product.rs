@@ -55,33 +55,45 @@ impl Product {
         let (&[a, b, scale, addend, c], [m, k, n]) = (addresses, self.sizes) else {
             unreachable!()
         };
-        let at = |data: *mut u8, [row, column]: [isize; 2]| Matrix::<T> {
-            data: data.cast(),
-            row,
-            column,
-        };
-        let factor = |source, address, shape: [usize; 2]| match source {
-            Source::Part(strides) => at(address, strides),
-            Source::Argument(argument) => {
-                let array = arguments.array(argument);
-                assert!(
-                    matches!(*array.shape(), [rows, columns] if [rows, columns] == shape)
-                        && array.dtype() == T::DTYPE
-                );
-                Matrix::of(array)
-            }
-        };
-        let (a, b) = (factor(self.factors[0], a, [m, k]), factor(self.factors[1], b, [k, n]));
+        let a = self.factors[0].matrix(a, [m, k], arguments);
+        let b = self.factors[1].matrix(b, [k, n], arguments);
         let packed = self.packed.and_then(|argument| arguments.packed(argument));
         // SAFETY: the caller's promise.
         unsafe {
             let out = Output {
                 c: Matrix::rows(c.cast(), n),
                 scale: if self.has_scale { *scale.cast() } else { T::ONE },
-                addend: self.addend.map_or(Matrix::ABSENT, |strides| at(addend, strides)),
+                addend: self.addend.map_or(Matrix::ABSENT, |strides| matrix_at(addend, strides)),
                 relu: self.relu,
             };
             multiply_matrices(self.sizes, [a, b], packed, out, workers)
         }
     }
+}
+
+impl Source {
+    #[inline(always)]
+    fn matrix<T: Float>(
+        self,
+        address: *mut u8,
+        [m, n]: [usize; 2],
+        arguments: &impl Arguments,
+    ) -> Matrix<T> {
+        match self {
+            Self::Part(strides) => matrix_at(address, strides),
+            Self::Argument(argument) => {
+                let array = arguments.array(argument);
+                assert!(
+                    matches!(*array.shape(), [rows, columns] if rows == m && columns == n)
+                        && array.dtype() == T::DTYPE
+                );
+                Matrix::of(array)
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn matrix_at<T>(data: *mut u8, [row, column]: [isize; 2]) -> Matrix<T> {
+    Matrix { data: data.cast(), row, column }
 }

@@ -35,6 +35,29 @@ fn random_node(rng: &mut Rng, dtypes: &[DType]) -> Node {
     }
 }
 
+/// A node that native code has, in a graph whose numbers are all of one size.
+fn compilable_node(rng: &mut Rng, dtypes: &[DType]) -> Node {
+    use {BinaryOp::*, UnaryOp::*};
+    let size = dtypes[0].size();
+    loop {
+        let node = random_node(rng, dtypes);
+        let suits = match node {
+            Node::Unary(Sin | Cos | Tan, _) => false,
+            Node::Unary(Exp | Expm1 | Log | Log1p | Tanh | Sigmoid | Erf, _) => size == 4,
+            Node::Unary(op, a) => op == Not || dtypes[a].is_float(),
+            Node::Binary(Rem | FloorDiv | Mod | Pow | Atan2 | Shl | Shr, ..) => false,
+            Node::Binary(Div | Mul, a, _) => dtypes[a] != DType::Int64,
+            Node::Binary(op, a, _) => dtypes[a] != DType::Bool || matches!(op, And | Or | Xor),
+            Node::Cast(to, _) => to == DType::Bool || to.size() == size,
+            Node::RowReduce(_, a) => dtypes[a] == DType::Float32,
+            _ => true,
+        };
+        if suits {
+            return node;
+        }
+    }
+}
+
 fn dtype_of(node: Node, dtypes: &[DType]) -> DType {
     match node {
         Node::Const(dtype, _) | Node::Cast(dtype, _) => dtype,
@@ -77,7 +100,13 @@ fn naive(node: Node, dtype: DType, values: &[Array<'static>]) -> Outcome<Array<'
     }
 }
 
-fn check_random_graph(rng: &mut Rng, shape: &[usize], workers: &Workers) {
+/// With `numbers`, every input has that dtype or is a bool. Returns whether native code ran.
+fn check_random_graph(
+    rng: &mut Rng,
+    shape: &[usize],
+    numbers: Option<DType>,
+    workers: &Workers,
+) -> bool {
     let mut values = Vec::new();
     for _ in 0..rng.usize(1..5) {
         let mut own = shape.to_vec();
@@ -88,14 +117,17 @@ fn check_random_graph(rng: &mut Rng, shape: &[usize], workers: &Workers) {
             });
         }
         let dtype = if rng.u8(..3) == 0 { pick(rng, &DType::ALL) } else { DType::Float32 };
-        values.push(random_array(rng, dtype, &own, true));
+        let is_mask = dtype == DType::Bool && !values.is_empty();
+        values.push(random_array(rng, numbers.filter(|_| !is_mask).unwrap_or(dtype), &own, true));
     }
     let count = values.len();
     let mut dtypes: Vec<_> = values.iter().map(Array::dtype).collect();
     let mut nodes: Vec<_> = (0..count).map(Node::Input).collect();
     let mut failure = None;
-    for at in count..count + rng.usize(1..10) {
-        nodes.push(random_node(rng, &dtypes));
+    let (next, most): (fn(&mut Rng, &[DType]) -> Node, _) =
+        if numbers.is_some() { (compilable_node, 24) } else { (random_node, 10) };
+    for at in count..count + rng.usize(1..most) {
+        nodes.push(next(rng, &dtypes));
         dtypes.push(dtype_of(nodes[at], &dtypes));
         if failure.is_none() {
             match naive(nodes[at], dtypes[at], &values) {
@@ -112,6 +144,16 @@ fn check_random_graph(rng: &mut Rng, shape: &[usize], workers: &Workers) {
             .map(|_| if rng.u8(..3) == 0 { rng.usize(..nodes.len()) } else { pick(rng, &whole) }),
     );
 
+    if numbers.is_some() {
+        let rows = |&at: &usize| {
+            values[at].shape().split_last().map(|it| it.1) == Some(&shape[..shape.len() - 1])
+        };
+        outputs.extend((count..values.len()).filter(rows).filter(|_| rng.u8(..4) == 0));
+        outputs.sort_unstable();
+        outputs.dedup();
+        outputs.retain(|&at| at >= count && !matches!(nodes[at], Node::Const(..)));
+    }
+
     let mut inputs: Vec<_> = (values[..count].iter())
         .map(|x| match rng.u8(..4) {
             0 | 1 if x.rank() == 0 => Operand::Scalar(x.first().unwrap()),
@@ -121,12 +163,13 @@ fn check_random_graph(rng: &mut Rng, shape: &[usize], workers: &Workers) {
         })
         .collect();
     let mut results = vec![Array::default(); outputs.len()];
-    let outcome =
-        Fused::new(&dtypes[..count], &nodes, &outputs).run(&mut inputs, &mut results, workers);
+    let fused = Fused::new(&dtypes[..count], &nodes, &outputs);
+    let outcome = fused.run(&mut inputs, &mut results, workers);
     assert_eq!(outcome.err(), failure, "{nodes:?}");
     for (result, &node) in results.iter().zip(&outputs).filter(|_| failure.is_none()) {
         assert_same(result, &values[node], (&nodes, node, &values[..count]));
     }
+    fused.has_native_code()
 }
 
 #[test]
@@ -135,11 +178,37 @@ fn graphs_mean_what_their_nodes_do() {
     for_seeds(600, |rng| {
         let (rank, most) = (rng.usize(..5), pick(rng, &[50, 300, 300, 6000]));
         let shape = random_shape(rng, rank, most);
-        check_random_graph(rng, &shape, &workers);
+        check_random_graph(rng, &shape, None, &workers);
     });
     for shape in [&[140_000][..], &[5000, 9], &[9, 5000]] {
-        check_random_graph(&mut Rng::with_seed(shape[0] as u64), shape, &workers);
+        check_random_graph(&mut Rng::with_seed(shape[0] as u64), shape, None, &workers);
     }
+}
+
+#[test]
+fn native_code_gives_the_same_bits() {
+    let (workers, mut compiled) = (Workers::new(2), 0);
+    let seeds = std::env::var("NETC_KERNEL_SEEDS").map_or(500, |seeds| seeds.parse().unwrap());
+    for_seeds(seeds, |rng| {
+        let columns = pick(rng, &[3, 15, 16, 32, 33, 47, 64, 71, 130, 130, 2048 + 45]);
+        let shape =
+            [pick(rng, &[1, 1, 2]), if columns > 200 { 2 } else { pick(rng, &[1, 3, 9]) }, columns];
+        let numbers = pick(
+            rng,
+            &[
+                DType::Float32,
+                DType::Float32,
+                DType::Float32,
+                DType::Float64,
+                DType::Int32,
+                DType::Int64,
+            ],
+        );
+        compiled +=
+            u64::from(check_random_graph(rng, &shape[rng.usize(..3)..], Some(numbers), &workers));
+    });
+    let is_possible = Policy::chosen() != Policy::Never && Isa::available().any(Isa::has_avx2);
+    assert!(compiled > seeds / 4 || !is_possible, "only {compiled} graphs were compiled");
 }
 
 #[test]

@@ -42,7 +42,7 @@ fn picked_axes_go_where_numpy_puts_them() {
     }
     assert_eq!(index(x.clone(), &[Take(&column)]).err(), Some(Fault::index(2, 0, 2)));
     assert_eq!(index(x.clone(), &[At(0), NewAxis, At(-4)]).err(), Some(Fault::index(-4, 1, 3)));
-    assert!(update(&mut x.clone(), &[At(0)], &x, false).is_err());
+    assert!(update(&mut x.clone(), &[At(0)], &x, false, &Workers::new(1)).is_err());
 }
 
 /// Subscripts a dense array of positions, and holds arrays of any layout to the same selection.
@@ -89,7 +89,7 @@ fn subscripts_ignore_layout() {
         }
         value.insert_axis(0);
         let mut x = x;
-        update(&mut x, &items, &value, add).unwrap();
+        update(&mut x, &items, &value, add, &Workers::new(1)).unwrap();
         assert_same(&x, &from_bits(dtype, &shape, &values).unwrap(), &items);
     });
 }
@@ -129,4 +129,37 @@ fn copies_joins_and_masks_keep_every_element() {
     let parts = [[2, 3], [2, 4]].map(|shape| Array::zeros(DType::Bool, &shape).unwrap());
     let fault = join(parts.iter(), 0, false).unwrap_err();
     assert_eq!(fault.to_string(), "cannot concatenate the shapes [2, 3] and [2, 4] along axis 0");
+}
+
+#[test]
+fn many_additions_to_few_rows_lose_none() {
+    for_seeds(12, |rng| {
+        let (rows, length, count) =
+            (rng.usize(2..9), pick(rng, &[1, 3, 16]), rng.usize(4000..14_000));
+        let dtype = pick(rng, &[DType::Float32, DType::Float64, DType::Int32]);
+        let width = pick(rng, &[1, length]);
+        let (x, value) = (
+            random_array(rng, dtype, &[rows, length], false),
+            random_array(rng, dtype, &[count, width], false).copied().unwrap(),
+        );
+        let mut positions: Vec<_> =
+            (0..count).map(|_| rng.i64(-(rows as i64)..rows as i64)).collect();
+        let (mut want, terms) = (numbers(&x), numbers(&value));
+        for (at, row) in positions.iter().map(|at| at.rem_euclid(rows as i64) as usize).enumerate()
+        {
+            (0..length).for_each(|column| {
+                want[row * length + column] += terms[at * width + column % width]
+            });
+        }
+        let add = |positions: &[i64]| {
+            let (mut sum, positions) =
+                (x.copied().unwrap(), Array::from_slice(&[count], positions).unwrap());
+            let outcome =
+                update(&mut sum, &[Item::Take(&positions)], &value, true, &Workers::new(2));
+            (outcome, numbers(&sum))
+        };
+        assert_eq!(add(&positions), (Ok(()), want));
+        (positions[count / 3], positions[count - 1]) = (100, -200);
+        assert_eq!(add(&positions), (Err(Fault::index(100, 0, rows)), numbers(&x)));
+    });
 }

@@ -35,7 +35,9 @@ pub(super) fn net(
     }
     let frame = Frame { blobs, prefix: "", call: None, place: &|origin| origin };
     let mut own = EncodedOperators::default();
-    emitter.steps(&entry.body, &frame, encoded.unwrap_or(&mut own));
+    let out = encoded.unwrap_or(&mut own);
+    out.reserve(entry.size.operators);
+    emitter.steps(&entry.body, &frame, out);
     let op = own.decode();
 
     let (signature, external_input, external_output) =
@@ -145,17 +147,15 @@ impl Emitter<'_> {
     }
 
     fn operator(&mut self, op: &Op, frame: &Frame, out: &mut EncodedOperators) {
-        let indices = |blobs: &'_ [Blob]| -> smallvec::SmallVec<[usize; 4]> {
-            blobs.iter().map(|blob| frame.blobs[blob.0 as usize]).collect()
-        };
-        for input in indices(op.inputs()) {
+        let index = |blob: &Blob| frame.blobs[blob.0 as usize];
+        for input in op.inputs().iter().map(index) {
             self.usage.read(input);
             if self.depth == 0 && !self.blobs[input].set_at_top {
                 self.unset_at_top.push(self.text[self.blobs[input].name.clone()].into());
             }
         }
         let nets = op.nets().map(|(control, nets)| recurse(|| self.subnets(control, &nets, frame)));
-        for output in indices(op.outputs()) {
+        for output in op.outputs().iter().map(index) {
             self.blobs[output].set_at_top |= self.depth == 0;
             // The outputs that an `If` or a `While` declares are written, if at all, by its nets.
             if nets.is_none() {
@@ -173,8 +173,7 @@ impl Emitter<'_> {
         };
         let blobs = [op.inputs(), op.outputs()]
             .map(|blobs| blobs.iter().map(|&blob| self.name(blob, frame)));
-        let origin = encode_origin(Origin { span: op.span, call: frame.call });
-        out.write(kind, blobs, &origin, |out| {
+        out.write(kind, blobs, Origin { span: op.span, call: frame.call }, |out| {
             let mut with_nets = |names: [&str; 2]| {
                 names.into_iter().zip(&nets).for_each(|(name, net)| out.net(name, net))
             };
@@ -202,6 +201,7 @@ impl Emitter<'_> {
         let mut built = Vec::with_capacity(nets.len());
         for net in nets {
             let (mark, mut ops) = (self.usage.mark(), EncodedOperators::default());
+            ops.reserve(net.len());
             self.steps(net, frame, &mut ops);
             set_by_each.push(self.usage.undo(mark));
             built.push(ops);

@@ -18,9 +18,10 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::Externs;
-use crate::diagnostic::{Diagnostic, SourceMap};
+use crate::diagnostic::{Diagnostic, FileId, SourceMap};
 use crate::net::{EncodedOperators, Net};
 use crate::syntax::tree::{Block, Def, Name, StmtKind, Tree};
+use crate::syntax::{self, Dialect};
 use function::{Function, FunctionId};
 
 /// The most operators in a function once its calls are inlined. A call counts as one.
@@ -44,6 +45,31 @@ pub(crate) struct Script {
 impl Script {
     /// Compiles each function of a file, whether or not anything calls it.
     pub fn define(
+        &mut self,
+        file: FileId,
+        externs: &Externs,
+        sources: &SourceMap,
+        reports: &mut Vec<Diagnostic>,
+    ) {
+        let text = &sources.file(file).text;
+        if self.functions.is_empty() {
+            let (mut script, mut reports) = (Self::default(), Vec::new());
+            let define = |tree: &Tree, items: &Block| {
+                script.define_items(tree, items, externs, sources, &mut reports);
+                reports.is_empty()
+            };
+            if syntax::parse_in_pieces(file, text, define) {
+                *self = script;
+                return;
+            }
+        }
+        // Reports may speak of any part of the file.
+        let mut tree = Tree::default();
+        let items = syntax::parse(&mut tree, file, text, Dialect::C2s, reports).items;
+        self.define_items(&tree, &items, externs, sources, reports);
+    }
+
+    fn define_items(
         &mut self,
         tree: &Tree,
         items: &Block,

@@ -3,15 +3,14 @@
 use super::*;
 use crate::net::proto::{Argument, NetDef, OperatorDef};
 use crate::net::signature::Port;
-use crate::syntax::{Dialect, parse};
 
 /// The net of `main` if there are no errors, and each report as `line: message`.
 fn compile_with(text: &str, externs: &Externs) -> (Option<Net>, Vec<String>) {
-    let (mut tree, mut sources, mut reports) = (Tree::default(), SourceMap::default(), Vec::new());
+    let (mut sources, mut reports) = (SourceMap::default(), Vec::new());
     let file = sources.add_file("test.c2s", text);
-    let items = parse(&mut tree, file, text, Dialect::C2s, &mut reports).items;
+
     let mut script = Script::default();
-    script.define(&tree, &items, externs, &sources, &mut reports);
+    script.define(file, externs, &sources, &mut reports);
     let net = (!reports.iter().any(Diagnostic::is_error))
         .then(|| script.create_net("main", &sources, None).unwrap());
     let show = |report: &Diagnostic| {
@@ -315,4 +314,33 @@ fn limits() {
         compile(&program("", &format!("y = x{}", " + x".repeat(4900)))).def().op.len(),
         4900
     );
+}
+
+#[test]
+fn a_long_script_is_read_in_pieces_with_the_same_outcome() {
+    let function =
+        |at: usize| format!("def f{at}(x) -> (y):\n    # {:>400}\n    y = x * {at}\n", "é");
+    let functions: String = (0..300).map(function).collect();
+    let text = format!("# first\n{functions}def main(x) -> (y):\n    y = f299(f150(f0(x)))\n");
+    let mut sources = SourceMap::default();
+    let (file, mut count) = (sources.add_file("test.c2s", &text), 0);
+    assert!(syntax::parse_in_pieces(file, &text, |_, items| {
+        count += items.len();
+        true
+    }));
+    assert_eq!(count, 301);
+
+    let (mut tree, mut whole) = (Tree::default(), Script::default());
+    let items = syntax::parse(&mut tree, file, &text, Dialect::C2s, &mut Vec::new()).items;
+    whole.define_items(&tree, &items, &Externs::default(), &sources, &mut Vec::new());
+    assert_eq!(compile(&text).def(), whole.create_net("main", &sources, None).unwrap().def());
+
+    for (wrong, report) in [
+        (text.replace("x * 7\n", "f290(x)\n"), "25: `f290` is called above its definition"),
+        (text.replace("def f280(", "def f1("), "842: the function `f1` is defined twice"),
+        (text.replace("# first", " def g(x) -> (y):\n  y = x"), "3: this line's indentation"),
+    ] {
+        let reports = compile_with(&wrong, &Externs::default()).1;
+        assert!(reports[0].starts_with(report), "{reports:?}");
+    }
 }

@@ -43,28 +43,29 @@ fn identify_text(bytes: &[u8]) -> Option<String> {
     })
 }
 
-/// `operators` are those of the middle one of `parts`, if that has none itself.
-pub(super) fn encode(
+/// `operators` are those of the middle one of `parts`, if that has none itself. The bytes come in
+/// three stretches, so that those need no copy. Without them, the first stretch is all.
+pub(super) fn encode<'o>(
     parts: &[&NetDef],
-    operators: &EncodedOperators,
+    operators: &'o EncodedOperators,
     limit: usize,
-) -> Result<Vec<u8>, String> {
+) -> Result<(Vec<u8>, &'o [u8], Vec<u8>), String> {
     let size = operators.0.len() + parts.iter().map(|part| part.encoded_len()).sum::<usize>();
     if size > limit {
         return Err(too_large(size) + "; keep the weights in a file of their own");
     }
-    let mut bytes = Vec::with_capacity(size);
+    let (mut bytes, mut middle, mut last) =
+        (Vec::with_capacity(size - operators.0.len()), &operators.0[..], Vec::new());
     parts.iter().for_each(|part| part.encode_raw(&mut bytes));
     if let [before, def, ..] = parts {
         let name = NetDef { name: def.name.clone(), ..NetDef::default() };
-        if !operators.0.is_empty() {
-            let rest = bytes.split_off(before.encoded_len() + name.encoded_len());
-            bytes.extend_from_slice(&operators.0);
-            bytes.extend_from_slice(&rest);
+        if next_field(&mut middle).is_ok() {
+            last = bytes.split_off(before.encoded_len() + name.encoded_len());
+            bytes.extend_from_slice(&operators.0[..operators.0.len() - middle.len()]);
         }
         lead_with_operator(&mut bytes);
     }
-    Ok(bytes)
+    Ok((bytes, middle, last))
 }
 
 /// Moves the first operator to the front, since that is how Netron knows a NetDef.

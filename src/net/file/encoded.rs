@@ -1,9 +1,11 @@
 //! Operators written straight to the wire, so that a large net is never in memory as messages.
 
 use prost::Message as _;
-use prost::encoding::{self, WireType, encode_key, encode_varint};
+use prost::encoding::{self, WireType, encode_varint};
 
 use super::{MAX_MESSAGE_DEPTH, with_stack};
+use crate::diagnostic::Origin;
+use crate::net::origin::write_origin;
 use crate::net::proto::{Argument, NetDef, OperatorDef};
 
 /// The `op` fields of a NetDef, in the bytes that prost would give them.
@@ -31,11 +33,17 @@ mod field {
 }
 
 impl EncodedOperators {
+    /// Makes room for about so many operators.
+    pub fn reserve(&mut self, operators: usize) {
+        self.0.reserve(operators * 96);
+    }
+
+    #[inline]
     pub fn write<'n>(
         &mut self,
         kind: &str,
         [inputs, outputs]: [impl Iterator<Item = &'n str>; 2],
-        debug_info: &str,
+        origin: Origin,
         arguments: impl FnOnce(&mut Arguments),
     ) {
         message(&mut self.0, field::OPERATOR, |out| {
@@ -43,7 +51,7 @@ impl EncodedOperators {
             outputs.for_each(|name| bytes(out, field::OUTPUT, name.as_bytes()));
             bytes(out, field::TYPE, kind.as_bytes());
             arguments(&mut Arguments(out));
-            bytes(out, field::DEBUG_INFO, debug_info.as_bytes());
+            message(out, field::DEBUG_INFO, |out| write_origin(origin, out));
         });
     }
 
@@ -61,6 +69,7 @@ impl EncodedOperators {
 }
 
 impl Arguments<'_> {
+    #[inline(always)]
     fn named(&mut self, name: &str, value: impl FnOnce(&mut Vec<u8>)) {
         message(self.0, field::ARGUMENT, |out| {
             bytes(out, field::NAME, name.as_bytes());
@@ -68,16 +77,22 @@ impl Arguments<'_> {
         });
     }
 
+    #[inline(always)]
     pub fn float(&mut self, name: &str, value: f32) {
-        self.named(name, |out| encoding::float::encode(field::FLOAT, &value, out));
+        self.named(name, |out| {
+            out.push(key(field::FLOAT, WireType::ThirtyTwoBit));
+            out.extend(value.to_le_bytes());
+        });
     }
 
+    #[inline(always)]
     pub fn int(&mut self, name: &str, value: i64) {
-        self.named(name, |out| encoding::int64::encode(field::INT, &value, out));
+        self.named(name, |out| integer(out, field::INT, value));
     }
 
+    #[inline(always)]
     pub fn ints(&mut self, name: &str, values: &[i64]) {
-        self.named(name, |out| encoding::int64::encode_repeated(field::INTS, values, out));
+        self.named(name, |out| values.iter().for_each(|&value| integer(out, field::INTS, value)));
     }
 
     pub fn net(&mut self, name: &str, operators: &EncodedOperators) {
@@ -89,26 +104,43 @@ impl Arguments<'_> {
     }
 }
 
-#[inline]
+/// Every field here has a number below 16, and so a key of one byte.
+#[inline(always)]
+fn key(field: u32, wire: WireType) -> u8 {
+    (field << 3) as u8 | wire as u8
+}
+
+#[inline(always)]
+fn integer(out: &mut Vec<u8>, field: u32, value: i64) {
+    out.push(key(field, WireType::Varint));
+    if let 0..0x80 = value { out.push(value as u8) } else { encode_varint(value as u64, out) }
+}
+
+#[inline(always)]
 fn bytes(out: &mut Vec<u8>, field: u32, value: &[u8]) {
     message(out, field, |out| out.extend_from_slice(value));
 }
 
 /// A length-delimited field. Most are short, so the length is given one byte and moved if need be.
-#[inline]
+#[inline(always)]
 fn message(out: &mut Vec<u8>, field: u32, content: impl FnOnce(&mut Vec<u8>)) {
-    encode_key(field, WireType::LengthDelimited, out);
-    out.push(0);
+    out.extend([key(field, WireType::LengthDelimited), 0]);
     let start = out.len();
     content(out);
     let length = out.len() - start;
     if length < 0x80 {
         out[start - 1] = length as u8;
     } else {
-        let end = out.len();
-        out[start - 1] = length as u8 | 0x80;
-        encode_varint(length as u64 >> 7, out);
-        let rest = out.len() - end;
-        out[start..].rotate_right(rest);
+        lengthen(out, start)
     }
+}
+
+/// Writes the length of what lies from `start` on, which needs more than the one byte before that.
+#[inline(never)]
+fn lengthen(out: &mut Vec<u8>, start: usize) {
+    let (end, length) = (out.len(), out.len() - start);
+    out[start - 1] = length as u8 | 0x80;
+    encode_varint(length as u64 >> 7, out);
+    let rest = out.len() - end;
+    out[start..].rotate_right(rest);
 }

@@ -43,8 +43,10 @@ impl Net {
         operators: &EncodedOperators,
     ) -> Result<(), Error> {
         let bytes = self.with_parts(|parts| binary::encode(parts, operators, MAX_BYTES));
-        let bytes = bytes.map_err(|cause| disk::cannot_write(path, cause))?;
-        disk::write_atomically(path, |out| out.write_all(&bytes))
+        let (first, middle, last) = bytes.map_err(|cause| disk::cannot_write(path, cause))?;
+        disk::write_atomically(path, |out| {
+            [&first, middle, &last].into_iter().try_for_each(|it| out.write_all(it))
+        })
     }
 
     /// Decodes a binary NetDef.
@@ -66,8 +68,10 @@ impl Net {
 
     /// The net as a binary NetDef. Fails only past protobuf's limit of 2 GB.
     pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
-        self.with_parts(|parts| binary::encode(parts, &Default::default(), MAX_BYTES))
-            .map_err(Error::message)
+        self.with_parts(|parts| {
+            binary::encode(parts, &Default::default(), MAX_BYTES).map(|(all, ..)| all)
+        })
+        .map_err(Error::message)
     }
 
     /// The net in protobuf's text format.

@@ -9,6 +9,7 @@ mod prepare;
 mod products;
 mod routines;
 mod scalarize;
+mod softmax;
 #[cfg(test)]
 mod tests;
 
@@ -23,6 +24,7 @@ pub(crate) fn tune(b: &mut Builder, body: Block) -> Built<Block> {
     debug_verify(b, &body, "folding work into products");
     prepare::prepare(b, &mut body);
     debug_verify(b, &body, "preparing weights");
+    softmax::expand(b, &mut body);
     groups::fuse(b, &mut body);
     debug_verify(b, &body, "fusing");
     routines::gather(b, &mut body);

@@ -9,6 +9,8 @@ use crate::ir::{Block, Builder, Dim, Epilogue, Instr, Op, Type, Value};
 
 /// Stands for a number of rows that is not known where the weights are laid out.
 const MANY_ROWS: i64 = 64;
+/// Fewer rows than this in all trips together do not earn back the packing.
+const FEWEST_ROWS: i64 = 32;
 /// A model with more bytes of constant matrices keeps no second, packed copy of them. They come
 /// from memory for each product anyway, and the kernel packs them on the way.
 const MAX_PACKED_BYTES: usize = 128 << 20;
@@ -57,8 +59,8 @@ struct Prepare<'b> {
     homes: Vec<Home>,
     packs_constants: bool,
     open: Vec<Frame>,
-    /// The depths of the blocks that hold the enclosing loops.
-    loops: Vec<u32>,
+    /// The depth of the block that holds each enclosing loop, and the most trips that it makes.
+    loops: Vec<(u32, i64)>,
 }
 
 impl Prepare<'_> {
@@ -67,7 +69,8 @@ impl Prepare<'_> {
         self.define(&block.params, !is_outermost);
         for mut instr in std::mem::take(&mut block.instrs) {
             let is_loop = instr.op == Op::Loop;
-            self.loops.extend(is_loop.then_some(self.open.len() as u32));
+            let most_trips = || self.b.known_int(instr.args[0]).unwrap_or(i64::MAX);
+            self.loops.extend(is_loop.then(|| (self.open.len() as u32, most_trips())));
             instr.blocks.iter_mut().for_each(|block| recurse(|| self.block(block, false)));
             self.loops.pop_if(|_| is_loop);
             for arg in &instr.args {
@@ -136,15 +139,24 @@ impl Prepare<'_> {
         if !suits || !b.dtype(weights).is_float() || b.is_single(weights) {
             return None;
         }
-        let depth = match self.home(weights).depth {
-            0 => 1,
-            ready => *self.loops.get(self.loops.partition_point(|&depth| depth < ready))?,
+        let (depth, trips) = match self.home(weights).depth {
+            0 => (1, i64::MAX),
+            ready => {
+                let inner = &self.loops[self.loops.partition_point(|&(depth, _)| depth < ready)..];
+                (
+                    inner.first()?.0,
+                    inner.iter().fold(1i64, |all, &(_, trips)| all.saturating_mul(trips)),
+                )
+            }
         };
         let rows = if *op == Op::MatMul {
             Dim::product(&b.dims(x)[..b.rank(x) - 1])
         } else {
             Dim::Unknown
         };
+        if rows.constant().is_some_and(|rows| rows.saturating_mul(trips) < FEWEST_ROWS) {
+            return None;
+        }
         // A constant is laid out once for all runs, so no size of one run may decide how.
         let is_at_hand = |&size: &Value| {
             b.constant(weights).is_none() && (1..=depth).contains(&self.home(size).depth)

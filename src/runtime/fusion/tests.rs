@@ -20,6 +20,7 @@ fn elementwise_work_is_fused() {
         // The small operand's chain runs at its own size.
         ("x = sin(x) * exp(v * 2)", "Fused Fused"),
         ("a, b = split(x, 2, axis=1)\nx = sigmoid(a) * tanh(b)", "Reshape Index Index Fused"),
+        ("x = v + log_softmax(x * 2)", "Fused"),
         ("y = sin(x) * 2\nprint(1)\nx = y + x * y", "Fused Print Fused"),
         ("y = sin(x) * 2\nx[0, 0] = 1\nx = x + y", "Fused Update? Add"),
     ];
@@ -54,6 +55,23 @@ fn products_absorb_what_follows() {
         ("x = relu(Conv(x, w, v, kernel=1))", "Index Reshape Conv+bias+relu"),
     ];
     let head = "def main(x: float32[N, 4, 9, 9], w: float32[4, 4, 1, 1], v: float32[4], k_w: float32[4, 4, 1, 1], k_v: float32[4]) -> (x):";
+    check(head, &cases, tuned);
+}
+
+#[test]
+fn small_kernels_of_fixed_shapes_become_routines() {
+    let cases = [
+        ("h = relu(h @ w + v) @ w", "Routine"),
+        ("h = max(h.T + w, axis=0, keepdims=True) + argmin(w, axis=1)", "Routine"),
+        (
+            "for t in range(N):\n    h = tanh(xs[t] + h @ w)\n    xs[t] = h[0]",
+            "Prepare Loop2{Routine Index Update}",
+        ),
+        // A size that varies, and an effect, end a run.
+        ("h = sum(xs, axis=0) + tanh(h @ w)", "MatMul ReduceSum Fused"),
+        ("h = tanh(h @ w)\nprint(h)\nh = tanh(h @ w)", "Routine Print Routine"),
+    ];
+    let head = "def main(h: float32[1, 48], w: float32[48, 48], v: float32[48], xs: float32[N, 48]) -> (h, xs):";
     check(head, &cases, tuned);
 }
 

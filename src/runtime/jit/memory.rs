@@ -5,7 +5,7 @@ use cranelift_codegen::ir::types::{F32, I64};
 use cranelift_codegen::ir::{InstBuilder, Value};
 
 use super::table;
-use super::translate::{FIXED, MUTABLE, Translator, type_of};
+use super::translate::{Bound, FIXED, MUTABLE, Translator, type_of};
 use crate::ir::ListOp;
 use crate::kernels::DType;
 use crate::runtime::plan::{ListStep, Scalar, Step, Tensor};
@@ -20,8 +20,23 @@ impl Translator<'_, '_> {
             Step::Get { to, array, ref index } => {
                 let dtype = self.plan.dtype(to);
                 let address = self.element(array, dtype, index, at);
-                let value = self.b.ins().load(type_of(dtype), MUTABLE, address, 0);
-                self.write(to, value);
+                let load = |t: &mut Self| {
+                    let value = t.b.ins().load(type_of(dtype), MUTABLE, address, 0);
+                    t.write(to, value);
+                };
+                if !self.recent_reads.contains(&at) {
+                    return load(self);
+                }
+                let [last_address, last_value] =
+                    self.last_writes[&array].map(|it| self.b.use_var(it));
+                let (other, end) = (self.cold_block(), self.b.create_block());
+                let is_recent = self.b.ins().icmp(IntCC::Equal, address, last_address);
+                self.require(is_recent, other);
+                self.write(to, last_value);
+                self.b.ins().jump(end, &[]);
+                self.resume(other);
+                load(self);
+                self.join(end);
             }
             Step::Set { array, ref index, from, add } => {
                 let dtype = self.plan.dtype(from);
@@ -32,6 +47,10 @@ impl Translator<'_, '_> {
                         value = t.sum(old, value);
                     }
                     t.b.ins().store(MUTABLE, value, address, 0);
+                    if let Some(&[last_address, last_value]) = t.last_writes.get(&array) {
+                        t.b.def_var(last_address, address);
+                        t.b.def_var(last_value, value);
+                    }
                 };
                 if self.region.is_sealed {
                     return store(self);
@@ -43,21 +62,55 @@ impl Translator<'_, '_> {
         }
     }
 
-    fn array_word(&mut self, array: Tensor, word: usize) -> Value {
-        let used = self
-            .region
+    /// Starts keeping the last write to each array that these steps read, with none yet made.
+    pub fn remember_writes(&mut self, reads: Vec<usize>) {
+        self.last_writes.clear();
+        for &at in &reads {
+            let Step::Get { to, array, .. } = self.plan.steps[at] else { unreachable!("a read") };
+            let (dtype, nothing) = (self.plan.dtype(to), self.b.ins().iconst(I64, 0));
+            let [address, value] = [I64, type_of(dtype)].map(|of| self.b.declare_var(of));
+            let any = self.decode(dtype, nothing);
+            self.b.def_var(address, nothing);
+            self.b.def_var(value, any);
+            self.last_writes.insert(array, [address, value]);
+        }
+        self.recent_reads = reads;
+    }
+
+    fn table_offset(&self, array: Tensor) -> usize {
+        self.region
             .arrays
             .iter()
             .find(|used| used.tensor == array)
-            .expect("the region lists it");
+            .expect("the region lists it")
+            .offset
+    }
+
+    /// A size or a stride, if the code is made for one layout.
+    fn known_word(&self, array: Tensor, word: usize) -> Option<u64> {
+        Some(
+            self.assumed.layout.filter(|_| word >= table::size(0))?
+                [self.table_offset(array) + word],
+        )
+    }
+
+    fn array_word(&mut self, array: Tensor, word: usize) -> Value {
+        if let Some(known) = self.known_word(array, word) {
+            return self.b.ins().iconst(I64, known as i64);
+        }
+        let offset = 8 * (self.table_offset(array) + word) as i32;
         let flags = if self.region.is_sealed { FIXED } else { MUTABLE };
-        self.b.ins().load(I64, flags, self.table, 8 * (used.offset + word) as i32)
+        self.b.ins().load(I64, flags, self.table, offset)
     }
 
     fn element(&mut self, array: Tensor, dtype: DType, index: &[Scalar], at: usize) -> Value {
         let mut address = self.array_word(array, table::DATA);
         for (axis, &scalar) in index.iter().enumerate() {
-            let key = (scalar, array, axis);
+            let key = (
+                scalar,
+                self.known_word(array, table::size(axis))
+                    .map_or(Bound::Of(array, axis), Bound::Known),
+            );
             let known = self
                 .checked
                 .iter()

@@ -7,6 +7,7 @@
 mod arithmetic;
 mod code;
 mod memory;
+mod recent;
 mod region;
 mod table;
 mod translate;
@@ -34,13 +35,17 @@ const ELEMENTS_PER_TRIP: usize = 64;
 #[derive(Default)]
 pub(super) struct Compiled {
     region: OnceLock<Option<Region>>,
-    /// By the two flags of [`Assumptions`].
-    code: [[OnceLock<Option<Code>>; 2]; 2],
+    /// The sizes and strides in the table when the loop was first compiled.
+    first_layout: OnceLock<Vec<u64>>,
+    /// By the layout and the flag of [`Assumptions`].
+    code: [[OnceLock<Option<Code>>; 2]; 3],
 }
 
 /// What makes one version of a loop's code faster than another.
 #[derive(Clone, Copy)]
-struct Assumptions {
+struct Assumptions<'a> {
+    /// The table has these sizes and strides.
+    layout: Option<&'a [u64]>,
     /// The last axis of each array has a stride of one element.
     dense: bool,
     /// No computed index is negative. One that is sends the run back to the interpreter.
@@ -87,17 +92,21 @@ pub(super) fn run_loop(run: &mut Run, number: usize) -> Ran<usize> {
     if region.is_sealed && !make_writable(run, region) {
         return Ok(head);
     }
-    let dense = region.is_sealed
-        && region.arrays.iter().all(|used| table::ends_dense(run.array(used.tensor)));
-    let forward = run.heat[number].forward;
-    let code = compiled.code[usize::from(dense)][usize::from(forward)]
-        .get_or_init(|| Code::compile(plan, region, Assumptions { dense, forward }));
-    let Some(code) = code else { return give_up(run) };
-
     let mut slots = std::mem::take(&mut run.heat[number].table);
     slots.resize(region.table_len, 0);
     slots[table::FAILED] = 0;
     table::describe_arrays(run, region, &mut slots);
+    let first = compiled.first_layout.get_or_init(|| slots.clone());
+    let layout =
+        (region.is_sealed && table::has_layout(region, &slots, first)).then_some(&first[..]);
+    let dense = layout.is_none()
+        && region.is_sealed
+        && region.arrays.iter().all(|used| table::ends_dense(run.array(used.tensor)));
+    let forward = run.heat[number].forward;
+    let code = compiled.code[if layout.is_some() { 2 } else { dense.into() }][usize::from(forward)]
+        .get_or_init(|| Code::compile(plan, region, Assumptions { layout, dense, forward }));
+    let Some(code) = code else { return give_up(run) };
+
     table::describe_tapes(run, region, &mut slots);
     let (table, scalars, stop) =
         (slots.as_mut_ptr(), run.scalars.as_mut_ptr(), run.services.stop.0.as_ptr());

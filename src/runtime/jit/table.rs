@@ -30,6 +30,13 @@ pub(super) fn ends_dense(array: &Array) -> bool {
     array.strides().last() == Some(&1) || array.shape().last().is_none_or(|&size| size <= 1)
 }
 
+/// Whether two tables give each array the same sizes and strides.
+pub(super) fn has_layout(region: &Region, table: &[u64], other: &[u64]) -> bool {
+    let mut words =
+        region.arrays.iter().flat_map(|used| used.offset + size(0)..used.offset + size(used.axes));
+    words.all(|word| table[word] == other[word])
+}
+
 pub(super) fn describe_arrays(run: &Run, region: &Region, table: &mut [u64]) {
     for used in &region.arrays {
         let (array, words) = (run.array(used.tensor), &mut table[used.offset..]);

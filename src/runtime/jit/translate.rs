@@ -12,13 +12,16 @@ use cranelift_frontend::{FunctionBuilder, Variable};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::region::{Region, is_native, reads, writes};
-use super::{Assumptions, code, interpret, table};
+use super::{Assumptions, code, interpret, recent, table};
 use crate::diagnostic::recurse;
 use crate::kernels::DType;
 use crate::runtime::plan::{Loop, Plan, Scalar, Step, Tensor};
 
 /// Both arms of a branch run, and a select picks the results, if that takes at most so many operations.
 const MOST_SPECULATED: usize = 8;
+/// An innermost loop has copies of its body, up to this many and this many steps in all.
+const MOST_COPIES: usize = 4;
+const MOST_UNROLLED_STEPS: usize = 64;
 
 /// Memory that may change while the code runs.
 pub(super) const MUTABLE: MemFlagsData = MemFlagsData::trusted();
@@ -31,11 +34,18 @@ pub(super) struct Target {
     pub can_round: bool,
 }
 
+/// The size of an axis.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Bound {
+    Known(u64),
+    Of(Tensor, usize),
+}
+
 pub(super) struct Translator<'t, 'f> {
     pub plan: &'t Plan,
     pub region: &'t Region,
     pub target: Target,
-    pub assumed: Assumptions,
+    pub assumed: Assumptions<'t>,
     pub b: &'t mut FunctionBuilder<'f>,
     pub table: Value,
     host: Value,
@@ -49,8 +59,12 @@ pub(super) struct Translator<'t, 'f> {
     pub open: Vec<&'t Loop>,
     /// The scalars written on the way here, and where.
     defined: Vec<(Scalar, usize)>,
-    /// Each index that has been checked on the way here, with its array and axis, and its position.
-    pub checked: Vec<((Scalar, Tensor, usize), Value)>,
+    /// Each index that has been checked on the way here, with what it was checked against, and its position.
+    pub checked: Vec<((Scalar, Bound), Value)>,
+    /// The reads in this loop that may want what the last trip wrote.
+    pub recent_reads: Vec<usize>,
+    /// For each of their arrays, the address and the value of its last write.
+    pub last_writes: FxHashMap<Tensor, [Variable; 2]>,
 }
 
 pub(super) fn type_of(dtype: DType) -> Type {
@@ -68,7 +82,7 @@ impl<'t, 'f> Translator<'t, 'f> {
         plan: &'t Plan,
         region: &'t Region,
         target: Target,
-        assumed: Assumptions,
+        assumed: Assumptions<'t>,
         preserving: FuncRef,
         b: &'t mut FunctionBuilder<'f>,
     ) -> Self {
@@ -93,6 +107,8 @@ impl<'t, 'f> Translator<'t, 'f> {
             open: Vec::new(),
             defined: Vec::new(),
             checked: Vec::new(),
+            recent_reads: Vec::new(),
+            last_writes: FxHashMap::default(),
         }
     }
 
@@ -109,10 +125,28 @@ impl<'t, 'f> Translator<'t, 'f> {
     fn trips(&mut self, number: usize, exit: Block) {
         let (looped, head) = (&self.plan.loops[number], self.b.create_block());
         let last = looped.exit as usize - 1;
+        let body = &self.plan.steps[looped.head as usize..last];
+        let is_simple = self.region.is_sealed
+            && body.iter().all(|step| is_native(step) && !matches!(step, Step::Enter(_)));
+        if is_simple {
+            self.remember_writes(recent::reads(self.plan, looped.head as usize..last));
+        }
         self.b.ins().jump(head, &[]);
         self.b.switch_to_block(head);
+        let copies = if is_simple { MOST_UNROLLED_STEPS / (body.len() + 1) } else { 1 };
+        (0..copies.clamp(1, MOST_COPIES)).for_each(|_| self.trip(looped, exit));
+        self.remember_writes(Vec::new());
+        let (stopped, stop) = (self.cold_block(), self.b.ins().atomic_load(I8, MUTABLE, self.stop));
+        self.b.ins().brif(stop, stopped, &[], head, &[]);
+        self.b.seal_block(head);
+        self.resume(stopped);
+        self.leave(last);
+        self.resume(exit);
+    }
+
+    fn trip(&mut self, looped: &'t Loop, exit: Block) {
         self.open.push(looped);
-        self.scoped(looped.head as usize..last);
+        self.scoped(looped.head as usize..looped.exit as usize - 1);
         self.open.pop();
 
         let mut trip = self.read(looped.trip);
@@ -124,12 +158,6 @@ impl<'t, 'f> Translator<'t, 'f> {
             self.write(looped.trip, trip);
         }
         self.test_trip(looped.again, trip, looped.limit, exit);
-        let (stopped, stop) = (self.cold_block(), self.b.ins().atomic_load(I8, MUTABLE, self.stop));
-        self.b.ins().brif(stop, stopped, &[], head, &[]);
-        self.b.seal_block(head);
-        self.resume(stopped);
-        self.leave(last);
-        self.resume(exit);
     }
 
     /// Goes to `exit` unless there is to be another trip.

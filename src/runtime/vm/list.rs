@@ -78,7 +78,7 @@ fn add_at<'a>(list: &mut Vec<Array<'a>>, at: usize, item: Array<'a>) -> Outcome<
         list.resize_with(at + 1, Array::default);
     }
     if list[at].len() > 0 {
-        return kernels::update(&mut list[at], &[], &item, true);
+        return kernels::update(&mut list[at], &[], &item, true, &kernels::Workers::new(1));
     }
     list[at] = item;
     Ok(())

@@ -24,7 +24,7 @@ pub(crate) fn format(
     text: &str,
     dialect: Dialect,
 ) -> Result<String, Vec<Diagnostic>> {
-    let source = Source { file, text, dialect };
+    let source = Source { file, text, start: 0, dialect };
     let before = Reading::of(source)?;
     let mut formatted = page::write(source, &before.tokens, &before.comments);
     if text.split_once('\n').is_some_and(|(first_line, _)| first_line.ends_with('\r')) {

@@ -118,6 +118,11 @@ impl Native {
         }
     }
 
+    #[cfg(test)]
+    pub fn has_code(&self) -> bool {
+        matches!(self.versions[0].get(), Some((_, Some(_))))
+    }
+
     #[inline(never)]
     fn other_code(&self, form: Form, work: usize) -> Option<&Code> {
         let done = self.work.load(Relaxed).saturating_add(work + self.steps * STEP_WORK);

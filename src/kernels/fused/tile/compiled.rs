@@ -7,6 +7,7 @@ use crate::kernels::fused::native::{Code, Form, MOST_ENTRIES, Native};
 
 /// Shorter rows are not worth a call each. A tile of them is gathered, and done as one row.
 const SHORTEST_ROW: usize = 16;
+const WIDE_TILE: usize = 8192;
 
 impl<'p> Pass<'p> {
     #[inline(always)]
@@ -26,6 +27,20 @@ impl<'p> Pass<'p> {
             .output_sizes(slots)
             .map(|(size, extent)| Some((size * self.width(extent)) as isize));
         Some((self.form(slots)?, inputs.chain(outputs).collect::<Option<_>>()?))
+    }
+
+    pub(super) fn is_all_in_place(&self, slots: &[Slot]) -> bool {
+        self.goes_by_rows()
+            && self.loads.iter().zip(slots).all(|(load, slot)| self.is_in_place(load, slot))
+    }
+
+    /// With nothing to gather, registers hold only one row of each temporary, and a tile is only
+    /// the least that a thread takes.
+    pub(super) fn widen_tiles(&mut self) {
+        if !self.program.has_folds {
+            self.tile_columns = self.columns.min(WIDE_TILE);
+        }
+        self.tile_rows = (WIDE_TILE / self.tile_columns).clamp(1, self.rows);
     }
 
     fn goes_by_rows(&self) -> bool {

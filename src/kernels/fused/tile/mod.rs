@@ -13,7 +13,7 @@ use super::prefetch::Prefetcher;
 use super::program::{Place, Program, Step, Stored, Work};
 use crate::kernels::array::{Block, Scratch, copy_block};
 use crate::kernels::scalar::{integer_fault, refuses};
-use crate::kernels::share::{Queue, threads_for};
+use crate::kernels::share::{deal, threads_for};
 use crate::kernels::{Array, BinaryOp, Outcome, Workers};
 
 /// The size of a register. A handful of them fit in the first-level cache.
@@ -120,9 +120,8 @@ impl<'p> Pass<'p> {
         };
         let register_bytes = (tile_rows * tile_columns * program.widest).next_multiple_of(64);
         let fault = AtomicUsize::new(NO_FAULT);
-        let is_streaming = (rows * columns).saturating_mul(program.widest) > CACHED_BYTES
-            && program.cost >= 4
-            && register_bytes <= 4 * TILE_BYTES;
+        let is_streaming =
+            (rows * columns).saturating_mul(program.widest) > CACHED_BYTES && program.cost >= 4;
         Self {
             program,
             outer: &shape[..shape.len() - column_axes],
@@ -145,6 +144,9 @@ impl<'p> Pass<'p> {
     #[inline(always)]
     pub unsafe fn run(mut self, slots: &mut [Slot], workers: &Workers) -> Result<(), Failure> {
         self.code = self.code(slots);
+        if self.code.is_some() && self.is_all_in_place(slots) {
+            self.widen_tiles();
+        }
         let steps = &self.program.steps;
         // SAFETY: the caller's promise.
         unsafe { self.run_tiles(slots, workers) }.map_err(|fault| (steps[0].node, fault))?;
@@ -171,27 +173,21 @@ impl<'p> Pass<'p> {
             threads_for((rows * columns).saturating_mul(program.cost), workers).min(tiles);
         let each = bytes + size_of_val(slots).next_multiple_of(64);
         let memory = room.uninit::<u8>(threads * each)?.as_mut_ptr().cast::<u8>();
-        let queue = Queue::new(tiles, threads);
         let shared = &Shared((self, &*slots, memory));
-        let task = |thread: usize| {
+        let task = |tiles: Range<usize>, thread: usize| {
             let Shared((pass, slots, memory)) = *shared;
             // SAFETY: each thread has its own part of the memory, and takes tiles that no other does.
             unsafe {
                 let registers = memory.add(thread * each);
                 let own = registers.add(bytes).cast::<Slot>();
                 own.copy_from_nonoverlapping(slots.as_ptr(), slots.len());
-                let own = std::slice::from_raw_parts_mut(own, slots.len());
-                let mut follows_another = false;
-                while let Some(tiles) = queue.take() {
-                    pass.run_range(tiles, follows_another, own, registers);
-                    follows_another = true;
-                }
+                pass.run_range(tiles, std::slice::from_raw_parts_mut(own, slots.len()), registers);
             }
         };
         if threads == 1 {
-            task(0)
+            task(0..tiles, 0)
         } else {
-            workers.run(threads, &task)
+            deal(tiles, threads, workers, &task)
         }
         Ok(())
     }
@@ -214,14 +210,8 @@ impl<'p> Pass<'p> {
         self.program.outputs.iter().map(|&at| (steps[at].dtype.size(), results[at].extent))
     }
 
-    unsafe fn run_range(
-        &self,
-        tiles: Range<usize>,
-        mut follows_another: bool,
-        slots: &mut [Slot],
-        registers: *mut u8,
-    ) {
-        let across = self.columns.div_ceil(self.tile_columns);
+    unsafe fn run_range(&self, tiles: Range<usize>, slots: &mut [Slot], registers: *mut u8) {
+        let (across, mut follows_another) = (self.columns.div_ceil(self.tile_columns), false);
         let mut top = tiles.start / across * self.tile_rows;
         let mut left = tiles.start % across * self.tile_columns;
         for _ in tiles {
@@ -257,7 +247,8 @@ impl<'p> Pass<'p> {
             }
         }
         let first = program.first_step();
-        let mut ahead = self.is_streaming.then(|| self.prefetcher(tile, slots));
+        let is_worth_it = self.is_streaming && self.register_bytes <= 4 * TILE_BYTES;
+        let mut ahead = is_worth_it.then(|| self.prefetcher(tile, slots));
         for (at, step) in program.steps.iter().enumerate() {
             if let Some(ahead) = &mut ahead {
                 ahead.advance();

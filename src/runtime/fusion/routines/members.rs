@@ -58,7 +58,7 @@ pub(super) fn role(graph: &Graph, instr: &Instr, own: &FxHashSet<Value>) -> Opti
                 Role::Kernel,
             )
         }
-        Op::ArgReduce { .. } | Op::Softmax { .. } => (all_small(args), Role::Kernel),
+        Op::ArgReduce { .. } => (all_small(args), Role::Kernel),
         // The machine packs single values faster.
         Op::Join { .. } => {
             (all_small(args) && !args.iter().all(|&arg| graph.is_single(arg)), Role::Kernel)
@@ -202,9 +202,6 @@ impl Writer<'_> {
         let (graph, x, shape) = (self.graph, instr.args[0], self.shape(instr.outs[0]));
         vec![match &instr.op {
             Op::Fused(group) => return self.fused(&group.kernel, &instr.args),
-            Op::Softmax { log } => {
-                return self.fused(kernels::softmax_graph(graph.dtype(x), *log), &[x]);
-            }
             op if op.is_elementwise() => {
                 return self.fused(&ir::FusedGroup::of(graph, instr).kernel, &instr.args);
             }
