@@ -10,7 +10,7 @@ use super::stop::{Stop, Watchdog};
 use super::vm::{Frame, Services};
 use crate::diagnostic::Diagnostic;
 use crate::ir::Site;
-use crate::kernels::{Array, Pool, Random, Workers};
+use crate::kernels::{Array, Lease, Pool, Random, Workers};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Settings {
@@ -44,7 +44,7 @@ pub(crate) struct Machine {
     watchdog: Option<Watchdog>,
     frames: Vec<(Weak<Plan>, Frame)>,
     /// The results of the last two runs. If ours is the last handle on one, the pool gets it back.
-    lent: [Vec<Array<'static>>; 2],
+    lent: [Vec<Lease>; 2],
     /// Empty, and kept for its capacity.
     registers: Vec<Array<'static>>,
 }
@@ -130,13 +130,13 @@ impl Machine {
         let outcome = pool.enter(services.settings.max_memory.unwrap_or(usize::MAX), || {
             results.clear();
             older.clear();
-            last.retain(|array| !array.is_writable());
+            last.retain(|lease| !lease.is_last());
             std::mem::swap(last, older);
             *registers = frames[at].1.run(plan, services, inputs, sizes, results)?;
             for result in results.iter() {
                 match result {
-                    Output::Tensor(array) => last.push(array.clone()),
-                    Output::List(items) => last.extend_from_slice(items),
+                    Output::Tensor(array) => last.extend(array.lease()),
+                    Output::List(items) => last.extend(items.iter().flat_map(Array::lease)),
                 }
             }
             Ok(())

@@ -33,6 +33,17 @@ unsafe impl Send for Buffer {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Buffer {}
 
+/// Keeps a buffer alive, so that its holder decides when and to which pool it goes back.
+pub(crate) struct Lease(pub(super) Buffer);
+
+impl Lease {
+    /// Whether dropping it would give the buffer to the active pool.
+    #[inline]
+    pub fn is_last(&self) -> bool {
+        self.0.is_writable()
+    }
+}
+
 thread_local! {
     static ACTIVE: Cell<*mut Pool> = const { Cell::new(ptr::null_mut()) };
 }

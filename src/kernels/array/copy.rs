@@ -29,10 +29,10 @@ pub(in crate::kernels) use for_size;
 impl Array<'_> {
     /// A contiguous, writable copy.
     pub fn copied(&self) -> Outcome<Array<'static>> {
-        let size = self.dtype.size();
+        let size = self.dtype().size();
         // SAFETY: both arrays have this shape, and every element of the new one is written.
         unsafe {
-            let copy = Array::uninit(self.dtype, &self.shape)?;
+            let copy = Array::uninit(self.dtype(), &self.shape)?;
             if self.is_contiguous() {
                 copy.data.copy_from_nonoverlapping(self.data, self.len() * size);
             } else {

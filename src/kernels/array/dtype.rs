@@ -18,6 +18,37 @@ pub enum DType {
     Float64,
 }
 
+/// A dtype in a whole word. An array is copied by words, and a processor stalls on reading one
+/// that was just written as a byte.
+#[derive(Clone, Copy)]
+#[repr(usize)]
+pub(super) enum WideDType {
+    Bool,
+    Int32,
+    Int64,
+    Float32,
+    Float64,
+}
+
+macro_rules! convert {
+    ($From:ident => $To:ident) => {
+        impl From<$From> for $To {
+            #[inline(always)]
+            fn from(dtype: $From) -> Self {
+                match dtype {
+                    $From::Bool => Self::Bool,
+                    $From::Int32 => Self::Int32,
+                    $From::Int64 => Self::Int64,
+                    $From::Float32 => Self::Float32,
+                    $From::Float64 => Self::Float64,
+                }
+            }
+        }
+    };
+}
+convert!(DType => WideDType);
+convert!(WideDType => DType);
+
 impl DType {
     pub(crate) const ALL: [Self; 5] =
         [Self::Bool, Self::Int32, Self::Int64, Self::Float32, Self::Float64];

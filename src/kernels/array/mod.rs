@@ -15,9 +15,10 @@ use std::marker::PhantomData;
 use smallvec::SmallVec;
 
 pub(super) use blank::Blank;
-pub(crate) use buffer::Pool;
 use buffer::{Buffer, MAX_BYTES};
+pub(crate) use buffer::{Lease, Pool};
 pub(super) use copy::{Block, copy_block, copy_run, copy_strided, for_size};
+use dtype::WideDType;
 pub(crate) use dtype::{Bits, ElementsMut, for_dtype};
 pub use dtype::{DType, Element};
 pub(super) use layout::{Planes, broadcast_into, for_each_offset, merged_stride};
@@ -42,7 +43,7 @@ pub(crate) struct Array<'a> {
     buffer: Option<Buffer>,
     shape: Dims,
     strides: Strides,
-    dtype: DType,
+    dtype: WideDType,
     borrow: PhantomData<&'a [u8]>,
 }
 
@@ -113,7 +114,14 @@ impl<'a> Array<'a> {
     #[inline(always)]
     fn dense(dtype: DType, shape: &[usize], data: *mut u8, buffer: Option<Buffer>) -> Self {
         let strides = row_major(shape);
-        Self { data, buffer, shape: list_of(shape), strides, dtype, borrow: PhantomData }
+        Self {
+            data,
+            buffer,
+            shape: list_of(shape),
+            strides,
+            dtype: dtype.into(),
+            borrow: PhantomData,
+        }
     }
 
     /// A contiguous, writable array.
@@ -191,7 +199,7 @@ impl<'a> Array<'a> {
 
     #[inline]
     pub fn dtype(&self) -> DType {
-        self.dtype
+        self.dtype.into()
     }
 
     #[inline]
@@ -259,10 +267,16 @@ impl<'a> Array<'a> {
         matches!((&self.buffer, &other.buffer), (Some(a), Some(b)) if a.is_same(b))
     }
 
+    /// A hold on the memory alone, if that is not borrowed.
+    #[inline]
+    pub fn lease(&self) -> Option<Lease> {
+        self.buffer.clone().map(Lease)
+    }
+
     /// Whether the array keeps a pooled buffer alive of which it shows half or less.
     #[inline]
     pub fn is_fragment(&self) -> bool {
-        let shown = (self.len() * self.dtype.size()).max(64);
+        let shown = (self.len() * self.dtype().size()).max(64);
         self.buffer.as_ref().is_some_and(|buffer| buffer.capacity() >= 2 * shown)
     }
 
@@ -270,7 +284,7 @@ impl<'a> Array<'a> {
     #[inline]
     pub fn as_slice<T: Element>(&self) -> Option<&[T]> {
         // SAFETY: a contiguous array addresses `len` initialised elements from `data` on.
-        (self.dtype == T::DTYPE && self.is_contiguous())
+        (self.dtype() == T::DTYPE && self.is_contiguous())
             .then(|| unsafe { std::slice::from_raw_parts(self.data.cast(), self.len()) })
     }
 
@@ -278,13 +292,13 @@ impl<'a> Array<'a> {
     #[inline]
     pub fn as_mut_slice<T: Element>(&mut self) -> Option<&mut [T]> {
         // SAFETY: as in `as_slice`, and nothing else refers to a writable array's memory.
-        (self.dtype == T::DTYPE && self.is_contiguous() && self.is_writable())
+        (self.dtype() == T::DTYPE && self.is_contiguous() && self.is_writable())
             .then(|| unsafe { std::slice::from_raw_parts_mut(self.data.cast(), self.len()) })
     }
 
     /// The bytes of the elements, if those are contiguous.
     pub fn as_bytes(&self) -> Option<&[u8]> {
-        let bytes = self.len() * self.dtype.size();
+        let bytes = self.len() * self.dtype().size();
         // SAFETY: as in `as_slice`; no element type has padding.
         self.is_contiguous().then(|| unsafe { std::slice::from_raw_parts(self.data, bytes) })
     }
@@ -308,7 +322,7 @@ impl<'a> Array<'a> {
         let offset = self.offset(index)?;
         // SAFETY: the index is within the shape.
         Ok(
-            for_dtype!(self.dtype, T => unsafe { self.data.cast::<T>().offset(offset).read() }.to_register()),
+            for_dtype!(self.dtype(), T => unsafe { self.data.cast::<T>().offset(offset).read() }.to_register()),
         )
     }
 
@@ -324,7 +338,7 @@ impl<'a> Array<'a> {
         self.make_writable()?;
         let offset = self.offset(index)?;
         // SAFETY: the index is within the shape, and the array is writable.
-        for_dtype!(self.dtype, T => unsafe { self.data.cast::<T>().offset(offset).write(T::from_register(bits)) });
+        for_dtype!(self.dtype(), T => unsafe { self.data.cast::<T>().offset(offset).write(T::from_register(bits)) });
         Ok(())
     }
 
@@ -384,7 +398,7 @@ impl Default for Array<'_> {
             buffer: None,
             shape: Dims::from_buf_and_len([0; INLINE_RANK], 1),
             strides: Strides::from_buf_and_len([1; INLINE_RANK], 1),
-            dtype: DType::Float32,
+            dtype: WideDType::Float32,
             borrow: PhantomData,
         }
     }
@@ -392,6 +406,6 @@ impl Default for Array<'_> {
 
 impl std::fmt::Debug for Array<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}{:?}", self.dtype, self.shape())
+        write!(f, "{}{:?}", self.dtype(), self.shape())
     }
 }

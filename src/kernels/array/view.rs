@@ -28,7 +28,7 @@ impl Array<'_> {
 
     /// Repeats axes of size 1, and adds leading ones, to reach `shape`.
     pub fn broadcast(mut self, shape: &[usize]) -> Outcome<Self> {
-        element_count(self.dtype, shape)?;
+        element_count(self.dtype(), shape)?;
         let refuse =
             || Fault::new(format!("cannot broadcast the shape {:?} to {shape:?}", self.shape()));
         let added = shape.len().checked_sub(self.rank()).ok_or_else(refuse)?;
@@ -47,7 +47,7 @@ impl Array<'_> {
     /// The same elements in row-major order under `shape`. Copies only if no strides can say it.
     pub fn reshaped(mut self, shape: &[usize]) -> Outcome<Self> {
         let count = self.len();
-        if element_count(self.dtype, shape)? != count {
+        if element_count(self.dtype(), shape)? != count {
             let old = self.shape();
             let message =
                 format!("cannot reshape {old:?}, which has {count} elements, to {shape:?}");
@@ -58,7 +58,7 @@ impl Array<'_> {
 
     /// As `reshaped`, if that is a view.
     pub(in crate::kernels) fn viewed_as(mut self, shape: &[usize]) -> Option<Self> {
-        assert_eq!(element_count(self.dtype, shape).ok(), Some(self.len()));
+        assert_eq!(element_count(self.dtype(), shape).ok(), Some(self.len()));
         self.reshape_in_place(shape).then_some(self)
     }
 
@@ -108,7 +108,7 @@ impl Array<'_> {
                     && start < self.shape[axis]
                     && (0..self.shape[axis] as i128).contains(&last)
             );
-            let offset = start as isize * self.strides[axis] * self.dtype.size() as isize;
+            let offset = start as isize * self.strides[axis] * self.dtype().size() as isize;
             self.data = self.data.wrapping_offset(offset);
         }
         if count > 1 {

@@ -85,9 +85,13 @@ pub(super) fn run<'a>(
             return Err((steps[at].node, fault));
         }
     }
+    // An input that became an output has left an empty array.
     if let Some(native) = &program.native
         && let dense = whole | !(u64::MAX << outputs.len()) << declared.len()
-        && let Some(code) = native.code(Form { dense, streams: 0 }, count * program.cost)
+        && let overwrites =
+            inputs.iter().any(|input| input.tensor().is_some_and(|it| it.len() == 0))
+        && let Some(code) =
+            native.code(Form { dense, streams: 0, overwrites }, count * program.cost)
     {
         let mut table = [MaybeUninit::uninit(); MOST_ENTRIES];
         // SAFETY: each input has one element or `count`, as the form says, and so have the outputs.

@@ -204,8 +204,8 @@ fn native_code_gives_the_same_bits() {
                 DType::Int64,
             ],
         );
-        compiled +=
-            u64::from(check_random_graph(rng, &shape[rng.usize(..3)..], Some(numbers), &workers));
+        let shape = &shape[rng.usize(..3)..];
+        compiled += u64::from(check_random_graph(rng, shape, Some(numbers), &workers));
     });
     let is_possible = Policy::chosen() != Policy::Never && Isa::available().any(Isa::has_avx2);
     assert!(compiled > seeds / 4 || !is_possible, "only {compiled} graphs were compiled");

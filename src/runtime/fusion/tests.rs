@@ -33,7 +33,7 @@ fn products_absorb_what_follows() {
         ("x = relu(x @ w + v)", "MatMul+addend+relu"),
         ("x = relu(FC(x, w, v))", "Transpose MatMul+addend+relu"),
         ("x = v - 2 * (x @ k_w)", "Prepare MatMul+prepared+scale+addend"),
-        ("x = tanh(w @ v + v)", "Index Index MatMul+addend Index Tanh"),
+        ("x = tanh(x @ v + v[0])", "Index Index MatMul+addend Index Tanh"),
         ("y = x @ w\nx = relu(y) + y", "MatMul Fused"),
         ("for t in range(N): x = tanh(x @ w)", "Prepare Loop1{MatMul+prepared Tanh}"),
         (
@@ -68,7 +68,7 @@ fn small_kernels_of_fixed_shapes_become_routines() {
             "Prepare Loop2{Routine Index Update}",
         ),
         // A size that varies, and an effect, end a run.
-        ("h = sum(xs, axis=0) + tanh(h @ w)", "MatMul ReduceSum Fused"),
+        ("h = sum(xs, axis=0) + tanh(h @ w)", "ReduceSum Routine"),
         ("h = tanh(h @ w)\nprint(h)\nh = tanh(h @ w)", "Routine Print Routine"),
     ];
     let head = "def main(h: float32[1, 48], w: float32[48, 48], v: float32[48], xs: float32[N, 48]) -> (h, xs):";

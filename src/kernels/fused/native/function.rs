@@ -42,8 +42,8 @@ struct Function<'f> {
 }
 
 impl Module {
-    /// Adds a function, and gives its offset.
-    pub fn define(&mut self, phase: &Phase, ahead: &[Ahead]) -> usize {
+    /// Adds a function, and gives its offset. With `may_redo`, no store changes what a load gives.
+    pub fn define(&mut self, phase: &Phase, ahead: &[Ahead], may_redo: bool) -> usize {
         let instrs = &*phase.trace.instrs.borrow();
         let constant = |instr: &Instr| {
             let Instr::Constant(bytes) = *instr else { return None };
@@ -58,13 +58,13 @@ impl Module {
         };
         self.code.align();
         let start = self.code.here();
-        Function { module: self, phase, setting, detours: Vec::new() }.emit(ahead);
+        Function { module: self, phase, setting, detours: Vec::new() }.emit(ahead, may_redo);
         start
     }
 }
 
 impl Function<'_> {
-    fn emit(mut self, ahead: &[Ahead]) {
+    fn emit(mut self, ahead: &[Ahead], may_redo: bool) {
         let phase = self.phase;
         let keep: Vec<_> = (self.invariants().into_iter().enumerate())
             .map(|(slot, id)| (id, Memory::at(Word::Room, slot * VECTOR_BYTES)))
@@ -79,7 +79,10 @@ impl Function<'_> {
             self.module.code.clear(Word::Position);
             self.repeat(usize::from(VECTORS) * lanes, ahead, groups.map(Reach::Vectors));
             self.block(Reach::First, &phase.join_vectors, &[]);
-            self.repeat(lanes, &[], [Reach::Vectors(0..1)]);
+            let vectors = self.repeat(lanes, &[], [Reach::Vectors(0..1)]);
+            if may_redo && phase.folds.is_empty() {
+                self.end_on_a_vector(lanes, vectors);
+            }
             self.block(Reach::First, &phase.join_lanes, &[]);
             self.repeat(1, &[], [Reach::Element]);
             self.block(Reach::First, &phase.after, &[]);
@@ -129,13 +132,26 @@ impl Function<'_> {
         if spills(0..VECTORS) <= usize::from(VECTORS) { VECTORS } else { VECTORS / 2 }
     }
 
-    /// Makes turns of `elements` for as long as there are so many left.
+    /// Sends the last few elements, with some that are done, through the loop at `top` once more.
+    fn end_on_a_vector(&mut self, lanes: usize, top: usize) {
+        let code = &mut self.module.code;
+        code.compare(Word::Position, Word::Count);
+        let is_done = code.jump(When::Equal);
+        code.compare_with(Word::Position, 0);
+        let is_short = code.jump(When::Equal);
+        code.add(Word::Position, Word::Count, -(lanes as i32));
+        let again = code.jump(When::Always);
+        code.aim(again, top);
+        [is_done, is_short].into_iter().for_each(|jump| code.aim(jump, code.here()));
+    }
+
+    /// Makes turns of `elements` for as long as there are so many left. Gives where a turn starts.
     fn repeat(
         &mut self,
         elements: usize,
         ahead: &[Ahead],
         groups: impl IntoIterator<Item = Reach>,
-    ) {
+    ) -> usize {
         let (code, lane) = (&mut self.module.code, self.setting.lane_bytes);
         let entry = code.jump(When::Always);
         code.align();
@@ -155,12 +171,13 @@ impl Function<'_> {
             self.detours.extend((!escapes.is_empty()).then_some(Detour { escapes, reach, back }));
         }
         let code = &mut self.module.code;
-        code.add(Word::Position, Word::Position, elements);
+        code.add(Word::Position, Word::Position, elements as i32);
         code.aim(entry, code.here());
-        code.add(Word::Spare, Word::Position, elements);
+        code.add(Word::Spare, Word::Position, elements as i32);
         code.compare(Word::Spare, Word::Count);
         let again = code.jump(When::AtMost);
         code.aim(again, top);
+        top
     }
 
     fn block(&mut self, reach: Reach, effects: &[Effect], keep: &[(Id, Memory)]) -> Vec<Jump> {

@@ -43,7 +43,7 @@ pub(super) struct Native {
     steps: usize,
     /// The work done without it so far.
     work: AtomicUsize,
-    versions: [OnceLock<(Form, Option<Code>)>; 3],
+    versions: [OnceLock<(Form, Option<Code>)>; 4],
 }
 
 struct Graph {
@@ -62,6 +62,8 @@ pub(super) struct Form {
     pub dense: u64,
     /// It is worth fetching ahead.
     pub streams: u64,
+    /// Some output has an input's memory, so no element may be computed twice.
+    pub overwrites: bool,
 }
 
 impl Form {
@@ -179,7 +181,11 @@ impl Code {
 
         let mut module = Module::default();
         let define = |(at, phase): (usize, &phases::Phase)| Function {
-            offset: module.define(phase, if at == longest { &ahead } else { &[] }),
+            offset: module.define(
+                phase,
+                if at == longest { &ahead } else { &[] },
+                !form.overwrites,
+            ),
             folds: phase
                 .folds
                 .iter()

@@ -137,6 +137,7 @@ pub(super) const RIGHT: u8 = 4;
 #[derive(Clone, Copy)]
 pub(super) enum When {
     Always,
+    Equal,
     NotEqual,
     /// Unsigned.
     AtMost,
@@ -175,8 +176,12 @@ impl Assembler {
         self.word(&[0x33], word as u8, Place::Register(word as u8));
     }
 
-    pub fn add(&mut self, to: Word, from: Word, amount: usize) {
-        self.word(&[0x8d], to as u8, Place::Memory(Memory::at(from, amount)));
+    pub fn add(&mut self, to: Word, from: Word, amount: i32) {
+        self.word(
+            &[0x8d],
+            to as u8,
+            Place::Memory(Memory { base: from, scale: None, offset: amount }),
+        );
     }
 
     pub fn compare(&mut self, left: Word, right: Word) {
@@ -200,6 +205,7 @@ impl Assembler {
     pub fn jump(&mut self, when: When) -> Jump {
         self.bytes.extend(match when {
             When::Always => &[0xe9][..],
+            When::Equal => &[0x0f, 0x84],
             When::NotEqual => &[0x0f, 0x85],
             When::AtMost => &[0x0f, 0x86],
         });

@@ -67,7 +67,8 @@ impl<'p> Pass<'p> {
     }
 
     fn form(&self, slots: &[Slot]) -> Option<Form> {
-        let mut form = Form::default();
+        let overwrites = self.loads.iter().any(|load| self.outputs.contains(&load.data.cast_mut()));
+        let mut form = Form { overwrites, ..Form::default() };
         for (entry, (load, slot)) in self.loads.iter().zip(slots).enumerate() {
             form.dense |= u64::from(self.extent(slot) == Extent::Full) << entry;
             let advances = load.column == 1 && (self.rows == 1 || load.row != 0);
