@@ -4,11 +4,12 @@ use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
 use super::check::{as_warning, spell_type};
+use super::inputs::{Given, Known};
 use super::interface::Interface;
 use super::typed::Typed;
 use crate::diagnostic::{Diagnostic, Error, Report, Severity};
 use crate::net::proto::OperatorDef;
-use crate::specialize::Write;
+use crate::specialize::{Mode, Write};
 use crate::tensor::Tensor;
 
 #[derive(Default)]
@@ -27,7 +28,7 @@ impl Interface {
         samples: &[(String, Tensor)],
         constants: &[(String, Tensor)],
     ) -> Result<Shapes, Error> {
-        let given = self.stated_types(samples, constants).map_err(|errors| self.error(errors))?;
+        let given = self.with_defaults(samples, constants)?;
         let Typed { b, arguments, writes, reports, .. } = match Typed::watched(self, &given) {
             Ok(typed) => typed,
             Err(reports) => return Ok(Shapes::none(&self.error(reports))),
@@ -41,6 +42,34 @@ impl Interface {
             shapes.written.entry((operator, blob)).or_default().extend(spell_type(&b, &val));
         }
         Ok(shapes)
+    }
+
+    /// The warnings about a run on exactly these inputs, which will report its own errors.
+    pub fn warnings_for(
+        &self,
+        inputs: &[(String, Tensor)],
+        constants: &[(String, Tensor)],
+    ) -> Vec<Report> {
+        let given = self.with_defaults(inputs, constants).ok();
+        let typed = given.and_then(|given| Typed::new(self, &given, Mode::Check).ok());
+        let reports = typed.into_iter().flat_map(|typed| typed.reports);
+        reports
+            .filter(|report| !report.is_error())
+            .map(|report| as_warning(&self.net, report))
+            .collect()
+    }
+
+    /// A parameter of which nothing is known takes its default.
+    fn with_defaults(
+        &self,
+        samples: &[(String, Tensor)],
+        constants: &[(String, Tensor)],
+    ) -> Result<Vec<Given>, Error> {
+        let mut given =
+            self.stated_types(samples, constants).map_err(|errors| self.error(errors))?;
+        let has_default = |port| self.signature.checked && self.port(port).optional;
+        given.retain(|it| !(matches!(it.known, Known::Nothing) && has_default(it.port)));
+        Ok(given)
     }
 }
 

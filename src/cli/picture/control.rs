@@ -5,9 +5,9 @@ use std::rc::Rc;
 use indexmap::{IndexMap, IndexSet};
 
 use super::flow::{Flow, Operand, TooLarge, UNNAMED, mention};
-use super::graph::{Kind, MAX_COLUMNS, Node, ValueId};
+use super::graph::{Kind, MAX_COLUMNS, Node, ValueId, one_line};
 use super::spell;
-use crate::diagnostic::recurse;
+use crate::diagnostic::{Origin, recurse};
 use crate::net::proto::OperatorDef;
 
 /// Blobs, each with an operator that writes it.
@@ -44,25 +44,33 @@ impl<'n> Flow<'n> {
             self.statement(format!("assert {test}"), condition);
             return Ok(());
         }
-        let before = self.held(written);
-        let mut merged = vec![IndexSet::new(); written.len()];
-        let otherwise = if arms[0].is_empty() { format!("unless {test}") } else { "else".into() };
-        for (title, arm) in [format!("if {test}"), otherwise].into_iter().zip(arms) {
-            let frame = Node { inputs: condition.values.clone(), ..Node::new(Kind::Branch, title) };
-            self.framed(op, frame, |flow| {
+        let (before, count) = (self.held(written), self.graph.nodes.len());
+        let mut merged = vec![IndexMap::new(); written.len()];
+        for (word, arm) in ["if", "unless"].into_iter().zip(arms) {
+            let frame = Node::new(Kind::Branch, format!("{word} {test}"));
+            self.framed(op, Node { inputs: condition.values.clone(), ..frame }, |flow| {
                 flow.block(arm)?;
                 flow.frames.truncate(flow.fixed);
                 for (values, operand) in merged.iter_mut().zip(flow.held(written)) {
-                    values.extend(operand.map(|operand| flow.value_of(&operand)));
+                    values.extend(operand.map(|it| (flow.value_of(&it), it.text.clone())));
                 }
                 Ok(())
             })?;
             self.restore(written, &before);
         }
+        // With nothing in either frame, only the variables can show the condition.
+        let only_chooses = self.graph.nodes.len() == count + 2;
         for ((&blob, writer), values) in written.iter().zip(merged) {
-            if !values.is_empty() {
-                self.variable(op, (blob, writer), values.into_iter().collect());
+            if values.is_empty() {
+                continue;
             }
+            let mut inputs: IndexSet<_> = values.keys().copied().collect();
+            let is_choice = only_chooses && values.len() == 2;
+            inputs.extend(condition.values.iter().filter(|_| is_choice));
+            let node = self.variable(op, (blob, writer), inputs.into_iter().collect());
+            let node = &mut self.graph.nodes[node];
+            node.details.extend(is_choice.then(|| format!("chosen by {test}")));
+            node.is_ordered = is_choice;
         }
         Ok(())
     }
@@ -77,10 +85,22 @@ impl<'n> Flow<'n> {
         let before = self.held(written).into_iter();
         let before: Vec<_> = before.map(|it| it.map(|operand| self.value_of(&operand))).collect();
         let is_for = op.r#type() == "For";
-        let subject = Some(self.source(op)).filter(|source| !source.is_empty());
-        let subject = one_line(subject.unwrap_or(&first.text));
-        let title =
-            if is_for { format!("for each of {subject}") } else { format!("while {subject}") };
+        let title = match (is_for, self.source(op)) {
+            (true, "") => format!("for each of {}", first.text),
+            (false, "") => "while".into(),
+            (true, source) => format!("for {} in {}", self.targets(op), one_line(source)),
+            (false, source) => format!("while {}", one_line(source)),
+        };
+        let (test, stop) = match subnet(op, "cond_net") {
+            // The compiler tests the flag of `break` first.
+            [guard]
+                if guard.input.first().is_some_and(|it| self.flags.contains_key(&**it))
+                    && guard.r#type() == "If" =>
+            {
+                (subnet(guard, "else_net"), guard.input.first())
+            }
+            test => (test, op.input.get(1).filter(|_| is_for)),
+        };
         self.framed(op, Node::new(Kind::Loop, title), |flow| {
             let mut backs = Vec::new();
             for ((&blob, writer), before) in written.iter().zip(&before) {
@@ -94,13 +114,11 @@ impl<'n> Flow<'n> {
                 flow.graph.nodes[next].is_optional = first.values.is_empty();
                 flow.write_outputs(op, next);
             } else {
-                flow.block(subnet(op, "cond_net"))?;
+                flow.block(test)?;
                 flow.test("go on if", &op.input[0]);
             }
             flow.block(subnet(op, "loop_net"))?;
-            if let [_, stop] = &op.input[..]
-                && is_for
-            {
+            if let Some(stop) = stop {
                 flow.test("stop if", stop);
             }
             flow.frames.truncate(flow.fixed);
@@ -116,6 +134,18 @@ impl<'n> Flow<'n> {
             }
             Ok(())
         })
+    }
+
+    /// What the source has between `for` and `in`.
+    fn targets(&self, op: &OperatorDef) -> String {
+        let before = self.net.origin(op).map_or("", |Origin { span, .. }| {
+            let start = span.start.saturating_sub(MAX_COLUMNS as u32);
+            let text = &self.net.sources().file(span.file).text;
+            let bound = |at: u32| text.floor_char_boundary(at as usize);
+            &text[bound(start)..bound(span.start)]
+        });
+        let targets = before.trim_end().strip_suffix("in").and_then(|it| it.rsplit_once("for "));
+        targets.map_or(UNNAMED.into(), |(_, targets)| one_line(targets))
     }
 
     /// Also any operator with sub-nets that netc lacks.
@@ -151,10 +181,14 @@ impl<'n> Flow<'n> {
             }
             let mut read: Vec<_> = named("result").map(|blob| flow.read(blob)).collect();
             let (text, details) = match (op.r#type(), &read[..]) {
-                ("Grad" | "Vjp", [result]) => {
-                    (format!("{} and its gradients", result.text), vec![])
+                (kind @ ("Grad" | "Vjp" | "Jacobian"), [result]) => {
+                    let by = operands.iter().take(named("params").count()).map(|it| &*it.text);
+                    let what = if kind == "Jacobian" { kind } else { "gradient" };
+                    (
+                        format!("{what} of {} by {}", result.text, Vec::from_iter(by).join(", ")),
+                        vec![],
+                    )
                 }
-                ("Jacobian", [result]) => (format!("{} and its Jacobian", result.text), vec![]),
                 ("Vmap", [result]) => (format!("stack each {}", result.text), vec![]),
                 ("CustomGrad", [result]) => (format!("{} with its adjoint", result.text), vec![]),
                 _ => spell::call(op, &[], false),
@@ -230,7 +264,8 @@ impl<'n> Flow<'n> {
         };
         let name = match self.source(op).split(|c: char| !c.is_alphanumeric() && c != '_').next() {
             Some("break" | "continue" | "return") if value.i() == 0 => "not skipped",
-            Some("break" | "return") => "left early",
+            Some("break") => "broke",
+            Some("return") => "returned",
             _ => return,
         };
         if self.name(op, blob).is_empty() {
@@ -260,8 +295,4 @@ fn subnet<'n>(op: &'n OperatorDef, name: &str) -> &'n [OperatorDef] {
 fn describe(condition: &Operand) -> String {
     let is_whole = !condition.text.contains(UNNAMED) || condition.source.is_empty();
     one_line(if is_whole { &condition.text } else { condition.source })
-}
-
-fn one_line(source: &str) -> String {
-    Vec::from_iter(source.split_whitespace().take(MAX_COLUMNS)).join(" ")
 }

@@ -23,7 +23,9 @@ pub(super) const MAX_WORK: usize = 2_000_000;
 pub(super) const UNNAMED: &str = "•";
 /// Operators that only arrange their operands for another.
 const ARRANGING: &str = "Literal Constant Tuple List Module slice GetField Format Truth IsSet IsNone \
-    shape ndim size result_type len range unroll enumerate zip reversed";
+    range unroll enumerate zip reversed";
+/// Those that read only a tensor's type. Its name says enough, without an edge.
+const MEASURING: &str = "shape ndim size result_type len";
 const COMMUTATIVE: &str = "add multiply maximum minimum equal not_equal Add Mul Sum Max Min";
 /// Operators whose inputs after the first are weights.
 const LAYERS: &str = "Conv ConvTranspose FC SpatialBN InstanceNorm PRelu";
@@ -41,6 +43,8 @@ pub(super) struct Operand<'n> {
     pub form: Form<'n>,
     /// The source text that computed it.
     pub source: &'n str,
+    /// In how many calls the text is a variable's name.
+    pub depth: usize,
 }
 
 #[derive(Clone, Default)]
@@ -94,6 +98,8 @@ pub(super) fn graph(
         let stated = port.annotation.as_ref().map(ToString::to_string);
         let of_type = shapes.input(at).map(String::from).or(stated).unwrap_or_default();
         let mut input = flow.input(&port.name, of_type);
+        // Published nets list inputs that nothing reads.
+        flow.graph.nodes.last_mut().expect("the input").is_optional = net.signature().is_none();
         if constants.contains(&*port.name) {
             input = flow.stored(&input);
         }
@@ -116,9 +122,11 @@ pub(super) fn graph(
 impl<'n> Flow<'n> {
     pub fn block(&mut self, ops: &'n [OperatorDef]) -> Result<(), TooLarge> {
         for op in ops {
-            let operands: Vec<_> = op.input.iter().map(|blob| self.read(blob)).collect();
+            let depth = self.calls(op).len();
+            let operands: Vec<_> =
+                op.input.iter().map(|blob| seen_from(self.read(blob), depth)).collect();
             let mentions = operands.iter().map(|it| 1 + it.values.len() + it.weights.len());
-            self.spend(1 + op.output.len() + mentions.sum::<usize>() + self.calls(op).len())?;
+            self.spend(1 + op.output.len() + mentions.sum::<usize>() + depth)?;
             if op.subnets().next().is_some() {
                 self.control(op, &operands)?;
             } else if !self.pass_on(op, &operands) {
@@ -223,11 +231,14 @@ impl<'n> Flow<'n> {
         let syntax = spell::syntax(op, &bracketed.collect::<Vec<_>>());
         let is_plain = |it: &Rc<Operand>| matches!(it.form, Form::Value(_) | Form::Stored);
         let positional = !is_foreign || !operands.iter().all(is_plain);
-        let shows_operands = positional || syntax.is_some();
+        let is_syntax = syntax.is_some();
         let (text, details) =
             syntax.map_or_else(|| spell::call(op, &texts, positional), |text| (text, Vec::new()));
         let mut whole = mention(text, &operands);
         whole.source = self.source(op);
+        if is_among(kind, MEASURING) && !whole.text.contains(UNNAMED) {
+            whole.values.clear();
+        }
 
         let is_constant = |it: &Rc<Operand>| it.values.is_empty() && it.weights.is_empty();
         let is_stored =
@@ -239,8 +250,9 @@ impl<'n> Flow<'n> {
             // These two are how weights are embedded in a net.
             "Constant" if !self.name(op, &op.output[0]).is_empty() => Some(Form::Stored),
             "SetField" if is_stored(1) && whole.values.is_empty() => Some(Form::Stored),
+            "ConstantFill" if is_syntax => Some(Form::Other),
             "Tuple" | "List" => Some(Form::Items(operands[..].into())),
-            _ if is_among(kind, ARRANGING) => Some(Form::Other),
+            _ if is_among(kind, ARRANGING) || is_among(kind, MEASURING) => Some(Form::Other),
             _ if is_infix && operands.iter().all(is_constant) => Some(Form::Infix),
             _ => None,
         };
@@ -262,7 +274,7 @@ impl<'n> Flow<'n> {
 
         let named: IndexSet<_> =
             operands.iter().filter(|it| !it.values.is_empty()).map(|it| &it.text).collect();
-        let is_ambiguous = !shows_operands || named.len() < whole.values.len();
+        let is_ambiguous = !(positional || is_syntax) || named.len() < whole.values.len();
         self.enter(op);
         let node = self.add(Node {
             details: [details, whole.weights].concat(),
@@ -280,16 +292,16 @@ impl<'n> Flow<'n> {
     /// Makes `blob` hold a new value of `node`.
     pub fn write(&mut self, op: &'n OperatorDef, blob: &'n str, node: NodeId) {
         let value = self.output(node, self.name(op, blob), self.type_of(op, blob));
-        self.named_at[value] = self.calls(op).len();
+        self.named_at[value] = self.owner(op, blob);
         self.blobs.insert(blob, self.operand(value, self.source(op)));
     }
 
     /// Makes `blob` hold what another blob holds, or what has no box.
     fn assign(&mut self, op: &'n OperatorDef, blob: &'n str, operand: &Operand<'n>) {
-        let (name, calls) = (self.name(op, blob), self.calls(op));
+        let (name, depth) = (self.name(op, blob), self.owner(op, blob));
         let mut operand = operand.clone();
         self.note_type(op, blob, &operand);
-        let call = calls.last().map(|&call| self.net.sources().call(call));
+        let call = self.calls(op)[..depth].last().map(|&call| self.net.sources().call(call));
         match operand.form {
             _ if name.is_empty() || self.flags.contains_key(blob) => {}
             Form::Value(value) => {
@@ -297,12 +309,10 @@ impl<'n> Flow<'n> {
                 let is_parameter =
                     call.is_some_and(|call| call.arguments.iter().any(|it| it.0 == name));
                 let shown = &mut self.graph.values[value].name;
-                if calls.len() < self.named_at[value] || (shown.is_empty() && !is_parameter) {
-                    (*shown, self.named_at[value]) = (name.clone(), calls.len());
-                } else if shown.is_empty() {
-                    shown.clone_from(&name);
+                if depth < self.named_at[value] || (shown.is_empty() && !is_parameter) {
+                    (*shown, self.named_at[value]) = (name.clone(), depth);
                 }
-                operand.text = name;
+                (operand.text, operand.depth) = (name, depth);
             }
             Form::Stored => {}
             // A callee's constants, such as an axis, read best where they are used.
@@ -364,7 +374,14 @@ impl<'n> Flow<'n> {
         let name = &self.graph.values[value].name;
         let text = if name.is_empty() { UNNAMED.into() } else { clip(name, MAX_COLUMNS) };
         let (values, form) = (vec![value], Form::Value(value));
-        Rc::new(Operand { text, values, weights: Vec::new(), form, source })
+        Rc::new(Operand {
+            text,
+            values,
+            weights: Vec::new(),
+            form,
+            source,
+            depth: self.named_at[value],
+        })
     }
 
     /// Closes and opens frames until the innermost is that of the call which `op` is in.
@@ -379,7 +396,7 @@ impl<'n> Flow<'n> {
         let shared = open.iter().zip(&calls).take_while(|(open, call)| open == call).count();
         for at in shared..calls.len() {
             let call = self.net.sources().call(calls[at]);
-            let frame = self.add(Node::new(Kind::Call, &call.callee));
+            let frame = self.add(Node::new(Kind::Call, spell::inlined(call, self.net.sources())));
             self.frames.push((frame, calls[..=at].to_vec()));
             self.work += at / 16;
         }
@@ -392,6 +409,12 @@ impl<'n> Flow<'n> {
         let mut calls: Vec<_> = std::iter::successors(innermost, outer).collect();
         calls.reverse();
         calls
+    }
+
+    /// In how many calls `blob` is a variable. A callee may write its caller's.
+    fn owner(&self, op: &OperatorDef, blob: &str) -> usize {
+        let owns = |&call: &CallId| blob.starts_with(&self.net.sources().call(call).prefix);
+        self.calls(op).iter().rposition(owns).map_or(0, |at| at + 1)
     }
 
     /// The author's name for a blob that `op` writes; empty for a temporary.
@@ -419,6 +442,14 @@ pub(super) fn mention<'n>(text: String, operands: &[Rc<Operand<'n>>]) -> Operand
     let weights: IndexSet<_> = operands.iter().flat_map(|it| &it.weights).cloned().collect();
     let (values, weights) = (values.into_iter().collect(), weights.into_iter().collect());
     Operand { text: clip(&text, MAX_COLUMNS), values, weights, ..Operand::default() }
+}
+
+/// A callee's name for its result means nothing to its caller.
+fn seen_from(operand: Rc<Operand>, depth: usize) -> Rc<Operand> {
+    if operand.depth <= depth {
+        return operand;
+    }
+    Rc::new(Operand { text: UNNAMED.into(), depth: 0, ..Rc::unwrap_or_clone(operand) })
 }
 
 fn weight(name: &str, of_type: &str) -> String {

@@ -102,6 +102,9 @@ impl Graph {
     /// Gives the number of nodes that are left.
     pub fn finish(&mut self, depth: Option<usize>) -> usize {
         let mut is_shown = self.needed();
+        for node in &mut self.nodes {
+            node.inputs.retain(|&value| is_shown[self.values[value].source]);
+        }
         if let Some(depth) = depth {
             self.close_calls(depth, &mut is_shown);
         }
@@ -122,7 +125,10 @@ impl Graph {
 
     /// The text beside the edges of a value.
     pub fn label(&self, value: ValueId) -> String {
-        let Value { source, name, of_type, .. } = &self.values[value];
+        let Value { source, name, of_type, last_reader, .. } = &self.values[value];
+        if *last_reader == ROOT && self.nodes[*source].kind == Kind::Variable {
+            return String::new();
+        }
         let is_named = !name.is_empty() && fit(name) != self.nodes[*source].text;
         match (is_named, of_type.is_empty()) {
             (true, false) => format!("{}: {}", fit(name), fit(of_type)),
@@ -141,7 +147,11 @@ impl Graph {
             }
             let node = &self.nodes[id];
             pending.push(node.parent);
-            pending.extend(node.inputs.iter().map(|&value| self.values[value].source));
+            let inputs = node.inputs.iter().map(|&value| &self.values[value]);
+            // A loop that does not run leaves a variable as it was, if it had a value.
+            let matters =
+                |value: &&Value| !value.goes_back || !self.nodes[value.source].inputs.is_empty();
+            pending.extend(inputs.filter(matters).map(|value| value.source));
             // A loop's variable needs what the trip before left in it.
             let back = node.outputs.iter().map(|&value| &self.values[value]);
             pending.extend(back.filter(|value| value.goes_back).map(|value| value.last_reader));
@@ -199,4 +209,9 @@ pub(super) fn clip(text: &str, columns: usize) -> String {
 
 pub(super) fn columns(text: &str) -> usize {
     text.width()
+}
+
+/// Enough of the start of some source text to fill a line.
+pub(super) fn one_line(source: &str) -> String {
+    Vec::from_iter(source.split_whitespace().take(MAX_COLUMNS)).join(" ")
 }

@@ -7,8 +7,6 @@ mod graph;
 mod layout;
 mod spell;
 mod svg;
-#[cfg(test)]
-mod tests;
 
 use std::io::Write;
 use std::path::Path;

@@ -1,6 +1,8 @@
 //! The text of an operator, given the texts of its operands.
 
+use super::flow::UNNAMED;
 use super::graph::{MAX_COLUMNS, columns};
+use crate::diagnostic::{Call, SourceMap};
 use crate::emit::symbol;
 use crate::net::proto::{Argument, OperatorDef, TensorProto};
 use crate::net::tensor_proto::to_array;
@@ -10,6 +12,7 @@ use crate::tensor::Tensor;
 const MAX_ITEMS: usize = 8;
 /// A longer call has its keyword arguments on lines of their own.
 const CALL_COLUMNS: usize = 40;
+const ARGUMENT_COLUMNS: usize = 20;
 
 /// The operator in Python's syntax, if it has any.
 pub(super) fn syntax(op: &OperatorDef, operands: &[String]) -> Option<String> {
@@ -20,6 +23,8 @@ pub(super) fn syntax(op: &OperatorDef, operands: &[String]) -> Option<String> {
     let field = || strings(op, "name").next();
     Some(match (op.r#type(), operands) {
         ("Literal" | "Constant", []) => literal(op.arg.first()?),
+        // A number of Caffe2 script.
+        ("ConstantFill", []) if op.argument("shape")?.ints == [1] => value(op.argument("value")?),
         ("Tuple", [only]) => format!("({only},)"),
         ("Tuple", items) => format!("({})", items.join(", ")),
         ("List", items) => format!("[{}]", items.join(", ")),
@@ -76,6 +81,18 @@ pub(super) fn call(
     } else {
         (name.into(), wrap([plain, &named].concat()))
     }
+}
+
+/// An inlined call, with those of its arguments that are short and are no calls themselves.
+pub(super) fn inlined(call: &Call, sources: &SourceMap) -> String {
+    let site = call.site.span;
+    let given = call.arguments.iter().map(|argument| argument.1);
+    let given =
+        given.filter(|it| it.file == site.file && (site.start..site.end).contains(&it.start));
+    let shown = given.map(|span| sources.snippet(span)).map(|text| {
+        if text.len() > ARGUMENT_COLUMNS || text.contains(['(', '\n']) { UNNAMED } else { text }
+    });
+    format!("{}({})", call.callee, Vec::from_iter(shown).join(", "))
 }
 
 fn wrap(items: Vec<String>) -> Vec<String> {

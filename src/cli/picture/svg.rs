@@ -56,7 +56,8 @@ fn draw(f: &mut impl Write, graph: &Graph, drawing: &Drawing, [x, y]: [i32; 2]) 
         return drawing.paths.iter().try_for_each(|path| edge(f, graph, path, [x, y]));
     }
     let (middle, base) = (x + width / 2, y + LINE + 2);
-    writeln!(f, r#"<text x="{middle}" y="{base}" text-anchor="middle">{text}</text>"#)?;
+    let weight = if *kind == Kind::Call { r#" style="font-weight: bold""# } else { "" };
+    writeln!(f, r#"<text x="{middle}" y="{base}" text-anchor="middle"{weight}>{text}</text>"#)?;
     for (detail, row) in details.iter().zip(1..) {
         let (left, base) = (x + PADDING, base + row * LINE);
         writeln!(f, r#"<text class="detail" x="{left}" y="{base}">{}</text>"#, escape(detail))?;

@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{Cell, Layers, PORT_GAP};
+use super::{Cell, Edge, Layers, PORT_GAP};
 
 const ROUNDS: usize = 40;
+/// The furthest that a column may step sideways inside a frame.
+const MAX_STEP: i32 = 120;
 
 /// The room between two boxes, and beside a lane.
 const GAPS: [i32; 2] = [20, 12];
@@ -49,16 +51,29 @@ impl Layers {
         let mut waiting: Vec<_> = lefts.iter().map(Vec::len).collect();
         let mut sorted: Vec<_> =
             (0..count).filter(|&at| column[at] == at && waiting[at] == 0).collect();
+        // How far each column reaches to its left and its right.
+        let mut reach = vec![[0; 2]; count];
+        for (cell, &column) in self.cells.iter().zip(&column) {
+            let [left, right] = reach[column];
+            reach[column] = [left.max(-cell.x), right.max(cell.x + cell.width)];
+        }
         let mut x = vec![0; count];
+        let least = |x: &[i32], at: usize| {
+            lefts[at]
+                .iter()
+                .map(|&(other, distance)| x[other] + distance)
+                .fold(reach[at][0], i32::max)
+        };
         for next in 0.. {
             let Some(&at) = sorted.get(next) else { break };
-            x[at] =
-                lefts[at].iter().map(|&(other, distance)| x[other] + distance).max().unwrap_or(0);
+            x[at] = least(&x, at);
             for &(right, _) in &rights[at] {
                 waiting[right] -= 1;
                 sorted.extend((waiting[right] == 0).then_some(right));
             }
         }
+        // That is the narrowest arrangement. Within its width, the edges pull at the columns.
+        let width = sorted.iter().map(|&at| x[at] + reach[at][1]).max().unwrap_or(0);
         for _ in 0..ROUNDS {
             sorted.reverse();
             for &at in &sorted {
@@ -66,8 +81,8 @@ impl Layers {
                 let total: i64 = pulls[at].iter().map(|pull| i64::from(target(pull))).sum();
                 let wanted =
                     total.checked_div(pulls[at].len() as i64).map_or(x[at], |mean| mean as i32);
-                let wanted = rights[at].iter().map(target).fold(wanted, i32::min);
-                x[at] = lefts[at].iter().map(target).fold(wanted, i32::max);
+                let most = rights[at].iter().map(target).fold(width - reach[at][1], i32::min);
+                x[at] = wanted.min(most).max(least(&x, at));
             }
         }
         self.cells.iter_mut().zip(column).for_each(|(cell, column)| cell.x += x[column]);
@@ -95,6 +110,13 @@ impl Layers {
             let [from, to] = self.edges[edge].cells;
             let is_long = self.cells[from].drawing.is_none() && self.cells[to].drawing.is_none();
             Reverse((is_long, chains[from][0] + chains[to][1]))
+        });
+        // Frames whose edges enter and leave far apart would make a staircase.
+        edges.retain(|&edge| {
+            let Edge { cells: [from, to], ports, .. } = self.edges[edge];
+            let [from, to] = [&self.cells[from], &self.cells[to]];
+            let is_near = |&above: &usize| (self.edges[above].ports[1] - ports[0]).abs() < MAX_STEP;
+            !from.is_frame || to.below.is_empty() || from.above.iter().all(is_near)
         });
         let mut taken = vec![BTreeMap::new(); self.rows.len()];
         let mut upright = vec![None; self.cells.len()];
