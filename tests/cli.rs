@@ -1,7 +1,7 @@
 //! The `netc` command as a person uses it.
 #![cfg(feature = "cli")]
 
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use netc::Tensor;
 
@@ -79,7 +79,7 @@ fn mistakes_get_a_message_and_a_status() {
     folder.write("latin.def", b"def main():\n    return 1 # caf\xe9\n");
     folder.expect(&[
         ("run scale.def -i x=[1]", 1, "the input `m` is missing"),
-        ("run scale.def -i z=1", 1, "the net takes `x` and `m`"),
+        ("run scale.def -i z=1", 1, "the entry `main` takes `x` and `m`"),
         ("run scale.def -i x=[1, -i m=1", 1, "as the input `x`"),
         ("run scale.def -i x=gone.npy", 1, "cannot read `gone.npy`"),
         ("run scale.def -i x=m.safetensors", 1, "holds `gain` and `h.0`"),
@@ -98,6 +98,12 @@ fn mistakes_get_a_message_and_a_status() {
         ("check a.txt --dialect def", 0, "main(x: float32[N], m)"),
         ("ops sofmax", 1, "did you mean `"),
         ("run scale.def -i x", 2, "a name, `=` and a value"),
+        ("run scale.def x=1", 2, "as in '-i x=1'"),
+        ("run scale.def -i x=[1, 2]", 2, "in quotes"),
+        ("scale.def", 2, "netc run scale.def"),
+        ("show scale.def -i x=[1]", 2, "--output"),
+        ("show scale.def -o graph.png", 1, "must end in one of .svg, .dot"),
+        ("run spin.def -i n=[1,2]", 1, "a vector is `int32[N]`"),
         ("run scale.def --threads 0", 2, "--threads"),
     ]);
 }
@@ -152,11 +158,118 @@ fn the_other_commands_answer() {
     ]);
 }
 
+/// A line for each command that writes to standard output, and one for each kind of help.
+const WRITERS: [&str; 12] = [
+    "run one.def",
+    "run one.def --json",
+    "check one.def one.def",
+    "expand one.def",
+    "show one.def",
+    "grad one.def --wrt x -i x=1.0",
+    "bench one.def --runs 1",
+    "ops",
+    "fmt -",
+    "completions bash",
+    "run --help",
+    "--version",
+];
+
+fn closed_pipe() -> std::io::PipeWriter {
+    std::io::pipe().unwrap().1
+}
+
 #[test]
 fn a_closed_pipe_ends_quietly() {
-    let (reader, writer) = std::io::pipe().unwrap();
-    drop(reader);
-    let done =
-        Folder::with(&[]).command("ops").stdout(writer).stderr(Stdio::piped()).output().unwrap();
-    assert_eq!((done.status.code(), &done.stderr[..]), (Some(0), &[][..]));
+    let chatty = "def main():\n    while True:\n        print(1)\n";
+    let folder = Folder::with(&[
+        ("one.def", "def main(x=1.0):\n    return x * x\n"),
+        ("chatty.def", chatty),
+    ]);
+    for line in WRITERS {
+        let done = folder.command(line).stdout(closed_pipe()).output().unwrap();
+        assert_eq!(
+            (done.status.code(), &*String::from_utf8_lossy(&done.stderr)),
+            (Some(0), ""),
+            "{line}"
+        );
+    }
+    for (line, status) in [("run chatty.def", 1), ("check gone.def", 1), ("check", 2)] {
+        let done = folder.command(line).stderr(closed_pipe()).output().unwrap();
+        assert_eq!(done.status.code(), Some(status), "{line}");
+    }
+}
+
+#[test]
+fn every_diagnostic_can_be_json_or_coloured() {
+    let folder = Folder::with(&[
+        ("bad.def", "def main(x:\n"),
+        ("odd.def", "def main(x: float32):\n    spare = 1\n    return x\n"),
+        ("odd.pbtxt", r#"op { type: "Odd" output: "y" }"#),
+    ]);
+    let commands =
+        ["run", "check", "expand", "show", "bench", "compile -o a.pb", "grad --wrt x", "fmt"];
+    let failing = commands.iter().flat_map(|command| {
+        [("bad.def", 1), ("gone.def", 1), ("odd.def --nonsense", 2)]
+            .map(|(rest, status)| (format!("{command} {rest}"), status))
+    });
+    let others = [
+        ("check odd.def", 0),
+        ("run odd.def -i x=[1]", 1),
+        ("show odd.pbtxt -o a.svg", 0),
+        ("ops nonsense", 1),
+        ("completions nonsense", 2),
+        ("nonsense", 2),
+    ];
+    for (line, status) in failing.chain(others.map(|(line, status)| (line.into(), status))) {
+        let messages = |option: &str| {
+            let done =
+                folder.command(&format!("{line} {option}")).env("NO_COLOR", "1").output().unwrap();
+            assert_eq!(done.status.code(), Some(status), "{line} {option}");
+            String::from_utf8(done.stderr).unwrap()
+        };
+        let reports = messages("--message-format=json");
+        for report in reports.split_terminator('\n') {
+            let report: serde_json::Value = serde_json::from_str(report).expect(&line);
+            assert!(report["message"]["rendered"].as_str().is_some_and(|text| text.contains(": ")));
+        }
+        assert!(!reports.is_empty(), "{line}");
+        assert!(messages("--color always").contains("\x1b["), "{line}");
+        assert!(!messages("--color never").contains('\x1b'), "{line}");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_terminal_gets_colour_unless_no_color_is_set() {
+    use std::io::Read;
+    use std::os::fd::{FromRawFd, OwnedFd};
+
+    let folder = Folder::with(&[]);
+    for line in ["check gone.def", "check --nonsense"] {
+        for (no_color, is_coloured) in [("", true), ("1", false)] {
+            let (mut ours, mut theirs, none) = (0, 0, std::ptr::null_mut());
+            // SAFETY: `openpty` fills in two new descriptors, and the other arguments may be null.
+            let [ours, theirs] = unsafe {
+                assert_eq!(
+                    libc::openpty(&mut ours, &mut theirs, none, none.cast(), none.cast()),
+                    0
+                );
+                [ours, theirs].map(|descriptor| OwnedFd::from_raw_fd(descriptor))
+            };
+            let mut command = folder.command(line);
+            command.env_clear().env("TERM", "xterm").env("NO_COLOR", no_color);
+            command.stderr(theirs).status().unwrap();
+            let mut first = [0];
+            std::fs::File::from(ours).read_exact(&mut first).unwrap();
+            assert_eq!(first == [0x1b], is_coloured, "NO_COLOR={no_color} netc {line}");
+        }
+    }
+}
+
+#[test]
+fn each_shell_gets_completions() {
+    let folder = Folder::with(&[]);
+    for shell in ["bash", "zsh", "fish", "elvish", "powershell"] {
+        folder.expect(&[(&format!("completions {shell}"), 0, "max-memory")]);
+    }
 }

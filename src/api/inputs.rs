@@ -84,6 +84,9 @@ impl Interface {
         match (error.notes.len(), names().count()) {
             (1.., _) => error,
             (_, 0) => error.note("the net takes no inputs"),
+            _ if self.signature.checked => {
+                error.note(format!("the entry `{}` takes {}", self.net.name(), listing(names())))
+            }
             _ => error.note(format!("the net takes {}", listing(names()))),
         }
     }
@@ -176,7 +179,13 @@ pub(super) fn solve(interface: &Interface, bound: &[Bound]) -> Result<Dimensions
             _ if input.dtype != annotation.dtype => errors.push(misfit(input, annotation)),
             None => {
                 let rank = plural(input.shape.len(), "axis");
-                errors.push(misfit(input, annotation).note(format!("it has {rank}")));
+                let error = misfit(input, annotation).note(format!("it has {rank}"));
+                errors.push(match annotation.axes.is_empty() {
+                    true => error.help(format!(
+                        "`{annotation}` is one number: a vector is `{annotation}[N]`"
+                    )),
+                    false => error,
+                });
             }
             Some(sizes) => {
                 equations.extend(sizes.into_iter().enumerate().filter_map(|(axis, size)| {

@@ -10,6 +10,7 @@ use super::values::{Named, Supplied};
 use super::{leave, load};
 use crate::api::{self, Interface, Outputs, Program, Session};
 use crate::diagnostic::{Error, Report, printable};
+use crate::kernels::DType;
 use crate::runtime::Settings;
 use crate::tensor::{Tensor, disk, load_tensors, save_tensors, to_json};
 
@@ -94,9 +95,9 @@ impl Job {
     ) -> Result<Self, Error> {
         let net = load::net(file, &options.source, console)?;
         let interface = Interface::new(&net, fetched)?;
-        if load::is_program(file, &options.source)? {
-            console.report(&interface.check(&[], &[])?.warnings);
-        }
+        let is_program = load::is_program(file, &options.source)?;
+        let warnings = if is_program { interface.check(&[], &[])?.warnings } else { Vec::new() };
+        console.report(&warnings);
         let settings = Settings {
             threads: options.threads.unwrap_or_else(|| api::default_settings().threads),
             seed: options.seed,
@@ -107,6 +108,17 @@ impl Job {
         console.working("loading");
         let Supplied { inputs, constants, filled, skipped } =
             options.values.read(&interface, &settings)?;
+        // With no annotation, `[1, 2]` is of integers, which the author may not have thought of.
+        let is_unforeseen = |(name, tensor): &(String, Tensor)| {
+            let is_port =
+                interface.ports().any(|port| port.name == *name && port.annotation.is_none());
+            is_port && tensor.dtype() != DType::Float32 && !tensor.shape().is_empty()
+        };
+        if is_program && inputs.iter().any(is_unforeseen) {
+            let mut further = interface.warnings_for(&inputs, &constants);
+            further.retain(|new| warnings.iter().all(|old| old.diagnostic != new.diagnostic));
+            console.report(&further);
+        }
         let program = Program::assemble(interface, [filled, constants], !options.no_opt)?;
         if let Some(mut error) = program.missing(&inputs) {
             error = error.help("give inputs with `-i NAME=VALUE` or `--inputs FILE`");

@@ -376,6 +376,9 @@ impl Arg {
                 let single = b.reshape(value, &[])?;
                 b.cast(single, DType::Int64)
             }
+            Val::Num(Num { value, .. }) if b.rank(value) == 0 => Err(self
+                .expected(b, "an integer")
+                .help("`/` gives a float: use `//`, or convert with `int(x)`")),
             _ => Err(self.expected(b, "an integer")),
         }
     }
@@ -461,7 +464,9 @@ impl Arg {
     /// One size or several.
     pub fn shape(&self, b: &mut Builder) -> Built<Vec<Value>> {
         let size = |b: &mut Builder, item: &Self| {
-            item.count(b).map_err(|_| item.expected(b, "made of integers"))
+            item.count(b).map_err(|cause| {
+                cause.help.iter().fold(item.expected(b, "made of integers"), Problem::help)
+            })
         };
         self.each(b)?.iter().map(|item| size(b, item)).collect()
     }

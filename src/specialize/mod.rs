@@ -189,7 +189,10 @@ impl<'r> State<'r> {
                 self.set(blob, Val::Failed);
                 let problem =
                     Problem::mistyped(format!("`{}` is {why}", self.author_name(b, blob)));
-                Err(problem.help("where paths meet, after an `if` or round a loop, a variable must be of one kind and rank"))
+                Err(problem.help(match why.contains("`None`") {
+ true => "a variable keeps its kind and rank: in place of `None`, use a value that cannot occur, such as -1 or `inf`",
+ false => "where paths meet, after an `if` or round a loop, a variable must be of one kind and rank",
+}))
             }
             val => Ok(val),
         }

@@ -189,9 +189,13 @@ impl Lowerer<'_> {
             _ => {
                 let names = DType::ALL.map(DType::name);
                 let error = Diagnostic::error(format!("`{name}` is not a dtype")).at(*span);
-                self.report(
-                    error.suggest(name, names).note(format!("the dtypes are {}", names.join(", "))),
-                );
+                let mut error = error.suggest(name, names);
+                if error.notes.is_empty() {
+                    error = error.help(
+                        "write `x: float32[N, D]` for a tensor, and `-> (y)` to name a result",
+                    );
+                }
+                self.report(error.note(format!("the dtypes are {}", names.join(", "))));
             }
         }
         None

@@ -42,7 +42,7 @@ const BUILTIN_METHODS: [&str; 27] = [
 const OTHER_METHODS: [&str; 8] =
     ["append", "copy", "extend", "item", "pop", "ravel", "tolist", "transpose"];
 
-pub(super) fn is_method(name: &str) -> bool {
+pub(in crate::lower) fn is_method(name: &str) -> bool {
     OTHER_METHODS.contains(&name) || BUILTIN_METHODS.contains(&name) && ops::find(name).is_some()
 }
 

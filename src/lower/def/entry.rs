@@ -118,10 +118,15 @@ impl Lowerer<'_> {
                 _ => self.code.blob(Role::Local { name: name.clone(), call: None }),
             };
             if !value.is_data() {
-                self.error(
-                    span,
-                    format!("a result of a net must be data, but `{name}` is {}", value.describe()),
-                );
+                let what = value.describe();
+                let error = Diagnostic::error(format!(
+                    "a result of a net must be data, but `{name}` is {what}"
+                ))
+                .at(span);
+                self.report(match value {
+                    Value::Function(_) => error.help("call it, as in `f(x)` or `grad(f)(x)`"),
+                    _ => error,
+                });
             }
             if !matches!(value, Value::Blob(value) if is_alone && self.code.redirect(value, blob)) {
                 self.write(blob, &value, span);

@@ -208,7 +208,7 @@ impl Reader<'_, '_> {
         let importer = self.open.last().map_or("", String::as_str);
         let (name, text) = (self.load)(importer, module).map_err(|cause| {
             let error = Diagnostic::error(format!("cannot import `{module}`: {cause}"));
-            super::names::advice(module).into_iter().fold(error, Diagnostic::help)
+            super::advice::advice(module).into_iter().fold(error, Diagnostic::help)
         })?;
         if let Some(start) = self.open.iter().position(|open| *open == name) {
             let cycle = self.open[start..].join(" imports ");
@@ -265,7 +265,8 @@ impl Reader<'_, '_> {
     fn outside_a_function(&mut self, span: Span) {
         let help = "the top level holds only functions, templates, rules, constants and imports";
         let error = Diagnostic::error("this statement must be inside a function");
-        self.reports.push(error.at(span).help(help));
+        let entry = "move it into `def main():`, which netc calls by itself";
+        self.reports.push(error.at(span).note(help).help(entry));
     }
 
     fn constant(

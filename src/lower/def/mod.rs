@@ -3,9 +3,10 @@
 //! It knows no tensor's type.
 
 mod adjoint;
+mod advice;
 mod annotation;
 mod assign;
-mod call;
+pub(super) mod call;
 mod code;
 mod entry;
 mod expr;

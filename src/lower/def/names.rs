@@ -1,5 +1,6 @@
 //! What a name means: a variable, something at the top level, an extern or a built-in.
 
+use super::advice::advice;
 use super::code::{Blob, Op, Role};
 use super::frame::{Frame, Slot, Variable};
 use super::library::{Item, MAIN, Module, ModuleId};
@@ -81,39 +82,6 @@ pub(super) fn predefined(name: &str, externs: &Externs) -> Option<Value> {
         _ if let Some(transform) = transform() => Value::Function(Function::Transform(transform)),
         _ if UNCALLABLE.contains(&name) => return None,
         _ => Value::Function(Function::Operator(ops::find(name)?.name)),
-    })
-}
-
-/// What to write in place of a name from Python or its libraries.
-pub(super) fn advice(name: &str) -> Option<&'static str> {
-    Some(match name {
-        "np" | "numpy" | "jnp" | "jax" | "math" | "torch" | "scipy" | "linalg" => {
-            "built-ins need no import and no prefix: write `sqrt(x)`, `solve(a, b)` or `pi`"
-        }
-        "random" => "draw with `uniform(shape)`, `normal(shape)`, `randint` or `permutation`",
-        "dict" => "keep named values in a Module: `m = Module()`, then `m.w = ...`",
-        "list" => "write `[]` for an empty list, or `[item for item in items]`",
-        "tuple" => "write the items in brackets, as in `(a, b)`",
-        "set" => "use a list, or a tensor of bools as a mask",
-        "str" | "repr" | "format" => "use an f-string, as in `f\"{x:.3f}\"`",
-        "map" | "filter" => "use a comprehension, as in `[f(x) for x in xs if x > 0]`",
-        "sorted" => "use `sort(x)`",
-        "pow" => "write `x ** y`",
-        "divmod" => "write `a // b, a % b`",
-        "isinstance" | "type" => "test `x.dtype`, `x.ndim` or `x is None`",
-        "input" | "open" => "a program reads no files: pass data as arguments of the entry",
-        "true" => "write `True`",
-        "false" => "write `False`",
-        "null" | "none" | "newaxis" => "write `None`",
-        "self" => "there are no classes: pass a Module as an ordinary parameter",
-        "asarray" | "tensor" => "use `array`",
-        "empty" => "use `zeros`",
-        "cat" | "hstack" | "vstack" => "use `concatenate` with an `axis`",
-        "rand" => "use `uniform(shape)`",
-        "randn" => "use `normal(shape)`",
-        "hessian" => "write `jacobian(grad(f))`",
-        "jit" => "every function is compiled: call it as it is",
-        _ => return None,
     })
 }
 

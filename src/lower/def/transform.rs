@@ -34,6 +34,17 @@ impl Lowerer<'_> {
         let Some((bound, _)) = self.bind(transform.name(), None, &formals, given, span) else {
             return Value::Unknown;
         };
+        if let Some(given) = bound[0].as_ref().filter(|given| matches!(given.value, Value::Blob(_)))
+            && self.sources.snippet(given.span).ends_with(')')
+        {
+            let name = transform.name();
+            let error = Diagnostic::error(format!(
+                "`{name}` takes a function, but this is the result of a call"
+            ));
+            return self.report(
+                error.at(given.span).help(format!("the arguments come last: `{name}(f)(x, y)`")),
+            );
+        }
         let function = bound[0].as_ref().and_then(|given| self.callable(&given.value, given.span));
         let Some(function) = function else { return Value::Unknown };
         let [selection, last] = [&bound[1], &bound[2]].map(|given| {

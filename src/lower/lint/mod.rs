@@ -1,5 +1,6 @@
 //! Warnings about `.def` functions, found on the tree. When in doubt it says nothing.
 
+mod dropped;
 mod liveness;
 mod unreachable;
 mod unused;
@@ -68,6 +69,7 @@ impl<'a> Linter<'a> {
             self.lost_writes(&function);
             self.unused(&function, check_params);
             self.unreachable(&def.body);
+            self.dropped_results(&def.body);
         }
         self.nested_functions(&def.body);
     }
@@ -189,6 +191,11 @@ def overwritten(x):
     x[0] = 1  # the change to `x` is lost
     x = 2
     return x
+
+def in_place(x, ys):
+    x.sort()  # the result of `sort` is dropped
+    ys.pop()
+    return x, ys
 
 def captured(ys):
     def push(v):

@@ -83,7 +83,10 @@ pub(in crate::ops) fn arithmetic(
                 "a bitwise operator needs integers or bools, but is given {}",
                 float.describe(b)
             ))
-            .help("comparisons bind less tightly than `&` and `|`, so write `(a < b) & (c < d)`"));
+            .help(match op {
+                Xor => "`^` is exclusive or: a power is `x ** y`",
+                _ => "comparisons bind less tightly than `&` and `|`, so write `(a < b) & (c < d)`",
+            }));
         }
         (Div | Atan2 | Chain | Pow, _) if op != Pow || negative_exponent => {
             (op, if weak { DType::Float64 } else { dtype.max(DType::Float32) })
@@ -108,9 +111,14 @@ pub(in crate::ops) fn arithmetic(
 }
 
 fn operand(b: &mut Builder, arg: &Arg) -> Built<Num> {
-    arg.val
-        .number(b)?
-        .ok_or_else(|| Problem::mistyped(format!("cannot compute with {}", arg.val.describe(b))))
+    arg.val.number(b)?.ok_or_else(|| {
+        let problem = Problem::mistyped(format!("cannot compute with {}", arg.val.describe(b)));
+        if arg.is_none() {
+            problem.help("a function with no `return` gives `None`")
+        } else {
+            problem
+        }
+    })
 }
 
 /// Small constant powers are products, which are faster and differentiate well at zero.

@@ -178,17 +178,20 @@ fn random(b: &mut Builder, call: &Call, uniform: bool) -> Built<Val> {
         .dtype(b)?
         .filter(|dtype| dtype.is_float())
         .ok_or_else(|| dtype.expected(b, "float32 or float64"))?;
-    let shape = optional_shape(b, &shape).map_err(|problem| {
-        problem.help(format!("the shape comes first: `{}({})`", call.op.name, call.op.params))
-    })?;
+    let order = format!("the shape comes first: `{}({})`", call.op.name, call.op.params);
+    // NumPy's order, as in `uniform(0, 1)`, would quietly give no numbers.
+    let is_zero = matches!(shape.val, Val::Num(size) if b.known_int(size.value) == Some(0));
+    if is_zero && call.def.input.len() > 1 {
+        call.warnings.borrow_mut().push(format!("this draws no numbers, because {order}"));
+    }
+    let shape = optional_shape(b, &shape).map_err(|problem| problem.help(&order))?;
     let (offset, mut scale) = (offset.number(b)?.to(b, float)?, scale.number(b)?.to(b, float)?);
     if uniform {
         scale = b.binary(BinaryOp::Sub, scale, offset)?;
     }
-    let draws = b.emit(
-        Op::Random(if uniform { Draw::Uniform(float) } else { Draw::Normal(float) }),
-        &shape,
-    )?;
+    let draws = b
+        .emit(Op::Random(if uniform { Draw::Uniform(float) } else { Draw::Normal(float) }), &shape)
+        .map_err(|problem| problem.help(&order))?;
     let scaled = b.binary(BinaryOp::Mul, draws, scale)?;
     Ok(if b.known_number(offset) == Some(0.0) {
         scaled

@@ -103,7 +103,15 @@ impl Trips {
             },
             Val::Module(_) => Err(Problem::mistyped("the Module has no numbered fields")
                 .help("`leaves(m)` gives its tensors")),
-            _ => Err(Problem::mistyped(format!("{} has no items", val.describe(b)))),
+            _ => {
+                let problem = Problem::mistyped(format!("{} has no items", val.describe(b)));
+                let is_count = matches!(val, Val::Num(count) if b.dtype(count.value).is_int());
+                Err(if is_count {
+                    problem.help("to count up to it, use `range(n)`")
+                } else {
+                    problem
+                })
+            }
         }
     }
 
@@ -237,7 +245,8 @@ pub(in crate::ops) fn append(b: &mut Builder, list: &Val, item: &Val) -> Built<V
         return Err(Problem::mistyped(format!(
             "only a list can be appended to, but this is {}",
             list.describe(b)
-        )));
+        ))
+        .help("start with `ys = []`, and `stack(ys)` at the end"));
     }
     let (form, mut lists) = into_rows(b, list, Some(item))?;
     form.push(b, &mut lists, item)?;

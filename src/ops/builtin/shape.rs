@@ -176,6 +176,10 @@ fn squeeze(b: &mut Builder, call: &Call) -> Built<Val> {
 fn join(b: &mut Builder, call: &Call, stack: bool) -> Built<Val> {
     let [arrays, axis] = call.args();
     let pick_axis = |b: &mut Builder, rank: usize| match rank + usize::from(stack) {
+        0 if call.def.input.len() > 1 && matches!(arrays.val, Val::Num(_)) => {
+            Err(Problem::mistyped("the tensors must be one argument")
+                .help("write `concatenate([a, b])`"))
+        }
         0 => Err(Problem::mistyped("cannot concatenate single numbers").help("use `stack`")),
         _ if axis.is_none() => Ok(0),
         rank => axis.axis(b, rank),

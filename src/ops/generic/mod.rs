@@ -138,7 +138,8 @@ fn unpack(b: &mut Builder, call: &Call) -> Built<Val> {
         })?
         .count;
     let fits = b.with_number(BinaryOp::Eq, count, wanted as f64)?;
-    b.check_shape(fits, &format!("cannot unpack {{}} values into {targets}"), &[count])?;
+    let values = if b.known_int(count) == Some(1) { "value" } else { "values" };
+    b.check_shape(fits, &format!("cannot unpack {{}} {values} into {targets}"), &[count])?;
     Ok(Val::tuple(Trips::first_items(b, sequence, wanted)?))
 }
 
@@ -256,9 +257,7 @@ pub(crate) fn truth(b: &mut Builder, val: &Val) -> Built<Num> {
             let single = b.with_number(BinaryOp::Eq, count, 1)?;
             b.check_shape(single, "a condition must be one element, but this has {}", &[count])
                 .map_err(|problem| {
-                    problem.help(
-                        "use `any(...)` or `all(...)`, or `where` to choose element by element",
-                    )
+                    problem.help("use `any(...)` or `all(...)`, or `where` to choose element by element; masks combine as in `(0 < x) & (x < 1)`")
                 })?;
             let value = b.reshape(number.value, &[])?;
             return Ok(Num { value: b.cast(value, DType::Bool)?, ..*number });

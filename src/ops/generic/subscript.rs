@@ -213,7 +213,7 @@ fn index_tensor(b: &mut Builder, val: &Val) -> Built<Value> {
                 "an index must be an integer, a slice or a mask, but this is {}",
                 val.describe(b)
             ))
-            .help("`/` always gives a float: use `//`, or convert with `int64(i)`")
+            .help("`/` gives a float, and `zeros` makes floats: use `//` or `dtype=int32`, or convert with `int64(i)`")
         }),
     }
 }
@@ -291,6 +291,14 @@ fn store(
         call.warnings
             .borrow_mut()
             .push("float64 data is stored into a float32 tensor, and loses digits".into());
+    }
+    let is_whole = b.known_number(number.value).is_some_and(|known| known.fract() == 0.0);
+    if dtype.is_int() && b.dtype(number.value).is_float() && op.is_none() && !is_whole {
+        let advice =
+            format!("make the tensor a float one, or say that it is meant with `{dtype}(...)`");
+        call.warnings.borrow_mut().push(format!(
+            "a float is stored into an {dtype} tensor, and loses its fraction: {advice}"
+        ));
     }
     // One number through a mask of the whole tensor needs no positions.
     if let ([Val::Num(mask)], None, 0) = (given, op, b.rank(number.value))

@@ -20,7 +20,7 @@ impl State<'_> {
             first_untyped(&arguments).or_else(|| first_without_gradient(b, &arguments))
         {
             return Err(Problem::mistyped(format!("cannot differentiate with respect to {}", part.describe(b)))
-                .help("only floats have gradients; convert it, as in `float32(x)`, or choose another with `argnums`"));
+                .help("only floats have gradients: write `0.0` for `0`, convert with `float32(x)`, or choose another argument with `argnums`"));
         }
         let floats = floats(b, &arguments);
         let primal = Primal::begin(b, &floats, prelude)?;

@@ -1,0 +1,28 @@
+//! Methods that are called as if they worked in place, as NumPy's `x.sort()` does.
+
+use super::Linter;
+use crate::diagnostic::{Diagnostic, recurse};
+use crate::lower::def::call::is_method;
+use crate::lower::def::scope::{list_change, parts, root};
+use crate::syntax::tree::*;
+
+impl Linter<'_> {
+    pub(super) fn dropped_results(&mut self, block: &Block) {
+        let tree = self.tree;
+        for stmt in block.iter().map(|stmt| &tree[*stmt]) {
+            if let StmtKind::Expr(call) = stmt.kind
+                && let ExprKind::Call { callee, .. } = tree[call].kind
+                && let ExprKind::Field(base, method) = &tree[callee].kind
+                && is_method(&method.name)
+                && list_change(tree, call).is_none()
+                && root(tree, *base).is_some_and(|(name, _)| !self.imports.contains(&&**name))
+            {
+                let name = &method.name;
+                let warning = Diagnostic::warning(format!("the result of `{name}` is dropped"));
+                let help = format!("it changes nothing in place: write `x = x.{name}(...)`");
+                self.warnings.push(warning.at(stmt.span).help(help));
+            }
+            parts(&stmt.kind).1.for_each(|block| recurse(|| self.dropped_results(block)));
+        }
+    }
+}
