@@ -1,28 +1,100 @@
-//! Runs the examples in the README and the manual. `NETC_BLESS=1 cargo test` rewrites their output.
+//! Runs the examples in the README, the manual and the help. `NETC_BLESS=1 cargo test` rewrites
+//! their output and their pictures.
 //!
-//! A `python` block is a program, saved under the name in its first line (`# model.def`) or else as
-//! `example.def`. It must pass `netc check` unless a `console` block follows it. In a `console`
-//! block, each `$ netc ...` line is run and must print the lines below it.
+//! A block whose first line names a file (`# model.def`) is saved as that file. A `python` block is
+//! a program, saved as `example.def` if it has no name, which must pass `netc check` unless a
+//! `console` block follows it. In a `console` block, each `$ netc ...` line is run and must print
+//! the lines below it. In a `sh` block, each `netc ...` line must succeed. A page with a `rust`
+//! block must be among the doctests.
+#![cfg(feature = "cli")]
 
 mod common;
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use common::{blessing, netc, root};
+use common::{Ran, blessing, netc, root};
+use netc::Tensor;
 
 #[test]
 fn the_manual_is_true() {
-    let pages = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    for page in pages.chain([root().join("README.md")]) {
-        let text = fs::read_to_string(&page).unwrap();
-        let rerun = rerun(&text);
-        if blessing() {
-            fs::write(&page, &rerun).unwrap();
-        } else if let Some((stated, printed)) =
-            text.lines().zip(rerun.lines()).find(|(stated, printed)| stated != printed)
-        {
-            panic!("{} says\n{stated}\nbut netc prints\n{printed}", page.display());
+    for page in pages() {
+        let (text, folder) = (fs::read_to_string(&page).unwrap(), tempfile::tempdir().unwrap());
+        expect(&page, &rerun(folder.path(), &text));
+        for picture in links(&text).filter(|link| link.ends_with(".svg")) {
+            let drawn = fs::read_to_string(folder.path().join(picture)).unwrap();
+            expect(&page.with_file_name(picture), &drawn);
+        }
+    }
+}
+
+#[test]
+fn each_help_has_examples_that_work() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    copy_examples(folder);
+    let model = "def loss(x: float32[N, 2], w: float32[2], b: float32):\n    return sum(x @ w + b)\n\n\n\
+        def main(x: float32[N, 2], w: float32[2]):\n    return x @ w\n";
+    for (name, text) in [
+        ("model.def", model),
+        ("scale.def", "def main(x):\n    return 2 * x\n"),
+        ("predict_net.pbtxt", r#"op { type: "Mul" input: ["data", "w"] output: "y" }"#),
+        ("init_net.pbtxt", r#"op { type: "ConstantFill" output: "w" }"#),
+    ] {
+        fs::write(folder.join(name), text).unwrap();
+    }
+    let [x, w] = [&[1, 2][..], &[2]].map(|shape| Tensor::new(shape, vec![1f32, 2.0]).unwrap());
+    ["sample.npy", "image.npy"].iter().for_each(|name| x.save(folder.join(name)).unwrap());
+    let named = [("x".into(), x), ("w".into(), w)];
+    for (name, first) in [("inputs.npz", 0), ("weights.npz", 1), ("weights.safetensors", 1)] {
+        netc::save_tensors(folder.join(name), &named[first..]).unwrap();
+    }
+    for net in ["predict_net", "init_net"] {
+        succeed(folder, &format!("netc compile {net}.pbtxt -o {net}.pb"));
+    }
+
+    let help = succeed(folder, "netc --help");
+    let listed = help.split_once("Commands:\n").unwrap().1.lines().take_while(|it| !it.is_empty());
+    let commands = listed.filter_map(|line| line.split_whitespace().next());
+    for command in commands.filter(|&command| command != "help").chain([""]) {
+        let help = succeed(folder, &format!("netc {command} --help"));
+        let examples: Vec<_> =
+            help.lines().skip_while(|it| !it.starts_with("Example")).skip(1).collect();
+        assert!(examples.iter().any(|it| it.starts_with(&format!("  netc {command}"))), "{help}");
+        examples.iter().for_each(|example| drop(succeed(folder, example)));
+    }
+}
+
+#[test]
+fn rust_examples_are_doctests() {
+    let sources =
+        files(&root().join("src"), "rs").into_iter().map(|it| fs::read_to_string(it).unwrap());
+    let sources: String = sources.collect();
+    for page in pages().iter().filter(|page| fs::read_to_string(page).unwrap().contains("```rust"))
+    {
+        let name = page.strip_prefix(root()).unwrap().display();
+        assert!(sources.contains(&format!("../{name}\")]")), "no doctest includes {name}");
+    }
+}
+
+#[test]
+fn links_lead_somewhere_and_the_readme_lists_each_page() {
+    let readme = fs::read_to_string(root().join("README.md")).unwrap();
+    for page in pages() {
+        let name = page.strip_prefix(root()).unwrap().to_str().unwrap();
+        assert!(
+            name == "README.md" || links(&readme).any(|link| link == name),
+            "{name} is not listed"
+        );
+        for link in links(&fs::read_to_string(&page).unwrap()).filter(|it| !it.contains("://")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_anchor = || {
+                let text = fs::read_to_string(&target).unwrap().to_lowercase().replace(' ', "-");
+                let text = text.replace(|c: char| !c.is_alphanumeric() && !"#-_\n".contains(c), "");
+                text.contains(&format!("#-{anchor}\n"))
+            };
+            assert!(target.exists() && (anchor.is_empty() || has_anchor()), "{name}: {link}");
         }
     }
 }
@@ -52,31 +124,66 @@ fn the_reference_lists_the_operator_table() {
                 &format!("| `{}{call}` | {} |\n", operator.name, operator.doc.replace('|', "\\|"));
         }
     }
-    let path = root().join("docs/operators.md");
+    expect(&root().join("docs/operators.md"), &page);
+}
+
+fn pages() -> Vec<PathBuf> {
+    let below = ["docs", "examples"].map(|folder| files(&root().join(folder), "md"));
+    [below.concat(), vec![root().join("README.md")]].concat()
+}
+
+fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let all =
+        paths.flat_map(|path| if path.is_dir() { files(&path, extension) } else { vec![path] });
+    all.filter(|path| path.extension().is_some_and(|end| end == extension)).collect()
+}
+
+/// The targets of the links outside code.
+fn links(page: &str) -> impl Iterator<Item = &str> {
+    let prose = page.split("```").step_by(2).flat_map(|text| text.split('`').step_by(2));
+    prose.flat_map(|text| text.split("](").skip(1)).filter_map(|rest| Some(rest.split_once(')')?.0))
+}
+
+fn expect(path: &Path, made: &str) {
     if blessing() {
-        fs::write(&path, &page).unwrap();
+        fs::write(path, made).unwrap();
     }
-    assert_eq!(fs::read_to_string(path).unwrap(), page);
+    let stated = fs::read_to_string(path).unwrap();
+    let first = stated.lines().zip(made.lines()).find(|(stated, made)| stated != made);
+    let (line, made_line) = first.unwrap_or(("", "more or fewer lines"));
+    assert!(stated == made, "{} says\n{line}\nbut netc gives\n{made_line}", path.display());
 }
 
 /// The page with the output of its commands as netc prints it now.
-fn rerun(page: &str) -> String {
-    let folder = tempfile::tempdir().unwrap();
-    fs::create_dir(folder.path().join("examples")).unwrap();
-    for example in fs::read_dir(root().join("examples"))
-        .unwrap()
-        .map(Result::unwrap)
-        .filter(|entry| entry.path().is_file())
-    {
-        fs::copy(example.path(), folder.path().join("examples").join(example.file_name())).unwrap();
-    }
+fn rerun(folder: &Path, page: &str) -> String {
+    copy_examples(folder);
     let mut pieces: Vec<String> = page.split("```").map(str::to_owned).collect();
     for at in (1..pieces.len()).step_by(2) {
         let is_run_next = pieces.get(at + 2).is_some_and(|next| next.starts_with("console\n"));
-        match pieces[at].clone().split_once('\n') {
-            Some(("python", program)) => save(folder.path(), program, !is_run_next),
-            Some(("console", session)) => {
-                pieces[at] = format!("console\n{}", run_session(folder.path(), session))
+        let block = pieces[at].clone();
+        let (language, text) = block.split_once('\n').unwrap();
+        let name = text.lines().next().and_then(|line| line.strip_prefix("# "));
+        let name = name.filter(|name| name.contains('.') && !name.contains([' ', '/']));
+        let name = match language {
+            "python" => name.or(Some("example.def")),
+            "json" => Some("example.json"),
+            _ => name,
+        };
+        name.inspect(|name| fs::write(folder.join(name), text).unwrap());
+        match (language, name) {
+            ("python", Some(name)) if !is_run_next => {
+                let checked = netc(folder, &["check", name]);
+                assert!(
+                    checked.succeeded && checked.messages.is_empty(),
+                    "{text}\n{}",
+                    checked.messages
+                );
+            }
+            ("console", _) => pieces[at] = format!("console\n{}", run_session(folder, text)),
+            ("sh", _) => {
+                let commands = text.lines().filter(|line| line.starts_with("netc "));
+                commands.for_each(|line| drop(succeed(folder, line)));
             }
             _ => {}
         }
@@ -84,30 +191,43 @@ fn rerun(page: &str) -> String {
     pieces.join("```")
 }
 
-fn save(folder: &Path, program: &str, must_check: bool) {
-    let named = program.lines().next().and_then(|line| line.strip_prefix("# "));
-    let name = named
-        .filter(|name| name.ends_with(".def") || name.ends_with(".c2s"))
-        .unwrap_or("example.def");
-    fs::write(folder.join(name), program).unwrap();
-    if must_check {
-        let checked = netc(folder, &["check", name]);
-        assert!(
-            checked.succeeded && checked.messages.is_empty(),
-            "{program}\n{}",
-            checked.messages
-        );
+fn run_session(folder: &Path, session: &str) -> String {
+    let rerun = |line: &str| {
+        let ran = run(folder, line);
+        let printed = ran.messages + &ran.results;
+        let lines = printed.trim_end().lines().map(|line| format!("{}\n", line.trim_end()));
+        format!("$ {line}\n{}", lines.collect::<String>())
+    };
+    session.lines().filter_map(|line| line.strip_prefix("$ ")).map(rerun).collect()
+}
+
+/// Gives standard output.
+fn succeed(folder: &Path, line: &str) -> String {
+    let ran = run(folder, line);
+    assert!(ran.succeeded, "{line}\n{}", ran.messages);
+    ran.results
+}
+
+/// Runs a line as a shell would. It may end in `> FILE`, which is written in `folder`.
+fn run(folder: &Path, line: &str) -> Ran {
+    let words = shlex::split(line).unwrap();
+    // zsh refuses a bare bracket that matches no file.
+    assert!(!line.split('\'').step_by(2).any(|bare| bare.contains('[')), "{line} needs quotes");
+    match &Vec::from_iter(words.iter().map(String::as_str))[..] {
+        ["netc", arguments @ .., ">", file] => {
+            let ran = netc(folder, arguments);
+            fs::write(folder.join(Path::new(file).file_name().unwrap()), ran.results).unwrap();
+            Ran { results: String::new(), ..ran }
+        }
+        ["netc", arguments @ ..] => netc(folder, arguments),
+        _ => panic!("only netc can be run: {line}"),
     }
 }
 
-fn run_session(folder: &Path, session: &str) -> String {
-    let run = |command: &str| {
-        let arguments: Vec<_> =
-            command.split_whitespace().map(|word| word.trim_matches('\'')).collect();
-        let ran = netc(folder, &arguments);
-        let printed = ran.messages + &ran.results;
-        let lines = printed.trim_end().lines().map(|line| format!("{}\n", line.trim_end()));
-        format!("$ netc {command}\n{}", lines.collect::<String>())
-    };
-    session.lines().map(|line| line.strip_prefix("$ netc ").map_or(String::new(), run)).collect()
+fn copy_examples(folder: &Path) {
+    for example in ["def", "c2s"].iter().flat_map(|end| files(&root().join("examples"), end)) {
+        let copy = folder.join(example.strip_prefix(root()).unwrap());
+        fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        fs::copy(example, copy).unwrap();
+    }
 }

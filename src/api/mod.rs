@@ -44,3 +44,7 @@ struct Guide;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/custom-operators.md")]
 struct CustomOperators;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/tutorial.md")]
+struct Tutorial;
