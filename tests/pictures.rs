@@ -123,6 +123,21 @@ fn pictures_show_the_dataflow() {
 }
 
 #[test]
+fn a_layer_lists_its_weights() {
+    let net = r#"external_input: ["data", "w", "b", "unused"]
+        op { type: "FC" input: ["data", "w", "b"] output: "y" arg { name: "axis" i: 1 } }"#;
+    let dot =
+        draw("a.pbtxt", net, "dot", &["-i", "data=[[1.0]]", "-i", "w=[[1.0]]", "-i", "b=[1.0]"])
+            .unwrap();
+    let layer = "FC axis=1 w: float32[1, 1] b: float32[1]";
+    assert_eq!(
+        edges(&dot),
+        [format!("data -float32[1, 1]-> {layer}"), format!("{layer} -y: float32[1, 1]-> y")]
+    );
+    assert!(!dot.contains("unused"));
+}
+
+#[test]
 fn names_stay_text() {
     let name = r#""<a href=\"x\">&amp;\\N]]>\n\001\357\277\277\342\200\256""#;
     let net = format!("name: {name} op {{ type: {name} input: {name} output: {name} }}");

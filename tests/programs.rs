@@ -63,7 +63,8 @@ fn transcript(program: &Path) -> Option<String> {
     for (command, arguments) in
         commands.filter(|(command, _)| ["run", "check", "expand"].contains(command))
     {
-        let arguments: Vec<_> = arguments.split_whitespace().collect();
+        let arguments = shlex::split(arguments).unwrap();
+        let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
         let ran = netc(folder, &[&[command, name], &arguments[..]].concat());
         if command == "run" && ran.succeeded {
             let plain = netc(folder, &[&["run", name, "--no-opt"], &arguments[..]].concat());

@@ -7,7 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::flow::{Flow, Operand, TooLarge, UNNAMED, mention};
 use super::graph::{Kind, MAX_COLUMNS, Node, ValueId, one_line};
 use super::spell;
-use crate::diagnostic::{Origin, recurse};
+use crate::diagnostic::recurse;
 use crate::net::proto::OperatorDef;
 
 /// Blobs, each with an operator that writes it.
@@ -85,11 +85,11 @@ impl<'n> Flow<'n> {
         let before = self.held(written).into_iter();
         let before: Vec<_> = before.map(|it| it.map(|operand| self.value_of(&operand))).collect();
         let is_for = op.r#type() == "For";
-        let title = match (is_for, self.source(op)) {
-            (true, "") => format!("for each of {}", first.text),
-            (false, "") => "while".into(),
-            (true, source) => format!("for {} in {}", self.targets(op), one_line(source)),
-            (false, source) => format!("while {}", one_line(source)),
+        let source = one_line(self.source(op));
+        let title = match self.targets(op) {
+            _ if !is_for => format!("while {source}"),
+            Some(targets) => format!("for {targets} in {source}"),
+            None => format!("for each of {}", first.text),
         };
         let (test, stop) = match subnet(op, "cond_net") {
             // The compiler tests the flag of `break` first.
@@ -137,15 +137,12 @@ impl<'n> Flow<'n> {
     }
 
     /// What the source has between `for` and `in`.
-    fn targets(&self, op: &OperatorDef) -> String {
-        let before = self.net.origin(op).map_or("", |Origin { span, .. }| {
-            let start = span.start.saturating_sub(MAX_COLUMNS as u32);
-            let text = &self.net.sources().file(span.file).text;
-            let bound = |at: u32| text.floor_char_boundary(at as usize);
-            &text[bound(start)..bound(span.start)]
-        });
-        let targets = before.trim_end().strip_suffix("in").and_then(|it| it.rsplit_once("for "));
-        targets.map_or(UNNAMED.into(), |(_, targets)| one_line(targets))
+    fn targets(&self, op: &OperatorDef) -> Option<String> {
+        let span = self.net.origin(op)?.span;
+        let text = &self.net.sources().file(span.file).text;
+        let bound = |at: u32| text.floor_char_boundary(at as usize);
+        let before = &text[bound(span.start.saturating_sub(MAX_COLUMNS as u32))..bound(span.start)];
+        Some(one_line(before.trim_end().strip_suffix("in")?.rsplit_once("for ")?.1))
     }
 
     /// Also any operator with sub-nets that netc lacks.

@@ -247,11 +247,16 @@ impl<'n> Flow<'n> {
             _ if op.output.len() != 1 || !details.is_empty() => None,
             "GetField" => Some(Form::Stored),
             "Index" if is_stored(0) && operands[1..].iter().all(is_constant) => Some(Form::Stored),
-            // These two are how weights are embedded in a net.
+            "Index" if operands.iter().all(is_constant) => Some(Form::Other),
+            // These three are how weights are embedded in a net.
+            "Module" if is_foreign => Some(Form::Stored),
             "Constant" if !self.name(op, &op.output[0]).is_empty() => Some(Form::Stored),
             "SetField" if is_stored(1) && whole.values.is_empty() => Some(Form::Stored),
             "ConstantFill" if is_syntax => Some(Form::Other),
-            "Tuple" | "List" => Some(Form::Items(operands[..].into())),
+            // Items within items could nest too deeply to drop.
+            "Tuple" | "List" if !operands.iter().any(|it| matches!(it.form, Form::Items(_))) => {
+                Some(Form::Items(operands[..].into()))
+            }
             _ if is_among(kind, ARRANGING) || is_among(kind, MEASURING) => Some(Form::Other),
             _ if is_infix && operands.iter().all(is_constant) => Some(Form::Infix),
             _ => None,
@@ -259,7 +264,7 @@ impl<'n> Flow<'n> {
         if let Some(form) = form {
             let blob = &op.output[0];
             if matches!(form, Form::Stored) {
-                if matches!(kind, "Constant" | "SetField") {
+                if matches!(kind, "Constant" | "Module" | "SetField") {
                     whole.text = Some(self.name(op, blob))
                         .filter(|name| !name.is_empty())
                         .unwrap_or(whole.text);

@@ -23,8 +23,11 @@ pub(super) fn syntax(op: &OperatorDef, operands: &[String]) -> Option<String> {
     let field = || strings(op, "name").next();
     Some(match (op.r#type(), operands) {
         ("Literal" | "Constant", []) => literal(op.arg.first()?),
-        // A number of Caffe2 script.
-        ("ConstantFill", []) if op.argument("shape")?.ints == [1] => value(op.argument("value")?),
+        ("ConstantFill", [])
+            if op.argument("shape").is_none_or(|it| matches!(it.ints[..], [] | [1])) =>
+        {
+            value(op.argument("value")?)
+        }
         ("Tuple", [only]) => format!("({only},)"),
         ("Tuple", items) => format!("({})", items.join(", ")),
         ("List", items) => format!("[{}]", items.join(", ")),
