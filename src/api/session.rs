@@ -14,11 +14,12 @@ use super::program::Program;
 use super::results;
 use super::typed::Typed;
 use crate::diagnostic::{Diagnostic, Error};
-use crate::kernels::{Array, DType, Dims, Outcome};
+use crate::kernels::{Array, Blank, Outcome};
 use crate::runtime::{Machine, Output, ProfileEntry, Settings, Stop};
 use crate::specialize::Mode;
 use crate::tensor::{Tensor, TensorView};
 
+type Input = (Box<str>, Blank);
 type Global = (Arc<str>, Tensor);
 type Globals = Vec<Global>;
 
@@ -56,7 +57,7 @@ pub struct Session {
 
 /// All that a run with these inputs needs. It holds while the globals keep their types.
 struct Call {
-    inputs: Vec<(Box<str>, DType, Dims)>,
+    inputs: Vec<Input>,
     /// The positions of the session's globals that the inputs do not override.
     globals: Vec<usize>,
     sizes: Vec<i64>,
@@ -85,24 +86,29 @@ impl Session {
         &mut self,
         inputs: impl IntoIterator<Item = (&'n str, TensorView<'a>)>,
     ) -> Result<Outputs, Error> {
-        let (mut names, mut arrays) =
-            (SmallVec::<[&str; 16]>::new(), self.machine.room_for_inputs());
-        for (name, view) in inputs {
-            names.push(name);
-            arrays.push(view.into_array());
-        }
-        self.run_gathered(&names, arrays)
-    }
-
-    fn run_gathered(&mut self, names: &[&str], mut inputs: Vec<Array>) -> Result<Outputs, Error> {
-        let call = match &self.last {
-            Some(call) if call.fits(names, &inputs) => call,
-            _ => {
-                self.last = Some(self.prepare(names, &inputs)?);
-                self.last.as_ref().expect("it was just set")
+        let (mut inputs, mut arrays) = (inputs.into_iter(), self.machine.room_for_inputs());
+        let mut expected = self.last.as_ref().map_or(&[][..], |call| &call.inputs).iter();
+        let odd = loop {
+            let Some((name, view)) = inputs.next() else { break None };
+            let is_as_before = |(own, blank): &Input| {
+                is_same(own, name) && blank.push_if_suited(&view.0, &mut arrays)
+            };
+            if !expected.next().is_some_and(is_as_before) {
+                break Some((name, view));
             }
         };
-        inputs.extend(call.globals.iter().map(|&at| self.globals[at].1.array().clone()));
+        if odd.is_some() || expected.len() > 0 || self.last.is_none() {
+            self.prepare(
+                &mut odd.map(|first| [first].into_iter().chain(inputs)).into_iter().flatten(),
+                &mut arrays,
+            )?;
+        }
+        self.run_prepared(arrays)
+    }
+
+    fn run_prepared(&mut self, mut inputs: Vec<Array>) -> Result<Outputs, Error> {
+        let call = self.last.as_ref().expect("the run has been prepared");
+        call.globals.iter().for_each(|&at| inputs.push(self.globals[at].1.array().clone()));
         if let Err(failure) =
             self.machine.run(&call.compiled.plan, inputs, &call.sizes, &mut self.outputs)
         {
@@ -113,6 +119,15 @@ impl Session {
             let cause = cause.unwrap_or_else(|| Diagnostic::error("a result was never computed"));
             return Err(self.program.interface().error(vec![cause]));
         }
+        let Compiled { results, globals, .. } = &*call.compiled;
+        // The commonest outcome is put together where it is returned.
+        if let (Some(names), [Output::Tensor(_)]) = (&results.names, &self.outputs[..])
+            && globals.slots.is_empty()
+            && self.globals.is_empty()
+        {
+            let tensor = results::tensor(self.outputs.pop()).map_err(Error::message)?;
+            return Ok(Outputs { names: names.clone(), tensors: SmallVec::from_buf([tensor]) });
+        }
         let outputs = collect(&call.compiled, &mut self.outputs, &mut self.next_globals);
         if outputs.is_ok() && !(self.globals.is_empty() && self.next_globals.is_empty()) {
             self.commit_globals();
@@ -120,30 +135,37 @@ impl Session {
         outputs.map_err(Error::message)
     }
 
+    /// Plans a run on `arrays`, which are as in the last run, and on the `others`, which join them.
     #[cold]
-    fn prepare(&self, names: &[&str], inputs: &[Array]) -> Result<Call, Error> {
-        let inputs: Vec<_> = names
-            .iter()
-            .zip(inputs)
-            .map(|(name, view)| ((*name).into(), view.dtype(), view.shape().into()))
-            .collect();
+    fn prepare<'a>(
+        &mut self,
+        others: &mut dyn Iterator<Item = (&str, TensorView<'a>)>,
+        arrays: &mut Vec<Array<'a>>,
+    ) -> Result<(), Error> {
+        let mut inputs = self.last.take().map_or_else(Vec::new, |call| call.inputs);
+        inputs.truncate(arrays.len());
+        for (name, view) in others {
+            inputs.push((name.into(), Blank::new(view.dtype(), view.shape())));
+            arrays.push(view.0.to_array());
+        }
         let planned = self
             .bind(&inputs)
             .and_then(|(bound, globals)| Ok((self.program.plan(&bound)?, globals)));
         let ((compiled, sizes), globals) =
             planned.map_err(|errors| self.program.interface().error(errors))?;
-        Ok(Call { inputs, globals, sizes, compiled })
+        self.last = Some(Call { inputs, globals, sizes, compiled });
+        Ok(())
     }
 
     /// The inputs, the globals that they do not override, and the constants; and which globals.
     fn bind<'a>(
         &'a self,
-        inputs: &'a [(Box<str>, DType, Dims)],
+        inputs: &'a [Input],
     ) -> Result<(Vec<Bound<'a>>, Vec<usize>), Vec<Diagnostic>> {
         let interface = self.program.interface();
         let mut bound = inputs::bind(
             interface,
-            inputs.iter().map(|(name, dtype, shape)| (&**name, *dtype, &shape[..])),
+            inputs.iter().map(|(name, it)| (&**name, it.dtype(), it.shape())),
         )?;
         let kept = inputs::bind(
             interface,
@@ -272,22 +294,10 @@ impl Session {
     }
 }
 
-impl Call {
-    #[inline]
-    fn fits(&self, names: &[&str], inputs: &[Array]) -> bool {
-        // Names and shapes are so short that a call of `memcmp` would cost more than this loop.
-        fn same<T: PartialEq>(a: &[T], b: &[T]) -> bool {
-            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a == b)
-        }
-        self.inputs.len() == inputs.len()
-            && self.inputs.iter().zip(names.iter().zip(inputs)).all(
-                |((name, dtype, shape), (given, view))| {
-                    *dtype == view.dtype()
-                        && same(shape, view.shape())
-                        && same(name.as_bytes(), given.as_bytes())
-                },
-            )
-    }
+/// Names are so short that a call of `memcmp` would cost more than this loop.
+#[inline(always)]
+fn is_same(a: &str, b: &str) -> bool {
+    a.len() == b.len() && a.bytes().zip(b.bytes()).all(|(a, b)| a == b)
 }
 
 /// Names what a run left in `outputs`.

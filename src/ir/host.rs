@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{Builder, Built, Op, Shared, Value, Values, sizes};
-use crate::kernels::{Array, DType, Dims, Fault, Operand, Outcome};
+use crate::kernels::{Array, DType, Dense, Dims, Fault, Operand, Outcome};
 use crate::net::declaration::Declaration;
 use crate::net::proto::Argument;
 use crate::tensor::{Tensor, TensorView};
@@ -96,10 +96,9 @@ impl HostCall {
     /// Appends the results to `outputs`. They are of the declared types, whatever the kernel does.
     pub fn run<'a>(&self, operands: &[Operand], outputs: &mut Vec<Array<'a>>) -> Outcome<()> {
         let (tensors, given_sizes) = operands.split_at(self.tensors);
-        let mut inputs = SmallVec::<[TensorView; 6]>::new();
-        for tensor in tensors {
-            inputs.push(TensorView::from_array(tensor.array().borrowed())?);
-        }
+        let dense = tensors.iter().map(|tensor| tensor.array().borrowed().into_contiguous());
+        let dense: SmallVec<[Array; 6]> = dense.collect::<Outcome<_>>()?;
+        let inputs: SmallVec<[_; 6]> = dense.iter().map(Dense::of).map(TensorView).collect();
         let given_sizes = sizes(given_sizes)?;
         let shapes = || {
             let mut sizes = given_sizes.iter().copied();

@@ -30,7 +30,8 @@ mod window;
 mod workers;
 
 pub(crate) use array::{
-    Array, Bits, Dims, ElementsMut, Lease, MAX_RANK, Pool, Strides, element_count, for_dtype,
+    Array, Bits, Blank, Dense, Dims, ElementsMut, Lease, MAX_RANK, Pool, Strides, element_count,
+    for_dtype,
 };
 pub use array::{DType, Element};
 pub(crate) use conv::{ConvExtras, PreparedConv, conv, conv_input_gradient, conv_weight_gradient};

@@ -78,6 +78,8 @@ struct Team {
     board: Arc<Board>,
     /// The thread of lane `i + 1`; lane 0 is the caller's.
     threads: Vec<JoinHandle<()>>,
+    /// What `Board::finished` was when the last job ended. Reading that would fetch it from a worker.
+    finished: AtomicUsize,
 }
 
 impl Team {
@@ -90,7 +92,7 @@ impl Team {
             thread::Builder::new().name("netc-worker".into()).spawn(move || board.serve(lane)).ok()
         };
         let threads = (1..count).map_while(spawn).collect();
-        Self { board, threads }
+        Self { board, threads, finished: AtomicUsize::new(0) }
     }
 
     /// Returns the payload of a task that panicked.
@@ -103,7 +105,7 @@ impl Team {
         // SAFETY: a thread uses the task only while it holds a claim, and this call outlasts them
         // all.
         let task = unsafe { std::mem::transmute::<&Task, &'static Task<'static>>(task) };
-        board.unfinished.0.store(tasks, Relaxed);
+
         let bound = |lane: usize| (lane as u64 * tasks as u64).div_ceil(threads as u64);
         for (index, lane) in board.lanes[..threads].iter().enumerate().rev() {
             // SAFETY: the lane is empty and the last job has ended, so nobody holds a claim on it.
@@ -113,10 +115,12 @@ impl Team {
                 self.threads[index - 1].thread().unpark();
             }
         }
-        board.work(0, threads);
-        while !spin_until(|| board.unfinished.0.load(Acquire) == 0) {
+        let own: usize = (0..threads).map(|owner| board.work(0, owner)).sum();
+        let goal = self.finished.load(Relaxed).wrapping_add(tasks - own);
+        while !spin_until(|| board.finished.0.load(Acquire) == goal) {
             thread::yield_now();
         }
+        self.finished.store(goal, Relaxed);
         if !board.panicked.load(Relaxed) {
             return None;
         }
@@ -141,7 +145,8 @@ impl Drop for Team {
 #[derive(Default)]
 struct Board {
     lanes: Box<[Lane]>,
-    unfinished: Apart<AtomicUsize>,
+    /// The tasks that workers have finished, in all jobs so far.
+    finished: Apart<AtomicUsize>,
     resting: AtomicBool,
     closed: AtomicBool,
     panicked: AtomicBool,
@@ -156,7 +161,12 @@ impl Board {
         let mut idle_since = None;
         while !self.closed.load(SeqCst) {
             if spin_until(has_work) {
-                self.work(me, Range(lane.range.load(Relaxed)).threads());
+                for owner in (me..Range(lane.range.load(Relaxed)).threads()).chain(0..me) {
+                    // Told at once, since looking into another lane is slow.
+                    if let count @ 1.. = self.work(me, owner) {
+                        self.finished.0.fetch_add(count, Release);
+                    }
+                }
                 idle_since = None;
             } else if !self.resting.load(Relaxed)
                 && idle_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE
@@ -174,21 +184,17 @@ impl Board {
         }
     }
 
-    /// Runs tasks on thread `me` until the first `threads` lanes are empty.
-    fn work(&self, me: usize, threads: usize) {
+    /// Runs tasks on thread `me` until the lane of `owner` is empty, and gives their number.
+    fn work(&self, me: usize, owner: usize) -> usize {
         let mut finished = 0;
-        for owner in (me..threads).chain(0..me) {
-            while let Some((index, task)) = self.lanes[owner].claim(me, owner == me) {
-                if let Err(payload) = catch_unwind(AssertUnwindSafe(|| task(index, me))) {
-                    *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(payload);
-                    self.panicked.store(true, Relaxed);
-                }
-                finished += 1;
+        while let Some((index, task)) = self.lanes[owner].claim(me, owner == me) {
+            if let Err(payload) = catch_unwind(AssertUnwindSafe(|| task(index, me))) {
+                *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(payload);
+                self.panicked.store(true, Relaxed);
             }
+            finished += 1;
         }
-        if finished > 0 {
-            self.unfinished.0.fetch_sub(finished, Release);
-        }
+        finished
     }
 }
 

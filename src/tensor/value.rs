@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::text;
 use crate::diagnostic::Error;
-use crate::kernels::{Array, DType, Element, Outcome, for_dtype};
+use crate::kernels::{Array, DType, Dense, Element, Outcome, for_dtype};
 
 /// A dtype, a shape, and elements in row-major order.
 ///
@@ -91,7 +91,7 @@ impl Tensor {
     /// The tensor as an input to a run.
     #[inline]
     pub fn view(&self) -> TensorView<'_> {
-        TensorView(self.0.borrowed())
+        TensorView(Dense::of(&self.0))
     }
 }
 
@@ -135,12 +135,13 @@ impl fmt::Debug for Tensor {
 
 /// Borrowed elements in row-major order, with a shape: an input that is never copied.
 #[derive(Clone)]
-pub struct TensorView<'a>(Array<'a>);
+pub struct TensorView<'a>(pub(crate) Dense<'a>);
 
 impl<'a> TensorView<'a> {
     /// Borrows `values`. Fails unless there is one for each element of `shape`.
+    #[inline]
     pub fn new<T: Element>(shape: &[usize], values: &'a [T]) -> Result<Self, Error> {
-        Array::from_slice(shape, values).map(Self).map_err(Error::message)
+        Dense::new(shape, values).map(Self).map_err(Error::message)
     }
 
     /// The type of the elements.
@@ -164,16 +165,6 @@ impl<'a> TensorView<'a> {
     pub fn item<T: Element>(&self) -> Option<T> {
         only(self.as_slice()?)
     }
-
-    #[inline]
-    pub(crate) fn from_array(array: Array<'a>) -> Outcome<Self> {
-        array.into_contiguous().map(Self)
-    }
-
-    #[inline]
-    pub(crate) fn into_array(self) -> Array<'a> {
-        self.0
-    }
 }
 
 impl<'a> From<&'a Tensor> for TensorView<'a> {
@@ -185,7 +176,7 @@ impl<'a> From<&'a Tensor> for TensorView<'a> {
 
 impl fmt::Debug for TensorView<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let elements = text::show(&self.0);
+        let elements = text::show(&self.0.to_array());
         let gap = if elements.contains('\n') { '\n' } else { ' ' };
         write!(f, "{}{:?}{gap}{elements}", self.dtype(), self.shape())
     }

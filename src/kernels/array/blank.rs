@@ -2,10 +2,11 @@
 
 use smallvec::SmallVec;
 
-use super::{Array, Buffer, DType};
+use super::{Array, Bits, Buffer, DType, Dense, Element, for_dtype};
 use crate::kernels::Outcome;
 
-pub(in crate::kernels) struct Blank {
+#[derive(Debug)]
+pub(crate) struct Blank {
     layout: Array<'static>,
     bytes: usize,
 }
@@ -14,21 +15,60 @@ pub(in crate::kernels) struct Blank {
 pub(in crate::kernels) struct Buffers(SmallVec<[Buffer; 16]>);
 
 impl Blank {
-    /// The shape is a small one.
+    /// The shape is one that an array may have.
     pub fn new(dtype: DType, shape: &[usize]) -> Self {
         // SAFETY: the layout never leaves this type without memory.
         let layout = unsafe { Array::layout(dtype, shape) };
         Self { bytes: layout.len() * dtype.size(), layout }
     }
 
+    pub fn dtype(&self) -> DType {
+        self.layout.dtype()
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        self.layout.shape()
+    }
+
     #[inline(always)]
-    pub fn buffers() -> Buffers {
+    fn suits(&self, elements: &Dense) -> bool {
+        // Shapes are so short that a call of `memcmp` would cost more than this.
+        let is_alike = match (self.layout.shape(), elements.shape()) {
+            ([a], [b]) => a == b,
+            ([a, b], [c, d]) => a == c && b == d,
+            (own, given) => own.iter().eq(given),
+        };
+        is_alike && self.layout.dtype() == elements.dtype()
+    }
+
+    /// Adds `elements` to `arrays` if they suit this blank, and returns whether they do.
+    #[inline(always)]
+    pub fn push_if_suited<'a>(&self, elements: &Dense<'a>, arrays: &mut Vec<Array<'a>>) -> bool {
+        let suits = self.suits(elements);
+        if suits {
+            arrays.push(self.layout.with_memory(elements.data.cast_mut(), None));
+        }
+        suits
+    }
+
+    /// An array that holds `bits`. The blank has one element.
+    #[inline(always)]
+    pub fn single(&self, bits: Bits) -> Outcome<Array<'static>> {
+        assert!(self.layout.known_len == 1);
+        let buffer = Buffer::new(size_of::<Bits>())?;
+        // SAFETY: the buffer has room for an element of any dtype.
+        for_dtype!(self.layout.dtype(), T => unsafe { buffer.data().cast::<T>().write(T::from_register(bits)) });
+        Ok(self.layout.with_memory(buffer.data(), Some(buffer)))
+    }
+
+    #[inline(always)]
+    pub(in crate::kernels) fn buffers() -> Buffers {
         Buffers(SmallVec::new())
     }
 
     /// Adds memory for one array to `buffers`, and gives its address.
     #[inline(always)]
-    pub fn allocate(&self, buffers: &mut Buffers) -> Outcome<*mut u8> {
+    pub(in crate::kernels) fn allocate(&self, buffers: &mut Buffers) -> Outcome<*mut u8> {
         let buffer = Buffer::new(self.bytes)?;
         let data = buffer.data();
         buffers.0.push(buffer);
@@ -40,7 +80,7 @@ impl Blank {
     /// # Safety
     /// This blank must have allocated it, and every element must have been written.
     #[inline(always)]
-    pub unsafe fn fill(&self, buffers: &mut Buffers) -> Array<'static> {
+    pub(in crate::kernels) unsafe fn fill(&self, buffers: &mut Buffers) -> Array<'static> {
         let buffer = buffers.0.pop().expect("it was allocated");
         self.layout.with_memory(buffer.data(), Some(buffer))
     }

@@ -3,6 +3,7 @@
 mod blank;
 mod buffer;
 mod copy;
+mod dense;
 mod dtype;
 mod layout;
 mod scratch;
@@ -14,10 +15,11 @@ use std::marker::PhantomData;
 
 use smallvec::SmallVec;
 
-pub(super) use blank::Blank;
+pub(crate) use blank::Blank;
 use buffer::{Buffer, MAX_BYTES};
 pub(crate) use buffer::{Lease, Pool};
 pub(super) use copy::{Block, copy_block, copy_run, copy_strided, for_size};
+pub(crate) use dense::Dense;
 use dtype::WideDType;
 pub(crate) use dtype::{Bits, ElementsMut, for_dtype};
 pub use dtype::{DType, Element};
@@ -44,6 +46,8 @@ pub(crate) struct Array<'a> {
     shape: Dims,
     strides: Strides,
     dtype: WideDType,
+    /// The number of elements if they are known to be contiguous, and otherwise 0.
+    known_len: usize,
     borrow: PhantomData<&'a [u8]>,
 }
 
@@ -120,6 +124,7 @@ impl<'a> Array<'a> {
             shape: list_of(shape),
             strides,
             dtype: dtype.into(),
+            known_len: shape.iter().product(),
             borrow: PhantomData,
         }
     }
@@ -139,7 +144,7 @@ impl<'a> Array<'a> {
     /// # Safety
     /// No element may be read or written through it, or through its views.
     pub(super) unsafe fn layout(dtype: DType, shape: &[usize]) -> Self {
-        element_count(dtype, shape).expect("the shape is small");
+        element_count(dtype, shape).expect("the shape is a valid one");
         Self::dense(dtype, shape, std::ptr::null_mut(), None)
     }
 
@@ -158,7 +163,7 @@ impl<'a> Array<'a> {
     pub fn scalar(dtype: DType, bits: Bits, rank: usize) -> Outcome<Self> {
         // SAFETY: the one element is written at once.
         unsafe {
-            let array = Self::uninit(dtype, &Dims::from_elem(1, rank))?;
+            let array = Self::uninit(dtype, &[1; MAX_RANK][..rank])?;
             for_dtype!(dtype, T => array.data.cast::<T>().write(T::from_register(bits)));
             Ok(array)
         }
@@ -167,13 +172,7 @@ impl<'a> Array<'a> {
     /// Borrows `values`, which are in row-major order.
     #[inline]
     pub fn from_slice<T: Element>(shape: &[usize], values: &'a [T]) -> Outcome<Self> {
-        let (count, given) = (element_count(T::DTYPE, shape)?, values.len());
-        if count != given {
-            let message =
-                format!("the shape {shape:?} holds {count} elements, but there are {given}");
-            return Err(Fault::new(message));
-        }
-        Ok(Self::dense(T::DTYPE, shape, values.as_ptr().cast_mut().cast(), None))
+        Dense::new(shape, values).map(|dense| dense.to_array())
     }
 
     /// Takes over `values` without copying them. The first write to the array copies.
@@ -219,7 +218,7 @@ impl<'a> Array<'a> {
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.shape.iter().product()
+        if self.known_len > 0 { self.known_len } else { self.shape.iter().product() }
     }
 
     /// The address of the element at index zero.
@@ -229,19 +228,19 @@ impl<'a> Array<'a> {
     }
 
     /// Whether the elements lie in row-major order with no gaps.
-    #[inline]
+    #[inline(always)]
     pub fn is_contiguous(&self) -> bool {
-        let (mut expected, mut dense) = (1, true);
-        for (&size, &stride) in self.shape.iter().zip(&self.strides).rev() {
-            dense &= size == 1 || stride == expected;
-            expected *= size as isize;
-        }
-        dense || expected == 0
+        self.dense_len() > 0 || self.shape.contains(&0)
     }
 
     /// The number of elements if they are contiguous, and otherwise 0.
     #[inline(always)]
     pub(super) fn dense_len(&self) -> usize {
+        if self.known_len > 0 { self.known_len } else { self.measure_dense_len() }
+    }
+
+    #[inline(never)]
+    fn measure_dense_len(&self) -> usize {
         let (mut length, mut dense) = (1, true);
         for (&size, &stride) in self.shape.iter().zip(&self.strides).rev() {
             dense &= size == 1 || stride == length as isize;
@@ -258,7 +257,8 @@ impl<'a> Array<'a> {
 
     #[inline]
     pub fn is_broadcast(&self) -> bool {
-        self.shape.iter().zip(&self.strides).any(|(&size, &stride)| stride == 0 && size > 1)
+        self.known_len == 0
+            && self.shape.iter().zip(&self.strides).any(|(&size, &stride)| stride == 0 && size > 1)
             && self.len() > 0
     }
 
@@ -361,8 +361,8 @@ impl<'a> Array<'a> {
         if self.buffer.is_none() {
             return self.copied();
         }
-        let Self { data, buffer, shape, strides, dtype, .. } = self;
-        Ok(Array { data, buffer, shape, strides, dtype, borrow: PhantomData })
+        let Self { data, buffer, shape, strides, dtype, known_len, .. } = self;
+        Ok(Array { data, buffer, shape, strides, dtype, known_len, borrow: PhantomData })
     }
 
     /// The same elements, without touching the reference count.
@@ -378,7 +378,15 @@ impl<'a> Array<'a> {
             // SAFETY: a list that has not spilled owns nothing.
             false => unsafe { (std::ptr::read(&self.shape), std::ptr::read(&self.strides)) },
         };
-        Self { data, buffer, shape, strides, dtype: self.dtype, borrow: PhantomData }
+        Self {
+            data,
+            buffer,
+            shape,
+            strides,
+            dtype: self.dtype,
+            known_len: self.known_len,
+            borrow: PhantomData,
+        }
     }
 }
 
@@ -399,6 +407,7 @@ impl Default for Array<'_> {
             shape: Dims::from_buf_and_len([0; INLINE_RANK], 1),
             strides: Strides::from_buf_and_len([1; INLINE_RANK], 1),
             dtype: WideDType::Float32,
+            known_len: 0,
             borrow: PhantomData,
         }
     }

@@ -21,6 +21,7 @@ impl Array<'_> {
     pub fn permuted(mut self, order: &[usize]) -> Self {
         let seen = order.iter().fold(0u64, |seen, &axis| seen | 1 << axis);
         assert!(order.len() == self.rank() && seen == (1 << order.len()) - 1);
+        self.known_len = 0;
         self.shape = order.iter().map(|&axis| self.shape[axis]).collect();
         self.strides = order.iter().map(|&axis| self.strides[axis]).collect();
         self
@@ -40,7 +41,7 @@ impl Array<'_> {
                 return Err(refuse());
             }
         }
-        (self.shape, self.strides) = (Dims::from_slice(shape), strides);
+        (self.shape, self.strides, self.known_len) = (Dims::from_slice(shape), strides, 0);
         Ok(self)
     }
 
@@ -65,7 +66,7 @@ impl Array<'_> {
     #[inline(always)]
     fn reshape_in_place(&mut self, shape: &[usize]) -> bool {
         if self.is_contiguous() {
-            self.strides = row_major(shape);
+            (self.known_len, self.strides) = (self.len(), row_major(shape));
         } else if let Some(strides) = self.strides_for(shape) {
             self.strides = strides;
         } else {
@@ -114,7 +115,7 @@ impl Array<'_> {
         if count > 1 {
             self.strides[axis] *= step;
         }
-        self.shape[axis] = count;
+        (self.shape[axis], self.known_len) = (count, 0);
     }
 
     /// Keeps one position of `axis`, and drops the axis.
@@ -131,6 +132,7 @@ impl Array<'_> {
     /// If the axis was empty, no element may be read afterwards.
     #[inline]
     pub(in crate::kernels) unsafe fn remove_axis(&mut self, axis: usize) -> (usize, isize) {
+        self.known_len = 0;
         (remove(&mut self.shape, axis), remove(&mut self.strides, axis))
     }
 

@@ -5,6 +5,7 @@ mod matrix;
 mod micro;
 mod pack;
 mod product;
+mod row;
 #[cfg(test)]
 pub(super) mod tests;
 mod vector;
@@ -17,6 +18,7 @@ pub(crate) use pack::Packed;
 pub(super) use pack::PackedMatrices;
 use product::{Batch, Product};
 pub(super) use product::{DEPTH, strips, threads_for};
+pub(super) use row::{RowProduct, is_row_product};
 pub(super) use vector::{Float, Vector, for_float};
 
 use super::{Array, Bits, DType, Dims, Element, Fault, Outcome, Workers};

@@ -110,10 +110,40 @@ impl<T: Float> Product<T> {
             let kernels = T::kernels();
             match method {
                 Method::Dots => self.dots(kernels),
+                _ if self.packed && self.work() >= GRAIN && workers.count() > 1 => {
+                    self.halves(kernels, workers)
+                }
                 _ => self.strip(kernels, self.a, self.m, self.k, self.given(kernels, 0), self.out),
             }
             Ok(())
         }
+    }
+
+    /// Gives each of two threads half of a packed `b`, which then stays in its cache. The work takes
+    /// only microseconds, so all that a thread needs from the other is close together and asked for at once.
+    #[inline(never)]
+    unsafe fn halves(&self, kernels: &'static Kernels<T>, workers: &Workers) {
+        let (whole, middle) = (*self, (self.n / 2).next_multiple_of(kernels.panel).min(self.n));
+        workers.run_on(2, 2, &move |half, _| {
+            let (mut part, column) = (whole, half * middle);
+            part.n = if half == 0 { middle } else { part.n - middle };
+            (part.b.data, part.out) =
+                (part.b.data.wrapping_add(column * part.k), part.out.from(0, column));
+            for row in 0..part.m {
+                (0..part.k)
+                    .step_by(64 / size_of::<T>())
+                    .for_each(|at| prefetch(part.a.at(row, at)));
+                if !part.out.addend.data.is_null() {
+                    (0..part.n)
+                        .step_by(64 / size_of::<T>())
+                        .for_each(|at| prefetch(part.out.addend.at(row, at)));
+                }
+            }
+            // SAFETY: the half is within the product, and this task's alone.
+            unsafe {
+                part.strip(kernels, part.a, part.m, part.k, part.given(kernels, 0), part.out)
+            };
+        });
     }
 
     #[inline(never)]
@@ -204,12 +234,20 @@ impl<T: Float> Product<T> {
         } else if k * n * size_of::<T>() <= NEAR_BYTES || n == 1 {
             Method::Direct
         } else if m > FEW_ROWS {
-            Method::Packing
+            if self.is_nearly_packed() { Method::Direct } else { Method::Packing }
         } else if k * n * size_of::<T>() <= 4 * NEAR_BYTES || n * size_of::<T>() <= 256 {
             Method::Direct
         } else {
             Method::Streaming
         }
+    }
+
+    /// Whether `b` has short rows of whole cache lines, and too few rows meet it for a copy to pay.
+    fn is_nearly_packed(&self) -> bool {
+        let row_bytes = self.b.row.unsigned_abs() * size_of::<T>();
+        self.m <= 16 * ROWS
+            && row_bytes <= 2 * BLOCK_BYTES
+            && (row_bytes | self.b.data.addr()).is_multiple_of(64)
     }
 
     #[inline(always)]
@@ -304,7 +342,10 @@ impl<T: Float> Product<T> {
             // Several rows read one panel at a time, and that one stream must hide the whole wait.
             if self.m > 2 { Panels { ahead: 4 * LOOK_AHEAD, ..panels } } else { panels }
         } else {
-            Panels::in_place(self.b.from(row, 0), kernels.panel)
+            let panels = Panels::in_place(self.b.from(row, 0), kernels.panel);
+            // Many rows take long over each panel, so what comes next is further down the same one.
+            let down = 8 * self.b.row.max(0) as usize * size_of::<T>();
+            if self.m > FEW_ROWS { Panels { ahead: down, ..panels } } else { panels }
         }
     }
 

@@ -114,7 +114,7 @@ impl Job {
         vectorized(
             #[inline(always)]
             move || {
-                // Single elements get a loop of their own, with no loop inside it.
+                // One element, and one or two vectors, get a loop with no loop inside it.
                 macro_rules! add_each {
                     ($length:expr) => {
                         for &at in &positions[range] {
@@ -129,10 +129,11 @@ impl Job {
                         }
                     };
                 }
-                if length == 1 {
-                    add_each!(1)
-                } else {
-                    add_each!(length)
+                match length {
+                    1 => add_each!(1),
+                    8 => add_each!(8),
+                    16 => add_each!(16),
+                    _ => add_each!(length),
                 }
                 true
             },

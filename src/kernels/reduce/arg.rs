@@ -2,6 +2,7 @@
 
 use std::hint::select_unpredictable;
 use std::mem::MaybeUninit;
+use std::ops::RangeInclusive;
 
 use super::{Folder, Slabs, reduced_shape};
 use crate::kernels::array::{Block, copy_block};
@@ -54,8 +55,13 @@ pub(crate) fn arg_reduce(
 
 pub(super) struct Search {
     row: unsafe fn(*const u8, usize, &Folder) -> usize,
-    columns: unsafe fn(*mut i64, *const u8, usize, usize, isize),
+    columns: Many,
+    /// For rows of these lengths.
+    short_rows: Option<(Many, RangeInclusive<usize>)>,
 }
+
+/// Takes the results' place, the elements, the rows, the columns and the stride.
+type Many = unsafe fn(*mut i64, *const u8, usize, usize, isize);
 
 impl Search {
     pub fn new(largest: bool, dtype: DType) -> Self {
@@ -63,7 +69,12 @@ impl Search {
     }
 
     fn of<T: Element, const LARGEST: bool>() -> Self {
-        Self { row: search_row::<T, LARGEST>, columns: search_columns::<T, LARGEST> }
+        #[cfg(not(target_arch = "x86_64"))]
+        let short_rows = None;
+        #[cfg(target_arch = "x86_64")]
+        let short_rows = (T::DTYPE == DType::Float32 && crate::kernels::Isa::current().has_avx2())
+            .then_some((super::short_rows::search::<LARGEST> as Many, super::short_rows::LENGTHS));
+        Self { row: search_row::<T, LARGEST>, columns: search_columns::<T, LARGEST>, short_rows }
     }
 
     /// # Safety
@@ -77,6 +88,20 @@ impl Search {
             if inner > 1 {
                 return slabs.share_strips(LANES, workers, &|offset, first, width| {
                     (self.columns)(to(first), data.at(offset, size), length, width, stride);
+                });
+            }
+            if let Some((search, lengths)) = &self.short_rows
+                && lengths.contains(&length)
+            {
+                return share(outer, 3 * slabs.len(), workers, &|rows| {
+                    let top = rows.start as isize;
+                    search(
+                        to(top),
+                        data.at(top * outer_stride, size),
+                        rows.len(),
+                        length,
+                        outer_stride,
+                    );
                 });
             }
             share(outer.div_ceil(LANES), 3 * slabs.len(), workers, &|groups| {

@@ -2,6 +2,8 @@
 
 mod arg;
 mod fold;
+#[cfg(target_arch = "x86_64")]
+mod short_rows;
 
 use std::ops::Range;
 

@@ -26,6 +26,9 @@ impl Port {
     #[inline(always)]
     pub unsafe fn bind(&self, arguments: &impl Arguments, scratch: *mut u8) -> Outcome<*mut u8> {
         let array = arguments.array(self.argument);
+        if self.picked == 0 && array.dense_len() == self.count && array.dtype() == self.dtype {
+            return Ok(array.data());
+        }
         let (shape, strides, mut offset) = (array.shape(), array.strides(), 0);
         for &(axis, at) in &self.picks {
             offset +=

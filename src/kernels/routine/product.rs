@@ -1,7 +1,7 @@
 //! A matrix product within a routine.
 
 use super::Arguments;
-use crate::kernels::gemm::{Float, Matrix, Output, multiply_matrices};
+use crate::kernels::gemm::{Float, Matrix, Output, RowProduct, multiply_matrices};
 use crate::kernels::{DType, Outcome, Workers};
 
 /// Its addresses are those of the two factors, the scale, the addend and the result.
@@ -16,6 +16,8 @@ pub(super) struct Product {
     /// Between its rows, and between its columns.
     pub addend: Option<[isize; 2]>,
     pub relu: bool,
+    /// It is a [`RowProduct`] whenever the arguments among its factors are dense.
+    pub is_row: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -52,9 +54,40 @@ impl Product {
         arguments: &impl Arguments,
         workers: &Workers,
     ) -> Outcome<()> {
-        let (&[a, b, scale, addend, c], [m, k, n]) = (addresses, self.sizes) else {
+        let (&[a, b, scale, addend, c], [_, k, n]) = (addresses, self.sizes) else {
             unreachable!()
         };
+        if self.is_row
+            && let Some(a) = self.factors[0].dense(a, k, arguments)
+            && let Some(b) = self.factors[1].dense(b, k * n, arguments)
+        {
+            let addend =
+                if self.addend.is_some() { addend.cast_const().cast() } else { std::ptr::null() };
+            let job = RowProduct::<T> {
+                a,
+                b,
+                addend,
+                c: c.cast(),
+                depth: k,
+                columns: n,
+                relu: self.relu,
+            };
+            // SAFETY: the caller's promise, and the factors are dense.
+            unsafe { T::kernels().run(&job) };
+            return Ok(());
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.run_strided::<T>([a, b, scale, addend, c], arguments, workers) }
+    }
+
+    #[inline(never)]
+    unsafe fn run_strided<T: Float>(
+        &self,
+        [a, b, scale, addend, c]: [*mut u8; 5],
+        arguments: &impl Arguments,
+        workers: &Workers,
+    ) -> Outcome<()> {
+        let [m, k, n] = self.sizes;
         let a = self.factors[0].matrix(a, [m, k], arguments);
         let b = self.factors[1].matrix(b, [k, n], arguments);
         let packed = self.packed.and_then(|argument| arguments.packed(argument));
@@ -72,6 +105,20 @@ impl Product {
 }
 
 impl Source {
+    /// The address of `count` dense elements, which a part has if the product `is_row`.
+    #[inline(always)]
+    fn dense<T: Float>(
+        self,
+        address: *mut u8,
+        count: usize,
+        arguments: &impl Arguments,
+    ) -> Option<*const T> {
+        let Self::Argument(argument) = self else { return Some(address.cast_const().cast()) };
+        let array = arguments.array(argument);
+        (array.dense_len() == count && array.dtype() == T::DTYPE)
+            .then(|| array.data().cast_const().cast())
+    }
+
     #[inline(always)]
     fn matrix<T: Float>(
         self,

@@ -7,7 +7,7 @@ use super::product::{Product, Source};
 use super::{Action, MOST_ADDRESSES, MOST_BASES, Routine, Work};
 use crate::kernels::array::{Blank, Planes};
 use crate::kernels::fused::Fixed;
-use crate::kernels::gemm::Matrix;
+use crate::kernels::gemm::{Matrix, is_row_product};
 use crate::kernels::reduce::{Reduction, reduced_shape};
 use crate::kernels::{Array, DType, Dims, Fused, Item, ReduceOp, index};
 
@@ -215,6 +215,9 @@ impl Recipe {
                 && dtype.is_float()
                 && parts.iter().all(|it| it.layout.dtype() == dtype)
         );
+        let is_row = is_row_product([m, k, n], dtype.size())
+            && scale.is_none()
+            && parts.iter().all(|it| it.layout.is_contiguous());
         let (has_scale, addend) = (scale.is_some(), addend.as_ref().map(Part::strides));
         let product = Product {
             dtype,
@@ -224,6 +227,7 @@ impl Recipe {
             has_scale,
             addend,
             relu,
+            is_row,
         };
         self.act(Work::Product(product), parts);
         result

@@ -21,7 +21,7 @@ pub(super) use step::{
 
 use crate::diagnostic::Diagnostic;
 use crate::ir::{Block, Graph, Site, SiteId};
-use crate::kernels::{Array, Bits, DType, Packed, PreparedConv};
+use crate::kernels::{Array, Bits, Blank, DType, Packed, PreparedConv};
 
 #[derive(Default)]
 pub(crate) struct Plan {
@@ -32,6 +32,8 @@ pub(crate) struct Plan {
     /// Parameter `i` comes in array register `i`. These are the ones that go on to a scalar register.
     pub(super) scalar_params: Vec<(usize, Scalar)>,
     pub(super) results: Vec<Typed>,
+    /// For each result, the layout that it has if it is a single element.
+    pub(super) singles: Vec<Blank>,
     pub(super) scalars: Vec<ScalarRegister>,
     /// The number of registers in each bank.
     pub(super) banks: [usize; 4],
@@ -65,6 +67,8 @@ impl Plan {
         let mut plan = Planner::new(graph).body(body);
         plan.quick = (0..plan.steps.len()).map(|at| Quick::of(&plan, at)).collect();
         plan.sites = graph.sites.clone();
+        plan.singles =
+            plan.results.iter().map(|it| Blank::new(it.dtype, &vec![1; it.rank])).collect();
         #[cfg(feature = "jit")]
         {
             plan.policy =

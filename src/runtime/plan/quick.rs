@@ -38,6 +38,7 @@ pub(crate) enum Quick {
     Push(u32, Scalar),
     Pop(Scalar, u32),
     ReleaseArray(Tensor),
+    Routine,
 }
 
 impl Quick {
@@ -66,6 +67,7 @@ impl Quick {
             Step::Tape(ref step) if step.op == ListOp::Push => Self::Push(step.list, step.operand),
             Step::Tape(ref step) if step.op == ListOp::Pop => Self::Pop(step.to, step.list),
             Step::Release(super::Bank::Array, array) => Self::ReleaseArray(array),
+            Step::Routine(_) => Self::Routine,
             _ => Self::Step,
         }
     }

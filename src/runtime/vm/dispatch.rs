@@ -2,7 +2,7 @@
 
 use super::{Ran, Run};
 use crate::kernels::{Array, Bits, Element};
-use crate::runtime::plan::{Quick, Scalar};
+use crate::runtime::plan::{Quick, Scalar, Step};
 
 impl Run<'_, '_> {
     /// Runs the plan, leaving to [`Run::step`] whatever is rare or goes wrong.
@@ -64,6 +64,10 @@ impl Run<'_, '_> {
                     self.write(to, bits);
                 }
                 Quick::ReleaseArray(array) => self.arrays[array as usize] = Array::default(),
+                Quick::Routine if let Step::Routine(call) = &self.plan.steps[at] => {
+                    self.routine(call, None)?;
+                    self.heed_stop(at)?;
+                }
                 _ => next = self.step(at)?,
             }
         }

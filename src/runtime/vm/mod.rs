@@ -19,7 +19,7 @@ pub(super) use tape::Tape;
 use super::plan::{Bank, Plan, Register, Tensor, Typed};
 use super::{Output, Settings, Stop};
 use crate::diagnostic::Diagnostic;
-use crate::kernels::{Array, Bits, Operand, Outcome, Random, Workers};
+use crate::kernels::{Array, Bits, Blank, Operand, Outcome, Random, Workers};
 
 /// The result of a step.
 pub(super) type Ran<T> = Result<T, Box<Diagnostic>>;
@@ -126,18 +126,23 @@ impl Frame {
                 None => sizes[param - run.arrays.len()] as Bits,
             };
         }
-        run.arrays.resize_with(plan.banks[Bank::Array as usize], Array::default);
+        while run.arrays.len() < plan.banks[Bank::Array as usize] {
+            run.arrays.push(Array::default());
+        }
         run.heed_stop(0)?;
         if run.services.settings.profile {
             run.profile(&mut self.tallies)
         } else {
             run.interpret()
         }?;
-        for result in &plan.results {
-            results.push(run.output(result).map_err(|fault| plan.error(plan.steps.len(), fault))?);
+        for (result, single) in plan.results.iter().zip(&plan.singles) {
+            run.output(result, single, results)
+                .map_err(|fault| plan.error(plan.steps.len(), fault))?;
         }
         self.outputs = recycle(run.outputs);
-        self.lists = run.lists.into_iter().map(recycle).collect();
+        if !run.lists.is_empty() {
+            self.lists = run.lists.into_iter().map(recycle).collect();
+        }
         Ok(recycle(run.arrays))
     }
 }
@@ -159,12 +164,16 @@ impl<'a> Run<'_, 'a> {
     }
 
     /// Empties a register into a result.
-    fn output(&mut self, &Typed { register, dtype, rank }: &Typed) -> Outcome<Output> {
+    #[inline(always)]
+    fn output(
+        &mut self,
+        &Typed { register, dtype, .. }: &Typed,
+        single: &Blank,
+        results: &mut Vec<Output>,
+    ) -> Outcome<()> {
         let detach = |array: Array| array.into_contiguous()?.into_owned();
-        Ok(match register {
-            Register::Scalar(from) => {
-                Output::Tensor(Array::scalar(dtype, self.scalars[from as usize], rank)?)
-            }
+        results.push(match register {
+            Register::Scalar(from) => Output::Tensor(single.single(self.scalars[from as usize])?),
             Register::Held(Bank::Array, from) => {
                 Output::Tensor(detach(take(&mut self.arrays[from as usize]))?)
             }
@@ -182,7 +191,8 @@ impl<'a> Run<'_, 'a> {
                 Output::List(items)
             }
             Register::Held(Bank::Prepared, _) => unreachable!("prepared weights are not a result"),
-        })
+        });
+        Ok(())
     }
 }
 
