@@ -86,22 +86,19 @@ impl Session {
         &mut self,
         inputs: impl IntoIterator<Item = (&'n str, TensorView<'a>)>,
     ) -> Result<Outputs, Error> {
-        let (mut inputs, mut arrays) = (inputs.into_iter(), self.machine.room_for_inputs());
-        let mut expected = self.last.as_ref().map_or(&[][..], |call| &call.inputs).iter();
-        let odd = loop {
-            let Some((name, view)) = inputs.next() else { break None };
-            let is_as_before = |(own, blank): &Input| {
-                is_same(own, name) && blank.push_if_suited(&view.0, &mut arrays)
-            };
-            if !expected.next().is_some_and(is_as_before) {
-                break Some((name, view));
+        let (mut arrays, mut others) = (self.machine.room_for_inputs(), Vec::new());
+        let expected = self.last.as_ref().map_or(&[][..], |call| &call.inputs);
+        for (name, view) in inputs {
+            match expected.get(arrays.len()) {
+                Some((own, blank))
+                    if others.is_empty()
+                        && is_same(own, name)
+                        && blank.push_if_suited(&view.0, &mut arrays) => {}
+                _ => others.push((name, view)),
             }
-        };
-        if odd.is_some() || expected.len() > 0 || self.last.is_none() {
-            self.prepare(
-                &mut odd.map(|first| [first].into_iter().chain(inputs)).into_iter().flatten(),
-                &mut arrays,
-            )?;
+        }
+        if !others.is_empty() || arrays.len() < expected.len() || self.last.is_none() {
+            self.prepare(others, &mut arrays)?;
         }
         self.run_prepared(arrays)
     }
@@ -139,7 +136,7 @@ impl Session {
     #[cold]
     fn prepare<'a>(
         &mut self,
-        others: &mut dyn Iterator<Item = (&str, TensorView<'a>)>,
+        others: Vec<(&str, TensorView<'a>)>,
         arrays: &mut Vec<Array<'a>>,
     ) -> Result<(), Error> {
         let mut inputs = self.last.take().map_or_else(Vec::new, |call| call.inputs);

@@ -45,8 +45,18 @@ impl Blank {
     #[inline(always)]
     pub fn push_if_suited<'a>(&self, elements: &Dense<'a>, arrays: &mut Vec<Array<'a>>) -> bool {
         let suits = self.suits(elements);
-        if suits {
-            arrays.push(self.layout.with_memory(elements.data.cast_mut(), None));
+        if suits && self.layout.owns_nothing() {
+            arrays.reserve(1);
+            // Made where it stays, since moving a value stalls on the fields that were just written.
+            // SAFETY: there is room, the layout may be copied as bits, and the elements have it.
+            unsafe {
+                let slot = arrays.as_mut_ptr().add(arrays.len());
+                slot.copy_from_nonoverlapping(&self.layout, 1);
+                (*slot).data = elements.data.cast_mut();
+                arrays.set_len(arrays.len() + 1);
+            }
+        } else if suits {
+            arrays.push(elements.to_array());
         }
         suits
     }

@@ -12,6 +12,7 @@ mod view;
 
 use std::any::Any;
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 
 use smallvec::SmallVec;
 
@@ -230,7 +231,12 @@ impl<'a> Array<'a> {
     /// Whether the elements lie in row-major order with no gaps.
     #[inline(always)]
     pub fn is_contiguous(&self) -> bool {
-        self.dense_len() > 0 || self.shape.contains(&0)
+        self.known_len > 0 || self.measure_contiguity()
+    }
+
+    #[inline(never)]
+    fn measure_contiguity(&self) -> bool {
+        self.measure_dense_len() > 0 || self.shape.contains(&0)
     }
 
     /// The number of elements if they are contiguous, and otherwise 0.
@@ -265,6 +271,23 @@ impl<'a> Array<'a> {
     #[inline]
     pub fn shares_buffer(&self, other: &Array) -> bool {
         matches!((&self.buffer, &other.buffer), (Some(a), Some(b)) if a.is_same(b))
+    }
+
+    /// Whether dropping it does nothing.
+    #[inline(always)]
+    fn owns_nothing(&self) -> bool {
+        self.buffer.is_none() & !self.shape.spilled() & !self.strides.spilled()
+    }
+
+    /// Drops the arrays, most of which own nothing, and keeps their room for others.
+    #[inline]
+    pub fn recycle(mut arrays: Vec<Self>) -> Vec<Array<'static>> {
+        for array in arrays.iter_mut().filter(|array| !array.owns_nothing()) {
+            *array = Self::default();
+        }
+        let mut arrays = ManuallyDrop::new(arrays);
+        // SAFETY: the items differ only in lifetime, and there are none.
+        unsafe { Vec::from_raw_parts(arrays.as_mut_ptr().cast(), 0, arrays.capacity()) }
     }
 
     /// A hold on the memory alone, if that is not borrowed.
@@ -329,7 +352,11 @@ impl<'a> Array<'a> {
     /// The element at index zero of an array that is not empty.
     #[inline]
     pub fn first(&self) -> Outcome<Bits> {
-        self.get(std::iter::repeat_n(0, self.rank()))
+        if self.known_len == 0 {
+            return self.get(std::iter::repeat_n(0, self.rank()));
+        }
+        // SAFETY: there is an element.
+        Ok(for_dtype!(self.dtype(), T => unsafe { self.data.cast::<T>().read() }.to_register()))
     }
 
     /// Replaces the element at `index`, after copying the array if it is not writable.

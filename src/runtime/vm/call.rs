@@ -2,7 +2,7 @@
 
 use std::mem::take;
 
-use super::{Ran, Run, Services, array, recycle};
+use super::{Ran, Run, Services, array};
 use crate::diagnostic::Diagnostic;
 use crate::ir::{self, Draw, Op};
 use crate::kernels::{
@@ -152,6 +152,13 @@ impl<'a> Run<'_, 'a> {
             }
         };
     }
+}
+
+/// Empties a vector, and keeps its memory for items that differ only in lifetime.
+#[inline(always)]
+fn recycle<T, U>(mut items: Vec<T>) -> Vec<U> {
+    items.clear();
+    items.into_iter().map(|_| unreachable!()).collect()
 }
 
 fn number(dtype: DType, bits: Bits) -> f64 {

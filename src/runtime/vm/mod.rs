@@ -68,13 +68,6 @@ pub(super) struct Run<'r, 'a> {
     copies: u64,
 }
 
-/// Empties a vector, and keeps its memory for items that differ only in lifetime.
-#[inline(always)]
-fn recycle<T, U>(mut items: Vec<T>) -> Vec<U> {
-    items.clear();
-    items.into_iter().map(|_| unreachable!()).collect()
-}
-
 impl Frame {
     pub fn new(plan: &Plan) -> Self {
         fn empty<T: Default>(plan: &Plan, bank: Bank) -> Vec<T> {
@@ -139,11 +132,11 @@ impl Frame {
             run.output(result, single, results)
                 .map_err(|fault| plan.error(plan.steps.len(), fault))?;
         }
-        self.outputs = recycle(run.outputs);
+        self.outputs = Array::recycle(run.outputs);
         if !run.lists.is_empty() {
-            self.lists = run.lists.into_iter().map(recycle).collect();
+            self.lists = run.lists.into_iter().map(Array::recycle).collect();
         }
-        Ok(recycle(run.arrays))
+        Ok(Array::recycle(run.arrays))
     }
 }
 
