@@ -151,8 +151,8 @@ pub(super) struct Block<T> {
 /// The machine must have `V`, the block must be valid, and `to` must have room for whole panels.
 #[inline(always)]
 pub(super) unsafe fn pack<V: Vector>(block: &Block<V::Lane>, to: *mut V::Lane) {
-    /// How many rows ahead of its use a row is fetched.
-    const ROWS_AHEAD: usize = 4;
+    /// The rows that go to one panel before the next has its turn. The next ones are fetched meanwhile.
+    const ROWS: usize = 4;
     let Block { b, depth, columns } = *block;
     let panel = panel_vectors::<V>() * V::WIDTH;
     let place = |row, column| {
@@ -162,15 +162,22 @@ pub(super) unsafe fn pack<V: Vector>(block: &Block<V::Lane>, to: *mut V::Lane) {
     unsafe {
         if b.column == 1 {
             let b = Matrix { column: 1, ..b };
-            for row in 0..depth {
-                let mut column = 0;
-                while column + V::WIDTH <= columns {
-                    prefetch(b.at(row + ROWS_AHEAD, column));
-                    V::load(b.at(row, column)).store(place(row, column));
-                    column += V::WIDTH;
+            let whole = columns / panel * panel;
+            for top in (0..depth).step_by(ROWS) {
+                let rows = top..depth.min(top + ROWS);
+                for column in (0..whole).step_by(panel) {
+                    for row in rows.clone() {
+                        for lane in (0..panel_vectors::<V>()).map(|vector| vector * V::WIDTH) {
+                            prefetch(b.at(row + ROWS, column + lane));
+                            V::load(b.at(row, column + lane)).store(place(row, column).add(lane));
+                        }
+                    }
                 }
-                if column < columns {
-                    V::load_first(b.at(row, column), columns - column).store(place(row, column));
+                for column in (whole..columns).step_by(V::WIDTH) {
+                    for row in rows.clone() {
+                        V::load_up_to(b.at(row, column), columns - column)
+                            .store(place(row, column));
+                    }
                 }
             }
             return;

@@ -9,8 +9,9 @@ use crate::ir::{Block, Builder, Dim, Epilogue, Instr, Op, Type, Value};
 
 /// Stands for a number of rows that is not known where the weights are laid out.
 const MANY_ROWS: i64 = 64;
-/// Fewer rows than this in all trips together do not earn back the packing.
-const FEWEST_ROWS: i64 = 32;
+/// A product of so few rows gains little from packing, and needs this many trips to earn that back.
+const FEW_ROWS: i64 = 8;
+const FEWEST_TRIPS: i64 = 16;
 /// A model with more bytes of constant matrices keeps no second, packed copy of them. They come
 /// from memory for each product anyway, and the kernel packs them on the way.
 const MAX_PACKED_BYTES: usize = 128 << 20;
@@ -154,7 +155,7 @@ impl Prepare<'_> {
         } else {
             Dim::Unknown
         };
-        if rows.constant().is_some_and(|rows| rows.saturating_mul(trips) < FEWEST_ROWS) {
+        if trips < FEWEST_TRIPS && rows.constant().is_some_and(|rows| rows <= FEW_ROWS) {
             return None;
         }
         // A constant is laid out once for all runs, so no size of one run may decide how.
