@@ -128,7 +128,8 @@ impl Program {
             program.steps[slot - first].place = Place::Output(output);
             program.outputs.push(slot - first);
         }
-        if program.steps.len() == computed {
+        let may_fail = program.steps.iter().any(|step| matches!(step.work, Work::Checked(..)));
+        if program.steps.len() == computed && !may_fail {
             program.native = Native::new(nodes, &dtypes, inputs.len(), outputs, computed);
         }
         program.allocate_registers();

@@ -79,7 +79,8 @@ impl Form {
 }
 
 impl Native {
-    /// `None` if the graph is sure never to be compiled. Each output is a step's result of its own.
+    /// `None` if the graph is sure never to be compiled. No step may fail, and each output is a
+    /// step's result of its own.
     pub fn new(
         nodes: &[Node],
         dtypes: &[DType],
