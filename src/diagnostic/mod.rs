@@ -96,7 +96,13 @@ impl Diagnostic {
 
 /// Runs one level of a recursive walk, on a new stack segment if this one is nearly full.
 pub(crate) fn recurse<R>(level: impl FnOnce() -> R) -> R {
-    stacker::maybe_grow(256 << 10, 4 << 20, level)
+    // Given `level` itself, stacker would compile it twice.
+    fn with_room(level: &mut dyn FnMut()) {
+        stacker::maybe_grow(256 << 10, 4 << 20, level);
+    }
+    let (mut level, mut result) = (Some(level), None);
+    with_room(&mut || result = level.take().map(|level| level()));
+    result.expect("the level has run")
 }
 
 /// "1 input", "2 inputs".

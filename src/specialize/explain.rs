@@ -37,7 +37,9 @@ impl State<'_> {
     /// A variable's name without what inlining and templates added, or a temporary's expression.
     pub(super) fn author_name(&self, b: &Builder, blob: Blob) -> String {
         let (name, sources) = (self.net.name(blob), self.net.net.sources());
-        let Some(origin) = b.graph.site(b.site).origin else { return name.to_owned() };
+        let Some(origin) = b.graph.site(b.site).origin.filter(|_| self.mode.is_some()) else {
+            return name.to_owned();
+        };
         sources.variable(name, origin).unwrap_or_else(|| {
             let text =
                 self.writers[blob.0 as usize].map_or("", |writer| sources.snippet(writer.span));

@@ -1,4 +1,4 @@
-//! Calling the functions of the prelude, each compiled when it is first used.
+//! Calling the functions of the prelude, each loaded when it is first used.
 
 use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 
@@ -10,7 +10,7 @@ use crate::diagnostic::{Error, SourceMap};
 use crate::ir::{Builder, Built};
 use crate::lower::def::Library;
 use crate::net::Net;
-use crate::ops::prelude::FILES;
+use crate::ops::prelude::{FILES, STORED};
 use crate::ops::value::Val;
 
 /// Specialises the prelude's `function` for `args`, in the open block and at the current site.
@@ -38,8 +38,8 @@ fn compiled(function: &str) -> &'static Resolved<'static> {
     if let Some(resolved) = nets.get(function) {
         return resolved;
     }
-    let net: &Net =
-        Box::leak(Box::new(compile(function).unwrap_or_else(|error| panic!("{error}"))));
+    let net = if const { STORED.is_some() } { load(function) } else { compile(function) };
+    let net: &Net = Box::leak(Box::new(net.unwrap_or_else(|error| panic!("{error}"))));
     let results: Vec<_> = net
         .signature()
         .iter()
@@ -52,14 +52,28 @@ fn compiled(function: &str) -> &'static Resolved<'static> {
     resolved
 }
 
+fn load(function: &str) -> Result<Net, Error> {
+    let mut rest = STORED.unwrap_or_default();
+    let mut next = || {
+        let length = prost::decode_length_delimiter(&mut rest).ok()?;
+        rest.split_off(..length)
+    };
+    let mut nets = std::iter::from_fn(|| Some((next()?, next()?)));
+    Net::from_bytes(
+        nets.find(|(name, _)| *name == function.as_bytes()).ok_or_else(|| lacks(function))?.1,
+    )
+}
+
+fn lacks(function: &str) -> Error {
+    Error::message(format!("the prelude lacks `{function}`"))
+}
+
 fn compile(function: &str) -> Result<Net, Error> {
     static LIBRARIES: [OnceLock<(Library, SourceMap)>; FILES.len()] =
         [const { OnceLock::new() }; FILES.len()];
     let header = format!("\ndef {function}(");
-    let at = FILES
-        .iter()
-        .position(|(_, text)| text.contains(&header))
-        .ok_or_else(|| Error::message(format!("the prelude lacks `{function}`")))?;
+    let at =
+        FILES.iter().position(|(_, text)| text.contains(&header)).ok_or_else(|| lacks(function))?;
     let mut reports = Vec::new();
     let (library, sources) = LIBRARIES[at].get_or_init(|| {
         let (mut library, mut sources) = (Library::default(), SourceMap::default());
@@ -79,16 +93,42 @@ fn compile(function: &str) -> Result<Net, Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::net::proto::NetDef;
     use crate::ops::{self, Rule};
 
+    /// A problem in the prelude is reported at its caller, so its nets need no origins.
+    fn strip(net: &mut NetDef) {
+        for op in &mut net.op {
+            op.debug_info = None;
+            op.arg.iter_mut().filter_map(|argument| argument.n.as_deref_mut()).for_each(strip);
+        }
+    }
+
     #[test]
-    fn every_function_compiles() {
+    fn the_compiled_nets_are_those_of_the_files() {
         let functions = FILES
             .iter()
             .flat_map(|(_, text)| text.lines())
             .filter_map(|line| line.strip_prefix("def ")?.split('(').next());
-        let errors: Vec<_> = functions.filter_map(|function| compile(function).err()).collect();
-        assert!(errors.is_empty(), "{errors:?}");
+        let mut bytes = ops::prelude::checksum().to_le_bytes().to_vec();
+        for function in functions {
+            let net = compile(function).unwrap();
+            let mut def = net.def().clone();
+            strip(&mut def);
+            let net = Net::assemble(def, net.signature().unwrap().clone(), SourceMap::default());
+            for part in [function.as_bytes(), &net.to_bytes().unwrap()] {
+                prost::encode_length_delimiter(part.len(), &mut bytes).unwrap();
+                bytes.extend(part);
+            }
+        }
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/src/ops/prelude/compiled.bin");
+        if std::env::var_os("NETC_BLESS").is_some() {
+            std::fs::write(path, &bytes).unwrap();
+        }
+        assert!(
+            std::fs::read(path).unwrap() == bytes,
+            "run `NETC_BLESS=1 cargo test --lib prelude`"
+        );
     }
 
     #[test]
