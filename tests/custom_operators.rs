@@ -207,6 +207,9 @@ fn a_program_needs_the_operator_that_its_net_was_compiled_for() {
         assert!(error.to_string().contains(expected), "{error}");
         assert_eq!(error.reports()[0].location(), Some(("test.def", 3, 16)));
     }
+    let folder = tempfile::tempdir().unwrap();
+    let error = net.save_onnx(folder.path().join("a.onnx"), &[], &[]).unwrap_err();
+    assert!(error.to_string().contains("cannot export `head`"), "{error}");
 }
 
 #[test]

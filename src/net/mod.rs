@@ -26,6 +26,14 @@ pub(crate) const MAX_DEPTH: usize = 1000;
 /// A compiled program: a Caffe2 NetDef, with its signature and source map if netc made it.
 ///
 /// A net never changes, so clones share it.
+///
+/// ```
+/// let mut unit = netc::CompilationUnit::new();
+/// unit.define("double.def", "def double(x) -> (y):\n    y = 2 * x")?;
+/// let bytes = unit.create_net("double")?.to_bytes()?;
+/// assert_eq!(netc::Net::from_bytes(&bytes)?.name(), "double");
+/// # Ok::<(), netc::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Net(Arc<Parts>);
 

@@ -47,7 +47,7 @@ impl Screen<'_> {
 
 /// What to say about `instr`, and whether it stays.
 fn verdict(instr: &Instr, depth: usize) -> (Option<Diagnostic>, bool) {
-    let lacking = |name| {
+    let lacking = |name: &str| {
         Diagnostic::error(format!("cannot export `{name}`: ONNX has no such operator"))
             .help("compute it outside the model, and pass the result in")
     };
@@ -63,6 +63,7 @@ fn verdict(instr: &Instr, depth: usize) -> (Option<Diagnostic>, bool) {
             .help("to get the same results, pass the numbers in"),
         Op::Solve => lacking("solve"),
         Op::Cholesky => lacking("cholesky"),
+        Op::Host(call) => lacking(&call.callee.declaration.name),
         Op::Box | Op::Unbox | Op::Dynamic(_) => {
             Diagnostic::error("cannot export a blob whose rank or dtype changes as the net runs")
                 .note("each value of an ONNX model has one type")

@@ -108,6 +108,7 @@ pub(crate) use sealed::ElementsMut;
 
 mod sealed {
     pub trait Sealed: Sized {
+        #[doc(hidden)]
         fn erase(values: &mut [Self]) -> ElementsMut<'_>;
     }
 
