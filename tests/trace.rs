@@ -191,6 +191,53 @@ fn a_step_that_changes_nothing_adds_no_operator() {
     assert_eq!(count(|_, [x, ..]| x.exp()? + x.exp()), count(|_, [x, ..]| x.exp()? + x));
 }
 
+/// Many such steps undo each other, and many are wrong. The tracer must see both as the compiler does.
+#[test]
+#[rustfmt::skip]
+fn random_steps_agree_with_their_program() {
+    type Step = for<'t> fn(Traced<'t>, Traced<'t>) -> Result<Traced<'t>, Error>;
+    let steps: [(&str, Step); 14] = [
+        ("y.T", |y, _| y.t()),
+        ("y.flatten()", |y, _| y.flatten()),
+        ("y.reshape(x.shape)", |y, x| y.reshape(x.shape())),
+        ("y.reshape(-1, 3)", |y, _| y.reshape([-1, 3])),
+        ("broadcast_to(y, x.shape)", |y, x| y.broadcast_to(x.shape())),
+        ("y[None]", |y, _| y.index(NewAxis)),
+        ("y[0]", |y, _| y.index(0)),
+        ("y[::-1]", |y, _| y.index(step(.., -1))),
+        ("y[..., 1:]", |y, _| y.index((Ellipsis, 1..))),
+        ("sum(y, axis=0)", |y, _| y.sum(0)),
+        ("int32(y * 4)", |y, _| (y * 4)?.astype(Int32)),
+        ("y * 1.0", |y, _| y * 1.0),
+        ("-y", |y, _| -y),
+        ("y + x", |y, x| y + x),
+    ];
+    let (mut random, mut refused) = (fastrand::Rng::with_seed(3), 0);
+    for _ in 0..150 {
+        let chosen: Vec<_> = (0..4).map(|_| steps[random.usize(..steps.len())]).collect();
+        let body: String = chosen.iter().map(|(text, _)| format!("\n    y = {text}")).collect();
+        let mut unit = CompilationUnit::new();
+        unit.define("test.def", &format!("def main(x: float32[N, 3], w, n) -> (y):\n    y = x{body}")).unwrap();
+        let t = Tracer::new();
+        let [x, ..] = inputs(&t);
+        let y = chosen.iter().try_fold(x, |y, (_, step)| step(y, x));
+        match (y.and_then(|y| t.finish("main", [("y", y)])), unit.create_net("main")) {
+            (Ok(traced), Ok(written)) => {
+                // Only a step that nothing needs may fail in the program alone.
+                if let Ok(expected) = run(&written, 3, 0) {
+                    assert_eq!(run(&traced, 3, 0).unwrap(), expected, "{body}");
+                }
+            }
+            (Err(traced), Err(written)) => {
+                assert_eq!(traced.reports()[0].message(), written.reports()[0].message());
+                refused += 1;
+            }
+            different => panic!("{different:?} for{body}"),
+        }
+    }
+    assert!((10..100).contains(&refused), "{refused} were refused");
+}
+
 #[test]
 #[rustfmt::skip]
 fn an_error_names_the_line_of_its_call() {

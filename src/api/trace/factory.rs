@@ -70,13 +70,11 @@ impl<'t> Site<'t> {
         let value = make(value, || {
             let mut read = self.draft();
             read.ops.clone_from(&draft.ops);
-            let selection =
-                read.compute("Index", [std::slice::from_ref(&x), &items].concat(), Vec::new());
-            Ok(read.record(&[selection])?[0].shape())
+            let inputs = [std::slice::from_ref(&x), &items].concat();
+            Ok(read.record_result("Index", inputs)?.shape())
         })?;
         let inputs = [vec![x, draft.operand(value)?], items].concat();
-        let result = draft.compute(kind, inputs, Vec::new());
-        Ok(draft.record(&[result])?[0])
+        draft.record_result(kind, inputs)
     }
 
     pub fn einsum(self, equation: &str, arguments: Vec<Arg<'t>>) -> Result<Traced<'t>, Error> {

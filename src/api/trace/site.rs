@@ -82,19 +82,18 @@ impl<'t> Site<'t> {
         Ok(draft.record(&[result])?[0])
     }
 
-    pub fn index(self, x: Traced<'t>, mut items: Vec<Arg<'t>>) -> Result<Traced<'t>, Error> {
-        items.insert(0, x.into());
-        self.apply("Index", items)
+    pub fn index(self, x: Traced<'t>, items: Vec<Arg<'t>>) -> Result<Traced<'t>, Error> {
+        let mut draft = self.draft();
+        let inputs = [vec![self.blob(x)?], draft.operands(items)?].concat();
+        draft.record_result("Index", inputs)
     }
 
     pub fn tensor(self, value: Arg<'t>) -> Result<Traced<'t>, Error> {
-        if let Kind::List(_) | Kind::Tuple(_) = value.0 {
-            return self.apply("array", vec![value]);
-        }
-        let mut draft = self.draft();
         match value.0 {
             Kind::Traced(x) => self.blob(x).map(|_| x),
+            Kind::List(_) | Kind::Tuple(_) => self.apply("array", vec![value]),
             _ => {
+                let mut draft = self.draft();
                 let blob = draft.operand(value)?;
                 Ok(draft.record(&[blob])?[0])
             }
@@ -223,7 +222,7 @@ impl<'t> Draft<'t> {
                 Kind::Keyword(name, _) if keywords.contains(&name) => {
                     return Err(self.site.error(format!("`{kind}` is given `{name}` twice")));
                 }
-                Kind::Keyword(name, value) if !kind.ends_with("Index") => {
+                Kind::Keyword(name, value) => {
                     keywords.push(name);
                     self.operand(*value)?
                 }
@@ -289,6 +288,12 @@ impl<'t> Draft<'t> {
         let specialized = site.tracer.0.borrow_mut().specialize(self.ops, outputs);
         let (step, vals, can_fail) = specialized.map_err(|report| site.report(report))?;
         site.keep(step, &vals, can_fail)
+    }
+
+    /// The result of one more operator.
+    pub fn record_result(mut self, kind: &str, inputs: Vec<Blob>) -> Result<Traced<'t>, Error> {
+        let result = self.compute(kind, inputs, Vec::new());
+        Ok(self.record(&[result])?[0])
     }
 
     /// The items of the sequence in `output`, or the one tensor that is there.
