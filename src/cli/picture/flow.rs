@@ -71,7 +71,7 @@ pub(super) struct Flow<'n> {
     pub frames: Vec<(NodeId, Vec<CallId>)>,
     /// How many of them only the end of a sub-net closes.
     pub fixed: usize,
-    /// For each value, in how many calls it got its name.
+    /// For each value, in how many calls it got its name, or else was made.
     named_at: Vec<usize>,
     work: usize,
 }
@@ -297,7 +297,8 @@ impl<'n> Flow<'n> {
     /// Makes `blob` hold a new value of `node`.
     pub fn write(&mut self, op: &'n OperatorDef, blob: &'n str, node: NodeId) {
         let value = self.output(node, self.name(op, blob), self.type_of(op, blob));
-        self.named_at[value] = self.owner(op, blob);
+        let is_named = !self.graph.values[value].name.is_empty();
+        self.named_at[value] = if is_named { self.owner(op, blob) } else { self.calls(op).len() };
         self.blobs.insert(blob, self.operand(value, self.source(op)));
     }
 
@@ -314,7 +315,8 @@ impl<'n> Flow<'n> {
                 let is_parameter =
                     call.is_some_and(|call| call.arguments.iter().any(|it| it.0 == name));
                 let shown = &mut self.graph.values[value].name;
-                if depth < self.named_at[value] || (shown.is_empty() && !is_parameter) {
+                let is_first = shown.is_empty() && depth == self.named_at[value] && !is_parameter;
+                if is_first || depth < self.named_at[value] {
                     (*shown, self.named_at[value]) = (name.clone(), depth);
                 }
                 (operand.text, operand.depth) = (name, depth);
