@@ -11,7 +11,7 @@ use crate::net::Net;
 use crate::net::proto::NetDef;
 use crate::net::signature::{Axis, Port, Size};
 use crate::ops::Dimensions;
-use crate::ops::value::Val;
+use crate::ops::value::{Num, Val};
 use crate::specialize::Mode;
 use crate::tensor::Tensor;
 
@@ -139,13 +139,17 @@ pub(super) fn annotated_type(port: &Port, solved: &Dimensions) -> Option<Known> 
 
 /// `None` if nothing is known.
 pub(super) fn spell_type(b: &Builder, val: &Val) -> Option<String> {
-    let part = |val| spell_type(b, val).unwrap_or_else(|| "_".into());
+    spell_with(val, &|number| b.show_type(b.tensor(number.value)))
+}
+
+pub(super) fn spell_with(val: &Val, number: &dyn Fn(Num) -> String) -> Option<String> {
+    let part = |val| spell_with(val, number).unwrap_or_else(|| "_".into());
     let joined = |parts: &mut dyn ExactSizeIterator<Item = String>| {
         let more = if parts.len() > MAX_SHOWN { ", ..." } else { "" };
         parts.take(MAX_SHOWN).collect::<Vec<_>>().join(", ") + more
     };
     Some(match val {
-        Val::Num(number) => b.show_type(b.tensor(number.value)),
+        Val::Num(it) => number(*it),
         Val::Tuple(items) => format!("({})", joined(&mut items.iter().map(part))),
         Val::List(items) => format!("[{}]", joined(&mut items.iter().map(part))),
         Val::Packed(rows) => part(rows),
@@ -160,7 +164,7 @@ pub(super) fn spell_type(b: &Builder, val: &Val) -> Option<String> {
             )
         }
         Val::None => "None".into(),
-        Val::Maybe(val, _) => return spell_type(b, val),
+        Val::Maybe(val, _) => return spell_with(val, number),
         _ => return None,
     })
 }

@@ -5,6 +5,8 @@ mod cargo;
 mod check;
 mod custom;
 mod derivative;
+#[cfg(feature = "cli")]
+mod draft;
 mod embed;
 mod emitted;
 mod fields;
@@ -25,6 +27,8 @@ mod unit;
 
 pub(crate) use check::{Checked, check};
 pub use custom::CustomOperator;
+#[cfg(feature = "cli")]
+pub(crate) use draft::{Draft, Sighting, Types};
 pub(crate) use embed::embed;
 pub(crate) use inputs::listing;
 pub(crate) use interface::Interface;

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::diagnostic::{Diagnostic, Error, SourceMap, Span};
@@ -28,9 +28,14 @@ fn text(path: &Path, bytes: io::Result<Vec<u8>>) -> Result<String, Error> {
         .map_err(|error| not_utf8(path, error.as_bytes(), error.utf8_error().valid_up_to()))
 }
 
-/// The name and the text of the file that `import module` means in the file `importer`.
+/// The file that `import module` means in the file `importer`.
+pub(crate) fn import_path(importer: &str, module: &str) -> PathBuf {
+    Path::new(importer).with_file_name(format!("{module}.def"))
+}
+
+/// The name and the text of that file.
 pub(crate) fn read_import(importer: &str, module: &str) -> Result<(String, String), String> {
-    let path = Path::new(importer).with_file_name(format!("{module}.def"));
+    let path = import_path(importer, module);
     let name = path.to_string_lossy().into_owned();
     let bytes = bytes(&path).map_err(|cause| match cause.kind() {
         io::ErrorKind::NotFound => format!("there is no file `{name}`"),

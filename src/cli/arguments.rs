@@ -79,6 +79,9 @@ pub(super) enum Command {
     /// Format programs in place
     #[command(after_help = "Examples:\n  netc fmt model.def\n  netc fmt --check examples")]
     Fmt(Fmt),
+    /// Serve an editor over the Language Server Protocol, on standard input and output
+    #[command(after_help = "Example, as the command that an editor starts:\n  netc lsp")]
+    Lsp(Lsp),
     /// Print the script that lets a shell complete netc's commands and options
     #[command(after_help = "Example:\n  netc completions fish > netc.fish")]
     Completions(Completions),
@@ -210,6 +213,16 @@ pub(super) struct Fmt {
     /// The language, whatever the file's extension is
     #[arg(long, value_name = "def|c2s", value_parser = dialect)]
     pub dialect: Option<Dialect>,
+}
+
+#[derive(Args)]
+pub(super) struct Lsp {
+    /// A net that programs call as a function
+    #[arg(long = "extern", value_name = "NAME=NET", value_parser = binding)]
+    pub externs: Vec<(String, String)>,
+    /// Some editors pass this; there is no other channel
+    #[arg(long, hide = true)]
+    stdio: bool,
 }
 
 #[derive(Args)]

@@ -6,6 +6,7 @@ mod compile;
 mod console;
 mod fmt;
 mod load;
+mod lsp;
 mod ops;
 mod picture;
 mod profile;
@@ -35,6 +36,7 @@ pub fn command_line() -> ExitCode {
         Command::Run(options) => run::run(options, &console),
         Command::Bench(options) => bench::bench(options, &console),
         Command::Fmt(options) => fmt::fmt(options, &console),
+        Command::Lsp(options) => lsp::lsp(options),
         Command::Ops(options) => ops::ops(options, &console),
         Command::Completions(options) => usage::completions(options, &console),
     };

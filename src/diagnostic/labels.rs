@@ -7,7 +7,7 @@ const STEPS_SHOWN: usize = 4;
 /// The most characters of an argument that a label quotes.
 const MAX_QUOTED: usize = 40;
 
-pub(super) struct Label {
+pub(crate) struct Label {
     pub span: Span,
     pub text: String,
     pub primary: bool,

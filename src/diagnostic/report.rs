@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Diagnostic, Lines, Severity, SourceMap, render};
+use super::{Diagnostic, Lines, Severity, SourceMap, labels, render};
 
 /// Why some work was not done: one or more [`Report`]s.
 ///
@@ -64,6 +64,11 @@ pub struct Report {
 impl Report {
     pub(crate) fn new(diagnostic: Diagnostic, sources: Arc<SourceMap>) -> Self {
         Self { diagnostic, sources }
+    }
+
+    /// The places that it points at, its own first, and its notes.
+    pub(crate) fn labels(&self) -> (Vec<labels::Label>, Vec<String>) {
+        labels::collect(&self.diagnostic, &self.sources)
     }
 
     /// Whether this is an error or a warning.

@@ -266,6 +266,9 @@ impl Dim {
     /// Whether two sizes made of an entry's named dimensions count as different: two names, or
     /// sizes that are a constant or a multiple apart.
     pub fn clashes_with(&self, other: &Self) -> bool {
+        if self == other {
+            return false;
+        }
         let (a, b) = (self.unclamped(), other.unclamped());
         if let (Some(a), Some(b)) = (a.as_value(), b.as_value()) {
             return a != b;

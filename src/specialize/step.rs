@@ -47,6 +47,7 @@ impl State<'_> {
             if self.mode == Some(Mode::Check) {
                 let (val, blob) = (self.get(blob).clone(), self.net.name(blob).into());
                 self.writes.push(Write { operator: node.def, blob, val });
+                continue;
             }
             let name =
                 self.net.name(blob).rsplit('/').next().and_then(|name| name.split('$').next());

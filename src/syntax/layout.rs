@@ -94,7 +94,7 @@ impl<'a> Layout<'a> {
             return;
         };
         self.line_starts.push(line.start);
-        self.mark_definition();
+        mark_definition(self.source, &mut self.lexer.tokens);
         let tokens = &self.lexer.tokens;
         let (start, (_, last, end)) = (tokens[0].0, tokens[tokens.len() - 1]);
         self.longest_line = self.longest_line.max(tokens.len());
@@ -112,20 +112,6 @@ impl<'a> Layout<'a> {
         }
         self.queue.push((end, Token::Newline, end));
         self.previous_end = end;
-    }
-
-    /// `template` and `adjoint` are keywords only before the name that they define.
-    fn mark_definition(&mut self) {
-        if let [(start, first @ Token::Name, end), (_, Token::Name, _), ..] =
-            &mut self.lexer.tokens[..]
-            && self.source.dialect == Dialect::Def
-        {
-            match self.source.slice(*start, *end) {
-                "template" => *first = Token::Template,
-                "adjoint" => *first = Token::Adjoint,
-                _ => {}
-            }
-        }
     }
 
     fn missing_colon(&self) -> Option<Diagnostic> {
@@ -229,6 +215,19 @@ impl<'a> Layout<'a> {
             self.reports.push((end, error));
             let block = [Token::Indent, Token::Invalid, Token::Newline, Token::Dedent];
             self.queue.extend(block.map(|token| (end, token, end)));
+        }
+    }
+}
+
+/// `template` and `adjoint` are keywords only before the name that they define.
+pub(super) fn mark_definition(source: Source, line: &mut [Spanned]) {
+    if let [(start, first @ Token::Name, end), (_, Token::Name, _), ..] = line
+        && source.dialect == Dialect::Def
+    {
+        match source.slice(*start, *end) {
+            "template" => *first = Token::Template,
+            "adjoint" => *first = Token::Adjoint,
+            _ => {}
         }
     }
 }

@@ -1,6 +1,8 @@
 //! From text to the Def tree and back. Resolves no names and reads no files.
 
 mod builder;
+#[cfg(feature = "cli")]
+mod cursor;
 mod explain;
 #[cfg(feature = "cli")]
 mod format;
@@ -30,10 +32,12 @@ lalrpop_util::lalrpop_mod!(
 use crate::diagnostic::{Diagnostic, FileId, Span};
 use builder::Builder;
 #[cfg(feature = "cli")]
+pub(crate) use cursor::{Cursor, OpenCall, Place, header_end};
+#[cfg(feature = "cli")]
 pub(crate) use format::format;
 use layout::Layout;
 pub(crate) use pieces::parse_in_pieces;
-pub(crate) use print::{print, print_expression};
+pub(crate) use print::{print, print_expression, stars};
 use tree::{Block, Stmt, StmtKind, Tree};
 
 pub(crate) const MAX_SOURCE_BYTES: usize = 64 << 20;

@@ -382,7 +382,7 @@ fn precedence(kind: &ExprKind) -> Precedence {
     }
 }
 
-fn stars(splice: Splice) -> &'static str {
+pub(crate) fn stars(splice: Splice) -> &'static str {
     match splice {
         Splice::None => "",
         Splice::Positional => "*",

@@ -122,7 +122,9 @@ impl Rewrite for Expander<'_> {
     fn def(&mut self, id: DefId, _: Option<&StmtKind>) -> DefId {
         let mut def = self.tree[id].clone();
         self.rewrite_outside(&mut def);
-        let variables = scope::ports(&def).cloned().chain(scope::bound(self.tree, &def.body));
+        let variables = scope::ports(&def)
+            .map(|port| port.name.clone())
+            .chain(scope::bound(self.tree, &def.body));
         self.enter(variables);
         self.rewrite_inside(&mut def);
         self.scopes.pop();

@@ -238,8 +238,10 @@ impl Rewrite for Substitution<'_, '_> {
         self.make_own(scope::bound(self.tree, &def.body));
         let is_adjoint = matches!(owner, Some(StmtKind::Adjoint(_)));
         let mut ports = FxHashMap::default();
-        for Ident { name, .. } in
-            scope::ports(&def).filter(|_| !self.verbatim).cloned().collect::<Vec<_>>()
+        for Ident { name, .. } in scope::ports(&def)
+            .filter(|_| !self.verbatim)
+            .map(|it| it.name.clone())
+            .collect::<Vec<_>>()
         {
             // A port keeps its name, unless it would hide a variable that a filler means.
             let hides = !is_adjoint

@@ -4,7 +4,7 @@ mod expand;
 mod fill;
 mod library;
 mod rewrite;
-mod scope;
+pub(crate) mod scope;
 #[cfg(test)]
 mod tests;
 

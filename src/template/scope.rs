@@ -5,13 +5,13 @@ use rustc_hash::FxHashSet;
 use crate::syntax::tree::*;
 
 /// A function's parameters and named results.
-pub(super) fn ports(def: &Def) -> impl Iterator<Item = &Ident> {
+pub(crate) fn ports(def: &Def) -> impl Iterator<Item = &Param> {
     let results = if let Results::Named(results) = &def.results { &results[..] } else { &[] };
-    def.params.iter().chain(results).map(|port| &port.name)
+    def.params.iter().chain(results)
 }
 
 /// The names that `block` assigns or defines in its own scope, but for those it declares global.
-pub(super) fn bound(tree: &Tree, block: &[StmtId]) -> Vec<Ident> {
+pub(crate) fn bound(tree: &Tree, block: &[StmtId]) -> Vec<Ident> {
     let (mut names, mut globals) = (Vec::new(), FxHashSet::default());
     let mut pending = block.to_vec();
     while let Some(id) = pending.pop() {
@@ -35,7 +35,7 @@ pub(super) fn bound(tree: &Tree, block: &[StmtId]) -> Vec<Ident> {
     names
 }
 
-pub(super) fn target_names(tree: &Tree, target: ExprId) -> Vec<Ident> {
+pub(crate) fn target_names(tree: &Tree, target: ExprId) -> Vec<Ident> {
     let (mut names, mut pending) = (Vec::new(), vec![target]);
     while let Some(id) = pending.pop() {
         match &tree[id].kind {
@@ -47,7 +47,7 @@ pub(super) fn target_names(tree: &Tree, target: ExprId) -> Vec<Ident> {
     names
 }
 
-fn inner_statements(kind: &StmtKind) -> Vec<StmtId> {
+pub(crate) fn inner_statements(kind: &StmtKind) -> Vec<StmtId> {
     match kind {
         StmtKind::If { branches, otherwise } => {
             branches.iter().map(|branch| &branch.1).chain(otherwise).flatten().copied().collect()

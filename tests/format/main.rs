@@ -1,6 +1,7 @@
 //! `netc fmt`: its style, what it does to files, and what it keeps of programs laid out at random.
 //!
 //! `NETC_SEEDS=FIRST..END` tries other programs than the usual ones.
+#![cfg(feature = "cli")]
 
 #[path = "../common/mod.rs"]
 #[allow(dead_code, reason = "shared with other tests")]

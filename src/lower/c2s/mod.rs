@@ -23,6 +23,7 @@ use crate::net::{EncodedOperators, Net};
 use crate::syntax::tree::{Block, Def, Name, StmtKind, Tree};
 use crate::syntax::{self, Dialect};
 use function::{Function, FunctionId};
+pub(crate) use operator::is_built_in;
 
 /// The most operators in a function once its calls are inlined. A call counts as one.
 const MAX_OPERATORS: usize = 2_000_000;
@@ -118,7 +119,7 @@ impl Script {
     }
 
     /// The functions, in the order of their definitions.
-    pub fn names(&self) -> impl Iterator<Item = &str> {
+    pub fn names(&self) -> impl DoubleEndedIterator<Item = &str> {
         self.functions
             .values()
             .filter(|function| function.span.is_some())

@@ -14,6 +14,11 @@ use crate::syntax::tree::{self, ExprId, ExprKind, Ident, Literal, Tree};
 
 const BUILT_INS: [&str; 5] = ["zeros", "ones", "zeros_like", "ones_like", "Module"];
 
+/// Whether the language itself gives a meaning to a call of `name`.
+pub(crate) fn is_built_in(name: &str) -> bool {
+    BUILT_INS.contains(&name) || matches!(name, "int" | "long" | "float" | "double")
+}
+
 /// A keyword argument.
 pub(super) type Attribute<'a> = (&'a Ident, ExprId);
 

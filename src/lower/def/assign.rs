@@ -71,6 +71,7 @@ impl Lowerer<'_> {
             Value::Blob(blob) if self.code.redirect(blob, target) => self.written(index, span),
             _ => self.store(index, &value, span),
         }
+        self.watch_variable(name, span);
     }
 
     pub fn store(&mut self, index: usize, value: &Value, span: Span) {
@@ -113,6 +114,7 @@ impl Lowerer<'_> {
             ExprKind::Name(name) => {
                 if let Some(index) = self.frame().find(name) {
                     self.store(index, value, *target_span);
+                    self.watch(value, *target_span);
                 }
             }
             ExprKind::Tuple(targets) | ExprKind::List(targets) => {
@@ -234,6 +236,7 @@ impl Lowerer<'_> {
             self.frame_mut().blur(place.variable);
             whole = self.read(self.current, place.variable, place.span);
         }
+        self.watch(&whole, place.span);
         let mut chain = vec![self.operand(&whole, place.span)];
         for (at, (step, span)) in place.steps[..depth].iter().enumerate() {
             chain.push(match step {

@@ -42,7 +42,11 @@ const BUILTIN_METHODS: [&str; 27] = [
 const OTHER_METHODS: [&str; 8] =
     ["append", "copy", "extend", "item", "pop", "ravel", "tolist", "transpose"];
 
-pub(in crate::lower) fn is_method(name: &str) -> bool {
+pub(crate) fn methods() -> impl Iterator<Item = &'static str> {
+    BUILTIN_METHODS.into_iter().chain(OTHER_METHODS)
+}
+
+pub(crate) fn is_method(name: &str) -> bool {
     OTHER_METHODS.contains(&name) || BUILTIN_METHODS.contains(&name) && ops::find(name).is_some()
 }
 
@@ -107,6 +111,7 @@ impl Lowerer<'_> {
             Value::Const(Const::DType(dtype)) => return Some(Function::Operator(dtype.name())),
             Value::Unknown => {}
             _ => {
+                self.note_higher_order();
                 let (text, what) = (self.quote(span), value.describe());
                 let mut error =
                     Diagnostic::error(format!("{text} is {what}, not a function")).at(span);
@@ -137,6 +142,7 @@ impl Lowerer<'_> {
                 }
                 (Splice::Positional, None) => {
                     is_known = false;
+                    self.note_higher_order();
                     if !matches!(value, Value::Unknown) {
                         let error =
                             Diagnostic::error("`*` needs a tuple whose length is known here");

@@ -39,7 +39,7 @@ impl Library {
 }
 
 impl Lowerer<'_> {
-    fn entry(&mut self, id: DefId, module: ModuleId) -> Terminals {
+    pub fn entry(&mut self, id: DefId, module: ModuleId) -> Terminals {
         let def = &self.tree[id];
         let (mut params, mut results) = (Vec::new(), Vec::new());
         self.in_frame(Some(id), module, None, None, |this| {

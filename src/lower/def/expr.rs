@@ -8,16 +8,17 @@ use super::value::{Const, Function, Value};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::syntax::tree::*;
 
-/// The built-in behind an attribute that every tensor has.
+/// The attributes that every tensor has, and the built-in behind each.
+pub(crate) const ATTRIBUTES: [(&str, &str); 5] = [
+    ("shape", "shape"),
+    ("ndim", "ndim"),
+    ("size", "size"),
+    ("T", "transpose"),
+    ("dtype", "result_type"),
+];
+
 pub(super) fn attribute(name: &str) -> Option<&'static str> {
-    match name {
-        "shape" => Some("shape"),
-        "ndim" => Some("ndim"),
-        "size" => Some("size"),
-        "T" => Some("transpose"),
-        "dtype" => Some("result_type"),
-        _ => None,
-    }
+    ATTRIBUTES.iter().find(|row| row.0 == name).map(|row| row.1)
 }
 
 impl Lowerer<'_> {
@@ -29,7 +30,7 @@ impl Lowerer<'_> {
     pub fn expr_for(&mut self, id: ExprId, wanted: Option<usize>) -> Value {
         let Expr { kind, span } = &self.tree[id];
         let span = *span;
-        self.nested(span, |this| match kind {
+        let value = self.nested(span, |this| match kind {
             ExprKind::Name(name) => this.name(name, span),
             ExprKind::Literal(literal) => Value::Const(literal.into()),
             ExprKind::Format(_) => this.format(id),
@@ -63,7 +64,11 @@ impl Lowerer<'_> {
             }
             ExprKind::Lambda(def) => this.closure(*def),
             ExprKind::Error => Value::Unknown,
-        })
+        });
+        if !matches!(kind, ExprKind::Literal(_)) {
+            self.watch(&value, span);
+        }
+        value
     }
 
     pub fn expr_operand(&mut self, id: ExprId) -> Blob {

@@ -240,8 +240,11 @@ impl Lowerer<'_> {
     /// Lowers the function of the current frame, whose parameters are set.
     pub fn body(&mut self, def: &Def) -> Value {
         let promise = self.expect_parameters(def);
+        def.params.iter().for_each(|param| self.watch_variable(&param.name.name, param.name.span));
         let value = self.statements(def);
-        self.expect_results(promise, value)
+        let value = self.expect_results(promise, self.drafted_result(value));
+        self.watch_results(def, &value);
+        value
     }
 
     pub fn statements(&mut self, def: &Def) -> Value {

@@ -29,10 +29,10 @@ pub(crate) struct Library {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct ModuleId(pub usize);
+pub(crate) struct ModuleId(pub usize);
 
 /// The namespace that the defined files share.
-pub(super) const MAIN: ModuleId = ModuleId(0);
+pub(crate) const MAIN: ModuleId = ModuleId(0);
 
 #[derive(Clone, Default)]
 pub(super) struct Module {
@@ -47,7 +47,7 @@ pub(super) struct Module {
 }
 
 #[derive(Clone, PartialEq)]
-pub(super) enum Item {
+pub(crate) enum Item {
     Function(DefId, ModuleId),
     Template(DefId),
     /// `path` is the position and the length in each tuple that the value is unpacked to.
@@ -89,6 +89,19 @@ impl Library {
         items.filter_map(|(name, (item, _))| {
             matches!(item, Item::Function(_, MAIN)).then_some(&**name)
         })
+    }
+
+    /// The names at the top level of a file, each with where it is introduced.
+    pub fn members(
+        &self,
+        module: ModuleId,
+    ) -> impl DoubleEndedIterator<Item = (&Name, &Item, Span)> {
+        self.module(module).items.iter().map(|(name, (item, span))| (name, item, *span))
+    }
+
+    /// The module that the file called `name` has been imported as.
+    pub fn imported(&self, name: &str) -> Option<ModuleId> {
+        self.imported.get(name).copied()
     }
 
     pub fn defines(&self, name: &str) -> bool {

@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::adjoint::Rules;
 use super::code::{Arg, Blob, Code, Op};
+use super::draft::Drafting;
 use super::frame::{Closure, Frame};
 use super::inline::Active;
 use super::library::Library;
@@ -58,6 +59,7 @@ pub(super) struct Lowerer<'a> {
     /// The innermost transform around this point.
     pub transform: Option<(&'static str, Span)>,
     pub rules: Rules,
+    pub draft: Option<Drafting>,
 
     operators: usize,
     steps: usize,
@@ -87,6 +89,7 @@ impl<'a> Lowerer<'a> {
             side_effects: 0,
             transform: None,
             rules: Rules::default(),
+            draft: None,
             operators: 0,
             steps: 0,
             nesting: 0,
@@ -228,6 +231,7 @@ impl<'a> Lowerer<'a> {
             Value::Blob(blob) if *blob == target => return,
             Value::Blob(blob) => return self.emit(self.op("Copy", &[*blob], &[target], span)),
             Value::Const(constant) => return self.write_constant(target, constant, span),
+            Value::Unknown if let Some(draft) = &self.draft => ("Copy", vec![draft.unknown]),
             Value::Unknown => return self.write_constant(target, &Const::Int(0), span),
             Value::Sequence(sequence) if sequence.is_data => {
                 let kind = if sequence.is_list { "List" } else { "Tuple" };
@@ -244,8 +248,8 @@ impl<'a> Lowerer<'a> {
                 let error = Diagnostic::error(format!("{text} is {what}, but data is needed here"));
                 let note =
                     "functions can be called, passed and bound to variables, and nothing else";
-                self.report(error.at(span).note(note));
-                return;
+                let unknown = self.report(error.at(span).note(note));
+                return self.write(target, &unknown, span);
             }
         };
         self.emit(self.op(kind, &inputs, &[target], span));

@@ -8,6 +8,7 @@ mod annotation;
 mod assign;
 pub(super) mod call;
 mod code;
+mod draft;
 mod entry;
 mod expr;
 mod externs;
@@ -31,5 +32,8 @@ mod transform;
 mod unknown;
 mod value;
 
-pub(crate) use library::Library;
+pub(crate) use call::{is_method, methods};
+pub(crate) use draft::WATCHED;
+pub(crate) use expr::ATTRIBUTES;
+pub(crate) use library::{Item, Library, Load, MAIN, ModuleId};
 pub(crate) use names::INTRINSICS;

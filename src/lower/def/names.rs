@@ -17,14 +17,17 @@ use crate::syntax::tree::{ExprId, Name};
 pub(crate) const INTRINSICS: &[(&str, &str)] = &[
     (
         "print",
-        "Writes strings, f-strings, tensors and Modules to standard error; takes `sep` and `end`.",
+        "`print(*values, sep=' ', end='\\n')` writes strings, f-strings, tensors and Modules to standard error.",
     ),
-    ("Module", "An empty Module, to which fields can be assigned."),
+    ("Module", "`Module(**fields)` is a Module, to which more fields can be assigned."),
     (
         "grad",
         "`grad(f, argnums=0, has_aux=False)` is the gradient of a function with one scalar result.",
     ),
-    ("value_and_grad", "Like `grad`, but gives the result and then the gradient."),
+    (
+        "value_and_grad",
+        "`value_and_grad(f, argnums=0, has_aux=False)` is like `grad`, but gives the result and then the gradient.",
+    ),
     (
         "vjp",
         "`vjp(f, argnums=0)` takes the arguments of `f`, then an incoming gradient for each result.",

@@ -59,7 +59,8 @@ impl Lowerer<'_> {
             StmtKind::BlockCall { call, .. } => {
                 self.error(self.tree[*call].span, "only a template can take a block");
             }
-            StmtKind::Pass | StmtKind::Error => {}
+            StmtKind::Pass => {}
+            StmtKind::Error => self.pass_broken(span),
         }
     }
 

@@ -1,0 +1,319 @@
+//! `netc lsp` as an editor sees it: the protocol, edits, diagnostics and imports.
+#![cfg(feature = "cli")]
+
+mod editor;
+mod requests;
+
+use std::fs;
+use std::io::Write;
+
+use editor::{Editor, range};
+use serde_json::{Value, json};
+
+const LAYERS: &str = "def dense(x, w):\n    return tanh(x @ w)\n";
+const MODEL: &str = "from layers import dense\n\
+                     def main(x: float32[N, 4], w: float32[4, 2]):\n    return dense(x, w)\n";
+
+impl Editor {
+    fn plain() -> Self {
+        Self::start(json!({}))
+    }
+
+    fn save(&self, name: &str, text: &str) {
+        fs::write(self.folder.path().join(name), text).unwrap();
+    }
+
+    fn close(&mut self, name: &str) {
+        self.notify("textDocument/didClose", json!({ "textDocument": { "uri": self.uri(name) } }));
+    }
+
+    /// Each as `LINE:COLUMN-COLUMN first line of the message`, once the server has caught up.
+    fn diagnostics(&mut self, name: &str) -> Vec<String> {
+        self.ask_at("hover", "absent.def", [0, 0]);
+        let spell = |it: &Value| {
+            let kind = if it["severity"] == 1 { "" } else { "warning: " };
+            format!(
+                "{} {kind}{}",
+                place(&it["range"]),
+                it["message"].as_str().unwrap().lines().next().unwrap()
+            )
+        };
+        self.published[&self.uri(name)]["diagnostics"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(spell)
+            .collect()
+    }
+}
+
+fn place(range: &Value) -> String {
+    format!(
+        "{}:{}-{}",
+        range["start"]["line"], range["start"]["character"], range["end"]["character"]
+    )
+}
+
+#[test]
+fn every_function_is_checked_however_broken_the_others_are() {
+    let mut editor = Editor::plain();
+    let cases: [(&str, &[&str]); 12] = [
+        ("", &[]),
+        (
+            "def typing(x):\n    y = x +\n    return y\n\
+             def unused(x: float32[2], y: float32[3]):\n    return x + y\n\
+             def main(a: float32[2, 3]):\n    b = typing(a) @ a + wrong\n    return b, a @ a\n",
+            &[
+                "1:10-11 expected a value",
+                "4:11-16 cannot",
+                "6:24-29 unknown name `wrong`",
+                "7:14-19 cannot multiply a [2, 3] matrix by a [2, 3] matrix",
+            ],
+        ),
+        // What a broken line may assign or return causes no further error.
+        (
+            "def main(a: float32[2, 3]):\n    a = reshape(a, [3,\n    return a @ a\n",
+            &["1:19-20 this `[` is never closed"],
+        ),
+        (
+            "def f(x):\n    return x *\ndef main(a: float32[2]):\n    return f(a)[0]\n",
+            &["1:13-14 expected a value"],
+        ),
+        ("def main(x):\n    y = 1\n    return x\n", &["1:4-5 warning: "]),
+        // A library's functions are meant to be given functions, but `main` never is.
+        (
+            "def twice(f, x):\n    return f(f(x))\ndef each(fs, *xs):\n    return [f(*xs) for f in fs]\n\
+             def scaler(k: float32):\n    return lambda x: k * x\n\
+             def pick(x, mode):\n    f = relu if mode else tanh\n    return f(x)\n",
+            &[],
+        ),
+        ("def main(f, x):\n    return f(x)\n", &["1:11-12 `f` is data, not a function"]),
+        (
+            "def f(x):\n    return x\ndef g(x):\n    return f(x, x)\n",
+            &["3:11-18 `f` takes 1 argument"],
+        ),
+        (
+            "def f(x: float32[2, 3]):\n    return x @ x\ndef main(a):\n    return f(a)\n",
+            &["1:11-16 cannot multiply"],
+        ),
+        ("def f(x):\n    return f(x)\n", &["1:11-15 `f` calls itself"]),
+        (
+            "import absent\ndef main(x):\n    return absent.f(x)\n",
+            &["0:7-13 cannot import `absent`"],
+        ),
+        (
+            "template t(a):\n    a @ a\ndef main(x: float32[2, 3]):\n    return t(x)\n",
+            &["1:4-9 cannot multiply"],
+        ),
+    ];
+    for (text, expected) in cases {
+        editor.open("a.def", text);
+        assert_starts(&editor.diagnostics("a.def"), expected);
+    }
+    editor.open("a.c2s", "def f(x) -> (y):\n    y = z\ndef g(x) -> (y):\n    y = x[:-1]\n");
+    assert_starts(
+        &editor.diagnostics("a.c2s"),
+        &["1:8-9 `z` is not defined", "3:11-13 warning: this slice"],
+    );
+}
+
+#[track_caller]
+fn assert_starts(found: &[String], expected: &[&str]) {
+    let agree =
+        found.len() == expected.len() && found.iter().zip(expected).all(|(a, b)| a.starts_with(b));
+    assert!(agree, "found {found:#?}\nexpected {expected:#?}");
+}
+
+#[test]
+fn importers_follow_the_buffer_and_else_the_disk() {
+    let watching = json!({ "workspace": {
+        "didChangeWatchedFiles": { "dynamicRegistration": true },
+        "inlayHint": { "refreshSupport": true },
+    }});
+    let mut editor = Editor::start(watching);
+    editor.open("model.def", MODEL);
+    assert_starts(&editor.diagnostics("model.def"), &["0:5-11 cannot import `layers`"]);
+    editor.open("layers.def", LAYERS);
+    assert_starts(&editor.diagnostics("model.def"), &[]);
+    for method in ["client/registerCapability", "workspace/inlayHint/refresh"] {
+        assert!(editor.heard.contains(&method.into()));
+    }
+
+    editor.save("layers.def", LAYERS);
+    editor.edit("layers.def", [1, 16], [1, 21], "w @ w");
+    assert_starts(&editor.diagnostics("model.def"), &["2:11-22 in layers.def:2: cannot multiply"]);
+    assert_starts(
+        &editor.diagnostics("layers.def"),
+        &["0:10-11 warning: ", "1:16-21 cannot multiply a [4, 2] matrix"],
+    );
+    let related =
+        &editor.published[&editor.uri("layers.def")]["diagnostics"][1]["relatedInformation"];
+    assert_eq!(
+        related[0]["location"],
+        json!({ "uri": editor.uri("model.def"), "range": range([2, 11], [2, 22]) })
+    );
+
+    editor.edit("layers.def", [1, 20], [1, 21], "");
+    assert_starts(&editor.diagnostics("model.def"), &["0:5-11 in layers.def:2: expected a value"]);
+    assert_starts(&editor.diagnostics("layers.def"), &["1:20-21 expected a value"]);
+    editor.close("layers.def");
+    assert_starts(
+        &[editor.diagnostics("model.def"), editor.diagnostics("layers.def")].concat(),
+        &[],
+    );
+
+    editor.save("layers.def", "\u{feff}def dense(x, w): return é\r\n");
+    let changes = json!({ "changes": [{ "uri": editor.uri("layers.def"), "type": 2 }] });
+    editor.notify("workspace/didChangeWatchedFiles", changes);
+    assert_starts(&editor.diagnostics("layers.def"), &["0:24-25 unknown name `é`"]);
+    editor.close("model.def");
+    assert_starts(
+        &[editor.diagnostics("model.def"), editor.diagnostics("layers.def")].concat(),
+        &[],
+    );
+}
+
+#[test]
+fn columns_count_the_units_that_were_agreed_on() {
+    for (encodings, [start, end]) in [(json!([]), [27, 29]), (json!(["utf-32", "utf-8"]), [31, 35])]
+    {
+        for line_end in ["\n", "\r\n", "\r"] {
+            let mut editor =
+                Editor::start(json!({ "general": { "positionEncodings": encodings } }));
+            let text = "def main(é: int32[2]):\n    print('😀', 1); é = é+ ββ\n    return é\n";
+            editor.open("a.def", &text.replace('\n', line_end));
+            assert_starts(
+                &editor.diagnostics("a.def"),
+                &[&format!("1:{start}-{end} unknown name `ββ`")],
+            );
+            editor.edit("a.def", [1, start], [1, 1000], "é");
+            assert_starts(&editor.diagnostics("a.def"), &[]);
+            let hover = editor.ask_at("hover", "a.def", [1, start]);
+            assert!(
+                hover["contents"]["value"].as_str().unwrap().contains("é: int32[2]"),
+                "{hover}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_slow_check_leaves_no_backlog() {
+    let mut editor = Editor::plain();
+    editor.open(
+        "a.def",
+        "\ndef main(x: float32):\n    for i in unroll(10000):\n        x += i\n    return x\n",
+    );
+    editor.listen();
+    // All the rest arrives while the first edit is being checked.
+    let hover = json!({ "textDocument": { "uri": editor.uri("a.def") }, "position": { "line": 1, "character": 9 } });
+    (0..100).for_each(|column| editor.edit("a.def", [0, column], [0, column], "#"));
+    editor.send("textDocument/hover", hover.clone());
+    editor.edit("a.def", [2, 20], [2, 25], "1");
+    editor.send("textDocument/hover", hover);
+    editor.notify("$/cancelRequest", json!({ "id": editor.count }));
+    assert_eq!([(); 2].map(|()| editor.answer().unwrap_err().code), [-32801, -32800]);
+    assert_starts(&editor.diagnostics("a.def"), &[]);
+    assert_eq!(editor.published[&editor.uri("a.def")]["version"], 103);
+    assert!(editor.heard.len() <= 3, "{} checks", editor.heard.len());
+}
+
+#[test]
+fn a_wrong_message_gets_an_error_and_the_server_goes_on() {
+    let mut editor = Editor::spawn(&["--stdio"]);
+    let code = |editor: &mut Editor, method, params| {
+        editor.request(method, params).err().map(|it| it.code)
+    };
+    assert_eq!(code(&mut editor, "textDocument/hover", json!({})), Some(-32002));
+    assert_eq!(code(&mut editor, "initialize", Value::Null), None);
+    editor.input.write_all(b"Content-Length: 5\r\n\r\n{\"id\"").unwrap();
+    editor.notify("textDocument/didOpen", json!({ "textDocument": 3 }));
+    editor.edit("never_opened.def", [0, 0], [9, 9], "x");
+    assert_eq!(code(&mut editor, "textDocument/hover", json!({})), Some(-32602));
+    assert_eq!(code(&mut editor, "textDocument/moniker", json!({})), Some(-32601));
+
+    let document =
+        json!({ "uri": "untitled:1", "languageId": "netc", "version": 1, "text": "import a" });
+    editor.notify("textDocument/didOpen", json!({ "textDocument": document }));
+    let document =
+        json!({ "uri": "file:///[é].def", "languageId": "netc", "version": 1, "text": "" });
+    editor.notify("textDocument/didOpen", json!({ "textDocument": document }));
+    assert_eq!(code(&mut editor, "shutdown", Value::Null), None);
+    assert!(editor.published.contains_key("file:///%5B%C3%A9%5D.def"));
+    assert!(editor.published["untitled:1"].to_string().contains("save it first"));
+    assert_eq!(code(&mut editor, "shutdown", Value::Null), Some(-32600));
+    editor.notify("exit", Value::Null);
+    assert!(editor.server.wait().unwrap().success());
+}
+
+#[test]
+fn an_extern_can_be_called() {
+    let mut unit = netc::CompilationUnit::new();
+    unit.define("layers.def", LAYERS).unwrap();
+    let net = tempfile::Builder::new().suffix(".pb").tempfile().unwrap();
+    unit.create_net("dense").unwrap().save(net.path()).unwrap();
+    let mut editor = Editor::spawn(&["--extern", &format!("dense={}", net.path().display())]);
+    editor.request("initialize", json!({})).unwrap();
+    editor.open("a.def", "def main(x: float32[2, 3]):\n    return dense(x, x)\n");
+    assert_starts(&editor.diagnostics("a.def"), &["1:11-22 "]);
+    assert_eq!(
+        editor.ask_at("signatureHelp", "a.def", [1, 17])["signatures"][0]["label"],
+        "dense(x, w) -> (out)"
+    );
+}
+
+/// `NETC_EDITS=N` makes more of them.
+#[test]
+fn every_request_is_answered_after_random_edits() {
+    let examples = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/examples")).unwrap();
+    let mut paths: Vec<_> =
+        examples.map(|entry| entry.unwrap().path()).filter(|it| it.is_file()).collect();
+    paths.sort();
+    let (mut editor, mut rng) = (Editor::plain(), fastrand::Rng::with_seed(0));
+    let pieces = [
+        "",
+        "(",
+        ")",
+        "[",
+        ".",
+        ",",
+        ":",
+        "\n",
+        "\"",
+        "f'{",
+        "é😀",
+        " = ",
+        "lambda ",
+        "def ",
+        "\nimport ",
+        "#",
+        "\r",
+    ];
+    for _ in 0..std::env::var("NETC_EDITS").map_or(30, |count| count.parse().unwrap()) {
+        let path = rng.choice(&paths).unwrap();
+        let (name, text) =
+            (path.file_name().unwrap().to_str().unwrap(), fs::read_to_string(path).unwrap());
+        editor.open(name, &text);
+        let mut from = [0, 0];
+        for _ in 0..rng.usize(1..4) {
+            from = [rng.usize(..=text.lines().count()), rng.usize(..40)];
+            let (to, piece) = (
+                [from[0] + rng.usize(..8) / 7, from[1] + rng.usize(..30)],
+                rng.choice(pieces).unwrap(),
+            );
+            editor.edit(name, from, to, piece);
+            from[1] += piece.len();
+        }
+        for method in ["hover", "definition", "completion", "signatureHelp"] {
+            editor.ask_at(method, name, from);
+            editor.ask_at(method, name, [rng.usize(..60), rng.usize(..40)]);
+        }
+        let params = json!({ "range": range([0, 0], [99, 0]), "options": { "tabSize": 4, "insertSpaces": true } });
+        for method in ["inlayHint", "documentSymbol", "formatting"] {
+            editor.ask(method, name, params.clone());
+        }
+        let found = editor.diagnostics(name);
+        assert!(found.iter().all(|it| !it.contains("bug in netc")), "{found:?}");
+        editor.close(name);
+    }
+}
