@@ -6,8 +6,10 @@ mod transfer;
 use smallvec::SmallVec;
 use transfer::{Direction, Picks};
 
-use super::array::{Scratch, broadcast_into, copy_run, for_size, merged_stride, position};
-use super::{Array, DType, Dims, Element, Fault, Outcome, Strides, Workers, element_count};
+use super::array::{Scratch, broadcast_into, copy_run, merged_stride, position};
+use super::{
+    Array, DType, Dims, Element, Fault, Outcome, Strides, Workers, element_count, for_dtype,
+};
 
 /// One entry of a subscript. Axes past the last entry are taken whole.
 #[derive(Clone, Copy, Debug)]
@@ -74,12 +76,13 @@ pub(crate) fn update(
     unsafe { picks.transfer(target.data(), &value.broadcast(&picks.shape)?, direction) }
 }
 
-/// `x[positions] = value`, as [`update`] does it, but quickly if both sides are dense and alike.
+/// [`update`] at positions on the leading axes, which is quick if both sides are dense and alike.
 #[inline]
 pub(crate) fn put(
     x: &mut Array,
     positions: impl ExactSizeIterator<Item = i64> + Clone,
     value: &Array,
+    add: bool,
 ) -> Outcome<()> {
     let (picked, mut offset) = (positions.len(), 0);
     let (shape, strides) = (&x.shape()[picked..], &x.strides()[picked..]);
@@ -91,7 +94,7 @@ pub(crate) fn put(
             x,
             &positions.map(Item::At).collect::<SmallVec<[_; 8]>>(),
             value,
-            false,
+            add,
             &Workers::new(1),
         );
     }
@@ -99,7 +102,10 @@ pub(crate) fn put(
         offset += position(at, axis, x.shape()[axis])? as isize * x.strides()[axis];
     }
     // SAFETY: the positions are within a writable array, so the value does not overlap their run.
-    for_size!(x.dtype().size(), T => unsafe { copy_run(x.data().cast::<T>().offset(offset), value.data().cast(), count) });
+    for_dtype!(x.dtype(), T => unsafe {
+        let (to, from) = (x.data().cast::<T>().offset(offset), value.data().cast());
+        if add { transfer::add_run(to, from, count) } else { copy_run(to, from, count) }
+    });
     Ok(())
 }
 

@@ -3,19 +3,19 @@
 //! Native code remembers that address and value, and so need not wait for memory. It compares the
 //! addresses, so a wrong guess here costs only time.
 
-use std::ops::Range;
+use rustc_hash::FxHashMap;
 
-use rustc_hash::{FxHashMap, FxHashSet};
-
-use super::region::writes;
 use crate::kernels::BinaryOp;
-use crate::runtime::plan::{Plan, Scalar, Step, Tensor};
+use crate::runtime::plan::{Loop, Plan, Scalar, Step, Tensor};
 
 /// A scalar, its factor, and a constant.
 type Linear = (Scalar, i64, i64);
 
 /// Such reads among the steps of an innermost loop. Each one's array has only one write there.
-pub(super) fn reads(plan: &Plan, steps: Range<usize>) -> Vec<usize> {
+pub(super) fn reads(plan: &Plan, looped: &Loop) -> Vec<usize> {
+    let steps = looped.head as usize..looped.exit as usize;
+    // What each trip adds to a counter.
+    let mut paces = FxHashMap::from_iter([(looped.trip, 1)]);
     let body = &plan.steps[steps.clone()];
     let mut forms = FxHashMap::<Scalar, Linear>::default();
     let mut only_write = FxHashMap::<Tensor, Option<&[Scalar]>>::default();
@@ -24,6 +24,12 @@ pub(super) fn reads(plan: &Plan, steps: Range<usize>) -> Vec<usize> {
         |forms: &FxHashMap<_, _>, scalar| forms.get(&scalar).copied().unwrap_or((scalar, 1, 0));
     for step in body {
         match *step {
+            Step::Move { to, from }
+                if let (root, 1, pace) = form(&forms, from)
+                    && root == to =>
+            {
+                _ = paces.insert(to, pace)
+            }
             Step::Cast { to, a, .. } => _ = forms.insert(to, form(&forms, a)),
             Step::Binary { op, to, a, b, .. } => {
                 let ((root, factor, offset), times, plus) = match (op, constant(a), constant(b)) {
@@ -50,18 +56,15 @@ pub(super) fn reads(plan: &Plan, steps: Range<usize>) -> Vec<usize> {
             _ => {}
         }
     }
-    let carried =
-        plan.loops.iter().filter(|it| it.head as usize == steps.start).flat_map(|it| &it.carried);
-    let changing: FxHashSet<_> = body.iter().flat_map(writes).chain(carried.copied()).collect();
     let trails = |read: &[Scalar], written: &[Scalar]| {
         let pairs = read
             .iter()
             .zip(written)
             .map(|(&read, &written)| [read, written].map(|it| form(&forms, it)));
         match pairs.filter(|[read, written]| read != written).collect::<Vec<_>>()[..] {
-            [[(root, factor, offset), written]] => {
-                changing.contains(&root) && written == (root, factor, offset.wrapping_add(factor))
-            }
+            [[(root, factor, offset), written]] => paces.get(&root).is_some_and(|&pace| {
+                written == (root, factor, offset.wrapping_add(factor.wrapping_mul(pace)))
+            }),
             _ => false,
         }
     };

@@ -129,7 +129,7 @@ impl<'t, 'f> Translator<'t, 'f> {
         let is_simple = self.region.is_sealed
             && body.iter().all(|step| is_native(step) && !matches!(step, Step::Enter(_)));
         if is_simple {
-            self.remember_writes(recent::reads(self.plan, looped.head as usize..last));
+            self.remember_writes(recent::reads(self.plan, looped));
         }
         self.b.ins().jump(head, &[]);
         self.b.switch_to_block(head);

@@ -51,14 +51,14 @@ impl Planner<'_> {
                 });
                 Register::Held(Bank::Array, array)
             }
-            Op::Update { items, add: false }
+            Op::Update { items, add }
                 if items.iter().all(|item| item.is_at())
                     && !singles(&args[..1])
                     && !singles(&args[1..2]) =>
             {
                 let index = args[2..].iter().map(|&at| self.scalar(at)).collect();
                 let (from, array) = (self.borrow(args[1]), self.own(args[0]));
-                self.emit(Step::Put { array, index, from });
+                self.emit(Step::Put { array, index, from, add: *add });
                 Register::Held(Bank::Array, array)
             }
             Op::Join { .. }

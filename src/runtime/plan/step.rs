@@ -95,11 +95,12 @@ pub(crate) enum Step {
         from: Scalar,
         add: Option<fn(Bits, Bits) -> Bits>,
     },
-    /// Stores an array at positions on the leading axes.
+    /// Stores or adds an array at positions on the leading axes.
     Put {
         array: Tensor,
         index: Box<[Scalar]>,
         from: Tensor,
+        add: bool,
     },
     /// Makes an array of single elements.
     Pack {

@@ -47,7 +47,9 @@ impl Run<'_, '_> {
             Step::Set { array, ref index, from, add } => {
                 self.set(array, index, from, add).map_err(locate)?
             }
-            Step::Put { array, ref index, from } => self.put(array, index, from).map_err(locate)?,
+            Step::Put { array, ref index, from, add } => {
+                self.put(array, index, from, add).map_err(locate)?
+            }
             Step::Pack { to, dtype, ref shape, ref elements } => {
                 self.pack(to, dtype, shape, elements).map_err(locate)?
             }
@@ -120,13 +122,13 @@ impl Run<'_, '_> {
     }
 
     #[inline(never)]
-    fn put(&mut self, array: Tensor, index: &[Scalar], from: Tensor) -> Outcome<()> {
+    fn put(&mut self, array: Tensor, index: &[Scalar], from: Tensor, add: bool) -> Outcome<()> {
         self.unshare(array)?;
         let index = index.iter().map(|&at| self.scalars[at as usize] as i64);
         match self.arrays.get_disjoint_mut([array as usize, from as usize]) {
-            Ok([array, value]) => kernels::put(array, index, value),
+            Ok([array, value]) => kernels::put(array, index, value, add),
             Err(_) => {
-                kernels::put(&mut self.arrays[array as usize], index, self.plan.constant(from))
+                kernels::put(&mut self.arrays[array as usize], index, self.plan.constant(from), add)
             }
         }
     }
