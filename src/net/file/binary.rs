@@ -43,13 +43,16 @@ fn identify_text(bytes: &[u8]) -> Option<String> {
     })
 }
 
+/// The bytes before the encoded operators, those, and the bytes after them.
+type Stretches<'o> = (Vec<u8>, &'o [u8], Vec<u8>);
+
 /// `operators` are those of the middle one of `parts`, if that has none itself. The bytes come in
 /// three stretches, so that those need no copy. Without them, the first stretch is all.
 pub(super) fn encode<'o>(
     parts: &[&NetDef],
     operators: &'o EncodedOperators,
     limit: usize,
-) -> Result<(Vec<u8>, &'o [u8], Vec<u8>), String> {
+) -> Result<Stretches<'o>, String> {
     let size = operators.0.len() + parts.iter().map(|part| part.encoded_len()).sum::<usize>();
     if size > limit {
         return Err(too_large(size) + "; keep the weights in a file of their own");

@@ -31,7 +31,7 @@ const MOST_LEAVES: usize = super::plan::LONGEST_FOLDED_ROW / ROW_LEAF;
 /// The vectors that a function may keep on the stack.
 const ROOM: usize = 120;
 /// Compiling costs about as much as this much work, in the units of `share`.
-const HOT_WORK: usize = if cfg!(test) { 0 } else { 1 << 22 };
+const HOT_WORK: usize = if cfg!(test) { 1 } else { 1 << 22 };
 /// What interpreting a step costs, besides its elements.
 const STEP_WORK: usize = 512;
 /// How many bytes ahead a large array is fetched.
@@ -129,7 +129,7 @@ impl Native {
     #[inline(never)]
     fn other_code(&self, form: Form, work: usize) -> Option<&Code> {
         let done = self.work.load(Relaxed).saturating_add(work + self.steps * STEP_WORK);
-        if done <= HOT_WORK && Policy::chosen() != Policy::Always {
+        if done < HOT_WORK && Policy::chosen() != Policy::Always {
             self.work.store(done, Relaxed);
             return None;
         }

@@ -63,7 +63,7 @@ impl Gathering<'_> {
         }
         let run = &self.run;
         let is_free =
-            !instr.args.iter().any(|arg| run.own.contains(arg)) && !(can_fail && run.may_fail);
+            !(instr.args.iter().any(|arg| run.own.contains(arg)) || can_fail && run.may_fail);
         let is_light = instr.op.is_view()
             || matches!(
                 instr.op,
