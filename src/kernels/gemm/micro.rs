@@ -352,7 +352,7 @@ unsafe fn some_dots<V: Vector, const C: usize, const U: usize>(
                     let factor = V::load(a.add(at));
                     for j in 0..C {
                         if (u * size_of::<V>()).is_multiple_of(CACHE_LINE) {
-                            prefetch(b[j].add(at).wrapping_byte_add(LOOK_AHEAD));
+                            prefetch(b[j].add(at).wrapping_byte_add(LOOK_AHEAD / 2));
                         }
                         sums[j][u] = factor.mul_add(V::load(b[j].add(at)), sums[j][u]);
                     }

@@ -473,7 +473,8 @@ impl<T: Float> Product<T> {
         // More rows in a pass save work on the sums, but rows that share cache sets evict each
         // other.
         let (streams, ahead) = match row_bytes.trailing_zeros() {
-            _ if m <= 2 => (6, LOOK_AHEAD),
+            // Memory sets the pace, and fetching further ahead only crowds its queue.
+            _ if m <= 2 => (6, LOOK_AHEAD / 4),
             11.. => (8, LOOK_AHEAD),
             9.. => (16, LOOK_AHEAD),
             _ => (64, LOOK_AHEAD / 4),
