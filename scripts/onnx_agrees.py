@@ -84,7 +84,7 @@ def program_cases(netc: Path, path: Path) -> Iterator[Case]:
         if ran.returncode != 0 or not (outputs := tensors(json.loads(ran.stdout))):
             continue
         given = (word.split("=") for flag, word in zip(words, words[1:]) if flag == "-i")
-        inputs = {name: np.array(json.loads(literal.replace("nan", "NaN"))) for name, literal in given}
+        inputs = {name: np.array(json.loads(text.replace("nan", "NaN"))) for name, text in given}
         is_wide = all(output.dtype != np.float32 for output in outputs.values())
         tolerances = (1e-9, 1e-11) if is_wide else (Case.rtol, Case.atol)
         yield Case(" ".join([path.name, *words]), arguments, inputs, outputs, {}, *tolerances)
@@ -101,7 +101,7 @@ def run_model(path: Path, inputs: Tensors) -> Tensors:
     for port in onnx.load(path, load_external_data=False).graph.input:
         dtype = onnx.helper.tensor_dtype_to_np_dtype(port.type.tensor_type.elem_type)
         feed[port.name] = given[port.name].astype(dtype)
-    results = {}
+    results: Tensors = {}
     for port, value in zip(session.get_outputs(), session.run(None, feed)):
         stem = port.name.removesuffix("_out")
         name = stem if stem in feed else port.name

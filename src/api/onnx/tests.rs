@@ -127,16 +127,15 @@ fn a_plain_layer_is_plain() {
 fn no_trip_copies_what_earlier_ones_have_built() {
     for body in [
         "ys.append(h)",
-        "if h[0] > 0: ys.append(h)",
         "for j in range(N): ys.append(h * j)",
         "out[i] = h",
         "out[N - 1 - i, 0] += h[1]",
+        "out[i] = out[i] * h + h",
     ] {
         let source = format!(
             "def g(x):\n  N, h, ys, out = len(x), x[0], [x[0]], zeros_like(x)\n  for i in range(N):\n    \
              h = tanh(h * x[i])\n    {body}\n  return sum(stack(ys) ** 2) + sum(out)\n\
-             def f(x: float32[N, 2]):\n  return {}(x)",
-            if body.starts_with("out") { "g" } else { "value_and_grad(g)" }
+             def f(x: float32[N, 2]):\n  return value_and_grad(g)(x)"
         );
         let graph = exported(&source, &[], &[]).0;
         assert!(!operators(&graph).iter().any(|name| name.starts_with("Sequence")), "{body}");
@@ -146,6 +145,15 @@ fn no_trip_copies_what_earlier_ones_have_built() {
         let ranks = carried.flat_map(|it| &it.r#type.tensor_type).map(|it| it.shape.dim.len());
         assert_eq!(ranks.max(), Some(1), "{body}");
     }
+}
+
+#[test]
+fn a_tape_of_uneven_items_is_not_popped_from_a_sequence() {
+    let source = "def g(x):\n  h = x[:1]\n  while sum(h) < 9:\n    h = concatenate([sin(h), x])\n  \
+                  return sum(h)\ndef f(x: float32[N]):\n  return grad(g)(x)";
+    let graph = exported(source, &[], &[]).0;
+    let used = operators(&graph);
+    assert!(used.contains(&"ConcatFromSequence") && !used.contains(&"SequenceErase"), "{used:?}");
 }
 
 #[test]

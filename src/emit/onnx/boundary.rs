@@ -1,6 +1,6 @@
 //! A model's inputs and outputs: their names, and the names and values of their sizes.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::graph::{Kind, Wire};
 use super::proto::Dimension;
@@ -27,7 +27,7 @@ impl Ports {
     /// The inputs and then the outputs. No two values of a model may share a name.
     pub(super) fn declare(&self, b: &Builder, results: &[Value]) -> Vec<Declared> {
         let mut taken: FxHashSet<_> = self.symbols.iter().map(|(name, _)| name.clone()).collect();
-        let mut names = rustc_hash::FxHashMap::default();
+        let mut names = FxHashMap::default();
         for (name, symbol) in self.symbols.iter().filter(|(name, _)| !name.starts_with('#')) {
             names.insert(*symbol, name.clone());
         }
@@ -46,21 +46,22 @@ impl Ports {
                 .spelled(&|size| names.get(&size).cloned())
                 .filter(|_| dim.constant().is_none()),
         };
-        let declared =
-            |name, value| Declared { name, dims: b.dims(value).iter().map(dimension).collect() };
 
-        let inputs: FxHashSet<_> = self.inputs.iter().map(|(name, _)| name).collect();
-        let mut taken = inputs.iter().copied().chain(&self.outputs).cloned().collect();
-        let outputs =
-            self.outputs.iter().zip(results).map(|(name, &result)| match inputs.contains(name) {
-                true => declared(unique(name.clone(), "_out", &mut taken), result),
-                false => declared(name.clone(), result),
-            });
-        self.inputs
-            .iter()
-            .map(|(name, input)| declared(name.clone(), *input))
-            .chain(outputs)
-            .collect()
+        let inputs = self.inputs.iter().map(|(name, input)| (name, *input));
+        let ports = Vec::from_iter(inputs.chain(self.outputs.iter().zip(results.iter().copied())));
+        let mut taken = ports.iter().map(|(name, _)| (*name).clone()).collect();
+        // To ONNX, an empty name means no value.
+        let (nameless, mut seen) = (String::new(), FxHashSet::default());
+        seen.insert(&nameless);
+        let declared = |(name, value)| Declared {
+            name: if seen.insert(name) {
+                String::clone(name)
+            } else {
+                unique(String::clone(name), "_out", &mut taken)
+            },
+            dims: b.dims(value).iter().map(dimension).collect(),
+        };
+        ports.into_iter().map(declared).collect()
     }
 }
 

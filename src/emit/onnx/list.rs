@@ -1,13 +1,13 @@
 //! Lists, tapes and the gradients of lists.
 //!
-//! A runtime copies a sequence to change it, so a list whose items have one shape is the tensor that
-//! stacks them, which a loop can fill through a scan output and read without copying.
+//! A runtime copies a sequence to change it, so wherever it can be, a list is tensors and a length.
+//! A loop can fill those through a journal, and read and pop them without copying.
 
 use super::graph::Attribute::Int;
 use super::graph::{Graph, Kind, Trip, Wire};
 use super::proto::data_type;
 use super::subscript::{Item, scatter_rows, update};
-use super::wire::concat;
+use super::wire::{concat, product};
 use crate::kernels::DType;
 
 /// A list's items, or one operand of each write that a loop has put off.
@@ -29,6 +29,11 @@ impl<'g> Column<'g> {
 
     pub fn empty(g: &'g Graph, dtype: DType, item: &[Wire<'g>]) -> Self {
         Self::of(g.zeros(dtype, &[&[g.int(0)], item].concat()))
+    }
+
+    /// A stacked column like this one, with no items.
+    pub fn emptied(self) -> Self {
+        Self::empty(self.store().g, self.store().dtype(), &self.store().sizes()[1..])
     }
 
     pub fn empty_sequence(g: &'g Graph, dtype: DType, rank: usize) -> Self {
@@ -81,10 +86,10 @@ impl<'g> Column<'g> {
         }
     }
 
-    /// Without its last item.
-    pub fn shortened(self) -> Self {
+    /// Without its last `count` items, which is 1 for a sequence.
+    pub fn shortened(self, count: Wire<'g>) -> Self {
         match self {
-            Self::Stacked { rows, len, .. } => Self::Stacked { rows, len: len - 1, only: None },
+            Self::Stacked { rows, len, .. } => Self::Stacked { rows, len: len - count, only: None },
             Self::Sequence(all) => Self::Sequence(all.like("SequenceErase", &[])),
         }
     }
@@ -205,6 +210,49 @@ impl<'g> List<'g> {
         let positions = self.columns[1].rows();
         Self::new(vec![self.items(), Column::of(positions.unless(positions.eq(position), -1))])
     }
+}
+
+/// A flat list has a column of its items' shapes, and then a longer one of all their elements.
+impl<'g> List<'g> {
+    pub fn flat(g: &'g Graph, dtype: DType, rank: usize) -> Self {
+        let shapes = Column::empty(g, DType::Int64, &[g.int(rank as i64)]);
+        Self::new(vec![shapes, Column::empty(g, dtype, &[])])
+    }
+
+    pub fn push_flat(&self, item: Wire<'g>) -> Self {
+        self.map(|at, column| match at {
+            0 => column.push(item.shape()),
+            _ => column.extend(Column::of(item.flatten())),
+        })
+    }
+
+    /// The rest of the list and its last item, which has `shape`.
+    pub fn pop_flat(&self, shape: Wire<'g>, rank: usize) -> (Self, Wire<'g>) {
+        let (g, elements, sizes) = (shape.g, self.columns[1], sizes_in(shape, rank));
+        let count = product(g, &sizes);
+        let item = elements.store().slice(0, elements.len() - count, elements.len());
+        let rest = self.map(|at, column| column.shortened(if at == 0 { g.int(1) } else { count }));
+        (rest, item.reshape(&sizes))
+    }
+
+    /// Stacks the items, or concatenates them along their first axis.
+    pub fn join_flat(&self, axis: usize, stack: bool, empty: Wire<'g>) -> Wire<'g> {
+        let (g, shapes, len) = (empty.g, self.items().rows(), self.len());
+        let largest = shapes.reduce("ReduceMax", &[0], false).max(0);
+        let differs = (!shapes.eq(largest)).slice(1, g.int((!stack).into()), g.int(i64::MAX));
+        g.check(!differs.anywhere(), "cannot join the items of a list, whose shapes differ");
+        let mut sizes = sizes_in(largest, empty.rank() - usize::from(stack));
+        match stack {
+            true => sizes.insert(0, len),
+            false => sizes[0] = shapes.gather(1, g.int(0)).reduce("ReduceSum", &[0], false),
+        }
+        let joined = self.columns[1].rows().reshape(&sizes).move_axes(0..1, axis);
+        joined.reshape_to(joined.shape().unless(len.eq(0), empty.shape()), joined.kind())
+    }
+}
+
+fn sizes_in(shape: Wire, rank: usize) -> Vec<Wire> {
+    (0..rank).map(|axis| shape.gather(0, shape.g.int(axis as i64))).collect()
 }
 
 /// A stacked gradient for a loop that only reads and clears it. Clearing from the end, as the

@@ -5,6 +5,7 @@ mod control;
 mod elementwise;
 mod file;
 mod graph;
+mod journal;
 mod list;
 mod primitive;
 pub(crate) mod proto;
@@ -38,8 +39,9 @@ pub(crate) fn export(
         return Err(reports);
     }
     let (g, mut entered) = (Graph::default(), Ok(()));
-    let (held, sizes) = Default::default();
-    let mut writer = Writer { g: &g, b, survey: Survey::new(b, &body), held, sizes, draws: 0 };
+    let (held, sizes, originals) = Default::default();
+    let mut writer =
+        Writer { g: &g, b, survey: Survey::new(b, &body), held, sizes, originals, draws: 0 };
     let main = g.main(|| {
         entered = writer.enter(ports);
         let results = if entered.is_ok() { writer.block(&body) } else { Vec::new() };
@@ -81,6 +83,8 @@ struct Writer<'a, 'g> {
     held: FxHashMap<Value, Held<'g>>,
     /// The values that sizes are made of, from where the survey says that they are at hand.
     sizes: FxHashMap<Value, Wire<'g>>,
+    /// By a loop's parameter whose writes are put off, the tensor from before the loop.
+    originals: FxHashMap<Value, Wire<'g>>,
     /// How many random draws have been written.
     draws: u32,
 }

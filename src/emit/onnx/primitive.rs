@@ -7,6 +7,7 @@ use super::list::{Column, List};
 use super::proto::data_type;
 use super::reduce::{arg_reduce, reduce, scan, search_sorted, softmax, sum_to, top};
 use super::subscript::{Item, index, update};
+use super::survey::Form;
 use super::wire::concat;
 use super::{Held, Writer, window};
 use crate::ir::{Draw, Instr, ListOp, Op, Value};
@@ -41,6 +42,10 @@ impl<'g> Writer<'_, 'g> {
             Op::Random(draw) => {
                 let args = self.wires(&instr.args);
                 vec![Held::Tensor(self.random(*draw, &args))]
+            }
+            // The survey has shown that no earlier trip wrote there.
+            Op::Index(items) if let Some(&x) = self.originals.get(&instr.args[0]) => {
+                vec![Held::Tensor(index(x, &Item::unite(items, &self.wires(&instr.args[1..]))))]
             }
             _ => vec![match self.held(instr.args[0]) {
                 Held::List(journal) => Held::List(journal.push(&self.wires(&instr.args[1..]))),
@@ -121,7 +126,8 @@ impl<'g> Writer<'_, 'g> {
         let g = self.g;
         // Without seeds, ONNX Runtime gives nodes of different sub-graphs the same numbers.
         self.draws += 1;
-        let seed = self.draws.wrapping_mul(0x9e37_79b9) >> 8;
+        let spread = self.draws.wrapping_mul(0x9e37_79b9);
+        let seed = (spread ^ spread >> 15).wrapping_mul(0x85eb_ca6b) >> 8;
         let numbers = |op, dtype, sizes: &[Wire<'g>]| {
             let named = [("dtype", Int(data_type(dtype).into())), ("seed", Float(seed))];
             g.zeros(dtype, sizes).with(op, &[], &named, sizes.len())
@@ -148,9 +154,10 @@ impl<'g> Writer<'_, 'g> {
         let (g, args) = (self.g, &instr.args);
         if let ListOp::New { dtype, known } = op {
             let family = self.survey.family(instr.outs[0]);
-            let items = match family.shape {
-                Some(shape) => Column::empty(g, *dtype, &self.sizes(shape)),
-                None => Column::empty_sequence(g, *dtype, known.len()),
+            let items = match family.form {
+                Form::Stacked(shape) => Column::empty(g, *dtype, &self.sizes(shape)),
+                Form::Flat => return vec![Held::List(List::flat(g, *dtype, known.len()))],
+                Form::Sequence => Column::empty_sequence(g, *dtype, known.len()),
             };
             let positions = family.is_sparse.then(|| Column::empty(g, DType::Int64, &[]));
             return vec![Held::List(List::new([items].into_iter().chain(positions).collect()))];
@@ -165,6 +172,7 @@ impl<'g> Writer<'_, 'g> {
         if *op == ListOp::Add {
             return vec![Held::List(list.extend(&self.held(args[1]).list()))];
         }
+        let is_flat = self.survey.family(args[0]).form == Form::Flat;
         let (items, args) = (list.items(), self.wires(&args[1..]));
         let inside = |at: Wire<'g>, message| {
             if instr.can_fail {
@@ -177,13 +185,15 @@ impl<'g> Writer<'_, 'g> {
             inside(at, "an index is out of range for its list")
         };
         vec![match op {
+            ListOp::Push if is_flat => Held::List(list.push_flat(args[0])),
             ListOp::Push => Held::List(list.push(&[args[0], list.len()])),
             ListOp::Pop => {
                 let last = items.get(inside(items.len() - 1, "cannot pop from an empty list"));
-                return vec![
-                    Held::List(list.map(|_, column| column.shortened())),
-                    Held::Tensor(last),
-                ];
+                let (rest, last) = match is_flat {
+                    true => list.pop_flat(last, self.b.rank(instr.outs[1])),
+                    false => (list.map(|_, column| column.shortened(g.int(1))), last),
+                };
+                return vec![Held::List(rest), Held::Tensor(last)];
             }
             ListOp::Get => Held::Tensor(items.get(position())),
             ListOp::Set => {
@@ -192,6 +202,9 @@ impl<'g> Writer<'_, 'g> {
                 ))
             }
             ListOp::Len => Held::Tensor(list.len()),
+            ListOp::Join { axis, stack } if is_flat => {
+                Held::Tensor(list.join_flat(*axis, *stack, args[0]))
+            }
             ListOp::Join { axis, stack } => Held::Tensor(items.join(*axis, *stack, args[0])),
             ListOp::Sizes(axis) => Held::Tensor(items.sizes(*axis)),
             ListOp::Peek => Held::Tensor(list.peek(args[0], args[1])),

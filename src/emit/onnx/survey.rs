@@ -4,16 +4,14 @@
 use rustc_hash::FxHashMap;
 
 use crate::diagnostic::recurse;
-use crate::ir::{Block, Builder, Dim, Instr, ListOp, Op, Subscript, Value};
-
-/// Copying a tensor of this many elements on each trip costs no more than an operator does.
-pub(super) const SMALL: usize = 1024;
+use crate::ir::{Block, Builder, Dim, Instr, ListOp, Op, Value};
 
 pub(super) struct Survey<'a> {
     b: &'a Builder,
     /// The instruction that gives each value, and its place among the results.
     makers: FxHashMap<Value, (&'a Instr, usize)>,
-    uses: FxHashMap<Value, Uses>,
+    /// The instruction of each use; none for the result of a block.
+    uses: FxHashMap<Value, Vec<Option<&'a Instr>>>,
     /// Instructions are numbered in the order of writing. These are by their first results.
     times: FxHashMap<Value, usize>,
     /// When each size is first at hand, and in which block; and when each block ends.
@@ -25,29 +23,29 @@ pub(super) struct Survey<'a> {
     list_steps: Vec<&'a Instr>,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Uses {
-    all: usize,
-    lengths: usize,
-    peeks: usize,
-}
-
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Family<'a> {
-    /// The shape of every item, if there is one that is at hand wherever such a list starts.
-    pub shape: Option<&'a [Dim]>,
+    pub form: Form<'a>,
     /// Some are gradients.
     pub is_sparse: bool,
+}
+
+/// How a family's lists are stored.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Form<'a> {
+    /// Every item has this shape, which is at hand wherever such a list starts.
+    Stacked(&'a [Dim]),
+    /// The items' shapes may differ, but they are only pushed, popped and joined end to end.
+    Flat,
+    Sequence,
 }
 
 /// The way from a loop's parameter to its next value, if that is all steps of one kind, and nothing
 /// else needs the values between.
 pub(super) struct Chain<'a> {
     pub steps: Vec<&'a Instr>,
-    /// The most steps on one trip; unknown if that varies.
-    pub most: Dim,
-    /// Each trip takes the most.
-    pub is_exact: bool,
+    /// Each trip adds as much.
+    pub is_even: bool,
     /// The length of the list is read.
     pub is_measured: bool,
 }
@@ -58,7 +56,7 @@ impl<'a> Survey<'a> {
         let mut survey =
             Self { b, makers, uses, times, sizes, ends, parents, families, list_steps };
         survey.block(body, &mut 0);
-        survey.find_families();
+        survey.find_families(&body.results);
         survey
     }
 
@@ -92,7 +90,7 @@ impl<'a> Survey<'a> {
             self.makers.extend(instr.outs.iter().enumerate().map(|(at, &out)| (out, (instr, at))));
             self.define(&instr.outs, *clock, number);
         }
-        block.results.iter().for_each(|&result| self.uses.entry(result).or_default().all += 1);
+        block.results.iter().for_each(|&result| self.uses.entry(result).or_default().push(None));
         self.ends[number] = *clock;
     }
 
@@ -106,12 +104,7 @@ impl<'a> Survey<'a> {
     }
 
     fn read(&mut self, instr: &'a Instr) {
-        for (at, &arg) in instr.args.iter().enumerate() {
-            let uses = self.uses.entry(arg).or_default();
-            uses.all += 1;
-            uses.lengths += usize::from(instr.op == Op::List(ListOp::Len));
-            uses.peeks += usize::from(at == 0 && instr.op == Op::List(ListOp::Peek));
-        }
+        instr.args.iter().for_each(|&arg| self.uses.entry(arg).or_default().push(Some(instr)));
         if let Op::List(_) = instr.op {
             self.list_steps.push(instr);
             self.unite(instr.args.iter().chain(&instr.outs));
@@ -137,8 +130,8 @@ impl<'a> Survey<'a> {
         list
     }
 
-    fn find_families(&mut self) {
-        use ListOp::{Add, AddAt, Clear, New, Peek, Push, Set};
+    fn find_families(&mut self, results: &[Value]) {
+        use ListOp::{Add, AddAt, Clear, Join, Len, New, Peek, Pop, Push, Set};
         let (b, mut members) = (self.b, FxHashMap::<Value, Vec<&Instr>>::default());
         for &step in &self.list_steps {
             let list = step.args.iter().chain(&step.outs).find(|&&value| b.is_list(value));
@@ -155,50 +148,92 @@ impl<'a> Survey<'a> {
             });
             let is_sparse =
                 steps.iter().any(|it| matches!(it.op, Op::List(Peek | Clear | AddAt | Add)));
-            self.families.insert(root, Family { shape, is_sparse });
+            let is_end_to_end = |it: &&Instr| {
+                matches!(
+                    it.op,
+                    Op::List(
+                        New { .. }
+                            | Push
+                            | Pop
+                            | Len
+                            | Join { stack: true, .. }
+                            | Join { axis: 0, .. }
+                    )
+                )
+            };
+            let is_flat = !shapes.is_empty()
+                && steps.iter().all(is_end_to_end)
+                && results.iter().all(|&result| self.root(result) != root);
+            let form =
+                shape.map_or(if is_flat { Form::Flat } else { Form::Sequence }, Form::Stacked);
+            self.families.insert(root, Family { form, is_sparse });
         }
     }
 
     /// The chain of the value that the loop `repeat` has as its result `at`.
     pub fn chain(&self, repeat: &Instr, at: usize) -> Option<Chain<'a>> {
-        let (b, body) = (self.b, &repeat.blocks[0]);
-        let mut trace =
-            Trace { survey: self, seen: FxHashMap::default(), steps: Vec::new(), links: 0 };
-        let Growth { most, is_exact, .. } = trace.trip(body, at)?;
-        let (step, steps) = (*trace.steps.first()?, trace.steps);
-        let total = |count: fn(&Uses) -> usize| -> usize {
-            trace.seen.keys().map(|value| count(&self.uses[value])).sum()
-        };
-        let (reads, is_suited) = match &step.op {
-            Op::Update { items, .. } => {
-                let (shape, value) = (b.dims(repeat.args[at + 1]), b.dims(step.args[1]));
-                let positions = items.iter().filter(|item| item.is_at()).count();
-                let is_suited = items.iter().all(|item| item.is_at() || item.is_whole())
-                    && items.iter().any(Subscript::is_at)
-                    && value.len() + positions <= shape.len()
-                    && value.iter().all(|dim| self.is_at_hand(dim, repeat))
-                    && steps.iter().all(|step| b.dims(step.args[1]) == value)
-                    && steps.iter().all(|step| b.proof(&step.op, &step.args).is_some())
-                    && trace.seen.keys().all(|&version| b.dims(version) == shape);
-                (0, is_suited)
-            }
-            op => {
-                let reads = match op {
-                    Op::List(ListOp::Push) => total(|uses| uses.lengths),
-                    Op::List(ListOp::Clear) => total(|uses| uses.peeks),
-                    _ => 0,
-                };
-                (reads, self.family(step.outs[0]).shape.is_some())
+        let body = &repeat.blocks[0];
+        let (seen, steps) = Default::default();
+        let mut trace = Trace { survey: self, seen, steps, links: 0 };
+        let (count, Trace { seen, steps, links, .. }) = (trace.trip(body, at)?.count, trace);
+        let step = *steps.first().filter(|first| steps.iter().all(|step| step.op == first.op))?;
+        let family = matches!(step.op, Op::List(_)).then(|| self.family(step.outs[0]));
+        let is_suited = match family {
+            Some(family) => family.form != Form::Sequence,
+            None => {
+                self.can_put_off(&steps, repeat)
+                    && seen.keys().all(|&it| self.b.dims(it) == self.b.dims(repeat.args[at + 1]))
             }
         };
-        let is_alone = total(|uses| uses.all) == trace.links + reads;
-        let most = if self.is_at_hand(&most, repeat) { most } else { Dim::Unknown };
-        (is_suited && is_alone && steps.iter().all(|other| other.op == step.op)).then_some(Chain {
-            steps,
-            most,
-            is_exact,
-            is_measured: reads > 0,
-        })
+        let is_harmless = |version: Value, read: &Instr| match (&step.op, &read.op) {
+            (Op::List(ListOp::Push), Op::List(ListOp::Len)) => true,
+            (Op::List(ListOp::Clear), Op::List(ListOp::Peek)) => true,
+            (Op::Update { items, .. }, Op::Index(same)) => {
+                version == body.params[at]
+                    && items == same
+                    && steps.iter().all(|step| step.args[2..] == read.args[1..])
+                    && read.args[1..].iter().any(|&position| self.never_repeats(position, repeat))
+            }
+            _ => false,
+        };
+        let uses = Vec::from_iter(
+            seen.keys().flat_map(|&it| self.uses[&it].iter().map(move |user| (it, user))),
+        );
+        let reads = uses
+            .iter()
+            .filter(|(it, user)| user.is_some_and(|user| is_harmless(*it, user)))
+            .count();
+        let is_even =
+            self.is_at_hand(&count, repeat) && family.is_none_or(|it| it.form != Form::Flat);
+        // In a gradient, the position of an appended item is the length.
+        let is_measured = step.op == Op::List(ListOp::Push)
+            && (reads > 0 || family.is_some_and(|it| it.is_sparse));
+        (is_suited && uses.len() == links + reads).then_some(Chain { steps, is_even, is_measured })
+    }
+
+    /// Whether the writes, which have one subscript, can be one write with index tensors.
+    fn can_put_off(&self, writes: &[&Instr], repeat: &Instr) -> bool {
+        let (b, Instr { op: Op::Update { items, .. }, args, .. }) = (self.b, writes[0]) else {
+            return false;
+        };
+        let (value, positions) = (b.dims(args[1]), args.len() - 2);
+        items.iter().all(|item| item.is_at() || item.is_whole())
+            && (1..=b.rank(args[0]).saturating_sub(value.len())).contains(&positions)
+            && value.iter().all(|dim| self.is_at_hand(dim, repeat))
+            && writes
+                .iter()
+                .all(|it| b.dims(it.args[1]) == value && b.proof(&it.op, &it.args).is_some())
+    }
+
+    /// Whether `position` counts up or down with the trips, and is never negative.
+    fn never_repeats(&self, position: Value, repeat: &Instr) -> bool {
+        let (b, trip) = (self.b, repeat.blocks[0].params[0]);
+        let on =
+            |number: &Dim| b.dim_of(position).evaluated(&|it| (it == trip).then(|| number.clone()));
+        let (first, last) = (on(&Dim::ZERO), on(&b.dim_of(repeat.args[0]).minus(&Dim::ONE)));
+        self.is_at_hand(&first, repeat)
+            && ((first.is_natural() && first.plus(&b.dim_of(trip)) == b.dim_of(position))
+                || (last.is_natural() && first.minus(&b.dim_of(trip)) == b.dim_of(position)))
     }
 }
 
@@ -206,8 +241,8 @@ impl<'a> Survey<'a> {
 #[derive(Clone)]
 struct Growth {
     from: Value,
-    most: Dim,
-    is_exact: bool,
+    /// Unknown if it depends on the path.
+    count: Dim,
 }
 
 /// A walk back along a chain, which counts the uses that it passes.
@@ -221,7 +256,7 @@ struct Trace<'s, 'a> {
 impl Trace<'_, '_> {
     fn trip(&mut self, body: &Block, at: usize) -> Option<Growth> {
         let from = body.params[at];
-        self.seen.insert(from, Growth { from, most: Dim::ZERO, is_exact: true });
+        self.seen.insert(from, Growth { from, count: Dim::ZERO });
         self.follow(body.results[at]).filter(|growth| growth.from == from)
     }
 
@@ -240,26 +275,21 @@ impl Trace<'_, '_> {
             Op::List(ListOp::Push | ListOp::AddAt | ListOp::Clear) | Op::Update { .. } => {
                 self.steps.push(instr);
                 let before = self.follow(instr.args[0])?;
-                Some(Growth { most: before.most.plus(&Dim::ONE), ..before })
+                Some(Growth { count: before.count.plus(&Dim::ONE), ..before })
             }
             Op::If => {
                 let then = self.follow(instr.blocks[0].results[at])?;
                 let other = self.follow(instr.blocks[1].results[at])?;
-                let is_exact = then.is_exact && other.is_exact && then.most == other.most;
-                let most = then.most.greater(&other.most);
-                (then.from == other.from).then_some(Growth { most, is_exact, ..then })
+                let count = if then.count == other.count { then.count } else { Dim::Unknown };
+                (then.from == other.from).then_some(Growth { count, ..then })
             }
             Op::Loop if at > 0 => {
                 let (before, body) = (self.follow(instr.args[at + 1])?, &instr.blocks[0]);
                 let (each, trips) = (self.trip(body, at)?, b.dim_of(instr.args[0]));
                 let runs_out =
                     [instr.args[1], body.results[0]].map(|it| b.known_int(it)) == [Some(1); 2];
-                let most = before.most.plus(&trips.greater(&Dim::ZERO).times(&each.most));
-                Some(Growth {
-                    most,
-                    is_exact: before.is_exact && each.is_exact && runs_out,
-                    ..before
-                })
+                let trips = if runs_out { trips.greater(&Dim::ZERO) } else { Dim::Unknown };
+                Some(Growth { count: before.count.plus(&trips.times(&each.count)), ..before })
             }
             _ => None,
         }
