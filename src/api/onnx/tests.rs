@@ -153,7 +153,7 @@ fn a_tape_of_uneven_items_is_not_popped_from_a_sequence() {
                   return sum(h)\ndef f(x: float32[N]):\n  return grad(g)(x)";
     let graph = exported(source, &[], &[]).0;
     let used = operators(&graph);
-    assert!(used.contains(&"ConcatFromSequence") && !used.contains(&"SequenceErase"), "{used:?}");
+    assert!(used.contains(&"ConcatFromSequence") && !used.contains(&"SequenceAt"), "{used:?}");
 }
 
 #[test]

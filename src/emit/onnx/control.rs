@@ -27,7 +27,7 @@ impl<'a, 'g> Writer<'a, 'g> {
         let first = [g.int(0)].into_iter().chain(passages.iter().flat_map(Passage::first));
         let (last, scanned) = g.repeat(bounds, &Vec::from_iter(first), |number, params| {
             self.bind(body.params[0], Held::Tensor(number));
-            let mut entering = params[1..].to_vec().into_iter();
+            let mut entering = Vec::from(&params[1..]).into_iter();
             for (passage, &param) in passages.iter().zip(&body.params[1..]) {
                 self.bind(param, passage.enter(&mut entering));
             }
@@ -40,8 +40,8 @@ impl<'a, 'g> Writer<'a, 'g> {
             }
             trip
         });
-        let (trips, mut scanned) = (Held::Tensor(last[0]), scanned.into_iter());
-        let mut last = last[1..].to_vec().into_iter();
+        let (mut last, mut scanned) = (last.into_iter(), scanned.into_iter());
+        let trips = Held::Tensor(last.next().expect("the count"));
         let finished = passages.iter().map(|passage| passage.finish(&mut last, &mut scanned));
         [trips].into_iter().chain(finished).collect()
     }

@@ -117,6 +117,9 @@ pub(super) struct Trip<'g> {
     pub scanned: Vec<Wire<'g>>,
 }
 
+/// A small constant's dtype, shape and elements.
+type Literal = (DType, Vec<i64>, Vec<Bits>);
+
 #[derive(Default)]
 pub(super) struct Graph {
     pub facts: RefCell<Vec<Facts>>,
@@ -124,7 +127,7 @@ pub(super) struct Graph {
     pub messages: RefCell<FxHashMap<Id, String>>,
     open: RefCell<Vec<Scope>>,
     scopes: Cell<usize>,
-    constants: RefCell<FxHashMap<(DType, Vec<i64>, Vec<Bits>), Id>>,
+    constants: RefCell<FxHashMap<Literal, Id>>,
     /// A zero that depends on the open scope's checks so far. The results depend on it in turn,
     /// so that no runtime skips them.
     checked: Cell<Option<Id>>,
@@ -287,12 +290,20 @@ impl Graph {
         let mut made: FxHashSet<Id> =
             scope.body.nodes.iter().flat_map(|node| &node.outputs).copied().collect();
         self.open.borrow_mut().push(scope);
-        let own = |wire: &Wire| match made.remove(&wire.id) {
-            true => wire.id,
-            false => {
-                let call = Call { op: "Identity", inputs: vec![wire.id], attributes: Vec::new() };
-                self.push(call, vec![wire.kind()], Vec::new())[0].id
+        let own = |wire: &Wire| {
+            let kind = wire.kind();
+            let step = |op, inputs| {
+                self.push(Call { op, inputs, attributes: vec![] }, vec![kind.clone()], vec![])[0].id
+            };
+            if made.remove(&wire.id) {
+                return wire.id;
             }
+            if !kind.is_sequence {
+                return step("Identity", vec![wire.id]);
+            }
+            // ONNX Runtime's `Identity` would copy the elements of every item.
+            let spare = self.constant(kind.dtype, &vec![1; wire.rank()], vec![0]);
+            step("SequenceErase", vec![step("SequenceInsert", vec![wire.id, spare.id])])
         };
         let outputs = outputs.iter().map(own).collect();
         Body { outputs, ..self.open.borrow_mut().pop().expect("the scope is open").body }

@@ -21,8 +21,7 @@ impl<'g> Writer<'_, 'g> {
             Op::Loop => self.repeat(instr),
             Op::List(op) => self.list(op, instr),
             Op::Check(text) => {
-                let fails = (!self.wire(instr.args[0])).anywhere();
-                g.check(!fails, &text.pieces.join("_"));
+                g.check(self.wire(instr.args[0]).reshape(&[]), &text.pieces.join("_"));
                 Vec::new()
             }
             Op::Fail(diagnostic) => {
