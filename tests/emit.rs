@@ -21,7 +21,7 @@ impl Folder {
     /// Whether it succeeded, then standard output and standard error.
     fn try_netc(&self, line: &str) -> (bool, String, String) {
         let mut command = Command::new(env!("CARGO_BIN_EXE_netc"));
-        let done = command.args(line.split_whitespace()).current_dir(&self.0).output().unwrap();
+        let done = command.args(shlex::split(line).unwrap()).current_dir(&self.0).output().unwrap();
         let [out, err] = [done.stdout, done.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         (done.status.success(), out, err)
     }
@@ -135,7 +135,7 @@ fn examples_have_the_derivatives_that_are_printed() {
         let values = comment(&source, "# run:")
             .unwrap()
             .split_whitespace()
-            .filter_map(|word| word.split_once('='));
+            .filter_map(|word| word.trim_matches('\'').split_once('='));
         let inputs: String = params
             .iter()
             .zip(values)

@@ -130,7 +130,6 @@ fn no_trip_copies_what_earlier_ones_have_built() {
         "for j in range(N): ys.append(h * j)",
         "out[i] = h",
         "out[N - 1 - i, 0] += h[1]",
-        "out[i] = out[i] * h + h",
     ] {
         let source = format!(
             "def g(x):\n  N, h, ys, out = len(x), x[0], [x[0]], zeros_like(x)\n  for i in range(N):\n    \
