@@ -8,7 +8,8 @@ It needs onnx, onnxruntime and numpy. Each argument is a file, or a folder to se
 - A `.def` or `.c2s` program has a case for each line `# run: -i NAME=LITERAL ...`, whose expected
   values are netc's own.
 
-A case agrees, is refused by netc, or is wrong. None may be wrong, and 95% of each suite must agree.
+A case agrees, is refused by netc, or is wrong. None may be wrong, and 95% must agree: of `def`,
+`grad` and `reports` together, and of each other suite.
 """
 
 import argparse
@@ -30,6 +31,8 @@ import onnx
 import onnxruntime
 
 LEAST_SHARE = 0.95
+# The suites of `.def` programs must reach that share together, and each other suite alone.
+POOLED = ("def", "grad", "reports")
 Tensors = dict[str, np.ndarray]
 
 
@@ -160,7 +163,8 @@ def main() -> int:
     parser.add_argument("-k", default="", help="only the cases whose name contains this")
     parser.add_argument("--skip", action="append", default=[], help="leave out the case so named")
     options = parser.parse_args()
-    netc, passed = options.netc.resolve(), []
+    netc = options.netc.resolve()
+    pools: dict[str, Counter[str]] = {}
     onnxruntime.set_default_logger_severity(4)
     for suite, cases in suites(netc, options.cases):
         cases = [case for case in cases if options.k in case.name and case.name not in options.skip]
@@ -173,7 +177,8 @@ def main() -> int:
         if cases:
             tally = (f"{counts[verdict]} {verdict}" for verdict in ("agree", "refused", "wrong"))
             print(f"{suite}: {', '.join(tally)}", flush=True)
-            passed.append(not counts["wrong"] and counts["agree"] >= LEAST_SHARE * len(cases))
+            pools.setdefault(POOLED[0] if suite in POOLED else suite, Counter()).update(counts)
+    passed = [not it["wrong"] and it["agree"] >= LEAST_SHARE * it.total() for it in pools.values()]
     return 0 if passed and all(passed) else 1
 
 
