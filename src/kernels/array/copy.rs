@@ -58,8 +58,19 @@ pub(in crate::kernels) unsafe fn copy_strided(
     if shape.contains(&0) {
         return;
     }
-    let planes = Planes::new(shape, to_strides, from_strides);
-    let block = Block::of(&planes);
+    // SAFETY: the caller's promise.
+    unsafe { copy_planes(size, &Planes::new(shape, to_strides, from_strides), to, from) }
+}
+
+/// # Safety
+/// As for [`copy_strided`], and there must be at least one element.
+pub(in crate::kernels) unsafe fn copy_planes(
+    size: usize,
+    planes: &Planes,
+    to: *mut u8,
+    from: *const u8,
+) {
+    let block = Block::of(planes);
     // SAFETY: each plane lies within the layouts.
     planes.for_each(|i, j| unsafe {
         copy_block(size, to.offset(i * size as isize), from.offset(j * size as isize), &block);

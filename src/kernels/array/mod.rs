@@ -19,7 +19,7 @@ use smallvec::SmallVec;
 pub(crate) use blank::Blank;
 use buffer::{Buffer, MAX_BYTES};
 pub(crate) use buffer::{Lease, Pool};
-pub(super) use copy::{Block, copy_block, copy_run, copy_strided, for_size};
+pub(super) use copy::{Block, copy_block, copy_planes, copy_run, copy_strided, for_size};
 pub(crate) use dense::Dense;
 use dtype::WideDType;
 pub(crate) use dtype::{Bits, ElementsMut, for_dtype};

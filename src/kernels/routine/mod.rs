@@ -13,7 +13,7 @@ use port::Port;
 use product::Product;
 pub(crate) use recipe::{Factor, Part, Recipe};
 
-use super::array::{Blank, Block, Planes, Scratch, copy_block};
+use super::array::{Blank, Planes, Scratch, copy_planes};
 use super::fused::Fixed;
 use super::reduce::Reduction;
 use super::{Array, Bits, DType, Element, Fault, Packed, Workers, for_dtype};
@@ -105,7 +105,7 @@ impl Routine {
                     Work::Product(product) => product.run(own, arguments, workers),
                     Work::Reduce(reduction) => reduction.run(own[1], own[0], workers),
                     Work::Copy(size, planes) => {
-                        copy(*size, planes, own[1], own[0]);
+                        copy_planes(*size, planes, own[1], own[0]);
                         Ok(())
                     }
                 }
@@ -129,15 +129,4 @@ impl Routine {
         }
         Ok(())
     }
-}
-
-/// # Safety
-/// As for `copy_strided`.
-#[inline(never)]
-unsafe fn copy(size: usize, planes: &Planes, to: *mut u8, from: *const u8) {
-    let (block, bytes) = (Block::of(planes), size as isize);
-    // SAFETY: each plane lies within the layouts.
-    planes.for_each(|i, j| unsafe {
-        copy_block(size, to.offset(i * bytes), from.offset(j * bytes), &block)
-    });
 }
