@@ -1,35 +1,8 @@
-//! A warm run allocates nothing, an update in a loop copies nothing, and weights are held once.
+//! A warm run allocates nothing, an update in a loop copies nothing, weights are held once, and
+//! memory stays flat.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-
+use allocation_counter::measure;
 use netc::{CompilationUnit, Program, Session, Tensor};
-
-thread_local! {
-    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
-    static LIVE_BYTES: Cell<isize> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-// SAFETY: the system's allocator does the work.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        LIVE_BYTES.set(LIVE_BYTES.get() + layout.size() as isize);
-        // SAFETY: the caller's promises are passed on.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        LIVE_BYTES.set(LIVE_BYTES.get() - layout.size() as isize);
-        // SAFETY: the caller's promises are passed on.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 /// A session for `main(n)` with these statements, after the definitions in `helpers`.
 fn session(helpers: &str, body: &str, optimize: bool) -> Session {
@@ -42,11 +15,9 @@ fn session(helpers: &str, body: &str, optimize: bool) -> Session {
     session
 }
 
-fn allocations(session: &mut Session, trips: i64) -> usize {
+fn allocations(session: &mut Session, trips: i64) -> u64 {
     let trips = Tensor::scalar(trips);
-    let before = ALLOCATIONS.get();
-    session.run([("n", trips.view())]).unwrap();
-    ALLOCATIONS.get() - before
+    measure(|| drop(session.run([("n", trips.view())]).unwrap())).count_total
 }
 
 #[test]
@@ -95,31 +66,33 @@ fn an_update_in_a_loop_does_not_copy() {
 #[test]
 fn sessions_plans_and_entries_share_their_weights() {
     const SIZE: usize = 384;
-    const BYTES: isize = (4 * SIZE * SIZE) as isize;
+    const BYTES: i64 = (4 * SIZE * SIZE) as i64;
     let mut unit = CompilationUnit::new();
     let source = "def first(x, w):\n    return x @ w + x @ (2 * w).T\ndef second(x, w):\n    return tanh(x @ w)";
     unit.define("test.def", source).unwrap();
     let nets = ["first", "second"].map(|entry| unit.create_net(entry).unwrap());
     let ramp =
         |rows| Tensor::new(&[rows, SIZE], (0..rows * SIZE).map(|at| (at % 7) as f32).collect());
-    let (start, w) = (LIVE_BYTES.get(), ramp(SIZE).unwrap());
-    let [first, second] =
-        nets.each_ref().map(|net| Program::builder(net).constant("w", w.clone()).build().unwrap());
     // The bytes that a run in a new session leaves in use.
     let growth = |program: &Program, rows| {
-        let (before, mut session) = (LIVE_BYTES.get(), program.session());
-        session.set_threads(1);
-        session.run([("x", ramp(rows).unwrap().view())]).unwrap();
-        drop(session);
-        LIVE_BYTES.get() - before
+        let run = || {
+            let mut session = program.session();
+            session.set_threads(1);
+            session.run([("x", ramp(rows).unwrap().view())]).unwrap();
+        };
+        measure(run).bytes_current
     };
-    assert!(growth(&first, 6) >= 3 * BYTES, "`2 * w` is folded, and both matrices are packed");
-    for (program, rows) in [(&first, 6), (&first, 7), (&first, 8), (&second, 6)] {
-        let grown = growth(program, rows);
-        assert!(grown < BYTES / 4, "{grown} more bytes for {program:?} with {rows} rows");
-    }
-    drop((first, second, w));
-    assert!(LIVE_BYTES.get() - start < BYTES, "something has outlived its programs");
+    let in_all = measure(|| {
+        let w = ramp(SIZE).unwrap();
+        let program = |net| Program::builder(net).constant("w", w.clone()).build().unwrap();
+        let [first, second] = nets.each_ref().map(program);
+        assert!(growth(&first, 6) >= 3 * BYTES, "`2 * w` is folded, and both matrices are packed");
+        for (program, rows) in [(&first, 6), (&first, 7), (&first, 8), (&second, 6)] {
+            let grown = growth(program, rows);
+            assert!(grown < BYTES / 4, "{grown} more bytes for {program:?} with {rows} rows");
+        }
+    });
+    assert!(in_all.bytes_current < BYTES, "something has outlived its programs");
 }
 
 #[test]
@@ -137,10 +110,47 @@ fn a_custom_operator_and_a_callers_buffer_allocate_nothing() {
     let (mut session, x, mut y) =
         (program.unwrap().session(), Tensor::from(vec![0f32; 40]), [0f32; 40]);
     let allocations = (0..4).map(|_| {
-        let (before, buffer) =
-            (ALLOCATIONS.get(), netc::TensorViewMut::new(&[40], &mut y).unwrap());
-        session.run_into([("x", x.view())], [("x", buffer)]).unwrap();
-        ALLOCATIONS.get() - before
+        let run = || {
+            let buffer = netc::TensorViewMut::new(&[40], &mut y).unwrap();
+            session.run_into([("x", x.view())], [("x", buffer)]).unwrap();
+        };
+        measure(run).count_total
     });
     assert_eq!((allocations.min(), y), (Some(0), [50.0; 40]));
+}
+
+#[test]
+fn eight_threads_share_a_program_for_100_000_runs_in_flat_memory() {
+    const RUNS: usize = 12_500;
+    const WARMING: usize = RUNS - 4000;
+    let source = "def main(x: float32[N, 8], w) -> (total):
+    global calls = 0.0
+    calls += 1
+    total = sum(relu(x @ w) * 2 + 1) + calls
+    for i in range(4):
+        total += x[0, i]";
+    let mut unit = CompilationUnit::new();
+    unit.define("test.def", source).unwrap();
+    let (net, w) =
+        (unit.create_net("main").unwrap(), Tensor::new(&[8, 8], vec![1f32; 64]).unwrap());
+    let program = &Program::builder(&net).constant("w", w).build().unwrap();
+    let serve = |thread: usize| {
+        let mut session = program.session();
+        session.set_threads(1);
+        let mut run = |run: usize| {
+            let (rows, value) = (1 + (thread + run / 100) % 2, (thread + run) % 50);
+            let x = Tensor::new(&[rows, 8], vec![value as f32; 8 * rows]).unwrap();
+            let total = session.run([("x", x.view())]).unwrap()[0].item();
+            assert_eq!(total, Some((8 * rows * (16 * value + 1) + run + 4 * value) as f32));
+        };
+        (1..=WARMING).for_each(&mut run);
+        measure(|| (WARMING + 1..=RUNS).for_each(run)).bytes_current
+    };
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..8).map(|thread| scope.spawn(move || serve(thread))).collect();
+        for grown in threads.into_iter().map(|thread| thread.join().unwrap()) {
+            // Less than a byte a run, once every thread has compiled what it will.
+            assert!(grown < 4000, "{grown} more bytes");
+        }
+    });
 }

@@ -73,6 +73,7 @@ fn mistakes_get_a_message_and_a_status() {
     let folder = Folder::with(&[
         ("scale.def", SCALE),
         ("spin.def", spin),
+        ("none.def", "def main(x):\n last = None\n for row in x:\n  last = row\n return last\n"),
         ("empty.def", ""),
         ("a.txt", SCALE),
     ]);
@@ -88,6 +89,7 @@ fn mistakes_get_a_message_and_a_status() {
         ("run spin.def -i n=1.5", 1, "not a whole number"),
         ("run spin.def -i n=1 -o out.txt", 1, "must end in"),
         ("run spin.def -i n=1 --timeout 0.05", 1, "timed out"),
+        ("run none.def -i x=[[1.0]]", 1, "in place of `None`, use a value"),
         ("compile spin.def -o spin.pb", 0, ""),
         ("run spin.pb -i n=0", 1, "spin.def:4:12"),
         ("run spin.pb -i n=0 --message-format json", 1, r#""line_start":4"#),
@@ -120,6 +122,75 @@ fn state_lasts_between_runs_that_succeed() {
         ("run count.pb -i k=1 --state t.json", 0, "= 11\n"),
         ("run count.pb -i k=1 --state t.json", 0, "= 12\n"),
     ]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_run_that_is_stopped_shows_its_line() {
+    use std::io::Read;
+    use std::process::Stdio;
+
+    use rustix::process::{Pid, Signal, kill_process};
+
+    let spin = "def main():\n    print()\n    while True: pass\n";
+    let grow = "def main():\n    ys = []\n    while True: ys.append(normal([1000]))\n";
+    let folder = Folder::with(&[("spin.def", spin), ("grow.def", grow)]);
+    folder.expect(&[
+        ("run spin.def --timeout 0.1", 1, "spin.def:3"),
+        ("bench spin.def --timeout 0.1", 1, "spin.def:3"),
+        ("run grow.def --max-memory 1M --timeout 60", 1, "grow.def:3"),
+    ]);
+    let mut run = folder.command("run spin.def").stderr(Stdio::piped()).spawn().unwrap();
+    run.stderr.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    kill_process(Pid::from_child(&run), Signal::INT).unwrap();
+    let done = run.wait_with_output().unwrap();
+    let report = String::from_utf8(done.stderr).unwrap();
+    // The signal may come before the print has returned.
+    let shows_a_line = report.contains("spin.def:2") || report.contains("spin.def:3");
+    assert!(done.status.code() == Some(1) && shows_a_line, "{report}");
+}
+
+/// Past a limit on the size of files, a write kills the process, or fails if that signal is ignored.
+#[test]
+#[cfg(unix)]
+fn a_full_disk_or_a_kill_leaves_the_old_file_whole() {
+    let steps = "    x=x*x+g\n".repeat(200);
+    let program =
+        format!("def main(x: float32):\n    global g = arange(999.0)\n{steps}    return x\n");
+    let folder = Folder::with(&[
+        ("a.def", &program),
+        ("b.def", &program.replace("global ", "")),
+        ("state.json", "{}"),
+    ]);
+    let outputs = [
+        ("run a.def -i x=0 -o", &["npy", "npz", "safetensors", "json", "csv"][..]),
+        ("compile b.def -o", &["pb", "pbtxt", "json", "onnx"]),
+        ("show b.def -o", &["svg", "dot"]),
+    ];
+    let outputs = outputs.iter().flat_map(|(line, kinds)| {
+        kinds
+            .iter()
+            .map(|kind| (*line, format!("old.{kind}")))
+            .inspect(|it| folder.write(&it.1, b"old"))
+    });
+    let others = [("run a.def -i x=0 --state", "state.json".into()), ("fmt", "a.def".into())];
+    for (line, file) in outputs.chain(others) {
+        let read = || std::fs::read(folder.0.path().join(&file)).unwrap();
+        let old = read();
+        for (trap, status) in [("trap '' XFSZ;", Some(1)), ("", None)] {
+            let script = format!("{trap} ulimit -c 0; ulimit -f 1; exec \"$0\" {line} {file}");
+            let mut shell = Command::new("sh");
+            shell.args(["-c", &script, env!("CARGO_BIN_EXE_netc")]).current_dir(&folder.0);
+            let done = shell.output().unwrap();
+            let report = String::from_utf8(done.stderr).unwrap();
+            assert_eq!(done.status.code(), status, "{script}\n{report}");
+            assert!(
+                status.is_none() || report.contains(&format!("cannot write `{file}`")),
+                "{report}"
+            );
+            assert_eq!(read(), old, "{script}");
+        }
+    }
 }
 
 #[test]
@@ -193,7 +264,19 @@ fn a_closed_pipe_ends_quietly() {
             "{line}"
         );
     }
-    for (line, status) in [("run chatty.def", 1), ("check gone.def", 1), ("check", 2)] {
+    let requests =
+        [r#"{"id":1,"method":"initialize","params":{}}"#, r#"{"id":2,"method":"shutdown"}"#];
+    let requests = requests.map(|body| format!("Content-Length: {}\r\n\r\n{body}", body.len()));
+    folder.write("requests", requests.concat().as_bytes());
+    let requests = std::fs::File::open(folder.0.path().join("requests")).unwrap();
+    let done = folder.command("lsp").stdin(requests).stdout(closed_pipe()).output().unwrap();
+    assert_eq!((done.status.code(), &done.stderr[..]), (Some(0), &b""[..]));
+    for (line, status) in [
+        ("run chatty.def", 1),
+        ("check gone.def", 1),
+        ("compile chatty.def -o a.onnx", 1),
+        ("check", 2),
+    ] {
         let done = folder.command(line).stderr(closed_pipe()).output().unwrap();
         assert_eq!(done.status.code(), Some(status), "{line}");
     }
@@ -206,8 +289,17 @@ fn every_diagnostic_can_be_json_or_coloured() {
         ("odd.def", "def main(x: float32):\n    spare = 1\n    return x\n"),
         ("odd.pbtxt", r#"op { type: "Odd" output: "y" }"#),
     ]);
-    let commands =
-        ["run", "check", "expand", "show", "bench", "compile -o a.pb", "grad --wrt x", "fmt"];
+    let commands = [
+        "run",
+        "check",
+        "expand",
+        "show",
+        "bench",
+        "compile -o a.pb",
+        "compile -o a.onnx",
+        "grad --wrt x",
+        "fmt",
+    ];
     let failing = commands.iter().flat_map(|command| {
         [("bad.def", 1), ("gone.def", 1), ("odd.def --nonsense", 2)]
             .map(|(rest, status)| (format!("{command} {rest}"), status))
@@ -216,6 +308,10 @@ fn every_diagnostic_can_be_json_or_coloured() {
         ("check odd.def", 0),
         ("run odd.def -i x=[1]", 1),
         ("show odd.pbtxt -o a.svg", 0),
+        ("compile odd.def -o a.onnx", 0),
+        ("compile odd.pbtxt -o a.onnx", 1),
+        ("lsp --extern f=gone.pb", 1),
+        ("lsp --nonsense", 2),
         ("ops nonsense", 1),
         ("completions nonsense", 2),
         ("nonsense", 2),
@@ -242,20 +338,16 @@ fn every_diagnostic_can_be_json_or_coloured() {
 #[cfg(target_os = "linux")]
 fn a_terminal_gets_colour_unless_no_color_is_set() {
     use std::io::Read;
-    use std::os::fd::{FromRawFd, OwnedFd};
+
+    use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
 
     let folder = Folder::with(&[]);
     for line in ["check gone.def", "check --nonsense"] {
         for (no_color, is_coloured) in [("", true), ("1", false)] {
-            let (mut ours, mut theirs, none) = (0, 0, std::ptr::null_mut());
-            // SAFETY: `openpty` fills in two new descriptors, and the other arguments may be null.
-            let [ours, theirs] = unsafe {
-                assert_eq!(
-                    libc::openpty(&mut ours, &mut theirs, none, none.cast(), none.cast()),
-                    0
-                );
-                [ours, theirs].map(|descriptor| OwnedFd::from_raw_fd(descriptor))
-            };
+            let ours = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+            unlockpt(&ours).unwrap();
+            let name = ptsname(&ours, []).unwrap();
+            let theirs = std::fs::File::options().write(true).open(name.to_str().unwrap()).unwrap();
             let mut command = folder.command(line);
             command.env_clear().env("TERM", "xterm").env("NO_COLOR", no_color);
             command.stderr(theirs).status().unwrap();

@@ -8,12 +8,15 @@
 //! block must be among the doctests.
 #![cfg(feature = "cli")]
 
+#[path = "common/bless.rs"]
+mod bless;
 mod common;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use common::{Ran, blessing, netc, root};
+use bless::blessing;
+use common::{Ran, netc, root};
 use netc::Tensor;
 
 #[test]

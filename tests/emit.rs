@@ -120,6 +120,14 @@ fn examples_survive_show_and_optimising() {
 }
 
 #[test]
+fn returned_lists_of_lists_survive_show_and_optimising() {
+    let folder = Folder::new();
+    folder.write("lists.def", include_str!("programs/returned_lists.def"));
+    folder.round_trips("lists.def", "-i n=0");
+    folder.round_trips("lists.def", "-i n=3");
+}
+
+#[test]
 fn examples_have_the_derivatives_that_are_printed() {
     let folder = Folder::new();
     for (_, source) in examples() {

@@ -4,12 +4,15 @@
 //! A line `# run: ARGUMENTS` or `# check: ARGUMENTS` is one command on the file. A run that
 //! succeeds must print the same without optimisation and from a compiled net.
 
+#[path = "common/bless.rs"]
+mod bless;
 mod common;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use common::{blessing, netc, root};
+use bless::blessing;
+use common::{netc, root};
 
 #[test]
 fn programs_print_what_is_expected() {

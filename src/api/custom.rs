@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::emitted::port;
 use super::interface::Interface;
 use crate::diagnostic::{Diagnostic, Error};
 use crate::ir::{Callee, HostCode, KernelResult};
@@ -13,6 +12,9 @@ use crate::net::proto::{NetDef, OperatorDef};
 use crate::net::signature::{Port, Signature};
 use crate::ops::HOST;
 use crate::tensor::{Tensor, TensorView};
+
+/// The most operators that are reported as lacking.
+const MAX_REPORTS: usize = 20;
 
 /// An operator whose kernel is the application's own code.
 ///
@@ -117,10 +119,11 @@ impl CustomOperator {
     /// A net of one call, which programs use as they use any extern.
     pub(super) fn to_net(&self) -> Net {
         let Declaration { params, results, .. } = &*self.0.declaration;
-        let params: Vec<_> = params.iter().map(|param| port(&param.name)).collect();
+        let params: Vec<_> = params.iter().map(|param| Port::named(&param.name)).collect();
         let results = results.iter().enumerate();
-        let results: Vec<_> =
-            results.map(|(at, it)| Port { blob: format!("$t{at}"), ..port(&it.name) }).collect();
+        let results: Vec<_> = results
+            .map(|(at, it)| Port { blob: format!("$t{at}"), ..Port::named(&it.name) })
+            .collect();
         let [input, output] =
             [&params, &results].map(|ports| ports.iter().map(|port| port.blob.clone()).collect());
         let (r#type, arg) = (Some(HOST.into()), self.callee().arguments());
@@ -146,6 +149,7 @@ pub(super) fn check_operators(interface: &Interface) -> Result<(), Error> {
         };
         pending.extend(op.subnets().map(|net| net.op.iter()));
         if op.r#type() == HOST
+            && errors.len() < MAX_REPORTS
             && let Some(error) = lacking(op, &interface.host_code)
             && errors.iter().all(|earlier| earlier.message != error.message)
         {

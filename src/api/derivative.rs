@@ -1,6 +1,7 @@
 //! The derivative of a function as source.
 
-use super::emitted::{Sizes, boundary, optimized_results, port, renewed, specialize_for};
+use super::assumed::{Sizes, specialize_for};
+use super::emitted::{boundary, optimized_results, renewed};
 use super::inputs::{Given, listing};
 use super::interface::Interface;
 use super::typed::Typed;
@@ -10,6 +11,7 @@ use crate::emit::{self, Boundary, Listing, Style};
 use crate::ir::{Block, Builder};
 use crate::net::Net;
 use crate::net::proto::{NetDef, OperatorDef};
+use crate::net::signature::Port;
 use crate::ops::value::Val;
 use crate::specialize::Mode;
 use crate::tensor::Tensor;
@@ -203,7 +205,7 @@ fn chosen_ports(interface: &Interface, wrt: &[&str]) -> Result<Vec<usize>, Error
 }
 
 fn with_results(mut boundary: Boundary, outputs: Vec<(String, Val)>) -> Boundary {
-    boundary.signature.results = outputs.iter().map(|(name, _)| port(name)).collect();
+    boundary.signature.results = outputs.iter().map(|(name, _)| Port::named(name)).collect();
     Boundary { outputs, ..boundary }
 }
 
@@ -239,7 +241,7 @@ fn add_halves(
     let first =
         with_results(first, vec![(out.clone(), value.clone()), (tape.clone(), saved.clone())]);
     let mut second = Boundary { name: format!("{entry}_adjoint"), assumed: Vec::new(), ..half };
-    second.signature.params.push(port(&tape));
+    second.signature.params.push(Port::named(&tape));
     second.inputs.push((tape.clone(), saved));
     listing.add(&emit::to_net(b, &primal, &first, sources, Style::Source));
     listing.add(&emit::to_net(b, &adjoint, &second, sources, Style::Source));

@@ -10,13 +10,8 @@ use crate::diagnostic::{Diagnostic, Error};
 use crate::emit::fill;
 use crate::kernels::Array;
 use crate::net::proto::{Argument, NetDef, OperatorDef};
-use crate::net::{Net, tensor_proto};
+use crate::net::{MAX_BYTES, Net, tensor_proto, with_stack};
 use crate::tensor::Tensor;
-
-/// Protobuf's limit on one message.
-const MAX_BYTES: usize = i32::MAX as usize;
-/// The stack that copying one level of sub-nets may take.
-const STACK_PER_LEVEL: usize = 16 << 10;
 
 /// The net with operators in front that make `constants`, which are then no longer its inputs.
 /// A global that the net writes stays one, and starts from its constant.
@@ -51,8 +46,7 @@ pub(crate) fn embed(interface: &Interface, constants: &[(String, Tensor)]) -> Re
         }
     }
     let net = &interface.net;
-    let stack = (net.def().depth() + 8) * STACK_PER_LEVEL;
-    let mut def = stacker::maybe_grow(stack, stack, || net.def().clone());
+    let mut def = with_stack(net.def().depth(), || net.def().clone());
     def.op.splice(..0, preamble);
     def.external_input.retain(|blob| !removed.contains(blob));
     let Some(mut signature) = net.signature().cloned() else { return Net::from_def(def) };

@@ -1,19 +1,14 @@
-//! A net as optimised net and as source, and what the optimiser may assume of its inputs.
+//! A net written out again: optimised, or as source.
 
-use std::rc::Rc;
-
-use indexmap::IndexSet;
-
-use super::inputs::{self, Bound, Given, Known};
+use super::assumed::{Sizes, default_operators, specialize_for, untyped_global};
+use super::inputs::{Given, Known};
 use super::interface::Interface;
 use super::typed::Typed;
 use crate::diagnostic::{Diagnostic, Error};
 use crate::emit::{self, Boundary, Style};
 use crate::ir::{Substitution, Value};
 use crate::net::Net;
-use crate::net::proto::OperatorDef;
 use crate::net::signature::{Annotation, Axis, Port, Signature, Size};
-use crate::ops::Dimensions;
 use crate::ops::value::Val;
 use crate::tensor::Tensor;
 
@@ -55,7 +50,10 @@ impl Net {
         }
         let result = |(name, _): &(String, Val)| {
             let stated = interface.signature.results.iter().find(|port| port.name == *name);
-            Port { annotation: stated.and_then(|port| port.annotation.clone()), ..port(name) }
+            Port {
+                annotation: stated.and_then(|port| port.annotation.clone()),
+                ..Port::named(name)
+            }
         };
         boundary.signature.results = boundary.outputs.iter().map(result).collect();
         // A result that has the name of a global need not have its value.
@@ -76,10 +74,6 @@ impl Net {
         }
         Ok(emit::to_net(&typed.b, &typed.body, &boundary, self.sources(), Style::Caffe2))
     }
-}
-
-pub(super) fn port(name: &str) -> Port {
-    Port { name: name.into(), blob: name.into(), annotation: None, optional: false }
 }
 
 /// The parts of `val` under the names that a run gives them.
@@ -108,159 +102,16 @@ pub(super) fn optimized_results(typed: &mut Typed) -> Result<(Vec<Val>, Vec<Val>
 
 /// `vals`, with each of `new` in place of its counterpart in `old`.
 pub(super) fn renewed(vals: &[Val], old: &[Value], new: &[Value]) -> Vec<Val> {
-    fn renew(val: &Val, new: &Substitution) -> Val {
-        match val {
-            Val::Num(number) => new.get(number.value).into(),
-            Val::Boxed(value) => Val::Boxed(new.get(*value)),
-            Val::Tuple(items) => Val::Tuple(items.iter().map(|item| renew(item, new)).collect()),
-            Val::List(items) => Val::List(items.iter().map(|item| renew(item, new)).collect()),
-            Val::Rows(item) => Val::Rows(renew(item, new).into()),
-            Val::Module(fields) => Val::Module(Rc::new(
-                fields.iter().map(|(name, field)| (name.clone(), renew(field, new))).collect(),
-            )),
-            other => other.clone(),
-        }
-    }
     let mut substitution = Substitution::default();
     substitution.bind(old, new);
-    vals.iter().map(|val| renew(val, &substitution)).collect()
-}
-
-/// What to assume of the sizes that only samples give.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Sizes {
-    Any,
-    /// Sizes that are equal stay so, and a 1 stays 1.
-    Related,
-    Exact,
-}
-
-/// Specialises for `sizes`, or for the samples' exact sizes if the net needs those.
-pub(super) fn specialize_for(
-    interface: &Interface,
-    samples: &[(String, Tensor)],
-    sizes: Sizes,
-    mut specialize: impl FnMut(&[Given]) -> Result<Typed, Error>,
-) -> Result<(Typed, Vec<Given>), Error> {
-    let refuse = |errors| interface.error(errors);
-    let bound =
-        inputs::bind(interface, samples.iter().map(|(name, it)| (&**name, it.dtype(), it.shape())))
-            .map_err(refuse)?;
-    inputs::solve(interface, &bound).map_err(refuse)?;
-    let mut given = assumed_types(interface, &bound, sizes).map_err(|error| refuse(vec![error]))?;
-    let mut typed = specialize(&given)?;
-    if (typed.needs_sizes || !typed.reports.is_empty()) && !bound.is_empty() {
-        given =
-            assumed_types(interface, &bound, Sizes::Exact).map_err(|error| refuse(vec![error]))?;
-        typed = specialize(&given)?;
-    }
-    let is_broken = typed.returned.iter().chain(&typed.state).any(|val| val.any(&Val::is_opaque));
-    if typed.reports.is_empty() || !(is_broken || typed.needs_sizes) {
-        return Ok((typed, given));
-    }
-    let help = |report: Diagnostic| {
-        if typed.needs_sizes {
-            report.help("give exact sizes, in annotations or with samples")
-        } else {
-            report
-        }
+    let mut renew = |leaf: &Val| {
+        Ok(match leaf {
+            Val::Num(number) => substitution.get(number.value).into(),
+            Val::Boxed(value) => Val::Boxed(substitution.get(*value)),
+            other => other.clone(),
+        })
     };
-    Err(Error::new(typed.reports.iter().cloned().map(help).collect(), typed.sources))
-}
-
-fn assumed_types(
-    interface: &Interface,
-    bound: &[Bound],
-    sizes: Sizes,
-) -> Result<Vec<Given>, Diagnostic> {
-    let (mut given, mut lacking, mut related) = (Vec::new(), Vec::new(), IndexSet::new());
-    let mut taken: IndexSet<&str> = interface
-        .ports()
-        .chain(&interface.signature.results)
-        .map(|port| port.name.as_str())
-        .collect();
-    for axis in interface
-        .ports()
-        .chain(&interface.signature.results)
-        .flat_map(|port| &port.annotation)
-        .flat_map(|it| &it.axes)
-    {
-        taken.extend(if let Axis::Size(size) = axis {
-            Dimensions::names(size)
-        } else {
-            Vec::new()
-        });
-    }
-    let initialised = super::check::tested_blobs(interface.net.def());
-    for (at, port) in interface.ports().enumerate() {
-        let own: Vec<_> = bound.iter().filter(|input| input.port == at).collect();
-        if interface.is_global(at)
-            && (initialised.contains(&*port.blob)
-                || own.iter().any(|input| input.name != port.name))
-        {
-            return Err(untyped_global(&port.name));
-        }
-        for input in &own {
-            let stated = port
-                .annotation
-                .as_ref()
-                .and_then(|annotation| Dimensions::align(annotation, input.shape.len()));
-            let mut size = |(axis, &size): (usize, &usize)| match (
-                stated.as_ref().and_then(|stated| stated[axis]),
-                sizes,
-            ) {
-                (Some(stated), Sizes::Any | Sizes::Related) => stated.clone(),
-                (None, Sizes::Any) => Size::Name(format!("#{}.{axis}", input.name)),
-                (None, Sizes::Related) if size != 1 => {
-                    let names = (0..).map(|number| format!("N{number}"));
-                    Size::Name(
-                        names
-                            .filter(|name| !taken.contains(name.as_str()))
-                            .nth(related.insert_full(size).0)
-                            .unwrap_or_default(),
-                    )
-                }
-                _ => Size::Const(size as i64),
-            };
-            let known =
-                Known::Type(input.dtype, input.shape.iter().enumerate().map(&mut size).collect());
-            given.push(Given { port: at, name: input.name.to_string(), known });
-        }
-        match super::check::annotated_type(port, &Dimensions::default()) {
-            _ if !own.is_empty() => {}
-            Some(known) if !port.optional || default_operators(interface, port).is_some() => {
-                given.push(Given { port: at, name: port.name.clone(), known })
-            }
-            _ if port.optional => {}
-            _ if interface.is_global(at) && !interface.free.contains(&port.blob) => {}
-            _ => lacking.push(port.name.as_str()),
-        }
-    }
-    let Some(first) = lacking.first() else { return Ok(given) };
-    let error = Diagnostic::error(format!(
-        "the dtype and rank of {} are not known",
-        inputs::listing(lacking.iter().copied())
-    ));
-    Err(error.help(format!("annotate each input, as in `{first}: float32[N, 3]`, or give samples with `-i {first}=VALUE` or `--inputs FILE`")))
-}
-
-fn untyped_global(name: &str) -> Diagnostic {
-    Diagnostic::error(format!("cannot optimise for one type of the global `{name}`"))
-        .note("it has a first value, may be left without one, or is not a tensor")
-        .help("make it a parameter and a result")
-}
-
-/// The two operators that give a parameter its default, if that is a number that needs no others.
-fn default_operators<'n>(interface: &'n Interface, port: &Port) -> Option<&'n [OperatorDef]> {
-    let mut pairs = interface.net.def().op.windows(2);
-    let pair =
-        pairs.find(|pair| pair[0].r#type() == "IsSet" && pair[0].input == [port.blob.clone()])?;
-    let ops = &pair[1].argument("else_net")?.n.as_ref()?.op;
-    let is_made = |(at, op): (usize, &OperatorDef)| {
-        op.argument("none").is_none()
-            && op.input.iter().all(|blob| ops[..at].iter().any(|op| op.output.contains(blob)))
-    };
-    ops.iter().enumerate().all(is_made).then_some(pair)
+    vals.iter().map(|val| val.map_leaves(&mut renew).expect("nothing is built")).collect()
 }
 
 /// The inputs of a net that takes what is `given`, and has no results yet.
@@ -277,10 +128,9 @@ pub(super) fn boundary(
         symbols: typed.symbols.clone(),
         ..Boundary::default()
     };
-    for (at, original) in interface.ports().enumerate() {
-        let mut ports = Vec::new();
-        let own = given.iter().zip(&typed.inputs).filter(|(given, _)| given.port == at);
-        let mut fields = Vec::new();
+    let by_port = interface.by_port(given.iter().zip(&typed.inputs), |(given, _)| given.port);
+    for (at, (original, own)) in interface.ports().zip(by_port).enumerate() {
+        let (mut ports, mut fields) = (Vec::new(), Vec::new());
         for (Given { name, known, .. }, &(_, value)) in own {
             let Known::Type(dtype, sizes) = known else { continue };
             let axis = |size: &Size| {
@@ -303,7 +153,7 @@ pub(super) fn boundary(
             ports.push(Port {
                 annotation: Some(annotation),
                 optional: default.is_some(),
-                ..port(name)
+                ..Port::named(name)
             });
         }
         if !fields.is_empty() {
@@ -311,14 +161,14 @@ pub(super) fn boundary(
                 original.name.clone(),
                 super::typed::assemble(super::fields::Nested::new(fields), false),
             ));
-            ports.push(port(&original.name));
+            ports.push(Port::named(&original.name));
         } else if ports.is_empty() && interface.is_global(at) {
-            ports.push(port(&original.name));
+            ports.push(Port::named(&original.name));
         } else if ports.is_empty() {
             boundary
                 .fixed
                 .extend(interface.free.contains(&original.blob).then(|| original.name.clone()));
-            ports.push(Port { optional: true, ..port(&original.name) });
+            ports.push(Port { optional: true, ..Port::named(&original.name) });
         }
         if interface.is_global(at) {
             &mut boundary.signature.globals

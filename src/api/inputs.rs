@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use indexmap::{IndexMap, IndexSet};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::fields::MAX_FIELD_DEPTH;
 use super::interface::{Interface, Target};
@@ -55,7 +55,8 @@ pub(super) fn bind<'a>(
             Some(Target { port, name }) => {
                 bound.push(Bound { port, name, dtype, shape, value: None })
             }
-            None => errors.push(interface.unknown(name)),
+            None if errors.len() < MAX_LISTED => errors.push(interface.unknown(name)),
+            None => {}
         }
     }
     errors.extend(overlap(interface, &bound));
@@ -202,10 +203,10 @@ pub(super) fn solve(interface: &Interface, bound: &[Bound]) -> Result<Dimensions
         let Some(wanted) = dimensions.evaluate(equation.size).and_then(|dim| dim.constant()) else {
             continue;
         };
-        let negative = Dimensions::names(equation.size)
-            .iter()
-            .any(|name| dimensions.0[*name].constant() < Some(0));
+        let negative =
+            equation.size.names().iter().any(|name| dimensions.0[*name].constant() < Some(0));
         if (Dim::Const(wanted) != given(equation) || negative)
+            && reported.len() < MAX_LISTED
             && reported.insert(equation.input.port)
         {
             errors.push(wrong_size(equation, &equations, &dimensions));
@@ -225,8 +226,8 @@ fn misfit(Bound { name, dtype, shape, .. }: &Bound, annotation: &Annotation) -> 
 fn wrong_size(failed: &Equation, equations: &[Equation], dimensions: &Dimensions) -> Diagnostic {
     let explain = |name: &str| {
         let alone = equations.iter().find(|it| matches!(it.size, Size::Name(it) if it == name));
-        let source = alone
-            .or_else(|| equations.iter().find(|it| Dimensions::names(it.size).contains(&name)))?;
+        let source =
+            alone.or_else(|| equations.iter().find(|it| it.size.names().contains(&name)))?;
         let (Bound { name: input, dtype, shape, .. }, axis) = (source.input, source.axis);
         Some(match dimensions.0.get(name)?.constant()? {
             _ if std::ptr::eq(source, failed) => {
@@ -237,7 +238,7 @@ fn wrong_size(failed: &Equation, equations: &[Equation], dimensions: &Dimensions
             ),
         })
     };
-    let names: IndexSet<&str> = Dimensions::names(failed.size).into_iter().collect();
+    let names: IndexSet<&str> = failed.size.names().into_iter().collect();
     names
         .into_iter()
         .filter_map(explain)
@@ -277,11 +278,14 @@ pub(super) fn symbolic_types(
     };
     let constants = bound.iter().filter(|input| input.value.is_some());
     let fixed: FxHashSet<&str> =
-        constants.flat_map(stated).flatten().flat_map(Dimensions::names).collect();
+        constants.flat_map(stated).flatten().flat_map(Size::names).collect();
     let values = dimensions.0.iter().filter_map(|(name, dim)| Some((name, dim.constant()?)));
     let free = values.filter(|(name, _)| !fixed.contains(name.as_str()));
     let mut symbols: IndexMap<String, i64> =
         free.map(|(name, value)| (format!("#{name}"), value)).collect();
+
+    let mut by_value: FxHashMap<i64, String> =
+        symbols.iter().rev().map(|(name, &value)| (value, name.clone())).collect();
 
     let mut size_of = |size: usize, stated: Option<&Size>| {
         let solved = |name: &str| match dimensions.0.get(name)?.constant()? {
@@ -293,9 +297,9 @@ pub(super) fn symbolic_types(
             if size == 1 {
                 return Size::Const(1);
             }
-            let shared =
-                symbols.iter().find(|(_, value)| **value == size).map(|(name, _)| name.clone());
-            let name = shared.unwrap_or_else(|| format!("#{}", symbols.len()));
+            let name =
+                by_value.entry(size).or_insert_with(|| format!("#{}", symbols.len())).clone();
+
             symbols.insert(name.clone(), size);
             Size::Name(name)
         })

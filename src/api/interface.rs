@@ -18,7 +18,7 @@ pub(crate) struct Interface {
     /// The blobs that some operator writes.
     pub written: FxHashSet<String>,
     /// Those that may be read before they are written.
-    pub free: Vec<String>,
+    pub free: FxHashSet<String>,
     /// The application's own operators.
     pub host_code: Vec<HostCode>,
     /// Positions among [`Interface::ports`].
@@ -41,7 +41,7 @@ impl Interface {
             net.signature().cloned().unwrap_or_else(|| derive(net, &usage, fetched));
         for name in fetched {
             if signature.results.iter().all(|result| result.name != *name) {
-                signature.results.push(plain_port(name, false));
+                signature.results.push(Port::named(name));
             }
         }
         let ports = || signature.params.iter().chain(&signature.globals);
@@ -52,7 +52,8 @@ impl Interface {
                 Diagnostic::error(format!("cannot fetch `{name}`: the net has no such blob"));
             return Err(error.suggest(name, blobs().map(String::as_str)).into());
         }
-        Ok(Self { written: usage.written, free: usage.free, ..Self::unverified(net, signature) })
+        let (written, free) = (usage.written, usage.free.into_iter().collect());
+        Ok(Self { written, free, ..Self::unverified(net, signature) })
     }
 
     /// The ports that a net states, for one that cannot be verified.
@@ -60,7 +61,7 @@ impl Interface {
         let usage = Usage { free: Vec::new(), written: FxHashSet::default() };
         let derived = || {
             let params = net.def().external_input.iter().collect::<IndexSet<_>>();
-            let params = params.iter().map(|name| plain_port(name, false)).collect();
+            let params = params.iter().map(|name| Port::named(name)).collect();
             Signature { params, ..derive(net, &usage, &[]) }
         };
         net.signature().cloned().unwrap_or_else(derived)
@@ -84,6 +85,17 @@ impl Interface {
     pub fn port(&self, at: usize) -> &Port {
         let Signature { params, globals, .. } = &self.signature;
         params.get(at).unwrap_or_else(|| &globals[at - params.len()])
+    }
+
+    /// For each of the ports, those of `items` that belong to it.
+    pub fn by_port<T>(
+        &self,
+        items: impl IntoIterator<Item = T>,
+        port: fn(&T) -> usize,
+    ) -> Vec<Vec<T>> {
+        let mut groups = Vec::from_iter(self.ports().map(|_| Vec::new()));
+        items.into_iter().for_each(|item| groups[port(&item)].push(item));
+        groups
     }
 
     pub fn is_global(&self, port: usize) -> bool {
@@ -124,12 +136,11 @@ fn derive(net: &Net, usage: &Usage, fetched: &[String]) -> Signature {
     let params: IndexSet<&String> =
         def.external_input.iter().chain(&usage.free).chain(needed.iter().copied()).collect();
     Signature {
-        params: params.iter().map(|name| plain_port(name, !needed.contains(name))).collect(),
-        results: results.iter().map(|name| plain_port(name, false)).collect(),
+        params: params
+            .iter()
+            .map(|name| Port { optional: !needed.contains(name), ..Port::named(name) })
+            .collect(),
+        results: results.iter().map(|name| Port::named(name)).collect(),
         ..Signature::default()
     }
-}
-
-fn plain_port(name: &str, optional: bool) -> Port {
-    Port { name: name.into(), blob: name.into(), annotation: None, optional }
 }

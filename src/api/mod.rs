@@ -1,5 +1,6 @@
 //! The library's face: compiling source to nets, and running nets. Knows no command line.
 
+mod assumed;
 mod buffers;
 mod cargo;
 mod check;
@@ -28,7 +29,7 @@ mod unit;
 pub(crate) use check::{Checked, check};
 pub use custom::CustomOperator;
 #[cfg(feature = "cli")]
-pub(crate) use draft::{Draft, Sighting, Types};
+pub(crate) use draft::{Draft, Memo, Sighting, Types};
 pub(crate) use embed::embed;
 pub(crate) use inputs::listing;
 pub(crate) use interface::Interface;

@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use rustc_hash::FxHashSet;
 
 use super::inputs::{self, Bound, Given, Known};
 use super::interface::Interface;
@@ -15,7 +16,6 @@ use super::typed::{OPAQUE, Typed};
 use crate::diagnostic::Diagnostic;
 use crate::kernels::DType;
 use crate::net::signature::Size;
-use crate::ops::Dimensions;
 use crate::runtime::{Plan, fusion};
 use crate::specialize::Mode;
 
@@ -122,15 +122,15 @@ impl Plans {
         for (steady, size) in family.steady.iter_mut().zip(sizes()) {
             steady.take_if(|steady| *steady != size);
         }
-        let axes: Vec<_> =
-            given.iter().flat_map(|input| input.known.sizes()).zip(&family.steady).collect();
-        let is_steady = |name: &str| {
-            let alone = |size: &Size| matches!(size, Size::Name(it) if it == name);
-            axes.iter().any(|(size, steady)| steady.is_some() && alone(size))
-                || axes.iter().all(|(size, steady)| {
-                    steady.is_some() || !Dimensions::names(size).contains(&name)
-                })
-        };
+        let (mut pinned, mut varied) = (FxHashSet::default(), FxHashSet::default());
+        for (size, steady) in given.iter().flat_map(|it| it.known.sizes()).zip(&family.steady) {
+            match (size, steady) {
+                (Size::Name(name), Some(_)) => pinned.extend([name.as_str()]),
+                (_, Some(_)) => {}
+                (_, None) => varied.extend(size.names()),
+            }
+        }
+        let is_steady = |name: &str| pinned.contains(name) || !varied.contains(name);
         let mut fixed = symbols.clone();
         fixed.retain(|name, value| *value <= MAX_FIXED_SIZE || is_steady(name));
         self.families.push_front(family);

@@ -2,14 +2,15 @@
 
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::custom::{CustomOperator, check_operators};
 use super::inputs::{self, Bound};
 use super::interface::Interface;
 use super::plans::{Compiled, Plans};
-use super::session::Session;
+use super::session::{Session, default_settings};
 use crate::diagnostic::{Diagnostic, Error};
 use crate::net::Net;
 use crate::runtime::Settings;
@@ -55,6 +56,8 @@ impl Program {
             net: net.clone(),
             constants: Vec::new(),
             init: None,
+            init_timeout: None,
+            init_memory_limit: None,
             fetched: Vec::new(),
             operators: Vec::new(),
             optimize: true,
@@ -158,6 +161,8 @@ pub struct ProgramBuilder {
     net: Net,
     constants: Vec<(String, Tensor)>,
     init: Option<Net>,
+    init_timeout: Option<Duration>,
+    init_memory_limit: Option<usize>,
     fetched: Vec<String>,
     operators: Vec<CustomOperator>,
     optimize: bool,
@@ -188,6 +193,18 @@ impl ProgramBuilder {
         self
     }
 
+    /// Makes an init net that runs for longer fail.
+    pub fn init_timeout(mut self, timeout: Duration) -> Self {
+        self.init_timeout = Some(timeout);
+        self
+    }
+
+    /// Makes an init net that needs more `bytes` for its tensors fail.
+    pub fn init_memory_limit(mut self, bytes: usize) -> Self {
+        self.init_memory_limit = Some(bytes);
+        self
+    }
+
     /// Gives the code of an operator that the net calls. It replaces an earlier one of its name.
     pub fn operator(mut self, operator: &CustomOperator) -> Self {
         self.operators.retain(|earlier| earlier.name() != operator.name());
@@ -211,8 +228,9 @@ impl ProgramBuilder {
     pub fn build(self) -> Result<Program, Error> {
         let mut interface = Interface::new(&self.net, &self.fetched)?;
         interface.host_code.extend(self.operators.into_iter().map(|operator| operator.0));
-        let filled =
-            self.init.map(|init| run_init(&init, &interface, super::session::default_settings()));
+        let (timeout, max_memory) = (self.init_timeout, self.init_memory_limit);
+        let settings = Settings { timeout, max_memory, ..default_settings() };
+        let filled = self.init.map(|init| run_init(&init, &interface, settings));
         Program::assemble(
             interface,
             [filled.transpose()?.unwrap_or_default(), self.constants],
@@ -230,12 +248,12 @@ pub(crate) fn run_init(
     let mut interface = Interface::new(init, &[])?;
     interface.host_code.clone_from(&reader.host_code);
     let declared = std::mem::take(&mut interface.signature.results);
-    let ports =
-        reader.ports().filter_map(|port| match declared.iter().find(|it| it.name == port.name) {
-            Some(result) => Some(result.clone()),
-            None => (!interface.signature.checked && interface.written.contains(&port.blob))
-                .then(|| port.clone()),
-        });
+    let declared: FxHashMap<_, _> = declared.iter().rev().map(|it| (&it.name, it)).collect();
+    let ports = reader.ports().filter_map(|port| match declared.get(&port.name) {
+        Some(&result) => Some(result.clone()),
+        None => (!interface.signature.checked && interface.written.contains(&port.blob))
+            .then(|| port.clone()),
+    });
     interface.signature.results = ports.collect();
     let mut session = Program::assemble(interface, Default::default(), false)?.session();
     session.configure(|all| *all = settings);

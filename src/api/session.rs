@@ -5,6 +5,7 @@ use std::num::NonZero;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::inputs::{self, Bound};
@@ -14,8 +15,8 @@ use super::program::Program;
 use super::results;
 use super::typed::Typed;
 use crate::diagnostic::{Diagnostic, Error};
-use crate::kernels::{Array, Blank, Outcome};
-use crate::runtime::{Machine, Output, ProfileEntry, Settings, Stop};
+use crate::kernels::{Array, Blank, Outcome, Stop};
+use crate::runtime::{Machine, Output, ProfileEntry, Settings};
 use crate::specialize::Mode;
 use crate::tensor::{Tensor, TensorView};
 
@@ -168,10 +169,8 @@ impl Session {
             interface,
             self.globals.iter().map(|(name, it)| (&**name, it.dtype(), it.shape())),
         )?;
-        let kept = kept
-            .into_iter()
-            .enumerate()
-            .filter(|(_, global)| bound.iter().all(|input| input.port != global.port));
+        let given: FxHashSet<usize> = bound.iter().map(|input| input.port).collect();
+        let kept = kept.into_iter().enumerate().filter(|(_, global)| !given.contains(&global.port));
         let (positions, mut kept): (Vec<_>, Vec<_>) = kept.unzip();
         bound.append(&mut kept);
         Ok((self.program.complete(bound)?, positions))

@@ -3,6 +3,8 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
+
 use super::fields::Nested;
 use super::inputs::{Given, Known};
 use super::interface::Interface;
@@ -83,11 +85,11 @@ impl Typed {
 
         // A constant that the net leaves alone stays a constant, and no session keeps it.
         let signature = &interface.signature;
-        let is_constant =
-            |port| given.iter().any(|it| it.port == port && matches!(it.known, Known::Value(_)));
+        let constants = given.iter().filter(|it| matches!(it.known, Known::Value(_)));
+        let constant: FxHashSet<usize> = constants.map(|it| it.port).collect();
         let kept = signature.globals.iter().zip(signature.params.len()..);
         let kept: Vec<_> = kept
-            .filter(|&(port, at)| interface.written.contains(&port.blob) || !is_constant(at))
+            .filter(|&(port, at)| interface.written.contains(&port.blob) || !constant.contains(&at))
             .collect();
         let wanted = signature
             .results
@@ -169,6 +171,17 @@ pub(super) struct Params {
 }
 
 impl Params {
+    /// Starts with the symbols called `names`, which so are the same values in each such graph.
+    pub fn with_symbols(names: &[String]) -> Self {
+        let mut params = Self::default();
+        names.iter().for_each(|name| _ = params.symbol(name));
+        params
+    }
+
+    pub fn into_symbols(self) -> Vec<String> {
+        self.symbols.into_iter().map(|(name, _)| name).collect()
+    }
+
     pub fn add(&mut self, Given { name, known, .. }: &Given) -> Val {
         match known {
             Known::Value(array) => self.b.array(array.clone()).into(),
@@ -184,7 +197,7 @@ impl Params {
 
     /// A size that is no polynomial is a symbol of its own, named as it is spelled.
     fn dim(&mut self, size: &Size) -> Dim {
-        for name in Dimensions::names(size) {
+        for name in size.names() {
             self.symbol(name);
         }
         let dim = self.dimensions.evaluate(size).filter(|dim| *dim != Dim::Unknown);

@@ -41,6 +41,8 @@ pub struct CompilationUnit {
     /// What the definitions got wrong, which stands in the way of every net.
     errors: Vec<Diagnostic>,
     warnings: Vec<Report>,
+    /// A search of all functions has found no unknown name, and none has been added since.
+    names_are_known: bool,
     /// The last text that was defined, if it is Caffe2 script and so has nothing to expand.
     last_script: Option<Arc<str>>,
 }
@@ -142,7 +144,10 @@ impl CompilationUnit {
             Some(Dialect::Def) => {
                 let net =
                     self.library.create_net(entry, &self.externs, &self.sources, &mut reports);
-                self.library.unknown_names(&self.externs, &mut reports);
+                if !self.names_are_known {
+                    self.library.unknown_names(&self.externs, &mut reports);
+                    self.names_are_known = reports.is_empty();
+                }
                 net
             }
             _ if !reports.is_empty() => None,
@@ -203,7 +208,7 @@ impl CompilationUnit {
                     None => Err("no source of that name was given to `add_import`".into()),
                 };
                 self.library.define(sources, name, text, &mut load, &mut reports);
-                self.last_script = None;
+                (self.last_script, self.names_are_known) = (None, false);
                 self.library.names().collect()
             }
             Dialect::C2s => {

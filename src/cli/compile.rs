@@ -5,7 +5,7 @@ use super::console::Console;
 use super::values::Named;
 use super::{leave, load};
 use crate::api::{self, Checked, CompilationUnit, Interface};
-use crate::diagnostic::Error;
+use crate::diagnostic::{Diagnostic, Error};
 use crate::net::{EncodedOperators, Net};
 use crate::tensor::disk;
 
@@ -25,7 +25,12 @@ pub(super) fn compile(options: &Compile, console: &Console) -> Result<(), Error>
         return with_values(&net, values, *optimize, console)?.save(output);
     }
     if !load::is_program(file, source)? {
-        return load::net(file, source, console)?.save(output);
+        let net = load::net(file, source, console)?;
+        if net.has_unknown_fields() && disk::extension(output) != "pb" {
+            let warning = Diagnostic::warning("the net has fields that Caffe2's schema lacks");
+            console.report(Error::from(warning.note("only a `.pb` file keeps them")).reports());
+        }
+        return net.save(output);
     }
     console.working("compiling");
     let (mut unit, entries) = load::unit(file, source, false)?;

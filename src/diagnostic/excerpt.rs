@@ -36,7 +36,7 @@ pub(super) struct Excerpt {
 impl Excerpt {
     /// The excerpt of `file` that shows `spans`, and their ranges in it.
     pub fn new(file: &SourceFile, spans: &[Span]) -> (Self, Vec<Range<usize>>) {
-        let lines = Lines::new(&file.text);
+        let lines = file.lines();
         let ranges: Vec<_> = spans.iter().map(|&span| marked(&lines, span)).collect();
         let mut ends: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
         for range in &ranges {

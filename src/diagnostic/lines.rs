@@ -1,17 +1,29 @@
 //! From byte offsets to lines and columns.
 
 use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use super::Span;
+
+pub(super) type LineStarts = OnceLock<Arc<[usize]>>;
 
 /// The lines of a text. They end at LF, CRLF or CR, and a byte-order mark is part of none.
 pub(crate) struct Lines<'a> {
     text: &'a str,
-    starts: Vec<usize>,
+    starts: Arc<[usize]>,
 }
 
 impl<'a> Lines<'a> {
     pub fn new(text: &'a str) -> Self {
+        Self { text, starts: Self::starts(text) }
+    }
+
+    /// As `new`, but the text is searched only if `starts` is still empty.
+    pub(super) fn cached(text: &'a str, starts: &LineStarts) -> Self {
+        Self { text, starts: starts.get_or_init(|| Self::starts(text)).clone() }
+    }
+
+    fn starts(text: &str) -> Arc<[usize]> {
         let bytes = text.as_bytes();
         let ends_line = |&at: &usize| match bytes[at] {
             b'\r' => bytes.get(at + 1) != Some(&b'\n'),
@@ -19,7 +31,7 @@ impl<'a> Lines<'a> {
         };
         let mut starts = vec![text.len() - text.strip_prefix('\u{feff}').unwrap_or(text).len()];
         starts.extend((0..bytes.len()).filter(ends_line).map(|at| at + 1));
-        Self { text, starts }
+        starts.into()
     }
 
     pub fn text(&self) -> &'a str {

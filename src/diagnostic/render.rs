@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::excerpt::{Excerpt, Excerpts, printable};
 use super::labels::{self, Label};
-use super::{Diagnostic, Lines, Severity, SourceMap};
+use super::{Diagnostic, Severity, SourceMap};
 
 pub(super) fn text(diagnostic: &Diagnostic, sources: &SourceMap, color: bool) -> String {
     let (mut labels, notes) = labels::collect(diagnostic, sources);
@@ -69,7 +69,7 @@ fn json_message(
 
 fn json_span(label: &Label, sources: &SourceMap) -> Value {
     let file = sources.file(label.span.file);
-    let lines = Lines::new(&file.text);
+    let lines = file.lines();
     let range = lines.clamp(label.span);
     let (start, end) = (lines.position(range.start), lines.position(range.end));
     let (name, lines, columns) = file.start();

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Diagnostic, Lines, Severity, SourceMap, labels, render};
+use super::{Diagnostic, Severity, SourceMap, labels, render};
 
 /// Why some work was not done: one or more [`Report`]s.
 ///
@@ -85,7 +85,7 @@ impl Report {
     pub fn location(&self) -> Option<(&str, usize, usize)> {
         let span = self.diagnostic.origin?.span;
         let file = self.sources.files.get(span.file.0 as usize)?;
-        let (line, column) = Lines::new(&file.text).position(span.start as usize);
+        let (line, column) = file.lines().position(span.start as usize);
         let (name, lines, columns) = file.start();
         Some((name, lines + line, columns + column))
     }

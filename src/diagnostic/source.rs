@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::lines::{LineStarts, Lines};
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct FileId(pub u32);
 
@@ -47,9 +49,28 @@ pub(crate) struct SourceFile {
     /// Each use of a template is a file of its own that shares the template's text, so a bare
     /// span is enough to find the use. The span is always in an earlier file.
     pub expanded_at: Option<Span>,
+    line_starts: Arc<LineStarts>,
 }
 
 impl SourceFile {
+    pub fn new(name: &str, text: &str) -> Self {
+        Self {
+            name: name.into(),
+            text: text.into(),
+            expanded_at: None,
+            line_starts: Arc::default(),
+        }
+    }
+
+    pub fn lines(&self) -> Lines<'_> {
+        Lines::cached(&self.text, &self.line_starts)
+    }
+
+    /// The same text under another name.
+    pub fn twin(&self, name: &str, expanded_at: Option<Span>) -> Self {
+        Self { name: name.into(), expanded_at, ..self.clone() }
+    }
+
     /// The name of the file that the text is from, and how many lines and columns come before it.
     ///
     /// A net from the tracer has none of the Rust source. Each call is a file of one line, whose
@@ -74,7 +95,7 @@ pub(crate) struct SourceMap {
 
 impl SourceMap {
     pub fn add_file(&mut self, name: &str, text: &str) -> FileId {
-        self.push(SourceFile { name: name.into(), text: text.into(), expanded_at: None })
+        self.push(SourceFile::new(name, text))
     }
 
     /// A twin of `template`, for the spans of its expansion at `usage`.

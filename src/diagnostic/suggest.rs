@@ -1,10 +1,16 @@
 //! Near misses among names.
 
+/// A longer name gets no suggestion, since comparing two takes the product of their lengths.
+const MAX_NAME: usize = 200;
+
 /// The candidates that are close to `name`, closest first.
 pub(crate) fn nearest<'a>(
     name: &str,
     candidates: impl IntoIterator<Item = &'a str>,
 ) -> Vec<&'a str> {
+    if name.len() > MAX_NAME {
+        return Vec::new();
+    }
     let lowered = name.to_lowercase();
     let allowed = name.chars().count() / 3;
     let mut close: Vec<_> = candidates

@@ -8,11 +8,12 @@ use rustc_hash::FxHashMap;
 
 use super::{
     Block, Built, Constant, Dim, Graph, HostCode, Instr, ListOp, Op, Problem, ProblemKind, Site,
-    SiteId, TensorType, Type, Value, Values,
+    SiteId, TensorType, Type, Value, Values, fold,
 };
 use crate::kernels::{Array, Bits, DType};
 
-/// The most instructions that one specialisation may make, discarded attempts included.
+/// The most steps that one specialisation may take, discarded attempts included. A step is an
+/// operator, an instruction, or as much work.
 const MAX_WORK: usize = 4_000_000;
 
 /// What a pure instruction computes.
@@ -28,7 +29,8 @@ struct Facts {
     expr: Option<Rc<Expr>>,
     /// An int64 of rank 0 as a polynomial, where it is more than itself.
     symbolic: Option<Dim>,
-    is_size: bool,
+    /// It would be a constant if the sizes of tensors were.
+    from_sizes: bool,
 }
 
 /// A block under construction.
@@ -60,6 +62,10 @@ pub(crate) struct Builder {
     /// What source should call values, if the graph is to be written out.
     pub(super) labels: Option<FxHashMap<Value, Rc<str>>>,
     work: usize,
+    most_work: usize,
+    /// What each step counts as.
+    pub step_cost: usize,
+    pub(super) folding_budget: usize,
 }
 
 impl std::ops::Deref for Builder {
@@ -89,6 +95,9 @@ impl Default for Builder {
             last_trips: FxHashMap::default(),
             labels: None,
             work: 0,
+            most_work: MAX_WORK,
+            step_cost: 1,
+            folding_budget: fold::BUDGET,
         }
     }
 }
@@ -100,7 +109,7 @@ impl Builder {
     }
 
     pub fn emit_all(&mut self, op: Op, args: &[Value]) -> Built<Values> {
-        self.spend(1)?;
+        self.spend(1 + args.len() / 8)?;
         let (types, proved) = self.infer(&op, args)?;
         let can_fail = !proved && !self.trusted;
         let unique = matches!(op, Op::Identity | Op::Host(_) | Op::List(ListOp::New { .. }));
@@ -119,8 +128,9 @@ impl Builder {
             return Ok([older][..].into());
         }
         let outs = self.append(expr.op.clone(), args, types, can_fail);
+        let from_sizes = args.iter().all(|&arg| self.depends_on_sizes_alone(arg));
         let facts = &mut self.facts[outs[0].0 as usize];
-        (facts.expr, facts.symbolic) = (Some(expr.clone()), symbolic);
+        (facts.expr, facts.symbolic, facts.from_sizes) = (Some(expr.clone()), symbolic, from_sizes);
         self.computed.insert(expr, outs[0]);
         Ok(outs)
     }
@@ -142,7 +152,12 @@ impl Builder {
         types: impl IntoIterator<Item = Type>,
     ) -> Values {
         instr.outs = types.into_iter().map(|of| self.local(of)).collect();
+        self.push(instr)
+    }
+
+    fn push(&mut self, instr: Instr) -> Values {
         let outs = instr.outs.clone();
+        self.work = self.work.saturating_add(outs.len() / 2);
         self.instrs().push(instr);
         outs.iter().for_each(|&out| self.name_sizes(out));
         outs
@@ -150,18 +165,28 @@ impl Builder {
 
     /// Counts work against the limit that ends a runaway specialisation.
     pub fn spend(&mut self, work: usize) -> Built<()> {
-        self.work = self.work.saturating_add(work);
-        if self.work > MAX_WORK {
-            let message =
-                format!("the program is past the limit of {MAX_WORK} operators after unrolling");
-            return Err(Problem::new(ProblemKind::Limit, message));
-        }
-        Ok(())
+        self.work = self.work.saturating_add(work.saturating_mul(self.step_cost));
+        if self.work > self.most_work { Err(self.exhausted()) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn exhausted(&self) -> Problem {
+        let message =
+            format!("the program is past the limit of {MAX_WORK} operators after unrolling");
+        let help = "those that gradients and built-ins are made of count too, \
+                    and so do long lists and strings";
+        Problem::new(ProblemKind::Limit, message).help(help)
+    }
+
+    /// Allows for a net, reading whose arguments once takes `steps`.
+    pub fn allow_for_reading(&mut self, steps: usize) {
+        // An operator in a loop is specialised again until the loop's types settle.
+        self.most_work = MAX_WORK.saturating_add(steps.saturating_mul(8));
     }
 
     /// Starts the count of work afresh, for a pass over a graph that was within the limit.
     pub fn reset_work(&mut self) {
-        self.work = 0;
+        (self.work, self.step_cost) = (0, 1);
     }
 
     /// Gives each unknown size of a new tensor a value. Reading it at once means that nothing
@@ -177,7 +202,7 @@ impl Builder {
             }
             let int = Type::Tensor(TensorType::scalar(DType::Int64));
             let size = self.append(Op::Size(axis), &[value], [int], false)[0];
-            self.facts[size.0 as usize].is_size = true;
+            self.facts[size.0 as usize].from_sizes = true;
             self.mark_natural(size)
         });
         self.graph.retype(value, named);
@@ -193,7 +218,7 @@ impl Builder {
             site: self.site,
             expr: None,
             symbolic: None,
-            is_size: false,
+            from_sizes: constant.is_some(),
         });
         self.graph.add_value(of, constant)
     }
@@ -209,10 +234,17 @@ impl Builder {
         self.add_value(of, None, 0)
     }
 
+    /// An input that stands for a value of another graph, of which `depends_on_sizes_alone` said so.
+    pub fn input_like(&mut self, of: Type, depends_on_sizes_alone: bool) -> Value {
+        let value = self.input(of);
+        self.facts[value.0 as usize].from_sizes = depends_on_sizes_alone;
+        value
+    }
+
     /// An input that is a size.
     pub fn symbol(&mut self, name: Option<&str>) -> Value {
         let value = self.input(Type::Tensor(TensorType::scalar(DType::Int64)));
-        self.facts[value.0 as usize].is_size = true;
+        self.facts[value.0 as usize].from_sizes = true;
         self.mark_natural(value);
         self.names.extend(name.map(|name| (value, name.to_owned())));
         value
@@ -251,7 +283,14 @@ impl Builder {
         value
     }
 
+    /// A constant that the graph is given.
     pub fn array(&mut self, array: Array<'static>) -> Value {
+        let budget = (array.len() * array.dtype().size()).saturating_mul(fold::BUDGET_FOR_A_BYTE);
+        self.folding_budget = self.folding_budget.saturating_add(budget);
+        self.add_array(array)
+    }
+
+    pub(super) fn add_array(&mut self, array: Array<'static>) -> Value {
         match array.first() {
             Ok(bits) if array.len() == 1 => self.single(array.dtype(), bits, array.rank()),
             _ => {
@@ -335,18 +374,7 @@ impl Builder {
 
     /// Whether `value` would be a constant if the sizes of the graph's inputs were.
     pub fn depends_on_sizes_alone(&self, value: Value) -> bool {
-        let (mut pending, mut seen) = (vec![value], rustc_hash::FxHashSet::default());
-        while let Some(value) = pending.pop() {
-            let facts = &self.facts[value.0 as usize];
-            match &facts.expr {
-                Some(expr) => pending.extend(expr.args.iter().filter(|&&arg| seen.insert(arg))),
-                None if self.constant(value).is_some() => {}
-                // A symbol, or the size of a result that broadcasting leaves open.
-                None if facts.is_size => {}
-                None => return false,
-            }
-        }
-        true
+        self.facts[value.0 as usize].from_sizes
     }
 
     /// Whether the sizes are proved different, or are named dimensions that count as different.

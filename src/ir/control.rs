@@ -3,6 +3,9 @@
 use super::{Block, Builder, Built, Dim, Instr, Op, Scope, TensorType, Type, Value, Values};
 use crate::kernels::DType;
 
+/// What building a block gives.
+pub(super) type Results = Built<Vec<Value>>;
+
 impl Builder {
     /// The type of `a`, keeping the sizes that `b` has too and that are visible here.
     pub fn joined_type(&self, a: Value, b: Value) -> Type {
@@ -31,7 +34,7 @@ impl Builder {
     pub fn branch(
         &mut self,
         condition: Value,
-        mut arm: impl FnMut(&mut Self, bool) -> Built<Vec<Value>>,
+        arm: &mut dyn FnMut(&mut Self, bool) -> Results,
     ) -> Built<Vec<Value>> {
         if let Some(taken) = self.known_int(condition) {
             return arm(self, taken != 0);
@@ -69,7 +72,7 @@ impl Builder {
     pub fn repeat_while(
         &mut self,
         args: &[Value],
-        mut body: impl FnMut(&mut Self, &[Value]) -> Built<Vec<Value>>,
+        body: &mut dyn FnMut(&mut Self, &[Value]) -> Results,
     ) -> Built<Values> {
         let mut types: Vec<_> =
             args[2..].iter().map(|&first| self.type_of(first).clone()).collect();
@@ -96,10 +99,10 @@ impl Builder {
         &mut self,
         trips: Value,
         first: &[Value],
-        mut body: impl FnMut(&mut Self, Value, &[Value]) -> Built<Vec<Value>>,
+        body: &mut dyn FnMut(&mut Self, Value, &[Value]) -> Results,
     ) -> Built<Vec<Value>> {
         let always = self.bool(true);
-        let outs = self.repeat_while(&[&[trips, always], first].concat(), |b, params| {
+        let outs = self.repeat_while(&[&[trips, always], first].concat(), &mut |b, params| {
             Ok([vec![always], body(b, params[0], &params[1..])?].concat())
         })?;
         Ok(outs[1..].to_vec())

@@ -113,6 +113,16 @@ impl Dim {
             })
     }
 
+    /// The values that it mentions.
+    pub fn values(&self) -> Vec<Value> {
+        let of = |atom: &Atom| match atom {
+            Atom::Value { value, .. } => vec![*value],
+            Atom::Max(a, b) | Atom::Min(a, b) => [a.values(), b.values()].concat(),
+            Atom::Div(a, _) => a.values(),
+        };
+        self.atoms().flat_map(of).collect()
+    }
+
     /// Whether it is provably not negative.
     pub fn is_natural(&self) -> bool {
         let natural = |atom: &Atom| match atom {

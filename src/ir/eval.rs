@@ -48,13 +48,13 @@ pub(crate) fn eval<'a>(
             kernels::arg_reduce(*largest, x, *axis, *keep, workers)
         }
         Op::Scan { op, axis } => kernels::scan(*op, x, *axis),
-        Op::ArgSort => kernels::argsort(x),
-        Op::TopK => kernels::top_k(x, sizes(&args[1..])?[0]),
-        Op::SearchSorted { right } => kernels::search_sorted(x, second(), *right),
+        Op::ArgSort => kernels::argsort(x, workers),
+        Op::TopK => kernels::top_k(x, sizes(&args[1..])?[0], workers),
+        Op::SearchSorted { right } => kernels::search_sorted(x, second(), *right, workers),
         Op::NonZero => kernels::nonzero(x),
         Op::MatMul => kernels::matmul(x, second(), Extras::default(), workers),
-        Op::Solve => kernels::solve(x, second()),
-        Op::Cholesky => kernels::cholesky(x),
+        Op::Solve => kernels::solve(x, second(), workers),
+        Op::Cholesky => kernels::cholesky(x, workers),
         Op::Conv { window, groups } => {
             kernels::conv(x, second(), window, *groups, ConvExtras::default(), workers)
         }
@@ -65,8 +65,10 @@ pub(crate) fn eval<'a>(
             kernels::conv_weight_gradient(x, second(), window, *groups, workers)
         }
         Op::Pool { kind, window } => kernels::pool(*kind, x, window, workers),
-        Op::PoolScatter { kind, window } => kernels::pool_scatter(*kind, x, second(), window),
-        Op::PoolGather(window) => kernels::pool_gather(x, second(), window),
+        Op::PoolScatter { kind, window } => {
+            kernels::pool_scatter(*kind, x, second(), window, workers)
+        }
+        Op::PoolGather(window) => kernels::pool_gather(x, second(), window, workers),
         _ => unreachable!("{op:?} is not a pure primitive on tensors"),
     }
 }

@@ -104,10 +104,20 @@ pub(crate) struct Site {
     pub origin: Option<Origin>,
     /// The operator spelled out, for a net that has no source.
     pub listing: Option<Arc<str>>,
+    /// For `row[j]` that is read as `x[i, j]`, how many leading positions the operator does not have.
+    pub borrowed_positions: usize,
 }
 
 impl Site {
-    pub fn locate(&self, diagnostic: Diagnostic) -> Diagnostic {
+    pub fn locate(&self, mut diagnostic: Diagnostic) -> Diagnostic {
+        if self.borrowed_positions > 0
+            && let Some((start, rest)) = diagnostic.message.split_once(" for axis ")
+            && let Some((axis, end)) = rest.split_once(',')
+            && let Ok(axis) = axis.parse::<usize>()
+        {
+            let axis = axis.saturating_sub(self.borrowed_positions);
+            diagnostic.message = format!("{start} for axis {axis},{end}");
+        }
         match (self.origin, &self.listing) {
             (Some(origin), _) => diagnostic.at(origin),
             (None, Some(listing)) => diagnostic.note(format!("in {listing}")),
@@ -127,7 +137,7 @@ pub(crate) struct Instr {
     pub can_fail: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Block {
     pub params: Vec<Value>,
     pub instrs: Vec<Instr>,
@@ -181,6 +191,13 @@ impl Block {
 }
 
 /// Blocks nest as deeply as `elif` chains are long.
+impl Clone for Block {
+    fn clone(&self) -> Self {
+        let instrs = recurse(|| self.instrs.clone());
+        Self { params: self.params.clone(), instrs, results: self.results.clone() }
+    }
+}
+
 impl Drop for Block {
     fn drop(&mut self) {
         if !self.instrs.is_empty() {

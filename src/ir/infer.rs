@@ -20,12 +20,7 @@ impl Builder {
                 Some(shape) => {
                     kernels::element_count(tensor.dtype, &shape).map_err(Problem::mistyped)?;
                 }
-                None if tensor.dims.len() > MAX_RANK => {
-                    return Err(Problem::mistyped(format!(
-                        "a tensor is past the limit of {MAX_RANK} axes"
-                    )));
-                }
-                None => {}
+                None => check_rank(tensor.dims.len())?,
             }
         }
         Ok((types, rule.proved))
@@ -40,6 +35,13 @@ impl Builder {
     pub fn selection(&self, x: Value, items: &[Item]) -> Built<Shape> {
         Rule { b: self, proved: true }.selection(x, items)
     }
+}
+
+pub(crate) fn check_rank(rank: usize) -> Built<()> {
+    if rank > MAX_RANK {
+        return Err(Problem::mistyped(format!("a tensor is past the limit of {MAX_RANK} axes")));
+    }
+    Ok(())
 }
 
 struct Rule<'b> {

@@ -7,6 +7,7 @@ mod builder;
 mod control;
 mod dim;
 mod eval;
+mod fold;
 mod graph;
 mod host;
 mod infer;
@@ -26,6 +27,7 @@ pub(crate) use graph::{
     Block, Constant, Graph, Instr, Shape, Site, SiteId, TensorType, Type, Value, Values,
 };
 pub(crate) use host::{Callee, HostCall, HostCode, KernelResult};
+pub(crate) use infer::check_rank;
 pub(crate) use op::{
     Draw, Epilogue, FusedGroup, Item, Items, ListOp, Op, RoutineGroup, Shared, Subscript,
 };

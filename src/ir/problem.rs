@@ -38,7 +38,13 @@ pub(crate) struct Details {
 
 impl Problem {
     pub fn new(kind: ProblemKind, message: impl ToString) -> Self {
-        let message = message.to_string();
+        Self::saying(kind, message.to_string())
+    }
+
+    /// Not generic, so that the hundreds of refusals share its code.
+    #[cold]
+    #[inline(never)]
+    fn saying(kind: ProblemKind, message: String) -> Self {
         Self(Box::new(Details { kind, message, help: None, clash: None, site: None }))
     }
 

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::control::Results;
 use super::{Block, Builder, Built, Dim, Instr, Op, ProblemKind, Value, Values};
 
 /// Old values to new ones. A value that is not in it stands for itself.
@@ -47,14 +48,14 @@ pub(crate) trait Rewrite {
 
     fn copy(&mut self, b: &mut Builder, instr: &Instr, args: &[Value]) -> Built<Vec<Value>> {
         match instr.op {
-            Op::If => b.branch(args[0], |b, taken| {
+            Op::If => b.branch(args[0], &mut |b, taken| {
                 self.inline(b, &instr.blocks[usize::from(!taken)], &[])
             }),
             Op::Loop => Ok(b
-                .repeat_while(args, |b, params| self.inline(b, &instr.blocks[0], params))?
+                .repeat_while(args, &mut |b, params| self.inline(b, &instr.blocks[0], params))?
                 .into_vec()),
             Op::Custom => {
-                b.custom(args, |b, which, params| self.inline(b, &instr.blocks[which], params))
+                b.custom(args, &mut |b, which, params| self.inline(b, &instr.blocks[which], params))
             }
             _ => Ok(b.re_emit(instr, args)?.into_vec()),
         }
@@ -89,7 +90,7 @@ impl Builder {
     pub fn custom(
         &mut self,
         args: &[Value],
-        mut build: impl FnMut(&mut Self, usize, &[Value]) -> Built<Vec<Value>>,
+        build: &mut dyn FnMut(&mut Self, usize, &[Value]) -> Results,
     ) -> Built<Vec<Value>> {
         let site = self.site;
         let mut block = |b: &mut Self, which, types: &[_]| {

@@ -1,10 +1,7 @@
 //! Rewrites that apply as an instruction is made. None changes a value or hides a failure.
 
-use super::{Builder, Built, Dim, Item, Op, TensorType, Type, Value, eval};
-use crate::kernels::{BinaryOp, DType, Dims, Operand, UnaryOp, Workers, scalar};
-
-/// A folded tensor may have this many more elements than its operands.
-const FOLDING_SLACK: usize = 4096;
+use super::{Builder, Built, Dim, Item, Op, TensorType, Type, Value};
+use crate::kernels::{BinaryOp, DType, UnaryOp};
 
 impl Builder {
     /// An older or simpler value that equals `op` on `args`.
@@ -54,61 +51,6 @@ impl Builder {
             }
             _ => None,
         })
-    }
-
-    fn fold(&mut self, op: &Op, args: &[Value], result: &TensorType) -> Built<Option<Value>> {
-        let sees_through = !op.is_elementwise() && !op.is_view();
-        let known = |&arg: &Value| {
-            self.constant(arg).is_some() || (sees_through && self.fill(arg).is_some())
-        };
-        if matches!(op, Op::StopGradient | Op::Unbox | Op::Size(_)) || !args.iter().all(known) {
-            return Ok(None);
-        }
-        let rank = result.dims.len();
-        let bits = |at: usize| args.get(at).and_then(|&arg| self.bits(arg));
-        let single = match (op, bits(0), bits(1)) {
-            (Op::Unary(op), Some(x), _) => Some(scalar::unary(*op, result.dtype)(x)),
-            (Op::Cast(to), Some(x), _) => Some(scalar::cast(self.dtype(args[0]), *to)(x)),
-            (Op::Binary(op), Some(a), Some(b)) => {
-                if self.dtype(args[0]).is_int() {
-                    scalar::check_integer_operand(*op, b as i64)?;
-                }
-                Some(scalar::binary(*op, self.dtype(args[0]))(a, b))
-            }
-            (Op::Reshape | Op::Broadcast, Some(x), _) if result.is_single() => Some(x),
-            // A broadcast stays an instruction, so that the rewrites below can see through it.
-            (Op::Broadcast, ..) => return Ok(None),
-            _ => None,
-        };
-        if let Some(bits) = single {
-            return Ok(Some(self.single(result.dtype, bits, rank)));
-        }
-        let given: usize = args
-            .iter()
-            .filter_map(|&arg| self.constant(arg).and(self.tensor(arg).exact_len()))
-            .sum();
-        let affordable = result.exact_len().is_none_or(|count| count <= given + FOLDING_SLACK);
-        if !affordable && !op.is_view() {
-            return Ok(None);
-        }
-        let operand = |&arg: &Value| {
-            let (source, shape) =
-                self.fill(arg).map_or((arg, None), |(source, shape)| (source, Some(shape)));
-            let array = self.constant_array(source).expect("a constant")?;
-            shape.map_or(Ok(array.clone()), |shape| array.broadcast(&shape)).map(Operand::Owned)
-        };
-        let mut operands = args.iter().map(operand).collect::<Result<Vec<_>, _>>()?;
-        let array = eval(op, &mut operands, &Workers::new(1))?;
-        Ok(Some(self.array(array)))
-    }
-
-    /// The constant and the shape, if `value` is a small broadcast of a constant.
-    fn fill(&self, value: Value) -> Option<(Value, Dims)> {
-        let source = self.expr(value).filter(|expr| expr.op == Op::Broadcast)?.args[0];
-        let small = self.tensor(value).exact_len()? <= FOLDING_SLACK;
-        self.constant(source)
-            .filter(|_| small)
-            .and(Some((source, self.tensor(value).exact_shape()?)))
     }
 
     fn simplify_elementwise(
@@ -249,7 +191,9 @@ impl Builder {
             .iter_mut()
             .rev()
             .take_while(|instr| !instr.op.has_effect() && instr.blocks.is_empty());
-        for instr in recent.take(64).filter(|instr| values.contains(&instr.outs[0])) {
+        for instr in
+            recent.take(64).filter(|instr| instr.outs.iter().any(|out| values.contains(out)))
+        {
             instr.can_fail = false;
         }
     }

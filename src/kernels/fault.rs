@@ -15,6 +15,11 @@ impl Fault {
         Self(Box::new(message.into()))
     }
 
+    #[cold]
+    pub fn out_of_memory(bytes: usize) -> Self {
+        Self::new(format!("out of memory: cannot allocate {bytes} bytes"))
+    }
+
     // The type rules report the next three as well, with symbolic sizes.
 
     #[cold]

@@ -18,6 +18,9 @@ pub(crate) enum Isa {
 }
 
 impl Isa {
+    /// Few x86 machines lack AVX2, so the portable code is kept small there rather than fast.
+    pub const PORTABLE_IS_RARE: bool = cfg!(target_arch = "x86_64");
+
     const ALL: &[Self] = &[
         Self::Portable,
         #[cfg(target_arch = "x86_64")]
@@ -83,34 +86,66 @@ impl Isa {
     }
 }
 
-/// Runs `work` compiled for the current instruction set. That reaches only what is inlined, so the
-/// closure and the functions in its loops must be `#[inline(always)]`.
+/// Runs `work` compiled for AVX2 if there is that. That reaches only what is inlined, so the closure
+/// and the functions in its loops must be `#[inline(always)]`.
 #[inline(always)]
 pub(super) fn vectorized<R>(work: impl FnOnce() -> R) -> R {
-    #[inline(never)]
-    fn baseline<R>(work: impl FnOnce() -> R) -> R {
-        work()
-    }
     #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "avx2,fma")]
-    fn avx2<R>(work: impl FnOnce() -> R) -> R {
-        work()
+    if Isa::current().has_avx2() {
+        // SAFETY: the processor has the current set.
+        return unsafe { avx2(work) };
     }
+    baseline(work)
+}
+
+/// As [`vectorized`], and with a copy for AVX-512 too, for loops that memory does not hold back.
+/// `work` is told whether it has the vectors of a modern machine, or had better be small.
+#[inline(always)]
+pub(super) fn widely_vectorized<R>(work: impl FnOnce(bool) -> R) -> R {
     #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "avx2,fma,avx512f,avx512bw,avx512dq,avx512vl")]
-    fn avx512<R>(work: impl FnOnce() -> R) -> R {
-        work()
-    }
     match Isa::current() {
         // SAFETY: the processor has the current set.
-        #[cfg(target_arch = "x86_64")]
-        Isa::Avx2 => unsafe { avx2(work) },
+        Isa::Avx512 => {
+            return unsafe {
+                avx512(
+                    #[inline(always)]
+                    move || work(true),
+                )
+            };
+        }
         // SAFETY: the processor has the current set.
-        #[cfg(target_arch = "x86_64")]
-        Isa::Avx512 => unsafe { avx512(work) },
-        // NEON is part of the baseline.
-        _ => baseline(work),
+        Isa::Avx2 => {
+            return unsafe {
+                avx2(
+                    #[inline(always)]
+                    move || work(true),
+                )
+            };
+        }
+        Isa::Portable => {}
     }
+    baseline(
+        #[inline(always)]
+        move || work(!Isa::PORTABLE_IS_RARE),
+    )
+}
+
+/// NEON is part of the baseline.
+#[inline(never)]
+fn baseline<R>(work: impl FnOnce() -> R) -> R {
+    work()
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2,fma")]
+fn avx2<R>(work: impl FnOnce() -> R) -> R {
+    work()
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2,fma,avx512f,avx512bw,avx512dq,avx512vl")]
+fn avx512<R>(work: impl FnOnce() -> R) -> R {
+    work()
 }
 
 #[cfg(test)]

@@ -47,7 +47,7 @@ fn join_parts<'s>(
     }
 
     // SAFETY: the assertions below hold the parts to filling the axis exactly.
-    let result = unsafe { Array::uninit(first.dtype(), &shape)? };
+    let result = unsafe { Array::uninit_inline(first.dtype(), &shape)? };
     let (size, mut strides) = (first.dtype().size(), Strides::from_slice(result.strides()));
     let step = if stack { strides.remove(axis) } else { strides[axis] } as usize * size;
     let mut done = 0;

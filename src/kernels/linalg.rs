@@ -5,8 +5,9 @@
 use std::ops::Range;
 use std::{ptr, slice};
 
-use super::gemm::{Float, Matrix, Scratch, broadcast_batches, for_float, subtract_product};
-use super::{Array, Fault, Outcome};
+use super::array::for_float;
+use super::gemm::{Float, Matrix, ScratchRows, broadcast_batches, subtract_product};
+use super::{Array, Fault, Outcome, Workers};
 
 /// Up to this many columns are eliminated one by one.
 const SMALL: usize = 12;
@@ -16,7 +17,7 @@ pub(crate) const NOT_POSITIVE_DEFINITE: &str =
     "the matrix has no Cholesky factor: it is not positive definite";
 
 /// The `x` for which `a @ x` is `b`, where `a` is `[..., n, n]` and `b` is `[..., n, k]`.
-pub(crate) fn solve(a: &Array, b: &Array) -> Outcome<Array<'static>> {
+pub(crate) fn solve(a: &Array, b: &Array, workers: &Workers) -> Outcome<Array<'static>> {
     assert_eq!(a.dtype(), b.dtype());
     let n = order(a)?;
     let [b_batch @ .., rows, k] = b.shape() else { panic!("a right-hand side is a matrix") };
@@ -30,18 +31,19 @@ pub(crate) fn solve(a: &Array, b: &Array) -> Outcome<Array<'static>> {
     unsafe {
         let x = Array::uninit(a.dtype(), &shape)?;
         if x.len() > 0 {
-            for_float!(a.dtype(), T => solve_each::<T>(a, b, &x)?);
+            for_float!(a.dtype(), T => solve_each::<T>(a, b, &x, &workers.alone())?);
         }
         Ok(x)
     }
 }
 
-unsafe fn solve_each<T: Float>(a: &Array, b: &Array, x: &Array) -> Outcome<()> {
+unsafe fn solve_each<T: Float>(a: &Array, b: &Array, x: &Array, workers: &Workers) -> Outcome<()> {
     let &[ref batch @ .., n, k] = x.shape() else { unreachable!() };
     // One more column, in which each row carries the number of the row that it came from.
-    let scratch = Scratch::<T>::new(n, n + 1)?;
+    let scratch = ScratchRows::<T>::new(n, n + 1)?;
     let (lu, mut factored) = (scratch.rows, None);
     for index in 0..batch.iter().product() {
+        workers.heed_stop()?;
         let [a, b, x] = [a, b, x].map(|array| Matrix::<T>::nth(array, batch, index));
         // SAFETY: every position is within its matrix, and the origins are a permutation of the
         // rows.
@@ -51,38 +53,51 @@ unsafe fn solve_each<T: Float>(a: &Array, b: &Array, x: &Array) -> Outcome<()> {
                     (0..n).for_each(|j| *lu.at(i, j) = *a.at(i, j));
                     *lu.at(i, n) = T::from_register(i as u64);
                 }
-                factor_lu(lu, n, 0..n)?;
+                factor_lu(lu, n, 0..n, workers)?;
             }
             for i in 0..n {
                 let origin = (*lu.at(i, n)).to_register() as usize;
                 (0..k).for_each(|j| *x.at(i, j) = *b.at(origin, j));
             }
-            substitute(lu, Diagonal::Ones, x, n, k)?;
+            substitute(lu, Diagonal::Ones, x, n, k, workers)?;
             // Read backwards, an upper triangle is a lower one.
             let upper = Matrix { data: lu.at(n - 1, n - 1), row: -lu.row, column: -1 };
-            substitute(upper, Diagonal::Stored, Matrix { row: -x.row, ..x.from(n - 1, 0) }, n, k)?;
+            substitute(
+                upper,
+                Diagonal::Stored,
+                Matrix { row: -x.row, ..x.from(n - 1, 0) },
+                n,
+                k,
+                workers,
+            )?;
         }
     }
     Ok(())
 }
 
 /// Eliminates `columns` of `lu`, which has `n` contiguous rows of `n + 1`, with partial pivoting.
-unsafe fn factor_lu<T: Float>(lu: Matrix<T>, n: usize, columns: Range<usize>) -> Outcome<()> {
+unsafe fn factor_lu<T: Float>(
+    lu: Matrix<T>,
+    n: usize,
+    columns: Range<usize>,
+    workers: &Workers,
+) -> Outcome<()> {
     let Range { start, end } = columns;
     // SAFETY: every position is within the matrix, and the parts of a product are disjoint.
     unsafe {
         if columns.len() > SMALL {
             let middle = start.midpoint(end);
             let (left, right, top) = (middle - start, end - middle, lu.from(start, middle));
-            factor_lu(lu, n, start..middle)?;
-            substitute(lu.from(start, start), Diagonal::Ones, top, left, right)?;
+            factor_lu(lu, n, start..middle, workers)?;
+            substitute(lu.from(start, start), Diagonal::Ones, top, left, right, workers)?;
             subtract_product(
                 lu.from(middle, middle),
                 lu.from(middle, start),
                 top,
                 [n - middle, left, right],
+                workers,
             )?;
-            return factor_lu(lu, n, middle..end);
+            return factor_lu(lu, n, middle..end, workers);
         }
         for j in columns {
             let size = |i| (*lu.at(i, j)).abs();
@@ -105,34 +120,36 @@ unsafe fn factor_lu<T: Float>(lu: Matrix<T>, n: usize, columns: Range<usize>) ->
 }
 
 /// The lower triangular `l` for which `l @ l.T` is `a`. Reads only the lower triangle of `a`.
-pub(crate) fn cholesky(a: &Array) -> Outcome<Array<'static>> {
+pub(crate) fn cholesky(a: &Array, workers: &Workers) -> Outcome<Array<'static>> {
     let n = order(a)?;
     let mut l = a.copied()?;
     if l.len() == 0 {
         return Ok(l);
     }
+    let workers = &workers.alone();
     for_float!(a.dtype(), T => for l in l.as_mut_slice::<T>().expect("it is new").chunks_exact_mut(n * n) {
+        workers.heed_stop()?;
         // The transposed factor is computed in the upper triangle, whose rows are contiguous.
         let mirrored = || (0..n).flat_map(|i| (0..i).map(move |j| (i * n + j, j * n + i)));
         mirrored().for_each(|(below, above)| l[above] = l[below]);
         // SAFETY: the slice holds the matrix.
-        unsafe { factor_upper(Matrix::rows(l.as_mut_ptr(), n), n)? };
+        unsafe { factor_upper(Matrix::rows(l.as_mut_ptr(), n), n, workers)? };
         mirrored().for_each(|(below, above)| l[below] = std::mem::take(&mut l[above]));
     });
     Ok(l)
 }
 
 /// Replaces the upper triangle of `u`, which has `n` contiguous rows, with its Cholesky factor.
-unsafe fn factor_upper<T: Float>(u: Matrix<T>, n: usize) -> Outcome<()> {
+unsafe fn factor_upper<T: Float>(u: Matrix<T>, n: usize, workers: &Workers) -> Outcome<()> {
     // SAFETY: every position is within the matrix, and the parts of a product are disjoint.
     unsafe {
         if n > SMALL {
             let (half, rest) = (n / 2, n - n / 2);
             let (top, corner) = (u.from(0, half), u.from(half, half));
-            factor_upper(u, half)?;
-            substitute(u.transposed(), Diagonal::Stored, top, half, rest)?;
-            subtract_product(corner, top.transposed(), top, [rest, half, rest])?;
-            return factor_upper(corner, rest);
+            factor_upper(u, half, workers)?;
+            substitute(u.transposed(), Diagonal::Stored, top, half, rest, workers)?;
+            subtract_product(corner, top.transposed(), top, [rest, half, rest], workers)?;
+            return factor_upper(corner, rest, workers);
         }
         for j in 0..n {
             let square = *u.at(j, j);
@@ -162,14 +179,15 @@ unsafe fn substitute<T: Float>(
     x: Matrix<T>,
     n: usize,
     k: usize,
+    workers: &Workers,
 ) -> Outcome<()> {
     // SAFETY: every position is within its matrix, and the parts of a product are disjoint.
     unsafe {
         if n > SMALL {
             let (half, rest) = (n / 2, n - n / 2);
-            substitute(l, diagonal, x, half, k)?;
-            subtract_product(x.from(half, 0), l.from(half, 0), x, [rest, half, k])?;
-            return substitute(l.from(half, half), diagonal, x.from(half, 0), rest, k);
+            substitute(l, diagonal, x, half, k, workers)?;
+            subtract_product(x.from(half, 0), l.from(half, 0), x, [rest, half, k], workers)?;
+            return substitute(l.from(half, half), diagonal, x.from(half, 0), rest, k, workers);
         }
         for i in 0..n {
             for j in 0..i {
@@ -227,7 +245,7 @@ mod tests {
                 let extras = Extras { addend: Some(&identity), ..Extras::default() };
                 let a = matmul(&root, &gram, extras, &workers).unwrap();
 
-                let l = cholesky(&a).unwrap();
+                let l = cholesky(&a, &workers).unwrap();
                 let product = times(&l, &l.borrowed().permuted(&[0, 1, 3, 2]), None);
                 assert_close(&product, &elements(&a), tolerance);
                 assert!(
@@ -240,7 +258,11 @@ mod tests {
                 let k = [1, 2, 19][rng.usize(0..3)];
                 let b = finite(&mut rng, dtype, &[3, n, k]);
                 let expected = elements(&b.borrowed().broadcast(&[2, 3, n, k]).unwrap());
-                assert_close(&times(&a, &solve(&a, &b).unwrap(), None), &expected, tolerance);
+                assert_close(
+                    &times(&a, &solve(&a, &b, &workers).unwrap(), None),
+                    &expected,
+                    tolerance,
+                );
             }
         }
     }
@@ -249,6 +271,9 @@ mod tests {
     fn bad_matrices_are_refused() {
         let ones =
             |shape: &[usize]| Array::from_slice(&[], &[1.0f32]).unwrap().broadcast(shape).unwrap();
+        let workers = Workers::new(1);
+        let solve = |a: &Array, b: &Array| solve(a, b, &workers);
+        let cholesky = |a: &Array| cholesky(a, &workers);
         for (outcome, cause) in [
             (solve(&ones(&[2, 2]), &ones(&[2, 1])), "singular"),
             (solve(&ones(&[30, 30]), &ones(&[30, 1])), "singular"),

@@ -1,17 +1,31 @@
 //! Arrays that are written one element after another.
 
-use super::{Array, Bits, DType, Element, Outcome, for_dtype};
+use super::{Array, Bits, DType, Element, Outcome, Workers, for_dtype};
+
+/// The elements between two looks at the stop.
+pub(super) const PIECE: usize = 1 << 16;
 
 /// The int64 vector from 0 up to `count`.
 pub(crate) fn iota(count: usize) -> Outcome<Array<'static>> {
-    generate(&[count], |at| at as i64)
+    // SAFETY: a new array is contiguous, and every element is written.
+    unsafe {
+        let array = Array::uninit_inline(DType::Int64, &[count])?;
+        (0..count).for_each(|at| array.data().cast::<i64>().add(at).write(at as i64));
+        Ok(array)
+    }
 }
 
 /// An array of `values`, one for each element in row-major order.
 pub(crate) fn from_bits(dtype: DType, shape: &[usize], values: &[Bits]) -> Outcome<Array<'static>> {
-    let array = for_dtype!(dtype, T => generate(shape, |at| T::from_register(values[at])))?;
-    assert_eq!(array.len(), values.len());
-    Ok(array)
+    // SAFETY: a new array is contiguous, and every element is written with one of its dtype.
+    unsafe {
+        let array = Array::uninit_inline(dtype, shape)?;
+        assert_eq!(array.len(), values.len());
+        for_dtype!(dtype, T => for (at, &bits) in values.iter().enumerate() {
+            array.data().cast::<T>().add(at).write(T::from_register(bits));
+        });
+        Ok(array)
+    }
 }
 
 /// The indices of the true elements in row-major order, as int64 `[rank, count]`.
@@ -44,13 +58,17 @@ pub(crate) fn nonzero(x: &Array) -> Outcome<Array<'static>> {
 #[inline]
 pub(super) fn generate<T: Element>(
     shape: &[usize],
+    workers: &Workers,
     mut element: impl FnMut(usize) -> T,
 ) -> Outcome<Array<'static>> {
     // SAFETY: a new array is contiguous, and every element is written.
     unsafe {
         let array = Array::uninit(T::DTYPE, shape)?;
-        let data = array.data().cast::<T>();
-        (0..array.len()).for_each(|at| data.add(at).write(element(at)));
+        let (data, count) = (array.data().cast::<T>(), array.len());
+        for start in (0..count).step_by(PIECE) {
+            workers.heed_stop()?;
+            (start..count.min(start + PIECE)).for_each(|at| data.add(at).write(element(at)));
+        }
         Ok(array)
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! Every function here is safe to call: it checks the shapes and indices it is given and returns a
 //! [`Fault`]. Dtypes and ranks are the caller's promise, and a broken one is a panic.
+//!
+//! A kernel whose work can be much more than a pass over memory heeds the [`Stop`] of its [`Workers`].
 
 mod array;
 mod conv;
@@ -24,6 +26,7 @@ mod routine;
 pub(crate) mod scalar;
 mod share;
 mod softmax;
+mod stop;
 #[cfg(test)]
 mod tests;
 mod window;
@@ -50,6 +53,7 @@ pub(crate) use pool::{PoolKind, pool, pool_gather, pool_scatter};
 pub(crate) use random::Random;
 pub(crate) use reduce::{arg_reduce, reduce, scan};
 pub(crate) use routine::{Arguments, Factor, Part, Recipe, Routine};
-pub(crate) use softmax::softmax;
+pub(crate) use softmax::{softmax, softmax_nodes};
+pub(crate) use stop::Stop;
 pub(crate) use window::{Padding, Window};
 pub(crate) use workers::Workers;

@@ -88,3 +88,15 @@ pub(crate) enum ReduceOp {
     Max,
     Min,
 }
+
+impl ReduceOp {
+    /// What brings two elements together.
+    pub fn step(self) -> BinaryOp {
+        match self {
+            Self::Sum => BinaryOp::Add,
+            Self::Prod => BinaryOp::Mul,
+            Self::Max => BinaryOp::Max,
+            Self::Min => BinaryOp::Min,
+        }
+    }
+}

@@ -1,18 +1,18 @@
 //! Sorting and searching along the last axis. NaN is the largest value, and -0.0 equals 0.0.
 
 use super::array::Scratch;
-use super::isa::vectorized;
+use super::isa::widely_vectorized;
 use super::make::generate;
-use super::{Array, DType, Dims, Element, Fault, Outcome, for_dtype};
+use super::{Array, DType, Dims, Element, Fault, Outcome, Workers, for_dtype};
 
 /// The int64 positions that sort each row. Equal elements keep their order.
-pub(crate) fn argsort(x: &Array) -> Outcome<Array<'static>> {
+pub(crate) fn argsort(x: &Array, workers: &Workers) -> Outcome<Array<'static>> {
     let width = *x.shape().last().expect("there is an axis to sort");
     let mut result = Array::zeros(DType::Int64, x.shape())?;
     if x.len() == 0 {
         return Ok(result);
     }
-    let keys = keys(x)?;
+    let keys = keys(x, workers)?;
     let rows = int64(&mut result).chunks_exact_mut(width);
     let rows = rows.zip(keys.as_slice::<i64>().expect("keys are dense").chunks_exact(width));
     // A position below its key makes every entry distinct, so an unstable sort will do.
@@ -21,7 +21,7 @@ pub(crate) fn argsort(x: &Array) -> Outcome<Array<'static>> {
             for (at, (entry, &key)) in row.iter_mut().zip(keys).enumerate() {
                 *entry = key << 32 | at as i64;
             }
-            row.sort_unstable();
+            sort(row, workers)?;
             row.iter_mut().for_each(|entry| *entry &= i64::from(u32::MAX));
         }
     } else {
@@ -31,7 +31,7 @@ pub(crate) fn argsort(x: &Array) -> Outcome<Array<'static>> {
             for (at, (slot, &key)) in entries.iter_mut().zip(keys).enumerate() {
                 *slot = entry(key, at);
             }
-            entries.sort_unstable();
+            sort(entries, workers)?;
             row.iter_mut().zip(&*entries).for_each(|(slot, &entry)| *slot = entry as i64);
         }
     }
@@ -39,7 +39,7 @@ pub(crate) fn argsort(x: &Array) -> Outcome<Array<'static>> {
 }
 
 /// The int64 positions of each row's `k` largest elements: largest first, ties by lower position.
-pub(crate) fn top_k(x: &Array, k: usize) -> Outcome<Array<'static>> {
+pub(crate) fn top_k(x: &Array, k: usize, workers: &Workers) -> Outcome<Array<'static>> {
     let (&width, outer) = x.shape().split_last().expect("there is an axis to search");
     if k > width {
         return Err(Fault::new(format!(
@@ -58,7 +58,7 @@ pub(crate) fn top_k(x: &Array, k: usize) -> Outcome<Array<'static>> {
         for (row, positions) in rows.zip(int64(&mut result).chunks_exact_mut(k)) {
             let count = collect_candidates(row, k, candidates);
             keep_best(&mut candidates[..count], k);
-            candidates[..k].sort_unstable();
+            sort(&mut candidates[..k], workers)?;
             positions.iter_mut().zip(&*candidates).for_each(|(slot, &entry)| *slot = entry as i64);
         }
     });
@@ -71,17 +71,33 @@ pub(crate) fn search_sorted(
     sorted: &Array,
     values: &Array,
     right: bool,
+    workers: &Workers,
 ) -> Outcome<Array<'static>> {
     assert!(sorted.rank() == 1 && sorted.dtype() == values.dtype());
     let (sorted, values) =
         (sorted.borrowed().into_contiguous()?, values.borrowed().into_contiguous()?);
     for_dtype!(sorted.dtype(), T => {
         let [haystack, needles] = [&sorted, &values].map(|x| x.as_slice::<T>().expect("it is dense"));
-        generate(values.shape(), |at| {
+        generate(values.shape(), workers, |at| {
             let needle = needles[at].key();
             haystack.partition_point(|x| (x.key() < needle) | (right & (x.key() == needle))) as i64
         })
     })
+}
+
+/// Sorts distinct entries. Very many are first split at their median, so that the stop is heeded.
+fn sort<T: Ord>(entries: &mut [T], workers: &Workers) -> Outcome<()> {
+    /// This many take about a fifth of a second.
+    const LONGEST: usize = if cfg!(test) { 500 } else { 1 << 23 };
+    workers.heed_stop()?;
+    if entries.len() <= LONGEST {
+        entries.sort_unstable();
+    } else if !entries.is_sorted() {
+        let (low, _, high) = entries.select_nth_unstable(entries.len() / 2);
+        sort(low, workers)?;
+        sort(high, workers)?;
+    }
+    Ok(())
 }
 
 /// How many elements are compared with the threshold at once.
@@ -111,9 +127,9 @@ fn collect_candidates<T: Ordered>(row: &[T], k: usize, candidates: &mut [i128]) 
 
 /// The number of leading elements, in whole spans, that are surely not above `threshold`.
 fn skip_spans<T: Ordered>(row: &[T], threshold: T) -> usize {
-    vectorized(
+    widely_vectorized(
         #[inline(always)]
-        move || {
+        move |_| {
             let mut skipped = 0;
             for span in row.as_chunks::<SPAN>().0 {
                 let mut below = 0;
@@ -141,11 +157,11 @@ fn entry(key: i64, position: usize) -> i128 {
     i128::from(key) << 64 | position as i128
 }
 
-fn keys(x: &Array) -> Outcome<Array<'static>> {
+fn keys(x: &Array, workers: &Workers) -> Outcome<Array<'static>> {
     let dense = x.borrowed().into_contiguous()?;
     for_dtype!(x.dtype(), T => {
         let values = dense.as_slice::<T>().expect("the array is dense");
-        generate(x.shape(), |at| values[at].key())
+        generate(x.shape(), workers, |at| values[at].key())
     })
 }
 

@@ -2,9 +2,13 @@
 //!
 //! Padding never wins and is not counted. NaN wins.
 
-use super::gemm::{Float, Job, Scratch, Vector, for_float, threads_for};
+use super::array::for_float;
+use super::gemm::{Float, Job, ScratchRows, Vector, threads_for};
 use super::window::{Geometry, Images, Window, channels_last, check_gradient, with_channels_last};
 use super::{Array, Outcome, Workers};
+
+/// The positions that a window slides over between two looks at the stop.
+const SLIDE: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum PoolKind {
@@ -46,15 +50,16 @@ fn pool_rows<T: Float>(
     let (kernels, width) = (T::kernels(), geometry.axes[2]);
     let rows = y.len() / (width.outputs * lanes);
     let threads = threads_for(x.len().saturating_mul(16), workers);
-    let room = Scratch::<T>::new(threads, 2 * width.size * lanes)?;
+    let room = ScratchRows::<T>::new(threads, 2 * width.size * lanes)?;
     let share = rows.div_ceil(threads);
     workers.run(threads, &|task| {
         let rows = task * share..rows.min((task + 1) * share);
         let (x, y) = (x.data().cast(), y.data().cast());
         // SAFETY: the rows are within the result and this task's alone, as is the scratch.
-        unsafe { kernels.run(&Rows { kind, geometry, x, y, lanes, rows, room: room.row(task) }) };
-    });
-    Ok(())
+        unsafe {
+            kernels.run(&Rows { kind, geometry, x, y, lanes, rows, room: room.row(task), workers })
+        };
+    })
 }
 
 /// Some rows of the result. For each, the rows of the input are merged first, and then the columns.
@@ -67,6 +72,7 @@ struct Rows<'g, T> {
     rows: std::ops::Range<usize>,
     /// Room for two rows of the input.
     room: *mut T,
+    workers: &'g Workers,
 }
 
 impl<T: Float> Job<T> for Rows<'_, T> {
@@ -88,15 +94,28 @@ impl<T: Float> Job<T> for Rows<'_, T> {
             // SAFETY: every tap is within the input, and the row within the result.
             unsafe {
                 self.reduce::<V>(merged, length, self.x, 0, 0, false);
-                for (_, z) in depth.taps(z) {
+                // The other axes of an empty input may be of any size.
+                for (_, z) in depth.taps(z).take_while(|_| length > 0 && tall > 0) {
                     let first = self
                         .x
                         .wrapping_add(((plane * depth.size + z) * height.size + top) * length);
                     self.reduce::<V>(merged, length, first, tall, y_step, true);
                 }
 
-                if !inside.is_empty() {
-                    self.reduce::<V>(slid, length - reach, merged, width.kernel, x_step, false);
+                let positions = if inside.is_empty() { 0 } else { length - reach };
+                for at in (0..positions).step_by(SLIDE) {
+                    if self.workers.is_stopped() {
+                        return;
+                    }
+                    let count = SLIDE.min(positions - at);
+                    self.reduce::<V>(
+                        slid.add(at),
+                        count,
+                        merged.add(at),
+                        width.kernel,
+                        x_step,
+                        false,
+                    );
                 }
                 let area = depth.span(z).1 * tall;
 
@@ -107,6 +126,9 @@ impl<T: Float> Job<T> for Rows<'_, T> {
                         if self.kind == PoolKind::Max { total } else { total / count };
                 }
                 for x in (0..inside.start).chain(inside.end..width.outputs) {
+                    if self.workers.is_stopped() {
+                        return;
+                    }
                     let (left, wide) = width.span(x);
                     let (result, first) =
                         (results.add(x * lanes), merged.wrapping_add(left * lanes));
@@ -169,6 +191,7 @@ pub(crate) fn pool_scatter(
     x: &Array,
     dy: &Array,
     window: &Window,
+    workers: &Workers,
 ) -> Outcome<Array<'static>> {
     assert_eq!(x.dtype(), dy.dtype());
     let geometry = Geometry::new(window, x.shape())?;
@@ -177,7 +200,7 @@ pub(crate) fn pool_scatter(
     for_float!(x.dtype(), T => {
         let [x, dy, dx] = [x, dy, &dx].map(Images::<T>::of);
         // SAFETY: each output is within `dy`, and each tap within `x` and `dx`, which is new.
-        for_each_output(&geometry, |image, channel, output| unsafe {
+        for_each_output(&geometry, workers, |image, channel, output| unsafe {
             let gradient = *dy.at(image, channel, output);
             if kind == PoolKind::Average {
                 let count: usize = (0..3).map(|axis| geometry.axes[axis].taps(output[axis]).len()).product();
@@ -186,26 +209,33 @@ pub(crate) fn pool_scatter(
             } else if let Some(at) = first_largest(&geometry, &x, image, channel, output) {
                 *dx.at(image, channel, at) += gradient;
             }
-        });
-    });
+        })
+    })?;
     Ok(dx)
 }
 
 /// For each window, the element of `v` at the place where `x` is first largest.
-pub(crate) fn pool_gather(x: &Array, v: &Array, window: &Window) -> Outcome<Array<'static>> {
+pub(crate) fn pool_gather(
+    x: &Array,
+    v: &Array,
+    window: &Window,
+    workers: &Workers,
+) -> Outcome<Array<'static>> {
     assert_eq!(x.dtype(), v.dtype());
     let geometry = Geometry::new(window, x.shape())?;
     check_gradient(v, x.shape())?;
     let y = zeros_laid_out_as(x, &geometry.output_shape(geometry.channels))?;
+    // One window on an array that takes no memory could take hours.
+    let x = if x.is_broadcast() { &x.copied()? } else { x };
     for_float!(x.dtype(), T => {
         let [x, v, y] = [x, v, &y].map(Images::<T>::of);
         // SAFETY: each output is within `y`, which is new, and each tap within `x` and `v`.
-        for_each_output(&geometry, |image, channel, output| unsafe {
+        for_each_output(&geometry, workers, |image, channel, output| unsafe {
             if let Some(at) = first_largest(&geometry, &x, image, channel, output) {
                 *y.at(image, channel, output) = *v.at(image, channel, at);
             }
-        });
-    });
+        })
+    })?;
     Ok(y)
 }
 
@@ -214,15 +244,24 @@ fn zeros_laid_out_as(x: &Array, shape: &[usize]) -> Outcome<Array<'static>> {
     if x.strides()[1] == 1 { channels_last(shape, make) } else { make(shape) }
 }
 
-fn for_each_output(geometry: &Geometry, mut visit: impl FnMut(usize, usize, [usize; 3])) {
-    if geometry.channels == 0 || geometry.pixels() == 0 {
-        return;
+/// Visits nothing if the input is empty, as every window is then all padding.
+fn for_each_output(
+    geometry: &Geometry,
+    workers: &Workers,
+    mut visit: impl FnMut(usize, usize, [usize; 3]),
+) -> Outcome<()> {
+    if geometry.channels == 0
+        || geometry.axes.iter().any(|axis| axis.size == 0 || axis.outputs == 0)
+    {
+        return Ok(());
     }
     for image in 0..geometry.batch {
         for output in geometry.positions() {
+            workers.heed_stop()?;
             (0..geometry.channels).for_each(|channel| visit(image, channel, output));
         }
     }
+    Ok(())
 }
 
 /// `None` if the window is all padding.
@@ -285,8 +324,8 @@ mod tests {
                 }
             }
             assert_close(&y, &pooled, 1e-6);
-            assert_close(&pool_scatter(kind, &x, &dy, &window).unwrap(), &dx, 1e-6);
-            assert_close(&pool_gather(&x, &v, &window).unwrap(), &gathered, 0.0);
+            assert_close(&pool_scatter(kind, &x, &dy, &window, workers).unwrap(), &dx, 1e-6);
+            assert_close(&pool_gather(&x, &v, &window, workers).unwrap(), &gathered, 0.0);
         });
     }
 }

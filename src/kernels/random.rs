@@ -1,7 +1,7 @@
 //! Random arrays. A seed gives the same values on every platform.
 
-use super::make::{generate, iota};
-use super::{Array, DType, Fault, Outcome};
+use super::make::{PIECE, generate, iota};
+use super::{Array, DType, Fault, Outcome, Workers};
 
 /// The xoshiro256++ generator.
 #[derive(Clone, Debug)]
@@ -19,16 +19,28 @@ impl Random {
     }
 
     /// Floats from 0 up to but not including 1.
-    pub fn uniform(&mut self, dtype: DType, shape: &[usize]) -> Outcome<Array<'static>> {
+    pub fn uniform(
+        &mut self,
+        dtype: DType,
+        shape: &[usize],
+        workers: &Workers,
+    ) -> Outcome<Array<'static>> {
         assert!(dtype.is_float());
         match dtype {
-            DType::Float32 => generate(shape, |_| (self.next() >> 40) as f32 / (1 << 24) as f32),
-            _ => generate(shape, |_| self.fraction()),
+            DType::Float32 => {
+                generate(shape, workers, |_| (self.next() >> 40) as f32 / (1 << 24) as f32)
+            }
+            _ => generate(shape, workers, |_| self.fraction()),
         }
     }
 
     /// Floats with mean 0 and variance 1.
-    pub fn normal(&mut self, dtype: DType, shape: &[usize]) -> Outcome<Array<'static>> {
+    pub fn normal(
+        &mut self,
+        dtype: DType,
+        shape: &[usize],
+        workers: &Workers,
+    ) -> Outcome<Array<'static>> {
         assert!(dtype.is_float());
         let mut spare = None;
         let mut draw = || {
@@ -39,27 +51,36 @@ impl Random {
             })
         };
         match dtype {
-            DType::Float32 => generate(shape, |_| draw() as f32),
-            _ => generate(shape, |_| draw()),
+            DType::Float32 => generate(shape, workers, |_| draw() as f32),
+            _ => generate(shape, workers, |_| draw()),
         }
     }
 
     /// Int64 values from `low` up to but not including `high`, all equally likely.
-    pub fn integers(&mut self, low: i64, high: i64, shape: &[usize]) -> Outcome<Array<'static>> {
+    pub fn integers(
+        &mut self,
+        low: i64,
+        high: i64,
+        shape: &[usize],
+        workers: &Workers,
+    ) -> Outcome<Array<'static>> {
         if low >= high {
             return Err(Fault::new(format!(
                 "cannot draw an integer from {low} up to {high}: the range is empty"
             )));
         }
-        generate(shape, |_| low.wrapping_add_unsigned(self.below(high.abs_diff(low))))
+        generate(shape, workers, |_| low.wrapping_add_unsigned(self.below(high.abs_diff(low))))
     }
 
     /// The int64 values from 0 up to `count`, shuffled.
-    pub fn permutation(&mut self, count: usize) -> Outcome<Array<'static>> {
+    pub fn permutation(&mut self, count: usize, workers: &Workers) -> Outcome<Array<'static>> {
         let mut result = iota(count)?;
         let values = result.as_mut_slice::<i64>().expect("a new array is writable");
-        for last in (1..count).rev() {
-            values.swap(last, self.below(last as u64 + 1) as usize);
+        for start in (1..count).step_by(PIECE).rev() {
+            workers.heed_stop()?;
+            for last in (start..count.min(start + PIECE)).rev() {
+                values.swap(last, self.below(last as u64 + 1) as usize);
+            }
         }
         Ok(result)
     }

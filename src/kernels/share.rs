@@ -2,46 +2,58 @@
 
 use std::ops::Range;
 
-use super::Workers;
+use super::{Outcome, Workers};
 
 /// The least work that is worth waking a thread for. A unit is one cheap vectorised operation on
 /// one element, some 1/16 ns.
 const WORK_PER_THREAD: usize = 1 << 17;
 /// More pieces than threads, so that one that starts late delays no other.
 const PIECES_PER_THREAD: usize = 8;
+/// The most work between two looks at the stop: some milliseconds.
+const LONGEST_PIECE: usize = 1 << 26;
+const MOST_PIECES: usize = 1 << 20;
 
 #[inline]
 pub(super) fn threads_for(work: usize, workers: &Workers) -> usize {
     (work / WORK_PER_THREAD).clamp(1, workers.count())
 }
 
-/// Calls `task` on pieces of `0..count`, with the number of the thread. Each thread starts on the
-/// same stretch in every kernel, so that it finds its operands in its own cache.
+/// Calls `task` on pieces of `0..count`, which costs `work` in all, with the number of the thread.
+/// Each thread starts on the same stretch in every kernel, so that it finds its operands in its own cache.
 #[inline]
 pub(super) fn deal(
     count: usize,
+    work: usize,
     threads: usize,
     workers: &Workers,
     task: &(dyn Fn(Range<usize>, usize) + Sync),
-) {
-    let pieces = count.min(threads * PIECES_PER_THREAD);
+) -> Outcome<()> {
+    if threads < 2 && work <= LONGEST_PIECE {
+        task(0..count, 0);
+        return Ok(());
+    }
+    let pieces = (work / LONGEST_PIECE).clamp(threads * PIECES_PER_THREAD, MOST_PIECES).min(count);
     workers.run_on(threads, pieces, &|piece, thread| {
         task(piece * count / pieces..(piece + 1) * count / pieces, thread)
-    });
+    })
 }
 
-/// Calls `task` on ranges that together cover `0..count`, which costs `work` in all.
+/// As [`deal`], on as many threads as pay.
 #[inline]
 pub(super) fn share(
     count: usize,
     work: usize,
     workers: &Workers,
     task: &(dyn Fn(Range<usize>) + Sync),
-) {
-    match threads_for(work, workers).min(count) {
-        0 | 1 => task(0..count),
-        threads => deal(count, threads, workers, &|range, _| task(range)),
-    }
+) -> Outcome<()> {
+    deal(count, work, threads_for(work, workers).min(count), workers, &|range, _| task(range))
+}
+
+/// How many things of `length` elements to do between two looks at the stop.
+#[inline]
+pub(super) fn things_per_piece(length: usize) -> usize {
+    // The logarithm spares small kernels a division.
+    (LONGEST_PIECE / 16).checked_shr(length.max(1).ilog2()).unwrap_or(0).max(1)
 }
 
 /// An address that threads share. Each use says why they do not collide.

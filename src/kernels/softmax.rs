@@ -10,13 +10,17 @@ pub(crate) fn softmax<'a>(x: Array<'a>, log: bool, workers: &Workers) -> Outcome
     let dtype = x.dtype();
     let graph = &GRAPHS[usize::from(dtype == DType::Float64)][usize::from(log)];
     let mut output = [Array::default()];
-    let fused = graph.get_or_init(|| build(dtype, log));
+    let fused = graph.get_or_init(|| {
+        let nodes = softmax_nodes(log);
+        Fused::new(&[dtype], &nodes, &[nodes.len() - 1])
+    });
     fused.run(&mut [Operand::Owned(x)], &mut output, workers).map_err(|(_, fault)| fault)?;
     let [output] = output;
     Ok(output)
 }
 
-fn build(dtype: DType, log: bool) -> Fused {
+/// The graph from the one input, which is its first node, to the result, which is its last.
+pub(crate) fn softmax_nodes(log: bool) -> Vec<Node> {
     let mut nodes = vec![
         Node::Input(0),
         Node::RowReduce(ReduceOp::Max, 0),
@@ -29,5 +33,5 @@ fn build(dtype: DType, log: bool) -> Fused {
     } else {
         nodes.push(Node::Binary(BinaryOp::Div, 3, 4));
     }
-    Fused::new(&[dtype], &nodes, &[nodes.len() - 1])
+    nodes
 }

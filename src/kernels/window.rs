@@ -242,10 +242,17 @@ pub(super) fn channels_last(
     shape: &[usize],
     make: impl FnOnce(&[usize]) -> Outcome<Array<'static>>,
 ) -> Outcome<Array<'static>> {
+    let (stored, order) = stored_with_channels_last(shape);
+    Ok(make(&stored)?.permuted(&order))
+}
+
+/// The shape in memory, and the order of its axes that gives `shape`.
+#[inline(never)]
+fn stored_with_channels_last(shape: &[usize]) -> (Dims, Dims) {
     let (mut stored, mut order) = (Dims::from_slice(shape), (0..shape.len()).collect::<Dims>());
     stored[1..].rotate_left(1);
     order[1..].rotate_right(1);
-    Ok(make(&stored)?.permuted(&order))
+    (stored, order)
 }
 
 /// Views `[N, C, spatial...]` as `[N, spatial..., C]`.

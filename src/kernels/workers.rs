@@ -14,6 +14,8 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use super::{Outcome, Stop};
+
 /// The most threads in one session.
 const MAX_THREADS: usize = 1024;
 /// How long an idle thread watches for the next job before it sleeps.
@@ -24,19 +26,39 @@ const SPINS: usize = 256;
 /// Takes the number of a task and that of the thread which runs it.
 type Task<'t> = dyn Fn(usize, usize) + Sync + 't;
 
-/// One session's threads.
+/// One session's threads, and what can stop them.
 pub(crate) struct Workers {
     count: usize,
     /// Whether a job is on, so that one started inside it runs serially.
     busy: AtomicBool,
     team: OnceLock<Team>,
+    stop: Option<Arc<Stop>>,
 }
 
 impl Workers {
     /// Up to `count` threads, the caller's among them. None starts until a kernel needs it.
     pub fn new(count: usize) -> Self {
         let count = count.clamp(1, MAX_THREADS);
-        Self { count, busy: AtomicBool::new(false), team: OnceLock::new() }
+        Self { count, busy: AtomicBool::new(false), team: OnceLock::new(), stop: None }
+    }
+
+    pub fn stopped_by(self, stop: Arc<Stop>) -> Self {
+        Self { stop: Some(stop), ..self }
+    }
+
+    /// The calling thread alone, with the same stop.
+    pub(super) fn alone(&self) -> Self {
+        Self { stop: self.stop.clone(), ..Self::new(1) }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_stopped(&self) -> bool {
+        self.stop.as_deref().is_some_and(Stop::is_requested)
+    }
+
+    #[inline(always)]
+    pub(super) fn heed_stop(&self) -> Outcome<()> {
+        self.stop.as_deref().map_or(Ok(()), Stop::heed)
     }
 
     #[inline]
@@ -45,24 +67,30 @@ impl Workers {
     }
 
     /// Calls `task(0)` to `task(tasks - 1)`, each once, and returns when all have ended.
+    /// Once there is a request to stop, it starts no more and fails, so a task may give up too.
     #[inline]
-    pub fn run(&self, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
-        self.run_on(self.count, tasks, &|index, _| task(index));
+    pub fn run(&self, tasks: usize, task: &(dyn Fn(usize) + Sync)) -> Outcome<()> {
+        self.run_on(self.count, tasks, &|index, _| task(index))
     }
 
     /// As [`run`](Self::run), on at most `threads` threads. A task's second argument is below
     /// `threads` and differs between tasks that run at the same time, so it can select scratch
     /// memory.
-    pub fn run_on(&self, threads: usize, tasks: usize, task: &Task) {
+    pub fn run_on(&self, threads: usize, tasks: usize, task: &Task) -> Outcome<()> {
         let threads = threads.min(self.count).min(tasks);
         if threads < 2 || tasks > Range::MAX || self.busy.swap(true, Acquire) {
-            return (0..tasks).for_each(|index| task(index, 0));
+            return (0..tasks).try_for_each(|index| {
+                task(index, 0);
+                self.heed_stop()
+            });
         }
-        let panic = self.team.get_or_init(|| Team::start(self.count)).run(threads, tasks, task);
+        let team = self.team.get_or_init(|| Team::start(self.count, self.stop.clone()));
+        let panic = team.run(threads, tasks, task);
         self.busy.store(false, Release);
         if let Some(payload) = panic {
             resume_unwind(payload);
         }
+        self.heed_stop()
     }
 
     /// Tells idle threads to sleep, because a run has ended.
@@ -84,9 +112,9 @@ struct Team {
 
 impl Team {
     #[cold]
-    fn start(count: usize) -> Self {
+    fn start(count: usize, stop: Option<Arc<Stop>>) -> Self {
         let lanes = (0..count).map(|_| Lane::default()).collect();
-        let board = Arc::new(Board { lanes, ..Board::default() });
+        let board = Arc::new(Board { lanes, stop, ..Board::default() });
         let spawn = |lane| {
             let board = Arc::clone(&board);
             thread::Builder::new().name("netc-worker".into()).spawn(move || board.serve(lane)).ok()
@@ -145,6 +173,7 @@ impl Drop for Team {
 #[derive(Default)]
 struct Board {
     lanes: Box<[Lane]>,
+    stop: Option<Arc<Stop>>,
     /// The tasks that workers have finished, in all jobs so far.
     finished: Apart<AtomicUsize>,
     resting: AtomicBool,
@@ -188,7 +217,9 @@ impl Board {
     fn work(&self, me: usize, owner: usize) -> usize {
         let mut finished = 0;
         while let Some((index, task)) = self.lanes[owner].claim(me, owner == me) {
-            if let Err(payload) = catch_unwind(AssertUnwindSafe(|| task(index, me))) {
+            if !self.stop.as_deref().is_some_and(Stop::is_requested)
+                && let Err(payload) = catch_unwind(AssertUnwindSafe(|| task(index, me)))
+            {
                 *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(payload);
                 self.panicked.store(true, Relaxed);
             }
@@ -284,11 +315,13 @@ mod tests {
             let (threads, tasks) = (rng.usize(1..6), rng.usize(0..12));
             let runs: Vec<_> = (0..tasks).map(|_| AtomicUsize::new(0)).collect();
             let taken: Vec<_> = (0..threads).map(|_| AtomicBool::new(false)).collect();
-            workers.run_on(threads, tasks, &|index, thread| {
-                assert!(!taken[thread].swap(true, SeqCst));
-                workers.run(3, &|_| _ = runs[index].fetch_add(1, Relaxed));
-                taken[thread].store(false, SeqCst);
-            });
+            workers
+                .run_on(threads, tasks, &|index, thread| {
+                    assert!(!taken[thread].swap(true, SeqCst));
+                    workers.run(3, &|_| _ = runs[index].fetch_add(1, Relaxed)).unwrap();
+                    taken[thread].store(false, SeqCst);
+                })
+                .unwrap();
             assert!(runs.iter().all(|count| count.load(Relaxed) == 3));
             if rng.bool() {
                 workers.rest();
@@ -299,7 +332,7 @@ mod tests {
     #[test]
     fn threads_start_late_wake_from_rest_and_pass_on_a_panic() {
         let (workers, barrier) = (Workers::new(3), Barrier::new(3));
-        workers.run(1, &|_| {});
+        workers.run(1, &|_| {}).unwrap();
         assert!(workers.team.get().is_none());
         for culprit in 0..4 {
             let task = |index| {

@@ -8,6 +8,8 @@ use crate::kernels::DType;
 
 /// Stands for one dtype, which each call chooses.
 const ANY_DTYPE: &str = "T";
+/// The most parameters, and the most results.
+const MAX_SLOTS: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Declaration {
@@ -104,6 +106,9 @@ fn slots(text: &str, noun: &str) -> Result<Vec<Slot>, String> {
         })?;
         if slots.iter().any(|earlier| earlier.name == slot.name) {
             return Err(format!("there are two {noun}s called `{}`", slot.name));
+        }
+        if slots.len() == MAX_SLOTS {
+            return Err(format!("it is past the limit of {MAX_SLOTS} {noun}s"));
         }
         slots.push(slot);
     }

@@ -14,6 +14,16 @@ use crate::diagnostic::{Call, CallId, FileId, Origin, SourceFile, SourceMap, Spa
 
 const VERSION: i64 = 1;
 const NONE: i64 = -1;
+const ARGUMENTS: [&str; 8] = [
+    "netc.format",
+    "netc.params",
+    "netc.results",
+    "netc.globals",
+    "netc.texts",
+    "netc.files",
+    "netc.calls",
+    "netc.checked",
+];
 
 /// What a file holds before and after the net proper. Protobuf has no end marker, so the two are
 /// also what shows that a file was cut between fields.
@@ -60,6 +70,9 @@ pub(super) fn take(def: &mut NetDef) -> Result<Option<(Signature, SourceMap)>, S
     let (params, results) = (ports("netc.params")?, ports("netc.results")?);
     let signature = Signature { params, results, globals: ports("netc.globals")?, checked };
     let sources = read_sources(table("netc.texts"), table("netc.files"), table("netc.calls"));
+    if def.arg.iter().any(|argument| ARGUMENTS.contains(&argument.name())) {
+        return Err("the net has two signatures, as if two files had been joined".into());
+    }
     Ok(Some((signature, sources.ok_or("the net's source map is damaged")?)))
 }
 
@@ -79,7 +92,9 @@ fn read_ports(mut table: Table) -> Option<Vec<Port>> {
         let annotation = if text.is_empty() { None } else { Some(text.parse().ok()?) };
         ports.push(Port { name, blob, annotation, optional: table.number()? != 0 });
     }
-    Some(ports)
+    let mut blobs = FxHashMap::default();
+    let is_sound = ports.iter().all(|it| *blobs.entry(&it.name).or_insert(&it.blob) == &it.blob);
+    is_sound.then_some(ports)
 }
 
 fn span_columns(span: Span) -> [i64; 3] {
@@ -116,13 +131,13 @@ fn write_calls(calls: &[Call]) -> Argument {
 
 /// A row may refer only to the rows before it, so the map has no cycles.
 fn read_sources(texts: Table, mut files: Table, mut calls: Table) -> Option<SourceMap> {
-    let texts = texts.strings.map(|text| str::from_utf8(&text).ok().map(Arc::from));
-    let texts: Vec<Arc<str>> = texts.collect::<Option<_>>()?;
+    let texts = texts.strings.map(|text| Some(SourceFile::new("", str::from_utf8(&text).ok()?)));
+    let texts: Vec<_> = texts.collect::<Option<_>>()?;
     let mut map = SourceMap::default();
     while !files.is_done() {
-        let (name, text) = (files.text()?.into(), texts.get(files.number()? as usize)?.clone());
+        let (name, text) = (files.text()?, texts.get(files.number()? as usize)?);
         let expanded_at = if files.skip_none(3) { None } else { Some(files.span(&map)?) };
-        map.files.push(SourceFile { name, text, expanded_at });
+        map.files.push(text.twin(&name, expanded_at));
     }
     while !calls.is_done() {
         let (callee, prefix, span) = (calls.text()?, calls.text()?, calls.span(&map)?);

@@ -13,7 +13,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use annotation::MAX_SIZE_OPERATORS;
-pub(crate) use file::{Arguments, EncodedOperators};
+pub(crate) use file::{Arguments, EncodedOperators, MAX_BYTES, with_stack};
 pub(crate) use origin::encode_origin;
 use proto::{NetDef, OperatorDef};
 use signature::Signature;
@@ -42,21 +42,24 @@ struct Parts {
     def: NetDef,
     signature: Option<Signature>,
     sources: Arc<SourceMap>,
+    /// The bytes that it was read from, if they have fields that are not in the schema.
+    original: Option<Vec<u8>>,
 }
 
 impl Net {
     /// A net that netc made, which is at most [`MAX_DEPTH`] deep.
     pub(crate) fn assemble(def: NetDef, signature: Signature, sources: SourceMap) -> Self {
-        Self(Arc::new(Parts { def, signature: Some(signature), sources: Arc::new(sources) }))
+        let (signature, sources) = (Some(signature), Arc::new(sources));
+        Self(Arc::new(Parts { def, signature, sources, original: None }))
     }
 
     /// Checks the depth of anyone's net, and takes netc's additions out of it.
     pub(crate) fn from_def(def: NetDef) -> Result<Self, Error> {
-        Self::checked(def).map_err(Error::message)
+        Self::checked(def, None).map_err(Error::message)
     }
 
-    fn checked(def: NetDef) -> Result<Self, String> {
-        let mut parts = Parts { def, signature: None, sources: Arc::default() };
+    fn checked(def: NetDef, original: Option<Vec<u8>>) -> Result<Self, String> {
+        let mut parts = Parts { def, signature: None, sources: Arc::default(), original };
         if parts.def.depth() > MAX_DEPTH {
             return Err(too_deep());
         }

@@ -22,6 +22,13 @@ pub(crate) struct Port {
     pub optional: bool,
 }
 
+impl Port {
+    /// One whose blob has its name, with no annotation and no default.
+    pub fn named(name: &str) -> Self {
+        Self { name: name.into(), blob: name.into(), annotation: None, optional: false }
+    }
+}
+
 /// A dtype and a shape, as in `float32[..., N, 3 * D, _]`.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Annotation {

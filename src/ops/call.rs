@@ -1,12 +1,12 @@
-//! One use of an operator: binding its arguments, and reading them as what a rule needs.
+//! One use of an operator: binding its arguments to its parameters, and running its rule.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::value::{Fields, Num, Val};
-use super::{Expand, Kind, OpDef, Rule};
-use crate::diagnostic::{did_you_mean, plural};
-use crate::ir::{Builder, Built, Problem, ProblemKind, Value};
+use super::value::{Fields, Num, Val, charge_copies};
+use super::{Arg, Expand, Kind, OpDef, Rule};
+use crate::diagnostic::{did_you_mean, plural, recurse};
+use crate::ir::{Builder, Built, Problem, Value};
 use crate::kernels::{Array, DType};
 use crate::net::proto::{Argument, OperatorDef};
 
@@ -23,13 +23,6 @@ pub(crate) struct Call<'a> {
     keywords: Vec<(&'a str, Val)>,
     pub prelude: Prelude,
     pub warnings: &'a RefCell<Vec<String>>,
-}
-
-/// An argument, with its parameter's name for messages.
-#[derive(Clone)]
-pub(crate) struct Arg {
-    pub name: &'static str,
-    pub val: Val,
 }
 
 impl<'a> Call<'a> {
@@ -58,10 +51,20 @@ impl<'a> Call<'a> {
     }
 
     /// Runs the operator's rule.
-    pub fn expand(&self, b: &mut Builder) -> Built<Val> {
+    pub fn expand(&mut self, b: &mut Builder) -> Built<Val> {
         match self.op.rule {
             Rule::Typed(rule) | Rule::Structural(rule) => rule(b, self),
-            Rule::Fieldwise(rule) => self.fieldwise(b, rule),
+            Rule::Fieldwise(rule) => {
+                charge_copies(
+                    b,
+                    self.inputs.iter().filter(|input| matches!(input, Val::Module(_))),
+                )?;
+                self.fieldwise(b, rule)
+            }
+            Rule::Changing(rule) => {
+                let changed = std::mem::take(&mut self.inputs[0]);
+                rule(b, self, changed)
+            }
             Rule::Prelude => self.in_prelude(b),
             Rule::Control => unreachable!("the specialiser handles {}", self.op.name),
         }
@@ -100,15 +103,14 @@ impl<'a> Call<'a> {
                 "only one of the Modules has the field `{name}`"
             )));
         }
-        let mut fields = Fields::clone(first);
-        for (name, field) in &mut fields {
+        let field = |(name, field): (&Rc<str>, &Val)| {
             let pick = |val: &Val| {
                 if let Val::Module(fields) = val { fields[name].clone() } else { val.clone() }
             };
             let call = Self { inputs: self.inputs.iter().map(pick).collect(), ..self.clone() };
-            *field = call.on_field(b, field, rule)?;
-        }
-        Ok(Val::Module(Rc::new(fields)))
+            Ok((name.clone(), recurse(|| call.on_field(b, field, rule))?))
+        };
+        Ok(Val::Module(Rc::new(first.iter().map(field).collect::<Built<_>>()?)))
     }
 
     fn on_field(&self, b: &mut Builder, field: &Val, rule: Expand) -> Built<Val> {
@@ -123,8 +125,9 @@ impl<'a> Call<'a> {
                             .map_or(val, |other| &other[at])
                             .clone()
                     };
-                    Self { inputs: self.inputs.iter().map(pick).collect(), ..self.clone() }
-                        .on_field(b, item, rule)
+                    let call =
+                        Self { inputs: self.inputs.iter().map(pick).collect(), ..self.clone() };
+                    recurse(|| call.on_field(b, item, rule))
                 };
                 let changed = items.iter().enumerate().map(item).collect::<Built<_>>()?;
                 Ok(if matches!(field, Val::List(_)) {
@@ -311,176 +314,5 @@ fn default_value(b: &mut Builder, text: &str) -> Val {
             (_, Ok(n)) => Val::int(b, n),
             _ => Val::float(b, text.parse().expect("a default is a literal")),
         },
-    }
-}
-
-impl Arg {
-    pub fn is_none(&self) -> bool {
-        matches!(self.val, Val::None)
-    }
-
-    /// Another value under the same name.
-    pub fn with(&self, val: &Val) -> Self {
-        Self { name: self.name, val: val.clone() }
-    }
-
-    pub fn expected(&self, b: &Builder, what: &str) -> Problem {
-        Problem::mistyped(format!(
-            "`{}` must be {what}, but is {}",
-            self.name,
-            self.val.describe(b)
-        ))
-    }
-
-    pub fn number(&self, b: &mut Builder) -> Built<Num> {
-        self.val.number(b)?.ok_or_else(|| self.expected(b, "a tensor or a number"))
-    }
-
-    pub fn tensor(&self, b: &mut Builder) -> Built<Value> {
-        self.number(b)?.tensor(b)
-    }
-
-    /// A float tensor: float32 for integers.
-    pub fn real(&self, b: &mut Builder) -> Built<Value> {
-        self.number(b)?.real(b)?.tensor(b)
-    }
-
-    /// A tensor of at least `least` axes.
-    pub fn ranked(&self, b: &mut Builder, least: usize) -> Built<Value> {
-        let tensor = self.tensor(b)?;
-        if b.rank(tensor) < least {
-            return Err(
-                self.expected(b, &format!("a tensor of at least {}", plural(least, "axis")))
-            );
-        }
-        Ok(tensor)
-    }
-
-    /// An integer tensor.
-    pub fn indices(&self, b: &mut Builder) -> Built<Value> {
-        match self.number(b)?.value {
-            value if b.dtype(value).is_int() => Ok(value),
-            // An empty list has no dtype of its own.
-            value if self.val.items().is_some_and(<[_]>::is_empty) => b.cast(value, DType::Int64),
-            _ => Err(self.expected(b, "an integer or a tensor of integers")),
-        }
-    }
-
-    /// One integer, as an int64 of rank 0.
-    pub fn count(&self, b: &mut Builder) -> Built<Value> {
-        match self.val {
-            Val::Num(Num { value, .. })
-                if !b.dtype(value).is_float()
-                    && b.dims(value).iter().all(|dim| dim.constant().is_none_or(|n| n == 1)) =>
-            {
-                let single = b.reshape(value, &[])?;
-                b.cast(single, DType::Int64)
-            }
-            Val::Num(Num { value, .. }) if b.rank(value) == 0 => Err(self
-                .expected(b, "an integer")
-                .help("`/` gives a float: use `//`, or convert with `int(x)`")),
-            _ => Err(self.expected(b, "an integer")),
-        }
-    }
-
-    /// An integer that is known when compiling.
-    pub fn int(&self, b: &mut Builder) -> Built<i64> {
-        let value = self.count(b)?;
-        b.known_int(value).ok_or_else(|| {
-            let kind = if b.depends_on_sizes_alone(value) {
-                ProblemKind::NeedsSizes
-            } else {
-                ProblemKind::Type
-            };
-            Problem::new(kind, format!("`{}` must be known when compiling", self.name))
-                .help("use a constant; to get one from a loop, write `for i in unroll(n)`")
-        })
-    }
-
-    /// A constant from 0 to `i32::MAX`.
-    pub fn natural(&self, b: &mut Builder) -> Built<usize> {
-        match self.int(b)? {
-            n @ 0..=0x7fff_ffff => Ok(n as usize),
-            n => Err(Problem::mistyped(format!("`{}` cannot be {n}", self.name))),
-        }
-    }
-
-    pub fn flag(&self, b: &mut Builder) -> Built<bool> {
-        Ok(self.int(b)? != 0)
-    }
-
-    /// A constant axis among `rank`; a negative one counts from the end.
-    pub fn axis(&self, b: &mut Builder, rank: usize) -> Built<usize> {
-        let axis = self.int(b)?;
-        if !(-(rank as i64)..rank as i64).contains(&axis) {
-            return Err(Problem::mistyped(format!(
-                "axis {axis} is out of range for a tensor of {}",
-                plural(rank, "axis")
-            )));
-        }
-        Ok(axis.rem_euclid(rank as i64) as usize)
-    }
-
-    /// One or several axes, none of them twice, as a mask. `None` means all.
-    pub fn axes(&self, b: &mut Builder, rank: usize) -> Built<u32> {
-        if self.is_none() {
-            return Ok(((1u64 << rank) - 1) as u32);
-        }
-        Ok(self.distinct_axes(b, rank)?.iter().fold(0, |mask, axis| mask | 1 << axis))
-    }
-
-    pub fn distinct_axes(&self, b: &mut Builder, rank: usize) -> Built<Vec<usize>> {
-        if rank > crate::kernels::MAX_RANK {
-            return Err(Problem::mistyped(format!(
-                "a tensor is past the limit of {} axes",
-                crate::kernels::MAX_RANK
-            )));
-        }
-        let mut axes = Vec::new();
-        for item in self.each(b)? {
-            let axis = item.axis(b, rank)?;
-            if axes.contains(&axis) {
-                return Err(Problem::mistyped(format!("`{}` names axis {axis} twice", self.name)));
-            }
-            axes.push(axis);
-        }
-        Ok(axes)
-    }
-
-    /// The items of a sequence or a vector, or else the argument alone.
-    pub fn each(&self, b: &mut Builder) -> Built<Vec<Self>> {
-        let is_sequence = match &self.val {
-            Val::Num(number) => b.rank(number.value) > 0,
-            other => {
-                matches!(other, Val::Tuple(_) | Val::List(_) | Val::Rows(_) | Val::Iterable(_))
-            }
-        };
-        if !is_sequence {
-            return Ok(vec![self.clone()]);
-        }
-        Ok(super::builtin::fixed_items(b, self)?.iter().map(|item| self.with(item)).collect())
-    }
-
-    /// One size or several.
-    pub fn shape(&self, b: &mut Builder) -> Built<Vec<Value>> {
-        let size = |b: &mut Builder, item: &Self| {
-            item.count(b).map_err(|cause| {
-                cause.help.iter().fold(item.expected(b, "made of integers"), Problem::help)
-            })
-        };
-        self.each(b)?.iter().map(|item| size(b, item)).collect()
-    }
-
-    pub fn dtype(&self, b: &Builder) -> Built<Option<DType>> {
-        match &self.val {
-            Val::None => Ok(None),
-            Val::DType(dtype) => Ok(Some(*dtype)),
-            Val::Str(name) if DType::from_name(name).is_some() => Ok(DType::from_name(name)),
-            _ => Err(self.expected(b, "a dtype: bool, int32, int64, float32 or float64")),
-        }
-    }
-
-    pub fn text(&self, b: &Builder) -> Built<&str> {
-        if let Val::Str(text) = &self.val { Ok(text) } else { Err(self.expected(b, "a string")) }
     }
 }

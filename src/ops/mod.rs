@@ -1,6 +1,7 @@
 //! The operator table: everything that a net can name, with its schema, its doc, and the rule that
 //! turns it into primitives. Knows nothing of blobs or of control flow.
 
+mod arg;
 mod builtin;
 mod caffe2;
 mod call;
@@ -13,8 +14,9 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
+pub(crate) use arg::Arg;
 pub(crate) use builtin::{CAFFE2_JOINS, Trips, collect, einsum_axis, einsum_terms};
-pub(crate) use call::{Arg, Call, Prelude};
+pub(crate) use call::{Call, Prelude};
 pub(crate) use generic::{Dimensions, HOST, as_text, truth};
 
 use crate::ir::{Builder, Built};
@@ -63,6 +65,8 @@ pub(crate) enum Rule {
     Fieldwise(Expand),
     /// Only moves values around, so it also takes those whose types are unknown.
     Structural(Expand),
+    /// Changes its first input, which it is handed, so that a list or a Module is not copied.
+    Changing(fn(&mut Builder, &Call, Val) -> Built<Val>),
     /// The prelude's function `builtin_NAME`.
     Prelude,
     /// Has sub-nets or looks at blobs, so the specialiser handles it.
@@ -84,7 +88,9 @@ pub(crate) fn find(name: &str) -> Option<&'static OpDef> {
 
 /// What an operator gives if any of `inputs` has no known type, and else `None`.
 pub(crate) fn opaque<'v>(inputs: impl Iterator<Item = &'v Val>) -> Option<Val> {
-    let opaque: Vec<_> = inputs.filter(|input| input.any(&Val::is_opaque)).collect();
-    let failed = opaque.iter().any(|input| input.any(&|val| matches!(val, Val::Failed)));
-    (!opaque.is_empty()).then_some(if failed { Val::Failed } else { Val::Unknown })
+    let opaque = inputs.map(Val::extent).filter(|extent| extent.opaque > 0);
+    opaque
+        .map(|extent| extent.failed)
+        .max()
+        .map(|failed| if failed > 0 { Val::Failed } else { Val::Unknown })
 }

@@ -56,6 +56,10 @@ impl<'a> Marker<'a> {
             {
                 self.keep(node);
             }
+            if may_not_end && graph.known_int(instr.blocks[0].results[0]) == Some(1) {
+                // Only a limit can end it, so what it piles up must still reach the memory limit.
+                self.pending.extend(&instr.outs);
+            }
             instr.blocks.iter().for_each(|block| recurse(|| self.enter(graph, block, Some(node))));
         }
     }

@@ -31,16 +31,16 @@ impl Rewrite for Rebuild {
     fn instr(&mut self, b: &mut Builder, instr: &Instr, args: &[Value]) -> Built<Vec<Value>> {
         let args: Values = args.iter().map(|&arg| self.settled(b, arg)).collect();
         if matches!(instr.op, Op::Update { .. }) {
-            self.rows.clear();
+            self.forget_rows();
         }
         match &instr.op {
             Op::Identity | Op::StopGradient => return Ok(args.to_vec()),
             Op::Custom => return recurse(|| self.inline(b, &instr.blocks[0], &args)),
             Op::If => return self.branch(b, instr, args[0]),
             Op::Loop => {
-                self.rows.clear();
+                self.forget_rows();
                 let outs = self.repetition(b, instr, &args);
-                self.rows.clear();
+                self.forget_rows();
                 return outs;
             }
 
@@ -96,11 +96,22 @@ impl Rebuild {
         };
         let op = Op::Index(Item::split(&all, &mut args));
         let can_fail = (instr.can_fail || args[0] != x) && !range::proves(b, &op, &args);
+        if can_fail && args[0] != x {
+            // The row has been read, so only the operator's own positions can be out of range.
+            let mut site = b.site(instr.site).clone();
+            site.borrowed_positions += all.len() - items.len();
+            b.enter_site(site);
+        }
         let read = b.re_emit(&Instr { op, can_fail, ..instr.clone() }, &args)?[0];
 
         let is_row = |op: &Op| matches!(op, Op::Index(items) if items.iter().all(Subscript::is_at));
         self.rows.extend(b.expr(read).filter(|expr| is_row(&expr.op)).and(Some(read)));
         Ok(vec![read])
+    }
+
+    fn forget_rows(&mut self) {
+        // Clearing takes as long as the set has ever been large.
+        self.rows = FxHashSet::default();
     }
 
     /// A constant for `value`, if it is a condition whose truth is known here.

@@ -6,11 +6,11 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 use super::plan::{Plan, Step};
-use super::stop::{Stop, Watchdog};
 use super::vm::{Frame, Services};
+use super::watchdog::Watchdog;
 use crate::diagnostic::Diagnostic;
 use crate::ir::Site;
-use crate::kernels::{Array, Lease, Pool, Random, Workers};
+use crate::kernels::{Array, Lease, Pool, Random, Stop, Workers};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Settings {
@@ -47,15 +47,19 @@ pub(crate) struct Machine {
     lent: [Vec<Lease>; 2],
     /// Empty, and kept for its capacity.
     registers: Vec<Array<'static>>,
+    /// The draws as the current run found them. They stay here if a panic, of the printer say,
+    /// unwinds through it.
+    draws_before: Option<Random>,
 }
 
 impl Machine {
     pub fn new(settings: Settings) -> Self {
+        let stop = Arc::<Stop>::default();
         let services = Services {
-            workers: Workers::new(settings.threads),
+            workers: Workers::new(settings.threads).stopped_by(stop.clone()),
             random: Random::new(settings.seed),
             printer: Box::new(|_| {}),
-            stop: Arc::default(),
+            stop,
             settings,
         };
         Self {
@@ -65,6 +69,7 @@ impl Machine {
             frames: Vec::new(),
             lent: Default::default(),
             registers: Vec::new(),
+            draws_before: None,
         }
     }
 
@@ -74,9 +79,10 @@ impl Machine {
 
     /// Random draws start again if the seed changes.
     pub fn configure(&mut self, settings: Settings) {
+        self.recover();
         let old = &self.services.settings;
         if settings.threads != old.threads {
-            self.services.workers = Workers::new(settings.threads);
+            self.services.workers = Workers::new(settings.threads).stopped_by(self.stop_flag());
         }
         if settings.seed != old.seed {
             self.services.random = Random::new(settings.seed);
@@ -118,14 +124,16 @@ impl Machine {
         sizes: &[i64],
         results: &mut Vec<Output>,
     ) -> Result<(), Diagnostic> {
+        self.recover();
         if let Some(timeout) = self.services.settings.timeout {
             let watchdog = match &mut self.watchdog {
                 Some(watchdog) => watchdog,
-                absent => absent.insert(Watchdog::start(self.services.stop.clone())?),
+                absent => absent.insert(Watchdog::start(self.services.stop.clone(), timeout)?),
             };
-            watchdog.arm(timeout);
+            watchdog.arm();
         }
         let at = self.frame_of(plan);
+        self.draws_before = Some(self.services.random.clone());
         let Self { services, pool, frames, lent: [last, older], registers, .. } = self;
         let outcome = pool.enter(services.settings.max_memory.unwrap_or(usize::MAX), || {
             results.clear();
@@ -145,13 +153,25 @@ impl Machine {
         if let Some(watchdog) = &self.watchdog {
             watchdog.disarm();
         }
+        let draws = self.draws_before.take();
         outcome.map_err(|diagnostic: Box<Diagnostic>| {
+            self.services.stop.withdraw_cancellation();
+            self.services.random = draws.expect("they were kept above");
             // A run that went wrong may have grown without bounds.
             results.clear();
             self.frames.swap_remove(at);
             self.pool = Pool::default();
             *diagnostic
         })
+    }
+
+    /// Clears up after a run that a panic has ended, if there was one.
+    #[inline]
+    fn recover(&mut self) {
+        if let Some(draws) = self.draws_before.take() {
+            (self.frames, self.watchdog, self.pool) = Default::default();
+            self.services.random = draws;
+        }
     }
 
     fn frame_of(&mut self, plan: &Arc<Plan>) -> usize {

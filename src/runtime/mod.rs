@@ -6,11 +6,10 @@ pub(crate) mod fusion;
 mod jit;
 mod machine;
 mod plan;
-mod stop;
 #[cfg(test)]
 mod tests;
 mod vm;
+mod watchdog;
 
 pub(crate) use machine::{Machine, Output, ProfileEntry, Settings};
 pub(crate) use plan::Plan;
-pub(crate) use stop::Stop;

@@ -5,7 +5,7 @@ use super::{Place, State};
 use crate::diagnostic::recurse;
 use crate::ir::{Builder, Built, Op, Problem, Scope, TensorType, Type, Value};
 use crate::kernels::{BinaryOp, DType, UnaryOp};
-use crate::ops::value::{Form, Joining, Val};
+use crate::ops::value::{Form, Joining, Val, charge_copies};
 use crate::ops::{Trips, opaque, truth};
 
 /// A block that has been built, and what the joined blobs hold at its end.
@@ -59,13 +59,7 @@ impl State<'_> {
     fn joining(&self, node: &Node, blob: Blob) -> Joining {
         let unify =
             node.op.name == "For" || node.def.argument("unify").is_some_and(|unify| unify.i() != 0);
-        let ports = self.net.net.signature().into_iter().flat_map(|signature| {
-            signature.globals.iter().chain(signature.params.iter().filter(|port| port.optional))
-        });
-        Joining {
-            unify,
-            track: !unify || ports.into_iter().any(|port| port.blob == self.net.name(blob)),
-        }
+        Joining { unify, track: !unify || self.net.may_be_unset(blob) }
     }
 
     fn values_of(&self, blobs: &[Blob]) -> Vec<Val> {
@@ -99,7 +93,9 @@ impl State<'_> {
         b.site = site;
         let (mut scope, results) = built?;
         scope.block.results = results;
-        Ok(Path { scope, vals: self.values_of(&nested.joined), place })
+        let vals = self.values_of(&nested.joined);
+        charge_copies(b, &vals)?;
+        Ok(Path { scope, vals, place })
     }
 
     pub(super) fn run_if(&mut self, b: &mut Builder, node: &Node, nested: &Nested) -> Built<()> {
@@ -272,10 +268,12 @@ impl State<'_> {
         let place = Place {
             conditional: true,
             in_optional_loop: self.place.in_optional_loop || !surely_runs,
+            loops: self.place.loops + 1,
             ..self.place
         };
         let (before, reports, needs_sizes) =
             (self.values_of(&nested.joined), self.reports.len(), self.needs_sizes);
+        charge_copies(b, &before)?;
         let loosened = |b: &Builder, mut form: Form| {
             form.generalize(b, true);
             form

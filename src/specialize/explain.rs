@@ -9,6 +9,8 @@ use crate::ops::{Call, HOST};
 
 /// A longer expression is not quoted as the name of its value.
 const MAX_QUOTED: usize = 40;
+/// Tracing a size searches all blobs and instructions, so it is done for only so many problems.
+const MAX_TRACED: usize = 200;
 
 impl State<'_> {
     pub(super) fn explain(
@@ -23,8 +25,10 @@ impl State<'_> {
             .locate(Diagnostic::error(&problem.message));
         if let Some(node) = node.filter(|_| self.mode.is_some() && problem.site.is_none()) {
             report = match problem.clash {
-                Some(clash) => self.explain_clash(b, report, node, clash),
-                None => report.label(self.operand_types(b, node)),
+                Some(clash) if self.failures <= MAX_TRACED => {
+                    self.explain_clash(b, report, node, clash)
+                }
+                _ => report.label(self.operand_types(b, node)),
             };
         }
         if report.origin.is_none() && !report.label.is_empty() {
@@ -126,20 +130,24 @@ impl State<'_> {
     pub(super) fn note_annotations(&mut self, b: &Builder, call: &Call) {
         let Some(whole) = b.graph.site(b.site).origin else { return };
         let text = self.net.net.sources().snippet(whole.span);
+        let mut rest = text;
         for (name, input) in call.strings("names").unwrap_or_default().iter().zip(&call.inputs) {
-            // The operator's span starts inside the first parameter, after its name.
+            // The operator's span starts inside the first parameter, after its name. The others follow in order.
             let is_whole_word =
-                |&at: &usize| !text[..at].ends_with(|c: char| c.is_alphanumeric() || c == '_');
-            let mut named =
-                text.match_indices(&format!("{name}:")).map(|(at, _)| at).find(is_whole_word);
-            named = named.map(|at| text.len() - text[at + name.len() + 1..].trim_start().len());
-            let start = named.unwrap_or(0);
-            let end = text[start..].find(']').map_or(text.len(), |at| start + at + 1);
+                |&at: &usize| !rest[..at].ends_with(|c: char| c.is_alphanumeric() || c == '_');
+            let named =
+                rest.match_indices(&format!("{name}:")).map(|(at, _)| at).find(is_whole_word);
+            match named {
+                Some(at) => rest = rest[at + name.len() + 1..].trim_start(),
+                None if rest.len() < text.len() => return,
+                None => {}
+            }
+            let start = text.len() - rest.len();
+            let end = rest.find(']').map_or(text.len(), |at| start + at + 1);
             let [start, end] = [start, end].map(|at| whole.span.start + at as u32);
-            for value in input.values() {
-                self.declared
-                    .entry(value)
-                    .or_insert(Origin { span: Span { start, end, ..whole.span }, ..whole });
+            if let Val::Num(number) = input {
+                let origin = Origin { span: Span { start, end, ..whole.span }, ..whole };
+                self.declared.entry(number.value).or_insert(origin);
             }
         }
     }

@@ -3,7 +3,10 @@
 use rustc_hash::FxHashSet;
 
 use super::resolve::{Blob, Nested, Nesting, Node};
-use crate::diagnostic::recurse;
+use crate::diagnostic::{Diagnostic, recurse};
+
+/// The most blobs that may pass into or out of sub-nets, each counted once for every level.
+const MAX_PASSING: usize = 10_000_000;
 
 type Blobs = FxHashSet<Blob>;
 
@@ -12,7 +15,7 @@ type Blobs = FxHashSet<Blob>;
 pub(super) struct Summary {
     /// May be read before they are written.
     pub exposed: Blobs,
-    pub written: Blobs,
+    written: Blobs,
     /// Are written on every path.
     killed: Blobs,
 }
@@ -66,18 +69,55 @@ impl Summary {
     }
 }
 
-/// Fills in each nested operator's `written` and `joined`. `outputs` are read after `nodes`.
-pub(super) fn analyse(nodes: &mut [Node], outputs: Blobs) -> Summary {
-    let summary = summarise(nodes);
+/// Fills in each nested operator's `written` and `joined`. `outputs` are read after `nodes`, and
+/// `mentions` has the times at which each blob is first and last named.
+pub(super) fn analyse(
+    nodes: &mut [Node],
+    outputs: Blobs,
+    mentions: &[[u32; 2]],
+) -> Result<Summary, Diagnostic> {
+    let summary = summarise(nodes, mentions, &mut 0).ok_or_else(|| {
+        Diagnostic::error(format!(
+            "the net's branches and loops are past the limit of {MAX_PASSING} blobs \
+             that pass through them"
+        ))
+    })?;
     find_joins(nodes, outputs);
-    summary
+    Ok(summary)
 }
 
-fn summarise(nodes: &mut [Node]) -> Summary {
+/// Visits each blob that `nodes` may leave changed.
+pub(super) fn each_write(nodes: &[Node], visit: &mut dyn FnMut(&Blob)) {
+    for node in nodes {
+        let nested = node.nested.as_deref().filter(|nested| nested.kind != Nesting::Transform);
+        if nested.is_none_or(|nested| nested.kind == Nesting::For) {
+            node.outputs.iter().for_each(&mut *visit);
+        }
+        nested.iter().flat_map(|it| &it.nets).for_each(|net| recurse(|| each_write(net, visit)));
+    }
+}
+
+/// `None` once `passing` is past its limit.
+fn summarise(nodes: &mut [Node], mentions: &[[u32; 2]], passing: &mut usize) -> Option<Summary> {
     let mut summary = Summary::default();
     for node in nodes {
         if let Some(nested) = node.nested.as_deref_mut() {
-            nested.summaries = nested.nets.each_mut().map(|net| recurse(|| summarise(net)));
+            for (at, span) in nested.spans.iter().enumerate() {
+                let Summary { exposed, written, killed } =
+                    recurse(|| summarise(&mut nested.nets[at], mentions, passing))?;
+                // The levels around a sub-net need not know of its temporaries.
+                let is_shared = |blob: &Blob| {
+                    exposed.contains(blob)
+                        || !mentions[blob.0 as usize].iter().all(|time| span.contains(time))
+                };
+                let [written, killed]: [Blobs; 2] =
+                    [written, killed].map(|blobs| blobs.into_iter().filter(is_shared).collect());
+                *passing += exposed.len() + written.len();
+                nested.summaries[at] = Summary { exposed, written, killed };
+            }
+            if *passing > MAX_PASSING {
+                return None;
+            }
             let own =
                 if nested.kind == Nesting::For { &node.outputs[..] } else { &nested.given[..] };
             nested.written =
@@ -87,7 +127,7 @@ fn summarise(nodes: &mut [Node]) -> Summary {
         }
         summary.add(node);
     }
-    summary
+    Some(summary)
 }
 
 fn find_joins(nodes: &mut [Node], mut live: Blobs) {

@@ -8,6 +8,7 @@ mod incremental;
 mod prelude;
 mod resolve;
 mod step;
+mod stretch;
 mod transforms;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -16,6 +17,7 @@ pub(crate) use dynamic::specialize_dynamic;
 pub(crate) use incremental::specialize_part;
 use prelude::prelude;
 use resolve::{Blob, Resolved};
+pub(crate) use stretch::{Progress, check_stretch};
 
 use crate::diagnostic::{Diagnostic, Origin};
 use crate::ir::{Block, Builder, Built, Problem, ProblemKind, Value};
@@ -92,6 +94,7 @@ pub(crate) fn specialize(
         Ok(resolved) => resolved,
         Err(reports) => return failed(reports),
     };
+    b.allow_for_reading(resolved.reading);
     let mut state = State::new(&resolved, Some(mode));
     for (name, val) in inputs {
         if let Some(blob) = resolved.blob(&name) {
@@ -134,8 +137,12 @@ struct State<'r> {
     declared: FxHashMap<Value, Origin>,
     place: Place,
     reports: Vec<Diagnostic>,
+    /// How many problems there have been, reported or not.
+    failures: usize,
     needs_sizes: bool,
     writes: Vec<Write>,
+    /// The most transforms that have been open at once since the outermost one began.
+    deepest_transform: u32,
 }
 
 /// What is known about whether the current operator runs.
@@ -149,6 +156,9 @@ struct Place {
     ended: bool,
     /// That operator was reported, and the walk goes on only to find other mistakes.
     recovering: bool,
+    /// How many loops, and how many transforms, are around it.
+    loops: u32,
+    transforms: u32,
 }
 
 impl<'r> State<'r> {
@@ -161,9 +171,19 @@ impl<'r> State<'r> {
             declared: FxHashMap::default(),
             place: Place::default(),
             reports: Vec::new(),
+            failures: 0,
             needs_sizes: false,
             writes: Vec::new(),
+            deepest_transform: 0,
         }
+    }
+
+    /// Each level of loops or transforms can multiply the work, so deeper than anyone nests them the
+    /// limit comes sooner. A transform works on what those inside it made, so the whole nest counts.
+    fn step_cost(&self) -> usize {
+        let by_loops = if self.place.loops > 20 { 4 } else { 1 };
+        let by_transforms = if self.deepest_transform > 24 { 32 } else { 1 };
+        by_transforms.max(by_loops)
     }
 
     fn get(&self, blob: Blob) -> &Val {
@@ -190,16 +210,22 @@ impl<'r> State<'r> {
                 let problem =
                     Problem::mistyped(format!("`{}` is {why}", self.author_name(b, blob)));
                 Err(problem.help(match why.contains("`None`") {
- true => "a variable keeps its kind and rank: in place of `None`, use a value that cannot occur, such as -1 or `inf`",
- false => "where paths meet, after an `if` or round a loop, a variable must be of one kind and rank",
-}))
+                    true => {
+                        "a variable keeps its kind and rank: in place of `None`, \
+                             use a value that cannot occur, such as -1 or `inf`"
+                    }
+                    false => {
+                        "where paths meet, after an `if` or round a loop, \
+                              a variable must be of one kind and rank"
+                    }
+                }))
             }
             val => Ok(val),
         }
     }
 
     fn has_errors(&self) -> bool {
-        self.mode == Some(Mode::Check) && self.reports.iter().any(Diagnostic::is_error)
+        self.mode == Some(Mode::Check) && self.reports.iter().rev().any(Diagnostic::is_error)
     }
 
     fn output(&mut self, b: &mut Builder, output: &Output) -> Built<Val> {
@@ -207,7 +233,7 @@ impl<'r> State<'r> {
         b.enter_site(crate::ir::Site {
             operator: "result",
             origin: self.writers[blob.0 as usize],
-            listing: None,
+            ..Default::default()
         });
         let settle = |b: &mut Builder, val: &Val| match val {
             Val::Iterable(_) => crate::ops::collect(b, val)?.settled(b),
@@ -223,25 +249,15 @@ impl<'r> State<'r> {
                 ProblemKind::Value,
                 format!("the result `{}` is never assigned", output.name),
             )),
-            _ => self.read(b, blob).and_then(|val| match first_conflict(&val) {
-                Some(why) => {
-                    Err(Problem::mistyped(format!("a part of `{}` is {why}", output.name)))
+            _ => self.read(b, blob).and_then(|val| {
+                match val.find(&mut |part| matches!(part, Val::Conflict(_))) {
+                    Some(Val::Conflict(why)) => {
+                        Err(Problem::mistyped(format!("a part of `{}` is {why}", output.name)))
+                    }
+                    _ => settle(b, &val),
                 }
-                None => settle(b, &val),
             }),
         };
         val.or_else(|problem| self.fail(b, problem, None))
     }
-}
-
-fn first_conflict(val: &Val) -> Option<std::rc::Rc<str>> {
-    let found = std::cell::Cell::new(None);
-    val.any(&|part| {
-        if let Val::Conflict(why) = part {
-            found.replace(Some(why.clone())).is_none()
-        } else {
-            false
-        }
-    });
-    found.into_inner()
 }

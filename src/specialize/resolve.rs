@@ -1,9 +1,10 @@
 //! A net with its operators looked up and its blobs numbered. Checks that it is well formed.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
+use std::sync::OnceLock;
 
 use indexmap::{IndexMap, IndexSet};
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 use smallvec::SmallVec;
 
 use super::Usage;
@@ -16,6 +17,19 @@ use crate::ops::{self, OpDef};
 
 /// Past this many, further faults of a malformed net are not listed.
 const MAX_REPORTS: usize = 20;
+/// Past this many, further operators that netc lacks are not named.
+const MAX_MISSING: usize = 200;
+/// Caffe2's operators that reach outside the workspace.
+const FILE_OPERATORS: [&str; 8] = [
+    "Load",
+    "Save",
+    "Checkpoint",
+    "CreateDB",
+    "DBExists",
+    "TensorProtosDBInput",
+    "CreateTextFileReader",
+    "TextFileReaderRead",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct Blob(pub u32);
@@ -24,7 +38,10 @@ pub(super) struct Resolved<'n> {
     pub net: &'n Net,
     pub names: IndexSet<&'n str, FxBuildHasher>,
     pub nodes: Vec<Node<'n>>,
+    /// The sum of that of all operators, with those of sub-nets.
+    pub reading: usize,
     summary: Summary,
+    optional: OnceLock<FxHashSet<Blob>>,
 }
 
 pub(super) struct Node<'n> {
@@ -33,6 +50,8 @@ pub(super) struct Node<'n> {
     pub inputs: SmallVec<[Blob; 4]>,
     pub outputs: SmallVec<[Blob; 4]>,
     pub nested: Option<Box<Nested<'n>>>,
+    /// The steps of work that it takes to read its arguments and names.
+    pub reading: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,7 +69,9 @@ pub(super) struct Nested<'n> {
     /// What a transform sets before its sub-nets run, and reads after them.
     pub given: Vec<Blob>,
     pub taken: Vec<Blob>,
-    /// What the sub-nets may write.
+    /// When the resolver was in each sub-net, on its clock.
+    pub spans: [Range<u32>; 2],
+    /// What the sub-nets may write, apart from what each keeps to itself.
     pub written: Vec<Blob>,
     /// The written blobs whose values matter where paths meet.
     pub joined: Vec<Blob>,
@@ -80,10 +101,14 @@ impl<'n> Resolved<'n> {
             names: IndexSet::default(),
             missing: IndexMap::new(),
             reports: Vec::new(),
+            clock: 0,
+            mentions: Vec::new(),
+
+            reading: 0,
         };
         let mut nodes = resolver.nodes(part);
         let outputs = outputs.iter().map(|name| resolver.blob(name)).collect();
-        let Resolver { names, missing, mut reports, .. } = resolver;
+        let Resolver { names, missing, mut reports, mentions, reading, .. } = resolver;
         reports.truncate(MAX_REPORTS);
         if !missing.is_empty() {
             reports.insert(0, missing_operators(&missing));
@@ -91,8 +116,9 @@ impl<'n> Resolved<'n> {
         if !reports.is_empty() {
             return Err(reports);
         }
-        let summary = flow::analyse(&mut nodes, outputs);
-        Ok(Self { net, names, nodes, summary })
+        let summary =
+            flow::analyse(&mut nodes, outputs, &mentions).map_err(|report| vec![report])?;
+        Ok(Self { net, names, nodes, reading, summary, optional: OnceLock::new() })
     }
 
     pub fn blob(&self, name: &str) -> Option<Blob> {
@@ -103,14 +129,24 @@ impl<'n> Resolved<'n> {
         self.names[blob.0 as usize]
     }
 
+    /// Whether the blob is a global or an optional parameter, which a run may start without.
+    pub fn may_be_unset(&self, blob: Blob) -> bool {
+        let optional = self.optional.get_or_init(|| {
+            let ports = self.net.signature().into_iter().flat_map(|signature| {
+                signature.globals.iter().chain(signature.params.iter().filter(|port| port.optional))
+            });
+            ports.filter_map(|port| self.blob(&port.blob)).collect()
+        });
+        optional.contains(&blob)
+    }
+
     pub fn usage(&self) -> Usage {
         let mut free: Vec<_> = self.summary.exposed.iter().copied().collect();
         free.sort_unstable();
         let name = |&blob: &Blob| self.name(blob).to_owned();
-        Usage {
-            free: free.iter().map(name).collect(),
-            written: self.summary.written.iter().map(name).collect(),
-        }
+        let mut written = FxHashSet::default();
+        flow::each_write(&self.nodes, &mut |blob| _ = written.insert(name(blob)));
+        Usage { free: free.iter().map(name).collect(), written }
     }
 }
 
@@ -124,18 +160,35 @@ pub(super) fn site(net: &Net, operator: &'static str, def: &OperatorDef) -> Site
         };
         format!("the operator `{targets}{}({})`", def.r#type(), def.input.join(", ")).into()
     };
-    Site { operator, origin, listing: origin.is_none().then(listing) }
+    Site { operator, origin, listing: origin.is_none().then(listing), ..Site::default() }
+}
+
+/// A step for every 128 bytes that specialising the operator may read, not counting its sub-nets.
+fn reading(def: &OperatorDef) -> u32 {
+    const EACH: usize = 8;
+    let names = def.input.iter().chain(&def.output).map(|name| EACH + name.len());
+    let arguments = def.arg.iter().map(|it| {
+        let strings: usize = it.s.iter().chain(&it.strings).map(|text| EACH + text.len()).sum();
+        let tensor = it.t.as_deref().map_or(0, prost::Message::encoded_len);
+        EACH + strings + tensor + size_of_val(&it.floats[..]) + size_of_val(&it.ints[..])
+    });
+    (names.chain(arguments).sum::<usize>() / 128) as u32
 }
 
 fn missing_operators(missing: &IndexMap<&str, usize>) -> Diagnostic {
-    let listed: Vec<_> =
-        missing.iter().map(|(name, &uses)| format!("`{name}` ({})", plural(uses, "use"))).collect();
-    let report = Diagnostic::error(format!(
+    let named = || missing.iter().take(MAX_MISSING);
+    let mut listed: Vec<_> =
+        named().map(|(name, &uses)| format!("`{name}` ({})", plural(uses, "use"))).collect();
+    listed.extend((missing.len() > MAX_MISSING).then(|| "...".into()));
+    let mut report = Diagnostic::error(format!(
         "the net has {} that netc lacks: {}",
         plural(missing.len(), "operator"),
         listed.join(", ")
     ));
-    let near = missing.keys().filter_map(|name| {
+    if FILE_OPERATORS.iter().any(|name| missing.contains_key(name)) {
+        report = report.note("a net never reads or writes a file: pass tensors in as inputs, and take them out as results");
+    }
+    let near = named().filter_map(|(name, _)| {
         did_you_mean(name, ops::all().map(|op| op.name)).map(|help| format!("for `{name}`, {help}"))
     });
     near.take(MAX_REPORTS).fold(report, Diagnostic::help).help("`netc ops` lists the operators")
@@ -146,11 +199,22 @@ struct Resolver<'n> {
     names: IndexSet<&'n str, FxBuildHasher>,
     missing: IndexMap<&'n str, usize>,
     reports: Vec<Diagnostic>,
+    /// Ticks on entering and on leaving a sub-net.
+    clock: u32,
+    /// By blob, the times of its first and its last mention.
+    mentions: Vec<[u32; 2]>,
+
+    reading: usize,
 }
 
 impl<'n> Resolver<'n> {
     fn blob(&mut self, name: &'n str) -> Blob {
-        Blob(self.names.insert_full(name).0 as u32)
+        let (at, is_new) = self.names.insert_full(name);
+        if is_new {
+            self.mentions.push([self.clock; 2]);
+        }
+        self.mentions[at][1] = self.clock;
+        Blob(at as u32)
     }
 
     fn nodes(&mut self, net: &'n NetDef) -> Vec<Node<'n>> {
@@ -169,13 +233,16 @@ impl<'n> Resolver<'n> {
         self.check_count(def, &op.schema.inputs, def.input.len().saturating_sub(keywords), "input");
         self.check_count(def, &op.schema.outputs, def.output.len(), "output");
         let inputs = def.input.iter().map(|name| self.blob(name)).collect();
-        let nested = self.nested(op, def);
+        let (nested, reading) = (self.nested(op, def), reading(def));
+
+        self.reading += reading as usize;
         Some(Node {
             op,
             def,
             inputs,
             outputs: def.output.iter().map(|name| self.blob(name)).collect(),
             nested,
+            reading,
         })
     }
 
@@ -234,10 +301,17 @@ impl<'n> Resolver<'n> {
         };
         let (given, taken) =
             (named(&["params", "values", "seeds", "gradients"]), named(&["result", "gradients"]));
-        let nets = nets.map(|net| net.map_or(Vec::new(), |net| recurse(|| self.nodes(net))));
+        let [(first, first_span), (second, second_span)] = nets.map(|net| {
+            self.clock += 1;
+            let (start, nodes) =
+                (self.clock, net.map_or(Vec::new(), |net| recurse(|| self.nodes(net))));
+            self.clock += 1;
+            (nodes, start..self.clock)
+        });
         Some(Box::new(Nested {
             kind,
-            nets,
+            nets: [first, second],
+            spans: [first_span, second_span],
             given,
             taken,
             written: Vec::new(),

@@ -18,9 +18,10 @@ impl State<'_> {
             }
             if self.mode.is_some() {
                 b.enter_site(site(self.net.net, node.op.name, node.def));
+                b.step_cost = self.step_cost();
             }
             let here = b.site;
-            b.spend(1)?;
+            b.spend(1 + node.reading as usize)?;
             if let Err(problem) = self.step(b, node) {
                 b.site = here;
                 let val = self.fail(b, problem, Some(node))?;
@@ -81,7 +82,9 @@ impl State<'_> {
             },
             _ => {
                 let inputs = self.read_inputs(b, node)?;
-                self.apply(b, node, inputs)?
+                let val = self.apply(b, node, inputs)?;
+                val.check_extent()?;
+                val
             }
         };
         self.assign(node, val);
@@ -106,15 +109,25 @@ impl State<'_> {
     }
 
     fn apply(&mut self, b: &mut Builder, node: &Node, inputs: Vec<Val>) -> Built<Val> {
-        let looks_inside = !matches!(node.op.rule, Rule::Structural(_));
+        let (rule, name) = (node.op.rule, node.op.name);
+        let looks_inside = !matches!(rule, Rule::Structural(_)) && name != "SetField";
+        let walked = match (rule, name) {
+            (Rule::Changing(_), "SetField" | "Append") => &[][..],
+            (Rule::Changing(_), _) | (_, "Index" | "len" | "Truth") => {
+                inputs.get(1..).unwrap_or_default()
+            }
+            (Rule::Structural(_), _) => &[],
+            _ => &inputs,
+        };
+        walked.iter().try_for_each(|input| input.charge(b))?;
         let unknown = opaque(inputs.iter()).filter(|_| looks_inside);
         let boxed = inputs.iter().any(|input| matches!(input, Val::Boxed(_)));
-        match (unknown, node.op.name) {
+        match (unknown, name) {
             (Some(_), "Raise") => return self.raise(b, node, &[]),
             // A built-in's arguments can be wrong whatever their types are.
             (Some(unknown), _) if node.op.kind != Kind::Builtin => return Ok(unknown),
             (None, "Raise") => return self.raise(b, node, &inputs),
-            (None, name)
+            (None, _)
                 if boxed
                     && (looks_inside || name == "Index")
                     && !["Print", "Format"].contains(&name) =>
@@ -123,13 +136,21 @@ impl State<'_> {
             }
             _ => {}
         }
+        if let (Rule::Changing(_), Some(Val::List(_) | Val::Module(_))) = (rule, inputs.first())
+            && node.outputs[0] == node.inputs[0]
+        {
+            // The operator can then change the container in place.
+            self.set(node.inputs[0], Val::Unset);
+        }
         let warnings = RefCell::default();
-        let call = Call::new(b, (node.op, node.def), inputs, prelude, &warnings)?;
+        let mut call = Call::new(b, (node.op, node.def), inputs, prelude, &warnings)?;
         if let Some(unknown) = opaque(call.operands()).filter(|_| looks_inside) {
             return Ok(unknown);
         }
-        let val = match if node.op.name == "Print" { self.print(b, &call) } else { call.expand(b) }
-        {
+        if name == "Print" {
+            return self.print(b, &call);
+        }
+        let val = match call.expand(b) {
             Err(problem)
                 if problem.kind == ProblemKind::NeedsSizes
                     && node.op.kind == Kind::Caffe2
@@ -148,7 +169,7 @@ impl State<'_> {
                     .map(|text| b.graph.site(b.site).locate(Diagnostic::warning(text))),
             );
         }
-        if node.op.name == "Expect" {
+        if name == "Expect" {
             self.note_annotations(b, &call);
         }
         Ok(val)
@@ -231,6 +252,7 @@ impl State<'_> {
             }
             _ => {}
         }
+        self.failures += 1;
         let report = self.explain(b, &problem, node);
         b.emit_all(Op::Fail(Shared::new(report.clone())), &[])?;
         self.place.ended = true;

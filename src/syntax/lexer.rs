@@ -16,6 +16,8 @@ pub(super) struct Lexer<'a> {
     return_ends_line: bool,
     brackets: Vec<Spanned>,
     error: Option<Diagnostic>,
+    /// The tokens that were read in search of a closing bracket that never came.
+    wasted: usize,
     pub tokens: Vec<Spanned>,
     /// The start and the end of each comment so far.
     pub comments: Vec<(u32, u32)>,
@@ -40,6 +42,7 @@ impl<'a> Lexer<'a> {
             return_ends_line: source.dialect == Dialect::Def || !source.text.contains('\n'),
             brackets: Vec::new(),
             error: None,
+            wasted: 0,
             tokens: Vec::new(),
             comments: Vec::new(),
         };
@@ -93,9 +96,10 @@ impl<'a> Lexer<'a> {
                 || self.tokens.get(count).is_some_and(outdented)
         };
         if let Some(&(line, count)) = breaks.iter().find(begins_statement).or(breaks.last()) {
+            self.wasted += self.tokens.len() - count;
             self.tokens.truncate(count);
-
-            self.seek(line);
+            let is_too_slow = self.wasted > MAX_STATEMENT_TOKENS;
+            self.seek(if is_too_slow { self.source.text.len() as u32 } else { line });
         }
     }
 
@@ -226,7 +230,7 @@ impl<'a> Lexer<'a> {
                 [b'\\', b'\r', b'\n', ..] => at += 3,
                 [b'\\', next, ..] if !matches!(next, b'{' | b'}') => at += 2,
                 [b'{', b'{', ..] | [b'}', b'}', ..] if format => {
-                    self.tokens.push((from, text, at + 1));
+                    self.push((from, text, at + 1), strings)?;
                     at += 2;
                     from = at;
                 }

@@ -36,6 +36,7 @@ pub(crate) use cursor::{Cursor, OpenCall, Place, header_end};
 #[cfg(feature = "cli")]
 pub(crate) use format::format;
 use layout::Layout;
+use lexer::Lexer;
 pub(crate) use pieces::parse_in_pieces;
 pub(crate) use print::{print, print_expression, stars};
 use tree::{Block, Stmt, StmtKind, Tree};
@@ -45,8 +46,10 @@ pub(crate) const MAX_SOURCE_BYTES: usize = 64 << 20;
 pub(crate) const MAX_EXPRESSION_DEPTH: usize = 5_000;
 pub(crate) const MAX_BLOCK_DEPTH: usize = 200;
 const MAX_STATEMENT_TOKENS: usize = 4_000_000;
+/// In a `.def` file, whose net could not have more operators than this either.
+const MAX_LINES: usize = 2_000_000;
 /// After this many errors the rest of a file is not read.
-const MAX_ERRORS: usize = 50;
+pub(crate) const MAX_ERRORS: usize = 50;
 
 /// Which of the two languages a source text is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,30 +61,22 @@ pub enum Dialect {
     C2s,
 }
 
-/// One file's part of a [`Tree`].
-#[derive(Debug, Default)]
-pub(crate) struct Parsed {
-    pub items: Block,
-}
-
-/// Adds a file to `tree`. What cannot be parsed is reported, and becomes an `Error` node.
+/// Adds a file to `tree`, and gives its top level. What cannot be parsed is reported, and becomes an `Error` node.
 pub(crate) fn parse(
     tree: &mut Tree,
     file: FileId,
     text: &str,
     dialect: Dialect,
     reports: &mut Vec<Diagnostic>,
-) -> Parsed {
+) -> Block {
     parse_source(tree, Source { file, text, start: 0, dialect }, reports)
 }
 
-fn parse_source(tree: &mut Tree, source: Source, reports: &mut Vec<Diagnostic>) -> Parsed {
+fn parse_source(tree: &mut Tree, source: Source, reports: &mut Vec<Diagnostic>) -> Block {
     let Source { text, dialect, .. } = source;
-    if text.len() > MAX_SOURCE_BYTES {
-        let limit = MAX_SOURCE_BYTES >> 20;
-        let message = format!("this file is over the limit of {limit} MiB of source");
-        reports.push(Diagnostic::error(message).at(source.span(0, 0)));
-        return Parsed { items: unparsed(tree, source) };
+    if let Some(limit) = passed_limit(source) {
+        reports.push(source.error(0, 0, format!("this file is over the limit of {limit}")));
+        return unparsed(tree, source);
     }
 
     let mut layout = Layout::new(source);
@@ -111,7 +106,19 @@ fn parse_source(tree: &mut Tree, source: Source, reports: &mut Vec<Diagnostic>) 
     found.sort_by_key(|(line, report)| (*line, !report.is_error()));
     found.dedup_by(|later, first| later.0 == first.0 && first.1.is_error());
     reports.extend(found.into_iter().map(|(_, report)| report));
-    Parsed { items }
+    items
+}
+
+fn passed_limit(source: Source) -> Option<String> {
+    if source.text.len() > MAX_SOURCE_BYTES {
+        return Some(format!("{} MiB of source", MAX_SOURCE_BYTES >> 20));
+    }
+    let has_too_many = || {
+        let mut lexer = Lexer::new(source);
+        std::iter::from_fn(|| lexer.line()).nth(MAX_LINES).is_some()
+    };
+    let is_long = source.dialect == Dialect::Def && source.text.len() > 2 * MAX_LINES;
+    (is_long && has_too_many()).then(|| format!("{MAX_LINES} lines of code"))
 }
 
 fn unparsed(tree: &mut Tree, source: Source) -> Block {

@@ -34,7 +34,7 @@ pub(crate) fn parse_in_pieces(
         let (mut tree, mut reports) = (Tree::default(), Vec::new());
         let source =
             Source { file, text: &text[..end], start: start as u32, dialect: Dialect::C2s };
-        let items = parse_source(&mut tree, source, &mut reports).items;
+        let items = parse_source(&mut tree, source, &mut reports);
         // Code before the first function might be indented, which would be an error further on.
         let is_sound = reports.is_empty() && (number > 0 || items.is_empty());
         Some((number, is_sound.then_some((tree, items))))

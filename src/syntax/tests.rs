@@ -4,9 +4,9 @@ use super::tree::*;
 use super::*;
 
 /// The tree, and each report as `line «underlined»: message notes`.
-fn read(text: &str, dialect: Dialect) -> (Tree, Parsed, Vec<String>) {
+fn read(text: &str, dialect: Dialect) -> (Tree, Block, Vec<String>) {
     let (mut tree, mut reports) = (Tree::default(), Vec::new());
-    let parsed = parse(&mut tree, FileId(0), text, dialect, &mut reports);
+    let items = parse(&mut tree, FileId(0), text, dialect, &mut reports);
     let show = |report: &Diagnostic| {
         let Span { start, end, .. } = report.origin.unwrap().span;
         let line = 1 + text[..start as usize].matches('\n').count();
@@ -17,14 +17,14 @@ fn read(text: &str, dialect: Dialect) -> (Tree, Parsed, Vec<String>) {
             report.notes.join(" ")
         )
     };
-    (tree, parsed, reports.iter().map(show).collect())
+    (tree, items, reports.iter().map(show).collect())
 }
 
 #[track_caller]
 fn reprint(text: &str, dialect: Dialect) -> String {
-    let (tree, parsed, reports) = read(text, dialect);
+    let (tree, items, reports) = read(text, dialect);
     assert!(reports.is_empty(), "{text}\n{reports:#?}");
-    print(&tree, &parsed.items).trim_end().into()
+    print(&tree, &items).trim_end().into()
 }
 
 #[test]
@@ -169,9 +169,9 @@ fn each_mistake_gives_one_report() {
             "def main(x):\n  {}\n  return x\ndef other(): pass\n",
             body.replace('\n', "\n  ")
         );
-        let (tree, parsed, reports) = read(&text, Dialect::Def);
+        let (tree, items, reports) = read(&text, Dialect::Def);
         assert!(matches!(&reports[..], [only] if only.contains(expected)), "{body}: {reports:#?}");
-        assert!(matches!(tree[*parsed.items.last().unwrap()].kind, StmtKind::Def(_)), "{body}");
+        assert!(matches!(tree[*items.last().unwrap()].kind, StmtKind::Def(_)), "{body}");
     }
     assert_eq!(read("a = = 1\nb = $\nif c\n  d = (1 2)\n", Dialect::Def).2.len(), 4);
 }
@@ -193,6 +193,7 @@ fn limits() {
         (nested("lambda: ", ""), "limit of 5000"),
         (nested("f'{", "}'"), "limit of 16"),
         (blocks(300), "limit of 200"),
+        ("x\n".repeat(super::MAX_LINES + 1), "limit of 2000000 lines"),
         (" ".repeat(MAX_SOURCE_BYTES + 1), "limit of 64 MiB"),
     ] {
         let reports = read(&text, Dialect::Def).2;
@@ -270,10 +271,8 @@ fn printing_keeps_the_tree() {
         text + ")"
     }
     let shape_of = |text: &str| {
-        let (tree, parsed, reports) = read(text, Dialect::Def);
-        let StmtKind::Expr(root) = tree[parsed.items[0]].kind else {
-            panic!("{text}: {reports:?}")
-        };
+        let (tree, items, reports) = read(text, Dialect::Def);
+        let StmtKind::Expr(root) = tree[items[0]].kind else { panic!("{text}: {reports:?}") };
         shape(&tree, root)
     };
     let mut rng = fastrand::Rng::with_seed(1);
@@ -292,9 +291,8 @@ fn any_text_gives_a_tree_and_valid_spans() {
     for _ in 0..5000 {
         let text: String = (0..rng.usize(..16)).map(|_| *rng.choice(&pieces).unwrap()).collect();
         for dialect in [Dialect::Def, Dialect::C2s] {
-            let (tree, parsed, reports) = read(&text, dialect);
-            let failed =
-                parsed.items.iter().any(|&item| matches!(tree[item].kind, StmtKind::Error));
+            let (tree, items, reports) = read(&text, dialect);
+            let failed = items.iter().any(|&item| matches!(tree[item].kind, StmtKind::Error));
             assert!(!failed || !reports.is_empty(), "{text:?}");
         }
     }

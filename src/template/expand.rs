@@ -7,7 +7,7 @@ use super::rewrite::Rewrite;
 use super::{MAX_NESTED_USES, MAX_NODES, scope};
 use crate::diagnostic::{Diagnostic, FileId, SourceMap, Span, recurse};
 use crate::syntax::tree::*;
-use crate::syntax::{MAX_BLOCK_DEPTH, MAX_EXPRESSION_DEPTH};
+use crate::syntax::{MAX_BLOCK_DEPTH, MAX_ERRORS, MAX_EXPRESSION_DEPTH};
 
 /// `x.f(a)` means these before it means a template `f`.
 const METHODS: &str = "append pop all any argmax argmin argsort astype clip cumsum dot flatten max mean min \
@@ -31,6 +31,7 @@ pub(crate) fn expand(
     };
     let mut expander = Expander {
         file: tree[first].span.file,
+        most_reports: reports.len() + MAX_ERRORS,
         tree,
         sources,
         imported,
@@ -56,6 +57,7 @@ struct Expander<'a> {
     sources: &'a mut SourceMap,
     imported: &'a dyn Fn(Option<&str>, &str) -> Option<DefId>,
     reports: &'a mut Vec<Diagnostic>,
+    most_reports: usize,
     file: FileId,
     /// Those of every file so far: an imported template may use its neighbours.
     templates: FxHashMap<(FileId, Name), DefId>,
@@ -195,7 +197,7 @@ impl Expander<'_> {
                 }
             }
             (Some(call), None) if block.is_some() => {
-                return self.check(Err(self.not_a_template(call)));
+                return self.has_room().then(|| self.check(Err(self.not_a_template(call))))?;
             }
             _ if !self.uses.is_empty() && self.block_depth > MAX_BLOCK_DEPTH => {
                 self.exceed(format!(
@@ -270,7 +272,7 @@ impl Expander<'_> {
                 "uses of templates are nested deeper than the limit of {MAX_NESTED_USES}"
             ));
         }
-        if self.budget == 0 {
+        if self.budget == 0 || !self.has_room() {
             return None;
         }
         let fillers =
@@ -286,6 +288,11 @@ impl Expander<'_> {
             outcome => return self.check(outcome),
         }
         None
+    }
+
+    /// A report may take a slow search for a near miss.
+    fn has_room(&self) -> bool {
+        self.reports.len() < self.most_reports
     }
 
     fn check<T>(&mut self, outcome: Result<T, Diagnostic>) -> Option<T> {

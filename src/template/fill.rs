@@ -7,6 +7,11 @@ use super::{MAX_NODES, scope};
 use crate::diagnostic::{Diagnostic, FileId, Span, plural};
 use crate::syntax::tree::*;
 
+/// This much of a name or an f-string counts as one more node.
+const NODE_BYTES: usize = 128;
+/// So do this many names in a row, such as parameters.
+const NODE_NAMES: usize = 8;
+
 /// What fills a placeholder.
 #[derive(Clone)]
 pub(super) enum Filler {
@@ -34,9 +39,9 @@ pub(super) fn bind(
             .filter(|param| param.splice == Splice::None)
             .map(|param| &param.name.name)
     };
-    let starred = |splice| {
+    let [all_rest, all_options] = [Splice::Positional, Splice::Keywords].map(|splice| {
         template.params.iter().find(|param| param.splice == splice).map(|param| &param.name.name)
-    };
+    });
     let error = |message: String, span| {
         Diagnostic::error(message).at(span).related(template.name.span, "the template")
     };
@@ -53,12 +58,13 @@ pub(super) fn bind(
     let by_position = template.params.iter().take_while(|param| param.splice == Splice::None);
     let mut by_position =
         by_position.map(|param| &param.name.name).filter(|&name| Some(name) != block_placeholder);
+    let by_name: FxHashSet<_> = plain().collect();
     let (mut rest, mut options) = (Vec::new(), Vec::new());
     for argument in arguments {
         let span =
             argument.keyword.as_ref().map_or(tree[argument.value].span, |keyword| keyword.span);
         let placeholder = match (&argument.keyword, argument.splice) {
-            (Some(keyword), _) => plain().find(|&name| *name == keyword.name),
+            (Some(keyword), _) => by_name.get(&keyword.name).copied(),
             (None, Splice::Keywords) => None,
             (None, _) => by_position.next(),
         };
@@ -72,8 +78,8 @@ pub(super) fn bind(
                     ));
                 }
             }
-            None if is_keyword && starred(Splice::Keywords).is_some() => options.push(argument),
-            None if !is_keyword && starred(Splice::Positional).is_some() => rest.push(argument),
+            None if is_keyword && all_options.is_some() => options.push(argument),
+            None if !is_keyword && all_rest.is_some() => rest.push(argument),
             _ => {
                 return Err(match (argument.keyword, argument.splice) {
                     (Some(keyword), _) => surplus(template, &keyword.name).at(span),
@@ -91,8 +97,8 @@ pub(super) fn bind(
             }
         }
     }
-    for (splice, arguments) in [(Splice::Positional, rest), (Splice::Keywords, options)] {
-        fillers.extend(starred(splice).map(|name| (name.clone(), Filler::Arguments(arguments))));
+    for (starred, arguments) in [(all_rest, rest), (all_options, options)] {
+        fillers.extend(starred.map(|name| (name.clone(), Filler::Arguments(arguments))));
     }
     Ok(fillers)
 }
@@ -136,6 +142,7 @@ pub(super) fn fill(
         verbatim: false,
         error: None,
     };
+    filler.spend(params.len() / NODE_NAMES);
     for Param { name: placeholder, splice, default, .. } in params {
         let value = match (splice, default) {
             _ if filler.fillers.contains_key(&placeholder.name) => continue,
@@ -182,7 +189,12 @@ impl Rewrite for Substitution<'_, '_> {
     }
 
     fn expr(&mut self, id: ExprId) -> ExprId {
-        if !self.spend() {
+        let bytes = match &self.tree[id].kind {
+            ExprKind::Name(name) => name.len(),
+            ExprKind::Format(parts) => parts.iter().map(text_of).map(str::len).sum(),
+            _ => 0,
+        };
+        if !self.spend(1 + bytes / NODE_BYTES) {
             return id;
         }
         let span = self.span(self.tree[id].span);
@@ -213,7 +225,12 @@ impl Rewrite for Substitution<'_, '_> {
     }
 
     fn statement(&mut self, id: StmtId, out: &mut Block) {
-        if !self.spend() {
+        let names = match &self.tree[id].kind {
+            StmtKind::FromImport { names, .. } => names.len(),
+            StmtKind::Global { names, .. } => names.len(),
+            _ => 0,
+        };
+        if !self.spend(1 + names / NODE_NAMES) {
             return;
         }
         if let StmtKind::Expr(expr) = self.tree[id].kind
@@ -232,6 +249,7 @@ impl Rewrite for Substitution<'_, '_> {
 
     fn def(&mut self, id: DefId, owner: Option<&StmtKind>) -> DefId {
         let mut def = self.tree[id].clone();
+        self.spend(4 * (scope::ports(&def).count() / NODE_NAMES));
         let is_users = self.filler(&def.name.name).is_some();
         self.rewrite_outside(&mut def);
 
@@ -261,6 +279,7 @@ impl Rewrite for Substitution<'_, '_> {
     }
 
     fn ident(&mut self, ident: &mut Ident, role: Role) {
+        self.spend(ident.name.len() / NODE_BYTES);
         ident.span = self.span(ident.span);
         let Some(filler) = self.filler(&ident.name) else {
             if role == Role::Variable {
@@ -373,9 +392,9 @@ impl Substitution<'_, '_> {
         self.users.as_ref().is_some_and(|users| users.contains(name))
     }
 
-    /// Takes a node from the budget. False if filling has failed.
-    fn spend(&mut self) -> bool {
-        *self.usage.budget = self.usage.budget.saturating_sub(1);
+    /// Takes from the budget. False if filling has failed.
+    fn spend(&mut self, nodes: usize) -> bool {
+        *self.usage.budget = self.usage.budget.saturating_sub(nodes);
         if *self.usage.budget == 0 {
             let message = || {
                 format!("templates expand past the limit of {MAX_NODES} expressions and statements")
@@ -399,6 +418,11 @@ impl Substitution<'_, '_> {
         error.related.extend(given.map(|given| (given, format!("this fills `{placeholder}`"))));
         self.error.get_or_insert(error.at(span));
     }
+}
+
+fn text_of(part: &FormatPart) -> &str {
+    let (FormatPart::Text(text) | FormatPart::Value { spec: text, .. }) = part;
+    text
 }
 
 /// The report for a filler that ended up as a target within `owner`.

@@ -38,7 +38,7 @@ impl Template {
         let (mut tree, mut sources, mut errors) =
             (Tree::default(), SourceMap::default(), Vec::new());
         let file = sources.add_file("<template>", text);
-        let items = syntax::parse(&mut tree, file, text, Dialect::Def, &mut errors).items;
+        let items = syntax::parse(&mut tree, file, text, Dialect::Def, &mut errors);
         if errors.is_empty() {
             if let [only] = items[..]
                 && let StmtKind::Template(def) = tree[only].kind
@@ -151,7 +151,7 @@ impl Filling {
         let Template { tree, sources, def } = &mut self.template;
         let file = sources.add_file(&format!("<{placeholder}>"), text);
         let errors = self.errors.len();
-        let block = syntax::parse(tree, file, text, Dialect::Def, &mut self.errors).items;
+        let block = syntax::parse(tree, file, text, Dialect::Def, &mut self.errors);
         let param = tree[*def].params.iter().find(|param| &*param.name.name == placeholder);
         let error = match (param, read(tree, &block)) {
             (None, _) => fill::surplus(&tree[*def], placeholder),

@@ -42,7 +42,7 @@ template deep(body):
 fn expanded(text: &str) -> (String, Vec<Diagnostic>, SourceMap) {
     let (mut tree, mut sources, mut reports) = (Tree::default(), SourceMap::default(), Vec::new());
     let [library, items] = [LIBRARY, &format!("{TEMPLATES}{text}")].map(|text| {
-        parse(&mut tree, sources.add_file("test.def", text), text, Dialect::Def, &mut reports).items
+        parse(&mut tree, sources.add_file("test.def", text), text, Dialect::Def, &mut reports)
     });
     let StmtKind::Template(outer) = tree[library[1]].kind else { unreachable!() };
     let imported = |module: Option<&str>, name: &str| {

@@ -1,12 +1,18 @@
 //! The values that need a gradient: those that vary with the arguments and that a result uses.
 
-use rustc_hash::FxHashSet;
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::flow::Flow;
+use crate::diagnostic::recurse;
 use crate::ir::{Graph, Instr, ListOp, Op, Value};
 use crate::kernels::{BinaryOp, UnaryOp};
 
-pub(super) struct Activity(FxHashSet<Value>);
+pub(super) struct Activity {
+    active: FxHashSet<Value>,
+    /// By the first result of a branch or a loop.
+    captures: FxHashMap<Value, Vec<Value>>,
+}
 
 impl Activity {
     pub fn new(
@@ -23,24 +29,45 @@ impl Activity {
                 _ => flow.connect(sloped_operands(graph, instr), &instr.outs),
             });
         }
-        let holds_floats = |value| graph.type_of(value).holds_floats();
-        flow.0.retain(|&(source, target)| holds_floats(source) && holds_floats(target));
+        flow.retain(|value| graph.type_of(value).holds_floats());
         let (mut varied, useful) = (flow.downstream(arguments.to_vec()), flow.upstream(results));
         varied.retain(|value| useful.contains(value));
-        Self(varied)
+        let mut activity = Self { active: varied, captures: FxHashMap::default() };
+        primal.iter().for_each(|instr| drop(activity.find_captures(instr)));
+        activity
+    }
+
+    fn find_captures(&mut self, instr: &Instr) -> Vec<Value> {
+        if instr.blocks.is_empty() {
+            return Vec::new();
+        }
+        let mut read = IndexSet::<Value, FxBuildHasher>::default();
+        let mut own = FxHashSet::<Value>::default();
+        for block in &instr.blocks {
+            own.extend(&block.params);
+            for inner in &block.instrs {
+                read.extend(inner.args.iter().filter(|&&arg| self.has(arg)));
+                read.extend(recurse(|| self.find_captures(inner)));
+                own.extend(&inner.outs);
+            }
+            read.extend(block.results.iter().filter(|&&result| self.has(result)));
+        }
+        let found: Vec<_> = read.into_iter().filter(|value| !own.contains(value)).collect();
+        self.captures.extend(instr.outs.first().map(|&out| (out, found.clone())));
+        found
     }
 
     pub fn has(&self, value: Value) -> bool {
-        self.0.contains(&value)
+        self.active.contains(&value)
     }
 
     pub fn has_any(&self, values: &[Value]) -> bool {
         values.iter().any(|&value| self.has(value))
     }
 
-    /// The active values that the blocks of `instr` read from outside.
+    /// The active values that the blocks of `instr` read from outside, in order of first use.
     pub fn captures(&self, instr: &Instr) -> Vec<Value> {
-        instr.captures().into_iter().filter(|&value| self.has(value)).collect()
+        self.captures[&instr.outs[0]].clone()
     }
 }
 

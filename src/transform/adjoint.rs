@@ -182,7 +182,7 @@ impl Adjoint<'_> {
                     .map(|(&value, &zeros)| Gradient { value, zeros })
                     .collect()
             };
-            let last = b.repeat(trips, &values, |b, step, values| {
+            let last = b.repeat(trips, &values, &mut |b, step, values| {
                 let trip = b.binary(BinaryOp::Sub, last_trip, step)?;
                 self.recall.enter(b, Some((body.params[0], trip)));
                 b.pass_labels(&body.params[..1], &[trip], "");
@@ -236,7 +236,7 @@ impl Adjoint<'_> {
             blocks: vec![block.clone()],
             ..Instr::new(Op::If, &[], &[], instr.site)
         };
-        if !self.active.captures(&only(&instr.blocks[0])).is_empty() {
+        if self.active.has_any(&only(&instr.blocks[0]).captures()) {
             let message =
                 "a function with an `adjoint` rule reads a variable that is being differentiated";
             return Err(Problem::misuse(message)

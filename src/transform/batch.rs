@@ -14,6 +14,7 @@ pub(crate) fn batch(
     args: &[Value],
     count: Value,
 ) -> Built<Vec<Value>> {
+    b.spend(super::walking(&body.instrs, 0) / 32)?;
     let site = b.site;
     let results = match BatchPlan::new(b, body) {
         Some(plan) => {
@@ -49,7 +50,7 @@ fn for_each_example(
 ) -> Built<Vec<Value>> {
     let site = b.site;
     let empty = types.iter().map(|of| b.empty_list(of)).collect::<Built<Vec<_>>>()?;
-    let lists = b.repeat(count, &empty, |b, example, lists| {
+    let lists = b.repeat(count, &empty, &mut |b, example, lists| {
         let results = run(b, Item::At(example))?;
         b.site = site;
         lists.iter().zip(results).map(|(&list, item)| b.list(ListOp::Push, &[list, item])).collect()
@@ -86,7 +87,7 @@ impl Rewrite for Batcher {
         match (self.plan.method(instr), &instr.op) {
             (Method::Shared, _) => self.copy(b, instr, args),
             (Method::Looped, _) => self.looped(b, instr),
-            (_, Op::If) => b.branch(args[0], |b, taken| {
+            (_, Op::If) => b.branch(args[0], &mut |b, taken| {
                 let arm = &instr.blocks[usize::from(!taken)];
                 self.inline(b, arm, &[])?;
                 self.like(b, &arm.results, &instr.outs)
@@ -95,7 +96,7 @@ impl Rewrite for Batcher {
                 let body = &instr.blocks[0];
                 let first =
                     [&args[..2], &self.like(b, &instr.args[2..], &body.params[1..])?].concat();
-                let last = b.repeat_while(&first, |b, params| {
+                let last = b.repeat_while(&first, &mut |b, params| {
                     let condition = self.inline(b, body, params)?[0];
                     Ok([vec![condition], self.like(b, &body.results[1..], &body.params[1..])?]
                         .concat())
@@ -105,7 +106,7 @@ impl Rewrite for Batcher {
             (_, Op::Custom) => {
                 let params = &instr.blocks[0].params;
                 let args = self.like(b, &instr.args, params)?;
-                b.custom(&args, |b, which, given| {
+                b.custom(&args, &mut |b, which, given| {
                     self.inline(b, &instr.blocks[which], given)?;
                     instr.blocks[which]
                         .results
@@ -117,10 +118,9 @@ impl Rewrite for Batcher {
             (_, Op::Check(_)) => {
                 // Only a failure pays for finding the example that it names.
                 let holds = b.reduce(ReduceOp::Min, args[0], b.all_axes(args[0]), false)?;
-                b.branch(
-                    holds,
-                    |b, holds| if holds { Ok(Vec::new()) } else { self.looped(b, instr) },
-                )
+                b.branch(holds, &mut |b, holds| {
+                    if holds { Ok(Vec::new()) } else { self.looped(b, instr) }
+                })
             }
             _ => {
                 let trusted = std::mem::replace(&mut b.trusted, !instr.can_fail);
@@ -148,7 +148,7 @@ impl Batcher {
         let mut element = b.tensor(shared).clone();
         element.dims.insert(0, b.dim_of(self.count));
         let (length, empty) = (b.list(ListOp::Len, &[shared])?, b.empty_list(&element)?);
-        let lists = b.repeat(length, &[empty], |b, position, lists| {
+        let lists = b.repeat(length, &[empty], &mut |b, position, lists| {
             let item = b.list(ListOp::Get, &[shared, position])?;
             let item = self.spread(b, item)?;
             Ok(vec![b.list(ListOp::Push, &[lists[0], item])?])

@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::flow::Flow;
 use crate::diagnostic::recurse;
-use crate::ir::{Block, Draw, Graph, Instr, Item, ListOp, Op, Value};
+use crate::ir::{Block, Draw, Graph, Instr, Item, ListOp, Op, Type, Value};
 
 pub(super) struct BatchPlan {
     batched: FxHashSet<Value>,
@@ -43,10 +43,10 @@ impl BatchPlan {
             }
         });
         // A list that will get a batched item is batched from the start.
-        let is_local_list = |value: &Value| graph.is_list(*value) && local.contains(value);
-        let lists = flow.0.iter().filter(|(from, to)| is_local_list(from) && is_local_list(to));
+        let is_local_list = |value: &Value| local.contains(value) && graph.is_list(*value);
+        let lists = flow.edges.iter().filter(|(from, to)| is_local_list(from) && is_local_list(to));
         let backward: Vec<_> = lists.map(|&(from, to)| (to, from)).collect();
-        flow.0.extend(backward);
+        flow.edges.extend(backward);
         let plan = Self { batched: flow.downstream(sources) };
         (is_possible && plan.stays_uniform(graph, body)).then_some(plan)
     }
@@ -90,7 +90,7 @@ impl BatchPlan {
         // A size that is newer than its tensor was read from it, so nothing is known about it.
         let can_stack = |&out: &Value| {
             let is_shared = |size| size < out && !self.has(size);
-            !graph.is_list(out) && graph.dims(out).iter().all(|dim| dim.all_values(&is_shared))
+            matches!(graph.type_of(out), Type::Tensor(of) if of.dims.iter().all(|dim| dim.all_values(&is_shared)))
         };
         block.instrs.iter().all(|instr| match self.method(instr) {
             Method::Looped => {

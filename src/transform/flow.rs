@@ -6,17 +6,33 @@ use crate::ir::{Instr, Op, Value};
 
 /// Edges from a value to one that is made from it.
 #[derive(Default)]
-pub(super) struct Flow(pub Vec<(Value, Value)>);
+pub(super) struct Flow {
+    pub edges: Vec<(Value, Value)>,
+    /// Each stands between many sources and many targets, and has a number that no value has.
+    hubs: u32,
+}
 
 impl Flow {
     pub fn connect(&mut self, sources: &[Value], targets: &[Value]) {
+        if sources.len() > 1 && targets.len() > 1 {
+            let hub = [Value(u32::MAX - self.hubs)];
+            self.hubs += 1;
+            self.connect(sources, &hub);
+            return self.connect(&hub, targets);
+        }
         for &source in sources {
-            self.0.extend(targets.iter().map(|&target| (source, target)));
+            self.edges.extend(targets.iter().map(|&target| (source, target)));
         }
     }
 
     pub fn pair(&mut self, sources: &[Value], targets: &[Value]) {
-        self.0.extend(sources.iter().copied().zip(targets.iter().copied()));
+        self.edges.extend(sources.iter().copied().zip(targets.iter().copied()));
+    }
+
+    /// Removes the edges of each value for which `test` fails.
+    pub fn retain(&mut self, test: impl Fn(Value) -> bool) {
+        let stays = |value: Value| value.0 > u32::MAX - self.hubs || test(value);
+        self.edges.retain(|&(source, target)| stays(source) && stays(target));
     }
 
     /// Adds the edges along which an `If` or a `Loop` hands values on.
@@ -34,12 +50,12 @@ impl Flow {
 
     /// `from`, and everything that is made from it.
     pub fn downstream(&self, from: impl IntoIterator<Item = Value>) -> FxHashSet<Value> {
-        reach(self.0.iter().copied(), from)
+        reach(self.edges.iter().copied(), from)
     }
 
     /// `from`, and everything that it is made from.
     pub fn upstream(&self, from: impl IntoIterator<Item = Value>) -> FxHashSet<Value> {
-        reach(self.0.iter().map(|&(source, target)| (target, source)), from)
+        reach(self.edges.iter().map(|&(source, target)| (target, source)), from)
     }
 }
 

@@ -179,7 +179,7 @@ impl Adjoint<'_> {
                 (b.with_rank(gradient, own.len())?, self.recall.shape(b, operand)?);
             return b.emit(Op::SumTo, &[&[gradient], &shape[..]].concat());
         };
-        let (mut stretched, mut unsure) = (0, false);
+        let (mut stretched, mut unsure) = (0u32, false);
         for (axis, (own, wide)) in own.iter().zip(&dims[added..]).enumerate() {
             stretched |= u32::from(own.is_one() && !wide.is_one()) << axis;
             unsure |= own.constant().is_none() && !own.is_same(wide);
@@ -187,7 +187,12 @@ impl Adjoint<'_> {
         let leading = ((1u64 << added) - 1) as u32;
         let mut sum = gradient;
         if leading | stretched != 0 {
-            sum = b.reduce(ReduceOp::Sum, sum, leading | stretched << added, false)?;
+            sum = b.reduce(
+                ReduceOp::Sum,
+                sum,
+                leading | stretched.unbounded_shl(added as u32),
+                false,
+            )?;
             sum = b.expand(sum, stretched.into())?;
         }
         if unsure {

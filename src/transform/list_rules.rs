@@ -142,7 +142,7 @@ impl Adjoint<'_> {
         let sizes = self.measures.sizes.get(&join.outs[0]).copied();
         let (sizes, start) =
             (sizes.map(|sizes| self.recall.value(b, sizes)).transpose()?, b.int(0));
-        let last = b.repeat(length, &[so_far, start], |b, position, carried| {
+        let last = b.repeat(length, &[so_far, start], &mut |b, position, carried| {
             let (mut part, mut stop) = (Item::At(position), carried[1]);
             if let Some(sizes) = sizes {
                 let size = b.index(sizes, &[part])?;
@@ -160,7 +160,7 @@ impl Adjoint<'_> {
 pub(super) fn densify(b: &mut Builder, sparse: Value, list: Value) -> Built<Value> {
     let element = b.tensor(list).clone();
     let (length, empty) = (b.list(ListOp::Len, &[list])?, b.empty_list(&element)?);
-    let dense = b.repeat(length, &[empty], |b, position, carried| {
+    let dense = b.repeat(length, &[empty], &mut |b, position, carried| {
         let item = b.list(ListOp::Get, &[list, position])?;
         let shape = b.shape(item)?;
         let zero = b.zeros(element.dtype, &shape)?;

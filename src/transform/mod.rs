@@ -20,6 +20,7 @@ pub(crate) use batch::batch;
 use gradient::{Gradient, Zeros};
 use recall::Recall;
 
+use crate::diagnostic::recurse;
 use crate::ir::{Block, Builder, Built, Instr, Op, Value};
 use crate::kernels::BinaryOp;
 use crate::ops::Prelude;
@@ -111,6 +112,7 @@ impl Primal {
         primal: &mut Vec<Instr>,
         seeds: &[(Value, Gradient)],
     ) -> Built<Vec<Value>> {
+        b.spend(walking(primal, 0) / 32)?;
         let activity = Activity::new(b, primal, &self.arguments, seeds.iter().map(|seed| seed.0));
         let measures = list_rules::measure_lists(b, primal, &activity);
         let settings = (b.site, b.trusted, b.dense_gradients);
@@ -128,4 +130,13 @@ impl Primal {
         (b.site, b.trusted, b.dense_gradients) = settings;
         gradients
     }
+}
+
+/// The work, in 32nds of a step, of each level of control flow looking at all that is inside it.
+fn walking(instrs: &[Instr], depth: usize) -> usize {
+    let own = |instr: &Instr| {
+        let inside = instr.blocks.iter().map(|block| recurse(|| walking(&block.instrs, depth + 1)));
+        depth * (1 + (instr.args.len() + instr.outs.len()) / 4) + inside.sum::<usize>()
+    };
+    instrs.iter().map(own).sum()
 }

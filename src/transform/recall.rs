@@ -1,8 +1,6 @@
 //! The primal's values as the adjoint sees them. One that is made inside a branch or a loop is gone
 //! by then, so it is made again if that is cheap, and else comes off a tape.
 
-use std::cell::RefCell;
-
 use rustc_hash::FxHashMap;
 
 use crate::diagnostic::recurse;
@@ -113,12 +111,8 @@ impl<'p> Recall<'p> {
 
     /// A size of a primal tensor, which need not be kept for it.
     pub fn size(&mut self, b: &mut Builder, primal: Value, axis: usize) -> Built<Value> {
-        let (dim, mentioned) = (b.dims(primal)[axis].clone(), RefCell::new(Vec::new()));
-        dim.all_values(&|value| {
-            mentioned.borrow_mut().push(value);
-            true
-        });
-        let (mentioned, mut recalled) = (mentioned.into_inner(), Substitution::default());
+        let dim = b.dims(primal)[axis].clone();
+        let (mentioned, mut recalled) = (dim.values(), Substitution::default());
         recalled.bind(&mentioned, &self.values(b, &mentioned)?);
         b.materialize_with(&dim, &recalled)
     }

@@ -276,7 +276,7 @@ impl Adjoint<'_> {
         let (finite, filters) =
             (self.call(b, "builtin_isfinite", &[image])?, self.recall.shape(b, conv.args[1])?);
         let all_finite = b.reduce(ReduceOp::Min, finite, b.all_axes(finite), false)?;
-        let cleared = b.branch(all_finite, |b, all_finite| {
+        let cleared = b.branch(all_finite, &mut |b, all_finite| {
             if all_finite {
                 return Ok(vec![image]);
             }

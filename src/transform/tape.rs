@@ -1,34 +1,47 @@
 //! Turning each `Restore` into a list that the primal pushes to and the adjoint pops, carried
 //! through the control flow of both. A tape is known by the primal value that it saves.
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, VecDeque};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::diagnostic::recurse;
 use crate::ir::{Block, Builder, Built, Dim, Instr, ListOp, Op, SiteId, TensorType, Type, Value};
+use crate::kernels::DType;
+
+/// A tape passes through every level around its value, which in a long chain of `elif`s would make
+/// quadratic work. So from this depth on, the values of one type share a tape.
+const SHARING_DEPTH: usize = 32;
 
 /// Each tape's list as it is at some point of a block.
 type Lists = FxHashMap<Value, Value>;
 
 /// The primal is the open block from `start`.
 pub(super) fn thread(b: &mut Builder, start: usize, adjoint: &mut Vec<Instr>) -> Built<()> {
-    let mut threader = Threader { tapes: wanted_tapes(b, adjoint), b };
+    let wanted = wanted_tapes(b, adjoint);
+    let mut threader =
+        Threader { b, wanted, shared: FxHashMap::default(), passing: VecDeque::new() };
     let (mut lists, mut outcome) = (Lists::default(), Ok(()));
     for mut instr in threader.b.instrs().split_off(start) {
-        for tape in threader.tapes_in(&instr) {
+        threader.share(&instr, 1, &mut FxHashMap::default());
+        for tape in threader.survey(&instr) {
             match threader.new_tape(tape, &instr) {
                 Ok(list) => drop(lists.insert(tape, list)),
                 Err(problem) => outcome = Err(problem),
             }
         }
+        outcome = outcome.and_then(|()| threader.spend());
         if outcome.is_ok() {
             threader.carry(&mut instr, &mut lists);
         }
         threader.b.instrs().push(instr);
     }
     outcome.inspect_err(|_| adjoint.clear())?;
-    adjoint.iter_mut().for_each(|instr| threader.carry(instr, &mut lists));
+    for instr in adjoint {
+        threader.survey(instr);
+        threader.carry(instr, &mut lists);
+    }
     Ok(())
 }
 
@@ -57,18 +70,56 @@ fn defined(block: &Block) -> impl Iterator<Item = Value> {
 
 struct Threader<'b> {
     b: &'b mut Builder,
-    tapes: FxHashSet<Value>,
+    /// The values to save, and for those that share a tape, the first of them.
+    wanted: FxHashSet<Value>,
+    shared: FxHashMap<Value, Value>,
+    /// The tapes that pass through each instruction with blocks, in the order of a walk.
+    passing: VecDeque<BTreeSet<Value>>,
 }
 
 impl Threader<'_> {
-    /// The tapes that the blocks of `instr` push to or pop.
-    fn tapes_in(&self, instr: &Instr) -> BTreeSet<Value> {
-        let mut found = BTreeSet::new();
-        instr.walk(&mut |instr| {
-            let candidates = instr.blocks.iter().flat_map(defined).chain(restored(instr));
-            found.extend(candidates.filter(|value| self.tapes.contains(value)));
-        });
+    fn tape_of(&self, saved: Value) -> Value {
+        self.shared.get(&saved).copied().unwrap_or(saved)
+    }
+
+    /// Gives the deep values in the blocks of `instr`, which are at `depth`, a tape for each type.
+    fn share(
+        &mut self,
+        instr: &Instr,
+        depth: usize,
+        tapes: &mut FxHashMap<(DType, Vec<Dim>), Value>,
+    ) {
+        for block in &instr.blocks {
+            for saved in
+                defined(block).filter(|it| depth >= SHARING_DEPTH && self.wanted.contains(it))
+            {
+                let dims = self.b.dims(saved).iter().map(|dim| self.b.visible_dim(dim)).collect();
+                self.shared
+                    .insert(saved, *tapes.entry((self.b.dtype(saved), dims)).or_insert(saved));
+            }
+            block.instrs.iter().for_each(|inner| recurse(|| self.share(inner, depth + 1, tapes)));
+        }
+    }
+
+    /// The tapes that the blocks of `instr` push to or pop. Notes them for [`Threader::carry`].
+    fn survey(&mut self, instr: &Instr) -> BTreeSet<Value> {
+        let (mut found, at) = (BTreeSet::new(), self.passing.len());
+        if instr.blocks.is_empty() {
+            return found;
+        }
+        self.passing.push_back(BTreeSet::new());
+        for block in &instr.blocks {
+            let saved = defined(block).chain(block.instrs.iter().filter_map(restored));
+            found.extend(saved.filter(|it| self.wanted.contains(it)).map(|it| self.tape_of(it)));
+            block.instrs.iter().for_each(|inner| found.extend(recurse(|| self.survey(inner))));
+        }
+        self.passing[at].clone_from(&found);
         found
+    }
+
+    /// Counts the work of carrying what has been surveyed, there and back.
+    fn spend(&mut self) -> Built<()> {
+        self.b.spend(2 * self.passing.iter().map(BTreeSet::len).sum::<usize>())
     }
 
     /// An empty list that keeps the sizes that are known before `user` runs.
@@ -98,7 +149,10 @@ impl Threader<'_> {
 
     /// Passes the tapes that the blocks of `instr` use into them and out again.
     fn carry(&mut self, instr: &mut Instr, lists: &mut Lists) {
-        let tapes = self.tapes_in(instr);
+        if instr.blocks.is_empty() {
+            return;
+        }
+        let tapes = self.passing.pop_front().expect("it has been surveyed");
         let before: Lists = tapes.iter().map(|tape| (*tape, lists[tape])).collect();
         for block in &mut instr.blocks {
             let mut inner = before.clone();
@@ -113,22 +167,32 @@ impl Threader<'_> {
     }
 
     fn block(&mut self, block: &mut Block, lists: &mut Lists, site: SiteId) {
-        block.instrs.retain(|instr| restored(instr).is_none_or(|tape| self.tapes.contains(&tape)));
+        block
+            .instrs
+            .retain(|instr| restored(instr).is_none_or(|saved| self.wanted.contains(&saved)));
+        // A block pushes last and in order, so it must pop a shared tape first and in reverse.
+        let shared =
+            |instr: &Instr| restored(instr).filter(|saved| self.shared.contains_key(saved));
+        if !self.shared.is_empty() {
+            block.instrs.sort_by_key(|instr| Reverse(shared(instr)));
+        }
         for instr in &mut block.instrs {
-            match restored(instr) {
+            match restored(instr).map(|saved| self.tape_of(saved)) {
                 Some(tape) => {
                     let full = lists[&tape];
                     let outs = [self.next_list(lists, tape), instr.outs[0]];
                     *instr = Instr::new(Op::List(ListOp::Pop), &[full], &outs, instr.site);
                 }
-                None if instr.blocks.is_empty() => {}
+
                 None => self.carry(instr, lists),
             }
         }
-        let saved: Vec<_> = defined(block).filter(|value| self.tapes.contains(value)).collect();
+        let mut saved: Vec<_> =
+            defined(block).filter(|value| self.wanted.contains(value)).collect();
+        saved.sort_by_key(|value| self.shared.contains_key(value).then_some(*value));
         for value in saved {
-            let args = [lists[&value], value];
-            let longer = self.next_list(lists, value);
+            let tape = self.tape_of(value);
+            let (args, longer) = ([lists[&tape], value], self.next_list(lists, tape));
             block.instrs.push(Instr::new(Op::List(ListOp::Push), &args, &[longer], site));
         }
     }

@@ -15,11 +15,6 @@ pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
-/// Whether expected output is to be rewritten instead of compared.
-pub fn blessing() -> bool {
-    std::env::var_os("NETC_BLESS").is_some()
-}
-
 pub fn netc(folder: &Path, arguments: &[&str]) -> Ran {
     let output = Command::new(env!("CARGO_BIN_EXE_netc"))
         .current_dir(folder)

@@ -4,7 +4,6 @@
 #![cfg(feature = "cli")]
 
 #[path = "../common/mod.rs"]
-#[allow(dead_code, reason = "shared with other tests")]
 mod common;
 #[path = "../random_programs/generate.rs"]
 mod generate;
@@ -34,6 +33,7 @@ fn format(programs: &[(String, String)]) -> Vec<String> {
     for arguments in [&["fmt", "."][..], &["fmt", "--check", "."]] {
         let ran = netc(folder.path(), arguments);
         assert!(ran.succeeded, "{}\nsee {}", ran.messages, folder.keep().display());
+        assert_eq!(ran.results, "");
     }
     programs.iter().map(|(name, _)| fs::read_to_string(folder.path().join(name)).unwrap()).collect()
 }

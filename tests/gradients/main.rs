@@ -140,6 +140,23 @@ fn each_batching_rule_matches_a_loop() {
     check_all(samples::all(), check_batches);
 }
 
+/// Deep values share their tapes, here also from trip to trip and between two types.
+#[test]
+fn a_long_chain_of_branches_differentiates_and_batches() {
+    let arm = |at: usize| {
+        let head = if at == 0 { "if" } else { "elif" };
+        format!(
+            "\n {head} sin(s) * {at} > 35 - i:\n  s, v = tanh(s * w[0]) + 2, sin(exp(v / {at}.5) * cos(s))"
+        )
+    };
+    let program = format!(
+        "s = 1.5 + s / 9\nfor i in range(3):{}\ny = v * s",
+        String::from_iter((0..42).map(arm))
+    );
+    check_all([program.clone()], check_derivatives);
+    check_all([program], check_batches);
+}
+
 #[test]
 fn random_programs_match_finite_differences() {
     check_all(random_programs(), check_derivatives);

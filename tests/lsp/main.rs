@@ -205,7 +205,9 @@ fn a_slow_check_leaves_no_backlog() {
         "\ndef main(x: float32):\n    for i in unroll(10000):\n        x += i\n    return x\n",
     );
     editor.listen();
-    // All the rest arrives while the first edit is being checked.
+    // All the rest arrives while this edit is being checked; one of a comment would be too quick.
+    editor.edit("a.def", [2, 20], [2, 21], "2");
+    std::thread::sleep(std::time::Duration::from_millis(50));
     let hover = json!({ "textDocument": { "uri": editor.uri("a.def") }, "position": { "line": 1, "character": 9 } });
     (0..100).for_each(|column| editor.edit("a.def", [0, column], [0, column], "#"));
     editor.send("textDocument/hover", hover.clone());
@@ -214,7 +216,7 @@ fn a_slow_check_leaves_no_backlog() {
     editor.notify("$/cancelRequest", json!({ "id": editor.count }));
     assert_eq!([(); 2].map(|()| editor.answer().unwrap_err().code), [-32801, -32800]);
     assert_starts(&editor.diagnostics("a.def"), &[]);
-    assert_eq!(editor.published[&editor.uri("a.def")]["version"], 103);
+    assert_eq!(editor.published[&editor.uri("a.def")]["version"], 104);
     assert!(editor.heard.len() <= 3, "{} checks", editor.heard.len());
 }
 
@@ -315,5 +317,35 @@ fn every_request_is_answered_after_random_edits() {
         let found = editor.diagnostics(name);
         assert!(found.iter().all(|it| !it.contains("bug in netc")), "{found:?}");
         editor.close(name);
+    }
+}
+
+/// The file is long enough to be checked in stretches, which the server remembers.
+#[test]
+fn a_server_that_has_seen_edits_answers_as_a_new_one() {
+    let lines =
+        ["y = y @ w", "y = y.T", "y = helper(y, #)", "y = y[:#]", "y = y + len(y)", "y = (y"];
+    let step =
+        |at: usize, line: &str| format!("    {}\n", line.replace('#', &(at % 5).to_string()));
+    let head = "def helper(x, k):\n    return tanh(x) * k\n\
+                def main(y: float32[N, 4], w: float32[4, 4]):\n";
+    let mut body: Vec<_> = (0..400).map(|at| step(at, lines[at % 2 * 2])).collect();
+    let text = |body: &[String]| format!("{head}{}    return y\n", body.concat());
+    let answers = |editor: &mut Editor| {
+        let hints = editor.ask("inlayHint", "a.def", json!({ "range": range([0, 0], [999, 0]) }));
+        (editor.diagnostics("a.def"), hints)
+    };
+    let (mut editor, mut rng) = (Editor::plain(), fastrand::Rng::with_seed(0));
+    editor.open("a.def", &text(&body));
+    for _ in 0..6 {
+        let at = rng.usize(..body.len());
+        let old = body[at].clone();
+        for line in [step(at, rng.choice(lines).unwrap()), old].into_iter().take(rng.usize(1..=2)) {
+            editor.edit("a.def", [at + 3, 0], [at + 4, 0], &line);
+            body[at] = line;
+            let mut fresh = Editor::plain();
+            fresh.open("a.def", &text(&body));
+            assert_eq!(answers(&mut editor), answers(&mut fresh), "{}", text(&body));
+        }
     }
 }

@@ -4,6 +4,7 @@
 //! `NETC_SEEDS=FIRST..END` tries other programs than the usual ones.
 
 mod generate;
+mod operators;
 
 use std::process::Command;
 use std::sync::{Arc, Mutex};

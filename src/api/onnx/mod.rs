@@ -5,9 +5,9 @@ mod tests;
 
 use std::path::Path;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::emitted::{Sizes, specialize_for};
+use super::assumed::{Sizes, specialize_for};
 use super::inputs::{self, Given, Known};
 use super::interface::Interface;
 use super::results::Slot;
@@ -85,9 +85,9 @@ fn specialize(
     let settled = inputs::solve(interface, &fixed).map_err(refuse)?;
     let values: FxHashMap<_, _> = fixed.iter().map(|it| (&*it.name, it.value)).collect();
     let supplied = [samples, constants].concat();
-    let is_supplied = |port| {
-        supplied.iter().any(|(name, _)| interface.find(name).is_some_and(|it| it.port == port))
-    };
+    let ports: FxHashSet<usize> =
+        supplied.iter().filter_map(|(name, _)| Some(interface.find(name)?.port)).collect();
+    let is_supplied = |port| ports.contains(&port);
     for (at, port) in interface.ports().enumerate().skip(interface.signature.params.len()) {
         let is_written = interface.written.contains(&port.blob);
         if is_written || (interface.free.contains(&port.blob) && !is_supplied(at)) {

@@ -9,7 +9,7 @@ use crate::net::proto::{Argument, NetDef};
 use crate::ops::value::{Form, Joining, Num};
 
 /// The most closures that may be traced inside one another. Each specialises all those in it again.
-const MAX_NESTING: usize = 100;
+pub(super) const MAX_NESTING: usize = 100;
 
 /// Tensors that go into or come out of a closure together: one [`Traced`], or tuples, arrays and
 /// vectors of bundles. A struct of your own can be one too.

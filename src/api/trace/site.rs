@@ -3,20 +3,17 @@
 use std::panic::Location;
 
 use super::arg::Kind;
+use super::control::MAX_NESTING;
 use super::recorder::{Blob, Id, Step, needed};
 use super::{Arg, Size, Traced, Tracer};
-use crate::api::emitted::port;
 use crate::diagnostic::{Diagnostic, Error, Origin, SourceMap};
 use crate::kernels::{Array, DType};
 use crate::net::declaration::is_word;
 use crate::net::proto::{Argument, NetDef, OperatorDef};
 use crate::net::signature::{self, Annotation, Axis, Port, Signature};
-use crate::net::{Net, encode_origin, tensor_proto};
+use crate::net::{Net, encode_origin, tensor_proto, with_stack};
 use crate::ops::value::Val;
 use crate::ops::{self, OpDef, Rule};
-
-/// Enough to copy the deepest operator, even unoptimised.
-const STACK_TO_COPY: usize = 4 << 20;
 
 /// The place in Rust source that its operators and errors point at.
 #[derive(Clone, Copy)]
@@ -104,8 +101,11 @@ impl<'t> Site<'t> {
         self.check_name(name, self.tracer.0.borrow().inputs.contains_key(name), "input")?;
         let axes = shape.into_items().into_iter().map(|size| self.axis(size));
         let annotation = Some(Annotation { dtype, axes: axes.collect::<Result<_, _>>()? });
-        let id =
-            self.tracer.0.borrow_mut().add_input(Port { annotation, ..port(name) }, self.origin);
+        let id = self
+            .tracer
+            .0
+            .borrow_mut()
+            .add_input(Port { annotation, ..Port::named(name) }, self.origin);
         Ok(self.traced(id))
     }
 
@@ -154,7 +154,7 @@ impl<'t> Site<'t> {
         for (name, x) in results {
             self.check_name(name, ports.iter().any(|port| port.name == name), "result")?;
             let suffix = if recorder.inputs.contains_key(name) { "$result" } else { "" };
-            ports.push(Port { blob: format!("{name}{suffix}"), ..port(name) });
+            ports.push(Port { blob: format!("{name}{suffix}"), ..Port::named(name) });
             copies.copy(self.blob(x)?, format!("{name}{suffix}"));
         }
         let params: Vec<_> = recorder.inputs.values().map(|(port, _)| port.clone()).collect();
@@ -165,7 +165,7 @@ impl<'t> Site<'t> {
         let mut op = Vec::from_iter(expectation(&params, &inputs));
         let needed = needed(steps, copies.ops.iter().flat_map(|op| &op.input));
         let kept = steps.iter().zip(needed).filter(|(_, is_needed)| *is_needed);
-        stacker::maybe_grow(STACK_TO_COPY, STACK_TO_COPY, || {
+        with_stack(MAX_NESTING, || {
             op.extend(kept.flat_map(|(step, _)| &step.ops).cloned());
         });
         op.append(&mut copies.ops);

@@ -59,7 +59,9 @@ impl<'a> Focus<'a> {
         let keywords = statements.split_whitespace().chain(others.split_whitespace());
         let mut visible = self.visible();
         // The word that is being typed may be all that defines it.
-        visible.retain(|symbol| symbol.span != Some(self.word()));
+        let mut seen = FxHashSet::default();
+        visible
+            .retain(|symbol| symbol.span != Some(self.word()) && seen.insert(symbol.name.clone()));
         self.items(&visible).into_iter().chain(keywords.map(|it| item(it, Kind::KEYWORD))).collect()
     }
 

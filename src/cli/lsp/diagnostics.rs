@@ -66,7 +66,7 @@ fn publish<'a>(
 }
 
 fn check(workspace: &Workspace, document: &Document) -> Vec<(Uri, Diagnostic)> {
-    let (reports, _) = workspace.analysis(document).checked();
+    let (reports, _) = workspace.checked(document);
     let mut converter = Converter { workspace, document, files: FxHashMap::default() };
     reports.iter().flat_map(|report| converter.convert(report)).collect()
 }

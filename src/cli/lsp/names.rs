@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use lsp_types::{Location, TextDocumentPositionParams};
+use rustc_hash::FxHashMap;
 
 use super::positions::Positions;
 use super::workspace::{Document, Workspace};
@@ -135,7 +136,11 @@ impl<'a> Focus<'a> {
             symbols.extend(dimensions.iter().map(|it| symbol(it, Meaning::Dimension)));
             let mut variables = scope::bound(self.tree, &def.body);
             variables.sort_by_key(|variable| variable.span);
-            symbols.extend(variables.iter().map(|it| symbol(it, self.local(it))));
+            let inner = self.tree.defs.iter().map(|def| (def.name.span, Meaning::Function(def)));
+            let inner: FxHashMap<_, _> = inner.rev().collect();
+            let meaning =
+                |name: &Ident| inner.get(&name.span).copied().unwrap_or(Meaning::Variable);
+            symbols.extend(variables.iter().map(|it| symbol(it, meaning(it))));
         }
         symbols.extend(top_level);
         for statement in self.tree.stmts.iter().filter(|it| it.span.file == Draft::FILE) {
@@ -149,11 +154,6 @@ impl<'a> Focus<'a> {
         symbols.extend(externs.map(|(name, net)| predefined(name, Meaning::Extern(net))));
         symbols.extend(self.operators());
         symbols
-    }
-
-    fn local(&self, name: &Ident) -> Meaning<'a> {
-        let def = self.tree.defs.iter().find(|def| def.name.span == name.span);
-        def.map_or(Meaning::Variable, Meaning::Function)
     }
 
     /// The functions and lambdas around the cursor, innermost first.

@@ -1,13 +1,13 @@
 //! The open documents, what is known of each, and what an edit makes stale.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
 
 use lsp_types::*;
 use serde_json::Value;
 
 use super::positions::{Encoding, Positions, path_of, uri_of};
-use crate::api::{Draft, Sighting, Types, source};
+use crate::api::{Draft, Memo, Sighting, Types, source};
 use crate::diagnostic::{Report, SourceFile, Span};
 use crate::lower::Externs;
 use crate::syntax::{self, Dialect};
@@ -19,6 +19,7 @@ pub(super) struct Workspace {
     /// An edit may have changed the types in a document other than its own.
     pub has_stale_hints: bool,
     externs: Externs,
+    memo: RefCell<Memo>,
 }
 
 /// What the editor can do.
@@ -78,7 +79,8 @@ impl Client {
 
 impl Workspace {
     pub fn new(externs: Externs) -> Self {
-        Self { client: Client::default(), documents: Vec::new(), has_stale_hints: false, externs }
+        let (client, documents, memo) = Default::default();
+        Self { client, documents, has_stale_hints: false, externs, memo }
     }
 
     pub fn open(&mut self, params: DidOpenTextDocumentParams) {
@@ -169,6 +171,11 @@ impl Workspace {
         document.analysis.get_or_init(|| self.analyse(document, &document.text))
     }
 
+    pub fn checked<'a>(&self, document: &'a Document) -> &'a (Vec<Report>, Types) {
+        let Analysis { draft, checked, .. } = self.analysis(document);
+        checked.get_or_init(|| draft.check(&mut self.memo.borrow_mut()))
+    }
+
     /// Reads `text` as if it were `document`'s. An import takes an open document over the disk.
     pub fn analyse(&self, document: &Document, text: &str) -> Analysis {
         let (own, mut imports, mut through) = (document.name(), Vec::new(), String::new());
@@ -199,12 +206,12 @@ impl Workspace {
             self.identity_in(document, self.analysis(document).draft.sources.file(span.file));
         let others = self.documents.iter().filter(|other| other.uri != document.uri);
         let seen_by = |viewer: &'a Document| {
-            let analysis @ Analysis { imports, .. } = self.analysis(viewer);
+            let Analysis { imports, .. } = self.analysis(viewer);
             let name = match Some(&*viewer.identity) == file {
                 true => viewer.name(),
                 false => &imports.iter().find(|import| Some(&*import.identity) == file)?.name,
             };
-            Some(analysis.checked().1.at(name, span))
+            Some(self.checked(viewer).1.at(name, span))
         };
         std::iter::once(document).chain(others).filter_map(seen_by).flatten().collect()
     }
@@ -238,12 +245,6 @@ impl Workspace {
         let formatted = syntax::format(Draft::FILE, text, *dialect).ok()?;
         let whole = Range::new(Position::default(), self.positions(text).position(text.len()));
         Some(Vec::from_iter((formatted != *text).then(|| TextEdit::new(whole, formatted))))
-    }
-}
-
-impl Analysis {
-    pub fn checked(&self) -> &(Vec<Report>, Types) {
-        self.checked.get_or_init(|| self.draft.check())
     }
 }
 

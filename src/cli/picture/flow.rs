@@ -76,6 +76,20 @@ pub(super) struct Flow<'n> {
     work: usize,
 }
 
+/// The steps that [`graph`] takes at least: those of the operators outside all sub-nets.
+pub(super) fn least_work(net: &Net) -> usize {
+    let mut depths = Vec::<usize>::new();
+    for call in &net.sources().calls {
+        let outer = call.site.call.and_then(|outer| depths.get(outer.0 as usize));
+        depths.push(1 + outer.unwrap_or(&0));
+    }
+    let work = |op: &OperatorDef| {
+        let call = net.origin(op).and_then(|origin| origin.call);
+        1 + op.input.len() + op.output.len() + call.map_or(0, |call| depths[call.0 as usize])
+    };
+    net.def().op.iter().map(work).sum()
+}
+
 /// `constants` are the inputs to show as weights.
 pub(super) fn graph(
     net: &Net,

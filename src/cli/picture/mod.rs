@@ -25,6 +25,17 @@ pub(super) fn draw(options: &Show, path: &Path, console: &Console) -> Result<(),
     run::expect_extension(path, &["svg", "dot", "gv"])?;
     let net = load::net(&options.file, &options.source, console)?;
     console.working("drawing");
+    let too_large = |what: &str| Diagnostic::error(format!("the net is too large to draw: {what}"));
+    let smaller = |error: Diagnostic| match net.sources().calls.is_empty() {
+        true => error,
+        false => error.help("draw calls as boxes with `--depth 0`, or one function with `--entry`"),
+    };
+    let too_long =
+        || too_large(&format!("reading it is past the limit of {} steps", flow::MAX_WORK));
+    // Inferring the shapes of such a net would take seconds.
+    if flow::least_work(&net) > flow::MAX_WORK {
+        return Err(too_long().into());
+    }
     // A picture helps most when something is wrong, so a fault of the net only leaves shapes out.
     let (signature, constants, shapes) = match Interface::new(&net, &[]) {
         Ok(interface) => {
@@ -36,14 +47,8 @@ pub(super) fn draw(options: &Show, path: &Path, console: &Console) -> Result<(),
     };
     console.report(&shapes.warnings);
 
-    let too_large = |what: &str| Diagnostic::error(format!("the net is too large to draw: {what}"));
-    let smaller = |error: Diagnostic| match net.sources().calls.is_empty() {
-        true => error,
-        false => error.help("draw calls as boxes with `--depth 0`, or one function with `--entry`"),
-    };
     let constants = constants.iter().map(|(name, _)| name.as_str()).collect();
-    let mut graph = flow::graph(&net, &signature, &constants, &shapes)
-        .map_err(|_| too_large(&format!("reading it takes over {} steps", flow::MAX_WORK)))?;
+    let mut graph = flow::graph(&net, &signature, &constants, &shapes).map_err(|_| too_long())?;
     let count = graph.finish(options.depth);
     if count > MAX_NODES {
         let what = format!("it has {count} boxes, and the limit is {MAX_NODES}");
@@ -51,7 +56,8 @@ pub(super) fn draw(options: &Show, path: &Path, console: &Console) -> Result<(),
     }
     let mut text = String::new();
     let written = if disk::extension(path) == "svg" {
-        let what = format!("its edges pass over {} rows in all", layout::MAX_CELLS);
+        let what =
+            format!("its edges pass more than the limit of {} rows in all", layout::MAX_CELLS);
         let drawing = layout::lay_out(&graph).map_err(|_| smaller(too_large(&what)))?;
         svg::write(&mut text, &graph, &drawing)
     } else {

@@ -1,12 +1,12 @@
 //! How a graph's parameters come out of a net's blobs, and how its results go into them.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Blob, Place, Style, Writer};
 use crate::ir::{Text, Value};
 use crate::net::proto::{Argument, OperatorDef};
-use crate::net::signature::{Annotation, Axis, Signature};
-use crate::ops::Dimensions;
+use crate::net::signature::{Annotation, Axis, Signature, Size};
+
 use crate::ops::value::{Num, Val};
 
 #[derive(Clone, Default)]
@@ -46,6 +46,8 @@ impl Writer<'_> {
         for (blob, val) in inputs {
             self.bind(blob, Vec::new(), val);
         }
+        let by_dim: FxHashMap<_, _> =
+            symbols.iter().rev().map(|(_, symbol)| (self.b.dim_of(*symbol), *symbol)).collect();
         for value in inputs
             .iter()
             .flat_map(|(_, val)| val.values())
@@ -54,10 +56,9 @@ impl Writer<'_> {
             for (axis, dim) in
                 self.b.dims(value).iter().enumerate().filter(|_| !self.b.is_list(value))
             {
-                let symbol = symbols.iter().find(|(_, symbol)| self.b.dim_of(*symbol) == *dim);
-                symbol.inspect(|(_, symbol)| {
-                    _ = self.places.entry(*symbol).or_insert(Place::Size(value, axis))
-                });
+                if let Some(&symbol) = by_dim.get(dim) {
+                    self.places.entry(symbol).or_insert(Place::Size(value, axis));
+                }
             }
         }
         self.expect_inputs(boundary);
@@ -132,13 +133,15 @@ impl Writer<'_> {
             .iter()
             .flat_map(|tensor| &tensor.2.axes)
             .filter_map(|axis| if let Axis::Size(size) = axis { Some(size) } else { None });
-        let mut names: indexmap::IndexSet<_> = sizes.flat_map(Dimensions::names).collect();
+        let mut names: indexmap::IndexSet<_> = sizes.flat_map(Size::names).collect();
         let known: Vec<_> =
-            known.iter().filter(|(name, _)| names.shift_remove(name.as_str())).collect();
+            known.iter().filter(|(name, _)| names.contains(name.as_str())).collect();
+        let is_known: FxHashSet<_> = known.iter().map(|(name, _)| name.as_str()).collect();
+        names.retain(|name| !is_known.contains(name));
         let bound: Vec<_> = names.iter().map(|&name| (name.to_owned(), self.fresh(name))).collect();
-        for (name, blob) in &bound {
-            let symbol = boundary.symbols.iter().find(|symbol| symbol.0 == *name);
-            self.places.extend(symbol.map(|symbol| (symbol.1, Place::Blob(blob.clone()))));
+        for (name, symbol) in &boundary.symbols {
+            let blob = names.get_index_of(name.as_str()).map(|at| bound[at].1.clone());
+            self.places.extend(blob.map(|blob| (*symbol, Place::Blob(blob))));
         }
         let arguments = vec![
             Argument::strings("names", tensors.iter().map(|tensor| tensor.0)),
@@ -193,7 +196,10 @@ impl Writer<'_> {
                     )
                 })
             }
-            Val::Rows(item) if matches!(**item, Val::Num(_)) => self.pack(item, None),
+            Val::Packed(rows) => self.pack(rows, row),
+            Val::Rows(item) if matches!(**item, Val::Num(_) | Val::Packed(_)) => {
+                self.pack(item, None)
+            }
             Val::Rows(item) => {
                 let (first, rows, row) =
                     (self.tensor(item.values()[0]), self.call("List", Vec::new()), self.fresh("i"));

@@ -1,15 +1,17 @@
 //! Blocks, branches, loops, prints and failures.
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use super::{Blob, Place, Style, Writer};
 use crate::diagnostic::recurse;
-use crate::ir::{Block, Hole, Instr, ListOp, Op, Text, Type, Value};
+use crate::ir::{Block, Builder, Hole, Instr, ListOp, Op, Text, Type, Value};
 use crate::kernels::DType;
 use crate::net::proto::{Argument, DataType, NetDef};
 
 impl Writer<'_> {
     pub(super) fn block(&mut self, block: &Block) {
         let is_source = self.style == Style::Source;
-        for (at, instr) in block.instrs.iter().enumerate() {
+        for instr in &block.instrs {
             self.origin = self.b.site(instr.site).origin;
             match &instr.op {
                 Op::If => self.branch(instr),
@@ -38,9 +40,7 @@ impl Writer<'_> {
                         (self.tensors(&instr.args), self.define_all(&instr.outs));
                     self.push("Pop", inputs, outputs, Vec::new());
                 }
-                Op::List(ListOp::New { .. })
-                    if is_source && is_filled(instr.outs[0], &block.instrs[at..]) =>
-                {
+                Op::List(ListOp::New { .. }) if is_source && self.is_filled(instr.outs[0]) => {
                     let list = self.define(instr.outs[0], "");
                     self.push("List", Vec::new(), vec![list], Vec::new());
                 }
@@ -55,6 +55,15 @@ impl Writer<'_> {
                 }
             }
         }
+    }
+
+    /// Whether a loop appends to `list` on every trip. A bare `[]` learns its type from that.
+    fn is_filled(&self, list: Value) -> bool {
+        let mut next = self.fates.get(&list);
+        while let Some(Fate::Carried(param)) = next {
+            next = self.fates.get(param);
+        }
+        matches!(next, Some(Fate::Pushed))
     }
 
     fn define_all(&mut self, values: &[Value]) -> Vec<Blob> {
@@ -251,15 +260,31 @@ impl Writer<'_> {
     }
 }
 
-/// Whether a loop among `instrs` appends to `list` on every trip. A bare `[]` learns its type from that.
-fn is_filled(list: Value, instrs: &[Instr]) -> bool {
-    let mut users = instrs.iter().filter(|instr| instr.reads().any(|read| read == list));
-    let (Some(user), None) = (users.next(), users.next()) else { return false };
-    match (&user.op, user.args.iter().position(|&arg| arg == list)) {
-        (Op::List(ListOp::Push), _) => true,
-        (Op::Loop, Some(at)) => {
-            recurse(|| is_filled(user.blocks[0].params[at - 1], &user.blocks[0].instrs))
+/// What the only reader of a list does with it.
+pub(super) enum Fate {
+    Pushed,
+    /// As this parameter of a loop.
+    Carried(Value),
+    /// Anything else, or it has several readers, or an inner block reads it from outside.
+    Other,
+}
+
+/// Adds the fate of each list that is read in `block`.
+pub(super) fn find_fates(b: &Builder, block: &Block, fates: &mut FxHashMap<Value, Fate>) {
+    let defined = block.params.iter().chain(block.instrs.iter().flat_map(|instr| &instr.outs));
+    let own: FxHashSet<_> = defined.filter(|&&value| b.is_list(value)).collect();
+    for instr in &block.instrs {
+        for (at, list) in instr.args.iter().enumerate().filter(|(_, arg)| b.is_list(**arg)) {
+            let fate = match instr.op {
+                _ if !own.contains(list) || fates.contains_key(list) => Fate::Other,
+                Op::List(ListOp::Push) => Fate::Pushed,
+                Op::Loop => Fate::Carried(instr.blocks[0].params[at - 1]),
+                _ => Fate::Other,
+            };
+            fates.insert(*list, fate);
         }
-        _ => false,
+        instr.blocks.iter().for_each(|inner| recurse(|| find_fates(b, inner, fates)));
     }
+    let passed_on = block.results.iter().filter(|&it| b.is_list(*it) && !own.contains(it));
+    fates.extend(passed_on.map(|&list| (list, Fate::Other)));
 }

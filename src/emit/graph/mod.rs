@@ -78,6 +78,7 @@ struct Writer<'a> {
     /// The int64 values that the net holds as weak numbers. A weak bool is as good as a tensor.
     weak: FxHashSet<Value>,
     used: FxHashSet<Value>,
+    fates: FxHashMap<Value, control::Fate>,
     symbols: FxHashSet<Value>,
     backward: FxHashSet<Value>,
     /// The small constant tensors, by their encoding.
@@ -96,6 +97,10 @@ impl<'a> Writer<'a> {
                 instr.args.iter().chain(instr.blocks.iter().flat_map(|block| &block.results)),
             );
         });
+        let mut fates = FxHashMap::default();
+        if style == Style::Source {
+            control::find_fates(b, body, &mut fates);
+        }
         let (ops, constants, places, weak, symbols, backward, known, reserved, ports) =
             Default::default();
         Self {
@@ -107,6 +112,7 @@ impl<'a> Writer<'a> {
             places,
             weak,
             used,
+            fates,
             symbols,
             backward,
             known,

@@ -69,8 +69,16 @@ impl Writer<'_> {
                 self.call("transpose", inputs)
             }
             Op::Index(items) => {
-                let inputs =
-                    [vec![self.tensor(args[0])], self.subscript(items, &args[1..])].concat();
+                let (mut x, items) = (self.tensor(args[0]), Item::unite(items, &args[1..]));
+                // An error must count the axes as the author's subscript does.
+                let borrowed =
+                    if instr.can_fail { b.site(instr.site).borrowed_positions } else { 0 };
+                let (row, own) = items.split_at(borrowed);
+                if !row.is_empty() {
+                    let inputs = [vec![x], self.items(row)].concat();
+                    x = self.call("Index", inputs);
+                }
+                let inputs = [vec![x], self.items(own)].concat();
                 self.call("Index", inputs)
             }
             Op::Update { items, add } => {

@@ -75,19 +75,33 @@ fn unique(mut name: String, suffix: &str, taken: &mut FxHashSet<String>) -> Stri
 impl<'g> Writer<'_, 'g> {
     /// Makes the inputs, and reads the symbols off their shapes.
     pub(super) fn enter(&mut self, ports: &Ports) -> Result<(), Diagnostic> {
-        let (b, mut axes) = (self.b, Vec::new());
+        // By symbol, the axes whose sizes mention it.
+        let (b, mut axes) = (self.b, FxHashMap::<_, Vec<_>>::default());
         for (_, input) in &ports.inputs {
             let tensor = self.g.input(Kind::new(b.dtype(*input), b.rank(*input)));
             self.bind(*input, Held::Tensor(tensor));
-            axes.extend(b.dims(*input).iter().zip(tensor.sizes()));
+            for axis in b.dims(*input).iter().zip(tensor.sizes()) {
+                axis.0
+                    .values()
+                    .into_iter()
+                    .for_each(|symbol| axes.entry(symbol).or_default().push(axis));
+            }
         }
-        while let Some((symbol, size)) = (ports.symbols.iter().map(|&(_, symbol)| symbol))
-            .filter(|symbol| !self.sizes.contains_key(symbol))
-            .find_map(|symbol| {
-                Some((symbol, axes.iter().find_map(|axis| self.solve(symbol, axis))?))
-            })
-        {
-            self.sizes.insert(symbol, size);
+        let mut open: Vec<_> = ports.symbols.iter().map(|&(_, symbol)| symbol).collect();
+        loop {
+            let before = open.len();
+            open.retain(|&symbol| {
+                let size = axes
+                    .get(&symbol)
+                    .into_iter()
+                    .flatten()
+                    .find_map(|axis| self.solve(symbol, axis));
+                self.sizes.extend(size.map(|size| (symbol, size)));
+                size.is_none()
+            });
+            if open.len() == before {
+                break;
+            }
         }
         for (name, symbol) in &ports.symbols {
             let Some(&size) = self.sizes.get(symbol) else {

@@ -1,7 +1,7 @@
 //! What must be known before writing: which lists have items of one shape, and which carried
 //! values a loop only adds to.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::diagnostic::recurse;
 use crate::ir::{Block, Builder, Dim, Instr, ListOp, Op, Value};
@@ -137,6 +137,7 @@ impl<'a> Survey<'a> {
             let list = step.args.iter().chain(&step.outs).find(|&&value| b.is_list(value));
             members.entry(self.root(*list.expect("a list"))).or_default().push(step);
         }
+        let returned: FxHashSet<_> = results.iter().map(|&result| self.root(result)).collect();
         for (root, steps) in members {
             let stores =
                 steps.iter().filter(|it| matches!(it.op, Op::List(Push | Set | AddAt | Peek)));
@@ -161,9 +162,8 @@ impl<'a> Survey<'a> {
                     )
                 )
             };
-            let is_flat = !shapes.is_empty()
-                && steps.iter().all(is_end_to_end)
-                && results.iter().all(|&result| self.root(result) != root);
+            let is_flat =
+                !shapes.is_empty() && steps.iter().all(is_end_to_end) && !returned.contains(&root);
             let form =
                 shape.map_or(if is_flat { Form::Flat } else { Form::Sequence }, Form::Stacked);
             self.families.insert(root, Family { form, is_sparse });

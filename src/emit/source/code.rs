@@ -2,6 +2,8 @@
 
 use std::ops::{Index, IndexMut};
 
+use rustc_hash::FxHashMap;
+
 use crate::diagnostic::recurse;
 use crate::net::signature::Annotation;
 use crate::syntax::tree::{BinaryOp, CompareOp, Literal, LogicalOp, UnaryOp};
@@ -379,8 +381,8 @@ impl Function {
     }
 
     /// How often each variable is read and written.
-    pub fn counts(&self, variables: &Variables) -> Counts {
-        let mut counts = Counts(vec![Count::default(); variables.0.len()]);
+    pub fn counts(&self) -> Counts {
+        let mut counts = Counts::default();
         self.given().for_each(|var| counts[var].writes += 1);
         self.kept.iter().for_each(|&var| counts[var].reads += 1);
         walk(&self.body, &mut |stmt| {
@@ -397,18 +399,19 @@ pub(super) struct Count {
     pub writes: u32,
 }
 
-pub(super) struct Counts(Vec<Count>);
+#[derive(Default)]
+pub(super) struct Counts(FxHashMap<Var, Count>);
 
 impl Index<Var> for Counts {
     type Output = Count;
 
     fn index(&self, var: Var) -> &Count {
-        &self.0[var.0 as usize]
+        self.0.get(&var).unwrap_or(&Count { reads: 0, writes: 0 })
     }
 }
 
 impl IndexMut<Var> for Counts {
     fn index_mut(&mut self, var: Var) -> &mut Count {
-        &mut self.0[var.0 as usize]
+        self.0.entry(var).or_default()
     }
 }

@@ -1,7 +1,7 @@
 //! The function that stands for a whole net: its parameters, results, globals and Modules.
 
 use indexmap::{IndexMap, IndexSet};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::code::{Block, Change, Expr, Function, Kind, Parameter, Standing, Stmt, Var, Variables};
 use super::operators::field;
@@ -10,7 +10,7 @@ use crate::diagnostic::recurse;
 use crate::net::Net;
 use crate::net::proto::{NetDef, OperatorDef};
 use crate::net::signature::{Annotation, Axis, Port, Signature};
-use crate::ops::{CAFFE2_JOINS, Dimensions};
+use crate::ops::CAFFE2_JOINS;
 
 const ENTRY_SCOPE: u32 = 1;
 /// A name with more levels than this is not taken for a field of a Module.
@@ -162,7 +162,7 @@ impl<'n> Entry<'n> {
     fn annotate(&mut self, annotation: &'n Option<Annotation>) -> Option<Annotation> {
         for axis in annotation.iter().flat_map(|annotation| &annotation.axes) {
             let Axis::Size(size) = axis else { continue };
-            for name in Dimensions::names(size) {
+            for name in size.names() {
                 let var = self.port(name);
                 self.function.implicit.push(var);
             }
@@ -213,6 +213,14 @@ impl<'n> Entry<'n> {
         written: &FxHashSet<&str>,
     ) -> Vec<GlobalModule<'n>> {
         let (ops, all) = (&self.reader.net.def().op, names(&self.signature.globals));
+        let copies =
+            ops.iter().filter_map(|op| match (op.r#type(), &op.input[..], &op.output[..]) {
+                ("Copy", [from], [to]) => Some((from.as_str(), to.as_str())),
+                _ => None,
+            });
+        let copies: FxHashSet<_> = copies.collect();
+        let results: FxHashMap<_, _> =
+            self.signature.results.iter().map(|port| (&*port.name, &*port.blob)).collect();
         let mut modules: IndexMap<&str, GlobalModule> = IndexMap::new();
         for port in &self.signature.globals {
             if let Some((whole, path)) = as_field(port, &all) {
@@ -237,19 +245,8 @@ impl<'n> Entry<'n> {
             self.reader.blobs.insert(&port.blob, var);
             self.function.globals.push(var);
             self.function.kept.push(var);
-            let is_copied = |blob: &String| {
-                ops.iter().any(|op| {
-                    op.r#type() == "Copy"
-                        && op.input == [port.blob.clone()]
-                        && op.output == [blob.clone()]
-                })
-            };
-            if self
-                .signature
-                .results
-                .iter()
-                .any(|it| it.name == port.name && (it.blob == port.blob || is_copied(&it.blob)))
-            {
+            let is_copied = |blob: &str| blob == port.blob || copies.contains(&(&*port.blob, blob));
+            if results.get(&*port.name).is_some_and(|blob| is_copied(blob)) {
                 self.ports.entry(&port.name).or_insert(var);
             }
         }
@@ -267,6 +264,7 @@ impl<'n> Entry<'n> {
     /// For each result, its variable or its Module's, and its fields there.
     fn result_variables(&mut self) -> Vec<(Var, Vec<&'n str>)> {
         let (ports, all) = (&self.signature.results, names(&self.signature.results));
+        let mut listed = FxHashSet::default();
         let result = |port: &'n Port| {
             let (name, path) = as_field(port, &all).unwrap_or((&port.name, Vec::new()));
             let is_new = !self.ports.contains_key(name);
@@ -274,7 +272,7 @@ impl<'n> Entry<'n> {
             if is_new && path.is_empty() {
                 self.reader.blobs.entry(&port.blob).or_insert(var);
             }
-            if self.function.results.iter().all(|result| result.var != var) {
+            if listed.insert(var) {
                 let annotation =
                     if path.is_empty() { self.annotate(&port.annotation) } else { None };
                 self.function.results.push(Parameter { annotation, ..var.into() });
@@ -288,19 +286,22 @@ impl<'n> Entry<'n> {
     /// Reads the operators, apart from those that the function's first line stands for.
     fn body(&mut self) {
         let ops = &self.reader.net.def().op;
+        let places = self.function.params.iter().enumerate().map(|(at, it)| (it.var, at)).collect();
         let (mut at, mut has_checked) = (0, false);
         while let Some(op) = ops.get(at) {
             at += 1;
-            if self.default(op, ops.get(at)) {
+            let is_check = op.r#type() == "Expect";
+            let is_first_check = is_check && !std::mem::replace(&mut has_checked, true);
+            if self.default(op, ops.get(at), &places) {
                 at += 1;
-            } else if !has_checked && self.is_signature(op, &self.signature.params) {
-                has_checked = true;
+            } else if is_first_check && self.is_signature(op, &self.signature.params) {
                 let binds = texts(op, "binds").unwrap_or_default();
                 for (name, blob) in binds.iter().zip(&op.output[op.output.len() - binds.len()..]) {
                     let (bound, var) = (self.port(name), self.reader.var(blob));
                     self.function.body.push(Stmt::copy(var, bound));
                 }
-            } else if at == ops.len() && self.is_signature(op, &self.signature.results) {
+            } else if is_check && at == ops.len() && self.is_signature(op, &self.signature.results)
+            {
                 let copies = op
                     .output
                     .iter()
@@ -316,36 +317,35 @@ impl<'n> Entry<'n> {
         }
     }
 
-    /// Whether `op` is an `Expect` of just what the annotations of `ports` say.
+    /// Whether the `Expect` `op` checks just what the annotations of `ports` say.
     fn is_signature(&self, op: &OperatorDef, ports: &[Port]) -> bool {
+        let listed = self.function.params.iter().chain(&self.function.results);
+        let listed = listed.filter(|it| it.annotation.is_some() && it.default != Some(Expr::NONE));
+        let listed: FxHashSet<_> = listed.map(|it| it.var).collect();
         let is_listed = |port: &&Port| {
-            let var = self.ports.get(port.name.as_str());
-            let mut listed = self.function.params.iter().chain(&self.function.results);
-            listed.any(|it| {
-                Some(&it.var) == var && it.annotation.is_some() && it.default != Some(Expr::NONE)
-            })
+            self.ports.get(port.name.as_str()).is_some_and(|var| listed.contains(var))
         };
         let stated = ports
             .iter()
             .filter(is_listed)
             .filter_map(|port| Some((port, port.annotation.as_ref()?.to_string())));
         let (ports, types): (Vec<_>, Vec<_>) = stated.unzip();
-        op.r#type() == "Expect"
-            && texts(op, "types").is_some_and(|checked| checked == types)
+        texts(op, "types").is_some_and(|checked| checked == types)
             && texts(op, "binds").is_some_and(|binds| op.output.len() == ports.len() + binds.len())
             && op.output.iter().zip(&ports).all(|(blob, port)| *blob == port.blob)
     }
 
     /// Takes `If(IsSet(p)) {} {p = ...}` as the default of `p`, if that is one expression of constants.
-    fn default(&mut self, test: &'n OperatorDef, branch: Option<&'n OperatorDef>) -> bool {
+    fn default(
+        &mut self,
+        test: &'n OperatorDef,
+        branch: Option<&'n OperatorDef>,
+        places: &FxHashMap<Var, usize>,
+    ) -> bool {
         let ("IsSet", [blob]) = (test.r#type(), &test.input[..]) else { return false };
         let var = self.reader.var(blob);
-        let Some(at) = self
-            .function
-            .params
-            .iter()
-            .position(|it| it.var == var && it.default == Some(Expr::NONE))
-        else {
+        let is_open = |at: &&usize| self.function.params[**at].default == Some(Expr::NONE);
+        let Some(&at) = places.get(&var).filter(is_open) else {
             return false;
         };
         let is_plain = |branch: &&OperatorDef| {
@@ -364,7 +364,7 @@ impl<'n> Entry<'n> {
                 return true;
             }
         }
-        self.reader.optional.push(var);
+        self.reader.optional.insert(var);
         false
     }
 

@@ -1,18 +1,16 @@
 //! Which variables are live where.
 
-use rustc_hash::FxHashSet;
-
 use super::code::{Block, Expr, Function, Kind, Stmt, UNASSIGNED, Var, Variables};
+use super::live::Live;
 use crate::diagnostic::recurse;
-
-pub(super) type Live = FxHashSet<Var>;
 
 /// Is shown each statement with what is live after its targets are written. False drops it.
 pub(super) type Visit<'v> = &'v mut dyn FnMut(&Stmt, &Live) -> bool;
 
 /// What is live at the start of `block`, if `after` is at its end.
 pub(super) fn live_before(block: &mut Block, after: &[Var], visit: Visit) -> Live {
-    let mut live = after.iter().copied().collect();
+    let mut live = Live::default();
+    live.extend(after.iter().copied());
     backward(block, &mut live, &Live::default(), &mut Some(visit));
     live
 }
@@ -28,36 +26,36 @@ fn backward(block: &mut Block, live: &mut Live, at_break: &Live, visit: &mut Opt
                 let mut other = live.clone();
                 backward(then, live, at_break, visit);
                 backward(otherwise, &mut other, at_break, visit);
-                live.extend(other);
+                live.unite(&other);
             }
             (Kind::Def, [body]) => {
                 let mut inner = live.clone();
                 backward(body, &mut inner, at_break, visit);
-                live.extend(inner);
+                live.unite(&inner);
             }
             (kind, [body]) => {
                 let after = std::mem::take(live);
                 if *kind != Kind::Loop {
                     skipped.clone_from(&after);
                 }
-                live.extend(&skipped);
+                live.unite(&skipped);
                 if visit.is_some() {
                     // What one trip reads before writing is all that the next can need.
                     backward(body, live, &after, &mut None);
-                    stmt.targets.iter().for_each(|item| _ = live.remove(item));
-                    live.extend(&skipped);
+                    stmt.targets.iter().for_each(|&item| live.remove(item));
+                    live.unite(&skipped);
                 }
                 if *kind == Kind::While {
-                    stmt.operands[0].each_var(&mut |var| _ = live.insert(var));
+                    stmt.operands[0].each_var(&mut |var| live.insert(var));
                 }
                 backward(body, live, &after, visit);
             }
             _ => {}
         });
         if visit.as_mut().is_none_or(|visit| visit(&stmt, live)) {
-            stmt.targets.iter().for_each(|target| _ = live.remove(target));
-            stmt.each_read(&mut |var| _ = live.insert(var));
-            live.extend(skipped);
+            stmt.targets.iter().for_each(|&target| live.remove(target));
+            stmt.each_read(&mut |var| live.insert(var));
+            live.unite(&skipped);
             kept.push(stmt);
         }
     }
@@ -69,7 +67,7 @@ fn backward(block: &mut Block, live: &mut Live, at_break: &Live, visit: &mut Opt
 pub(super) fn remove_dead_copies(function: &mut Function) {
     live_before(&mut function.body, &function.kept, &mut |stmt, live| {
         stmt.as_assignment().is_none_or(|(target, value)| {
-            (live.contains(&target) || !value.is_inert()) && *value != Expr::Var(target)
+            (live.contains(target) || !value.is_inert()) && *value != Expr::Var(target)
         })
     });
 }
@@ -77,20 +75,21 @@ pub(super) fn remove_dead_copies(function: &mut Function) {
 /// `.def` refuses to read a variable that some path has not assigned, even a path that no run takes.
 pub(super) fn declare_unassigned(function: &mut Function, variables: &Variables) {
     let declare = |body: &mut Block, unassigned: &mut dyn Iterator<Item = Var>| {
-        let mut unassigned: Vec<_> = unassigned.collect();
-        unassigned.sort_unstable();
         let declare = |var| Stmt::assign(var, Expr::call(UNASSIGNED, Vec::new()));
-        body.splice(0..0, unassigned.into_iter().map(declare));
+        body.splice(0..0, unassigned.map(declare));
     };
     super::code::each_block(&mut function.body, &mut |block| {
         for def in block.iter_mut().filter(|stmt| stmt.kind == Kind::Def) {
             let outer = variables[def.targets[0]].scope;
             let live = live_before(&mut def.blocks[0], &[], &mut |_, _| true);
             let is_own = |var: &Var| variables[*var].scope > outer && !def.targets.contains(var);
-            declare(&mut def.blocks[0], &mut live.into_iter().filter(is_own));
+            declare(&mut def.blocks[0], &mut live.to_vec().into_iter().filter(is_own));
         }
     });
     let mut live = live_before(&mut function.body, &function.kept, &mut |_, _| true);
-    function.given().for_each(|var| _ = live.remove(&var));
-    declare(&mut function.body, &mut live.into_iter().filter(|var| variables[*var].scope > 0));
+    function.given().for_each(|var| live.remove(var));
+    declare(
+        &mut function.body,
+        &mut live.to_vec().into_iter().filter(|var| variables[*var].scope > 0),
+    );
 }

@@ -8,6 +8,7 @@ mod coalesce;
 mod code;
 mod entry;
 mod flow;
+mod live;
 mod names;
 mod nest;
 mod operators;

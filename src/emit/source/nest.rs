@@ -12,7 +12,7 @@ const MAX_DISTANCE: usize = 64;
 pub(super) const MAX_DEPTH: usize = 32;
 
 pub(super) fn nest(function: &mut Function, variables: &Variables) {
-    let nester = Nester { counts: function.counts(variables), variables };
+    let nester = Nester { counts: function.counts(), variables };
     each_block(&mut function.body, &mut |block| {
         for mut stmt in std::mem::take(block) {
             nester.fill(&mut stmt, block);

@@ -1,5 +1,7 @@
 //! Operators as expressions: Python's syntax where there is one, and else a call by name.
 
+use rustc_hash::FxHashSet;
+
 use super::code::{Block, Expr, Head, Kind, Standing, Stmt};
 use super::read::{Reader, text, texts};
 use crate::kernels::{Array, DType};
@@ -93,8 +95,9 @@ impl<'n> Reader<'n> {
             .unwrap_or_default();
         let passed = inputs.split_off(inputs.len() - keywords.len());
         let mut named: Vec<_> = keywords.into_iter().map(String::from).zip(passed).collect();
+        let mut seen: FxHashSet<_> = named.iter().map(|(name, _)| name.clone()).collect();
         for argument in op.arg.iter().filter(|argument| argument.name() != "keywords") {
-            if named.iter().all(|(name, _)| name != argument.name()) {
+            if seen.insert(argument.name().into()) {
                 named.push((argument.name().into(), self.argument(argument, block)));
             }
         }

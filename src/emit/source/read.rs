@@ -22,7 +22,7 @@ pub(super) struct Reader<'n> {
     /// Those of them that check annotations, by what they check.
     pub checkers: FxHashMap<String, Var>,
     /// Parameters that are `None` when they are not given.
-    pub optional: Vec<Var>,
+    pub optional: FxHashSet<Var>,
     /// The blobs that hold the texts of prints.
     pub texts: FxHashSet<&'n str>,
     /// The blobs that an operator or a caller reads.

@@ -75,13 +75,13 @@ fn restore_breaks(body: &mut Block, before: &[Stmt]) {
     let mut writes = 0;
     walk(body, &mut |stmt| writes += usize::from(stmt.targets.contains(&stop)));
     let mut changed = body[..body.len() - 1].to_vec();
-    if insert_breaks(&mut changed, stop, &[]) == writes {
+    if insert_breaks(&mut changed, stop, &mut Vec::new()) == writes {
         *body = changed;
     }
 }
 
 /// After `block`, the trip does nothing if one of the flags in `guards` is false. Gives the count.
-fn insert_breaks(block: &mut Block, stop: Var, guards: &[Option<Var>]) -> usize {
+fn insert_breaks(block: &mut Block, stop: Var, guards: &mut Vec<Option<Var>>) -> usize {
     let is_flag = |stmt: &&Stmt| {
         stmt.as_assignment()
             .is_some_and(|(_, value)| matches!(value, Expr::Literal(Literal::Bool(_))))
@@ -96,7 +96,7 @@ fn insert_breaks(block: &mut Block, stop: Var, guards: &[Option<Var>]) -> usize 
         block.push(Stmt::leave());
         return 1;
     }
-    let (mut guards, mut count) = (guards.to_vec(), 0);
+    let (outer, mut count) = (guards.len(), 0);
     for stmt in block.iter_mut().rev() {
         if stmt.kind != Kind::If {
             break;
@@ -105,10 +105,11 @@ fn insert_breaks(block: &mut Block, stop: Var, guards: &[Option<Var>]) -> usize 
         count += stmt
             .blocks
             .iter_mut()
-            .map(|arm| recurse(|| insert_breaks(arm, stop, &guards)))
+            .map(|arm| recurse(|| insert_breaks(arm, stop, guards)))
             .sum::<usize>();
         guards.push(guard);
     }
+    guards.truncate(outer);
     count
 }
 

@@ -19,8 +19,7 @@ pub(super) fn write(
     let mut items = Block::new();
     for (at, function) in functions.iter().enumerate() {
         names.enter(function);
-        let mut writer =
-            Writer { tree, names: &mut names, variables, counts: function.counts(variables) };
+        let mut writer = Writer { tree, names: &mut names, variables, counts: function.counts() };
         if at == 0 {
             for (name, alias) in writer.names.aliases.clone() {
                 let (targets, value) = (vec![writer.name(&alias)], writer.name(&name));
@@ -66,7 +65,7 @@ impl Writer<'_, '_> {
         let results: Vec<_> =
             function.results.iter().map(|result| self.parameter(result)).collect();
         let leading = function.body.iter().take_while(|stmt| stmt.kind == Kind::First);
-        let has_first: Vec<_> = leading.map(|stmt| stmt.targets[0]).collect();
+        let has_first: rustc_hash::FxHashSet<_> = leading.map(|stmt| stmt.targets[0]).collect();
         let plain = function.globals.iter().filter(|global| !has_first.contains(global));
         let names: Vec<_> = plain.map(|&global| ident(&self.names.of(global))).collect();
         let mut body = Block::from_iter(

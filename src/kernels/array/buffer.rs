@@ -4,13 +4,15 @@ use std::alloc::{self, Layout};
 use std::any::Any;
 use std::cell::Cell;
 use std::ptr::{self, NonNull};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering, fence};
 
 use crate::kernels::{Fault, Outcome};
 
 /// The most bytes in one tensor.
 pub(super) const MAX_BYTES: usize = if usize::BITS > 40 { (1u64 << 40) as usize } else { 1 << 30 };
-const ALIGN: usize = 64;
+/// Also the size of a header.
+pub(super) const ALIGN: usize = 64;
 /// Sizes are rounded up to one of four steps in each doubling.
 const CLASSES: usize = 4 * 42;
 
@@ -48,9 +50,20 @@ thread_local! {
     static ACTIVE: Cell<*mut Pool> = const { Cell::new(ptr::null_mut()) };
 }
 
+/// Whether each buffer is an allocation of just its size, so that a memory checker sees every overrun.
+#[inline(always)]
+pub(super) fn is_exact() -> bool {
+    static IS_ASKED: LazyLock<bool> =
+        LazyLock::new(|| std::env::var_os("NETC_EXACT_BUFFERS").is_some());
+    cfg!(test) && *IS_ASKED
+}
+
 /// The class that holds `bytes`, and its capacity.
 #[inline]
 fn size_class(bytes: usize) -> (usize, usize) {
+    if is_exact() {
+        return (0, bytes);
+    }
     let last = bytes.max(ALIGN) - 1;
     let shift = last.ilog2() as usize - 2;
     let step = last >> shift;
@@ -78,6 +91,26 @@ fn advise_huge_pages(data: *mut u8, bytes: usize) {
 #[cfg(not(all(target_os = "linux", not(miri))))]
 fn advise_huge_pages(_: *mut u8, _: usize) {}
 
+/// An allocator may grant more than the machine has, and the process is then killed for using it.
+fn check_machine_has(bytes: usize) -> Outcome<()> {
+    #[cfg(all(target_os = "linux", not(miri)))]
+    if bytes >= 1 << 30 {
+        // SAFETY: the structure is plain numbers, and the call only fills it.
+        let info = unsafe {
+            let mut info: libc::sysinfo = std::mem::zeroed();
+            (libc::sysinfo(&mut info) == 0).then_some(info)
+        };
+        let total = |it: libc::sysinfo| {
+            (u128::from(it.totalram) + u128::from(it.totalswap)) * u128::from(it.mem_unit)
+        };
+        if info.is_some_and(|info| bytes as u128 > total(info)) {
+            return Err(Fault::out_of_memory(bytes));
+        }
+    }
+    let _ = bytes;
+    Ok(())
+}
+
 impl Buffer {
     /// Room for `bytes`, which is at most `MAX_BYTES`, from the active pool if there is one.
     #[inline(always)]
@@ -104,6 +137,7 @@ impl Buffer {
         {
             pool.trim();
         }
+        check_machine_has(bytes)?;
         let (class, capacity) = size_class(bytes);
         Self::allocate(class, capacity, None).inspect(|new| advise_huge_pages(new.data(), bytes))
     }
@@ -121,9 +155,7 @@ impl Buffer {
     ) -> Outcome<Self> {
         // SAFETY: the layout is never empty.
         let header = NonNull::new(unsafe { alloc::alloc(layout(capacity)) }.cast::<Header>())
-            .ok_or_else(|| {
-                Fault::new(format!("out of memory: cannot allocate {capacity} bytes"))
-            })?;
+            .ok_or_else(|| Fault::out_of_memory(capacity))?;
         let references = AtomicUsize::new(1);
         // SAFETY: the allocation starts with room for a header, suitably aligned.
         unsafe {
@@ -183,7 +215,7 @@ impl Drop for Buffer {
         unsafe {
             let header = self.0.as_ptr();
             match ACTIVE.get().as_mut() {
-                Some(pool) if (*header).owner.is_none() => {
+                Some(pool) if (*header).owner.is_none() && !is_exact() => {
                     pool.live = pool.live.saturating_sub((*header).capacity);
                     pool.idle += (*header).capacity;
                     (*header).next = std::mem::replace(&mut pool.free[(*header).class], header);
@@ -241,7 +273,18 @@ impl Pool {
     /// Counts memory that is not an array's against the active pool's limit.
     pub fn reserve(bytes: usize) -> Outcome<()> {
         // SAFETY: `enter` holds the pool exclusively for as long as it is active.
-        unsafe { ACTIVE.get().as_mut() }.map_or(Ok(()), |pool| pool.charge(bytes))
+        unsafe { ACTIVE.get().as_mut() }.map_or(Ok(()), |pool| pool.charge(bytes))?;
+        check_machine_has(bytes)
+    }
+
+    /// As [`reserve`](Self::reserve), for memory that is soon freed.
+    pub fn check_room(bytes: usize) -> Outcome<()> {
+        Self::reserve(bytes)?;
+        // SAFETY: as in `reserve`.
+        if let Some(pool) = unsafe { ACTIVE.get().as_mut() } {
+            pool.live -= bytes;
+        }
+        Ok(())
     }
 
     #[inline]

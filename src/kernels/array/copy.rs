@@ -32,7 +32,7 @@ impl Array<'_> {
         let size = self.dtype().size();
         // SAFETY: both arrays have this shape, and every element of the new one is written.
         unsafe {
-            let copy = Array::uninit(self.dtype(), &self.shape)?;
+            let copy = Array::uninit_inline(self.dtype(), &self.shape)?;
             if self.is_contiguous() {
                 copy.data.copy_from_nonoverlapping(self.data, self.len() * size);
             } else {
@@ -55,15 +55,12 @@ pub(in crate::kernels) unsafe fn copy_strided(
     from: *const u8,
     from_strides: &[isize],
 ) {
-    if shape.contains(&0) {
-        return;
-    }
     // SAFETY: the caller's promise.
     unsafe { copy_planes(size, &Planes::new(shape, to_strides, from_strides), to, from) }
 }
 
 /// # Safety
-/// As for [`copy_strided`], and there must be at least one element.
+/// As for [`copy_strided`].
 pub(in crate::kernels) unsafe fn copy_planes(
     size: usize,
     planes: &Planes,

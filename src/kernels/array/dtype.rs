@@ -164,29 +164,30 @@ element!(f64, Float64, f64::to_bits, f64::from_bits);
 
 /// Evaluates `$body` with `$T` as the Rust type of `$dtype`.
 macro_rules! for_dtype {
-    ($dtype:expr, $T:ident => $body:expr) => {
+    (@among $($name:ident $type:ty),*; $dtype:expr, $T:ident => $body:expr; $($others:tt)*) => {
         match $dtype {
-            $crate::kernels::DType::Bool => {
-                type $T = bool;
+            $($crate::kernels::DType::$name => {
+                type $T = $type;
                 $body
-            }
-            $crate::kernels::DType::Int32 => {
-                type $T = i32;
-                $body
-            }
-            $crate::kernels::DType::Int64 => {
-                type $T = i64;
-                $body
-            }
-            $crate::kernels::DType::Float32 => {
-                type $T = f32;
-                $body
-            }
-            $crate::kernels::DType::Float64 => {
-                type $T = f64;
-                $body
-            }
+            })*
+            $($others)*
         }
+    };
+    ($dtype:expr, $T:ident => $body:expr) => {
+        $crate::kernels::for_dtype!(
+            @among Bool bool, Int32 i32, Int64 i64, Float32 f32, Float64 f64; $dtype, $T => $body;
+        )
     };
 }
 pub(crate) use for_dtype;
+
+/// As [`for_dtype`], for a dtype that is a float.
+macro_rules! for_float {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        $crate::kernels::for_dtype!(
+            @among Float32 f32, Float64 f64; $dtype, $T => $body;
+            other => panic!("this kernel takes floats, not {other}"),
+        )
+    };
+}
+pub(in crate::kernels) use for_float;

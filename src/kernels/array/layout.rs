@@ -1,6 +1,6 @@
 //! Arithmetic on shapes and strides.
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::Dims;
 
@@ -46,6 +46,7 @@ pub(in crate::kernels) struct Axis {
 }
 
 /// Two layouts of one shape, in as few axes as can say them, as a stack of matrices.
+/// An empty shape has none.
 pub(in crate::kernels) struct Planes {
     pub outer: SmallVec<[Axis; 6]>,
     pub rows: Axis,
@@ -68,6 +69,13 @@ impl Planes {
             }
         }
         let single = Axis { size: 1, to: 1, from: 1 };
+        if shape.contains(&0) {
+            return Self {
+                outer: smallvec![Axis { size: 0, ..single }],
+                rows: single,
+                columns: single,
+            };
+        }
         let (columns, mut rows) = (outer.pop().unwrap_or(single), outer.pop().unwrap_or(single));
         // A transposition is fast if each side's dense axis is in the plane.
         if !matches!(columns.from, 0 | 1)

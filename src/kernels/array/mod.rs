@@ -22,6 +22,7 @@ pub(crate) use buffer::{Lease, Pool};
 pub(super) use copy::{Block, copy_block, copy_planes, copy_run, copy_strided, for_size};
 pub(crate) use dense::Dense;
 use dtype::WideDType;
+pub(super) use dtype::for_float;
 pub(crate) use dtype::{Bits, ElementsMut, for_dtype};
 pub use dtype::{DType, Element};
 pub(super) use layout::{Planes, broadcast_into, for_each_offset, merged_stride};
@@ -134,8 +135,18 @@ impl<'a> Array<'a> {
     ///
     /// # Safety
     /// The caller must write every element before any is read.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) unsafe fn uninit(dtype: DType, shape: &[usize]) -> Outcome<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { Self::uninit_inline(dtype, shape) }
+    }
+
+    /// [`uninit`](Self::uninit), for the kernels that are called most on small arrays.
+    ///
+    /// # Safety
+    /// As for that.
+    #[inline(always)]
+    pub(super) unsafe fn uninit_inline(dtype: DType, shape: &[usize]) -> Outcome<Self> {
         let buffer = Buffer::new(element_count(dtype, shape)? * dtype.size())?;
         Ok(Self::dense(dtype, shape, buffer.data(), Some(buffer)))
     }
@@ -159,12 +170,18 @@ impl<'a> Array<'a> {
         }
     }
 
+    /// An array whose axes, of which there is at least one, all have size 0. It takes no memory.
+    pub fn empty(dtype: DType, rank: usize) -> Self {
+        assert!(rank > 0);
+        Self::dense(dtype, &[0; MAX_RANK][..rank], Self::default().data, None)
+    }
+
     /// An array of `rank` axes that holds one element.
     #[inline]
     pub fn scalar(dtype: DType, bits: Bits, rank: usize) -> Outcome<Self> {
         // SAFETY: the one element is written at once.
         unsafe {
-            let array = Self::uninit(dtype, &[1; MAX_RANK][..rank])?;
+            let array = Self::uninit_inline(dtype, &[1; MAX_RANK][..rank])?;
             for_dtype!(dtype, T => array.data.cast::<T>().write(T::from_register(bits)));
             Ok(array)
         }
@@ -271,6 +288,12 @@ impl<'a> Array<'a> {
     #[inline]
     pub fn shares_buffer(&self, other: &Array) -> bool {
         matches!((&self.buffer, &other.buffer), (Some(a), Some(b)) if a.is_same(b))
+    }
+
+    /// The most bytes that an array of `rank` axes takes besides its elements.
+    pub fn overhead(rank: usize) -> usize {
+        let spilled = if rank > INLINE_RANK { 2 * rank * size_of::<usize>() } else { 0 };
+        size_of::<Self>() + buffer::ALIGN + spilled
     }
 
     /// Whether dropping it does nothing.

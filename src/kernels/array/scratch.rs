@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use super::buffer::{Buffer, MAX_BYTES};
+use super::buffer::{Buffer, MAX_BYTES, is_exact};
 use crate::kernels::{Fault, Outcome};
 
 const INLINE_BYTES: usize = 1024;
@@ -30,7 +30,7 @@ impl Scratch {
     pub fn uninit<T>(&mut self, count: usize) -> Outcome<&mut [MaybeUninit<T>]> {
         const { assert!(align_of::<T>() <= 64) };
         let data = match count.saturating_mul(size_of::<T>()) {
-            ..=INLINE_BYTES => self.inline.as_mut_ptr().cast(),
+            ..=INLINE_BYTES if !is_exact() => self.inline.as_mut_ptr().cast(),
             bytes => self.take_from_pool(bytes)?,
         };
         // SAFETY: either place is aligned, large enough, and borrowed along with `self`.
@@ -50,7 +50,7 @@ impl Scratch {
 
     fn take_from_pool(&mut self, bytes: usize) -> Outcome<*mut u8> {
         if bytes > MAX_BYTES {
-            return Err(Fault::new(format!("out of memory: cannot allocate {bytes} bytes")));
+            return Err(Fault::out_of_memory(bytes));
         }
         Ok(self.pooled.insert(Buffer::new(bytes)?).data())
     }

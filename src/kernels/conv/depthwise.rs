@@ -19,12 +19,13 @@ pub(super) unsafe fn run<T: Float>(
     let threads = threads_for(layer.work().saturating_mul(4), workers);
     let share = rows.div_ceil(threads);
     workers.run(threads, &|task| {
-        for row in task * share..rows.min((task + 1) * share) {
+        for row in
+            (task * share..rows.min((task + 1) * share)).take_while(|_| !workers.is_stopped())
+        {
             // SAFETY: the row is within the result, and this task's alone.
-            unsafe { kernels.run(&Row { layer, x, taps, row }) };
+            unsafe { kernels.run(&Row { layer, x, taps, row, workers }) };
         }
-    });
-    Ok(())
+    })
 }
 
 /// One row of the result, counted through the whole batch.
@@ -33,6 +34,7 @@ struct Row<'l, T> {
     x: Images<T>,
     taps: Matrix<T>,
     row: usize,
+    workers: &'l Workers,
 }
 
 impl<T: Float> Job<T> for Row<'_, T> {
@@ -42,6 +44,9 @@ impl<T: Float> Job<T> for Row<'_, T> {
         // SAFETY: each pixel is within the row.
         unsafe {
             for first in (0..width / 4).map(|group| 4 * group) {
+                if self.workers.is_stopped() {
+                    return;
+                }
                 self.pixels::<V, 4>(first);
             }
             for first in width / 4 * 4..width {

@@ -57,8 +57,7 @@ pub(super) unsafe fn run<T: Float>(
                 unsafe { kernels.strips[count - 1](&strip) };
             }
         });
-    });
-    Ok(())
+    })
 }
 
 /// Finds the first elements of consecutive windows, from number `first` of the whole batch on.

@@ -1,7 +1,8 @@
 //! The two transposes of a convolution, as products with its windows written out, image by image.
 
 use super::{check_channels, check_filters, check_groups, filter_matrices};
-use crate::kernels::gemm::{Extras, Float, for_float, matmul, matmul_into};
+use crate::kernels::array::for_float;
+use crate::kernels::gemm::{Extras, Float, matmul, matmul_into};
 use crate::kernels::window::{Geometry, Images, Window, channels_last, check_gradient};
 use crate::kernels::{Array, Dims, Outcome, Workers};
 
@@ -24,6 +25,7 @@ pub(crate) fn conv_input_gradient(
     }
     let filters = filter_matrices(w, groups)?;
     for image in 0..geometry.batch {
+        workers.heed_stop()?;
         let dy = image_matrices(dy, image, groups)?.permuted(&[0, 2, 1]);
         let windows = matmul(&dy, &filters, Extras::default(), workers)?;
         for_float!(dx.dtype(), T => {
@@ -60,6 +62,7 @@ pub(crate) fn conv_weight_gradient(
     // The taps in the padding are the same for each image, and stay zero.
     let windows = Array::zeros(dtype, &[groups, geometry.pixels(), length])?;
     for image in 0..geometry.batch {
+        workers.heed_stop()?;
         for_float!(dtype, T => {
             let step = Images::<T>::of(x).channel;
             // SAFETY: `windows` is new, and the channels of `x` are `step` apart.

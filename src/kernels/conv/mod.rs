@@ -15,7 +15,8 @@ use std::sync::OnceLock;
 
 pub(crate) use gradient::{conv_input_gradient, conv_weight_gradient};
 
-use super::gemm::{Float, Matrix, Output, PackedMatrices, Vector, check_addend, for_float};
+use super::array::for_float;
+use super::gemm::{Float, Matrix, Output, PackedMatrices, Vector, check_addend};
 use super::window::{Geometry, Window, channels_last, with_channels_last};
 use super::{Array, DType, Dims, Fault, Outcome, Workers};
 

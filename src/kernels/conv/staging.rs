@@ -65,7 +65,7 @@ fn copy<T: Float>(
                 }
             }
         }
-    });
+    })?;
     Ok(copy)
 }
 

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::{Layer, finish, staging};
 use crate::kernels::gemm::{
-    Float, Job, Kernels, Matrix, Output, PackedMatrices, ROWS, Scratch, Strip, Vector, strips,
+    Float, Job, Kernels, Matrix, Output, PackedMatrices, ROWS, ScratchRows, Strip, Vector, strips,
     threads_for,
 };
 use crate::kernels::window::Images;
@@ -81,8 +81,8 @@ pub(super) unsafe fn run(
     let shares = threads.div_ceil(parts).min(blocks);
     let most = tiles.div_ceil(parts);
     // The extra cache line keeps the rows out of each other's cache sets.
-    let patches = Scratch::<f32>::new(threads * most * POINTS, geometry.channels + 16)?;
-    let sums = Scratch::<f32>::new(threads * most * POINTS, FILTERS + 16)?;
+    let patches = ScratchRows::<f32>::new(threads * most * POINTS, geometry.channels + 16)?;
+    let sums = ScratchRows::<f32>::new(threads * most * POINTS, FILTERS + 16)?;
     let spoiled = AtomicBool::new(false);
     workers.run_on(threads, parts * shares, &|task, thread| {
         let (part, share) = (task / shares, task % shares);
@@ -106,7 +106,7 @@ pub(super) unsafe fn run(
                 kernels.run(&Outputs { grid: &grid, tiles, filters, sums, spoiled: &spoiled });
             }
         }
-    });
+    })?;
     Ok(!spoiled.into_inner())
 }
 
@@ -270,7 +270,7 @@ unsafe fn transform_filters(
         let count = kernels.panel.min(layer.filters - first);
         // SAFETY: the panel is within both, and this task's alone.
         unsafe { kernels.run(&FilterPanel { from, to: &to, channels, first, count }) };
-    });
+    })?;
     Ok(to)
 }
 

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use super::Fused;
-use super::native::{Form, MOST_ENTRIES};
+use super::native::Form;
 use super::plan::{Grid, infer, output_shape};
 use super::tile::{Load, Pass, Slot};
 use crate::kernels::array::Scratch;
@@ -31,7 +31,6 @@ impl Fixed {
     pub fn new(fused: &Arc<Fused>, inputs: Box<[Array<'static>]>) -> Option<Self> {
         let program = &fused.program;
         assert!(inputs.len() == program.inputs.len());
-
         let grid = Grid::of(program, inputs.iter().map(Some))?;
         let (loads, mut slots): (Vec<_>, Vec<_>) = inputs
             .iter()
@@ -73,10 +72,9 @@ impl Fixed {
             && let Some(code) = native.code(*form, rows * columns * program.cost)
         {
             let spare = room.uninit::<u8>(code.temporaries * columns * program.widest)?;
-            let mut table = [MaybeUninit::uninit(); MOST_ENTRIES];
-            table[..addresses.len()].write_copy_of_slice(addresses);
+            let operands = addresses.iter().copied();
             // SAFETY: the caller's promise, and the form and strides are those of the layouts.
-            unsafe { code.run(&mut table, strides, [*rows, *columns], spare.as_mut_ptr().cast()) };
+            unsafe { code.run(operands, strides, [*rows, *columns], spare.as_mut_ptr().cast()) };
             return Ok(());
         }
         // SAFETY: the caller's promise.

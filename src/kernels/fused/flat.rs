@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::ptr;
 
 use super::map::Arguments;
-use super::native::{Form, MOST_ENTRIES};
+use super::native::Form;
 use super::program::{Place, Program, Stored, Work};
 use super::{Failure, Operand};
 use crate::kernels::array::Scratch;
@@ -93,15 +93,13 @@ pub(super) fn run<'a>(
         && let Some(code) =
             native.code(Form { dense, streams: 0, overwrites }, count * program.cost)
     {
-        let mut table = [MaybeUninit::uninit(); MOST_ENTRIES];
         // SAFETY: each input has one element or `count`, as the form says, and so have the outputs.
         // With no reductions there are no temporaries.
         unsafe {
             let addresses =
                 slots[..declared.len()].assume_init_ref().iter().map(|at| at.cast_mut());
             let addresses = addresses.chain(outputs.iter().map(Array::data));
-            table.iter_mut().zip(addresses).for_each(|(entry, address)| _ = entry.write(address));
-            code.run(&mut table, &[], [1, count], registers);
+            code.run(addresses, &[], [1, count], registers);
         }
         return Ok(true);
     }
@@ -160,6 +158,6 @@ fn place<'a>(
     let model =
         earlier.first().or(inputs.get(model).and_then(Operand::tensor).filter(|_| whole.1 > 0));
     // SAFETY: the steps write every element, and the outputs are dropped if they cannot run.
-    *output = unsafe { Array::uninit(dtype, model.map_or(&[], Array::shape)) }?;
+    *output = unsafe { Array::uninit_inline(dtype, model.map_or(&[], Array::shape)) }?;
     Ok(())
 }

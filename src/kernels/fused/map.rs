@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use crate::kernels::isa::vectorized;
+use crate::kernels::isa::widely_vectorized;
 use crate::kernels::scalar::table::{Build, Map, Tier};
 use crate::kernels::{DType, Element};
 
@@ -44,12 +44,12 @@ unsafe fn dispatch<M: Map>(arguments: &Arguments) {
     // SAFETY: the caller's promise.
     unsafe {
         if const { matches!(M::TIER, Tier::Wide | Tier::Math) } {
-            vectorized(
+            widely_vectorized(
                 #[inline(always)]
-                move || map::<M>(arguments),
+                move |is_unrolled| map::<M>(arguments, is_unrolled),
             );
         } else {
-            map::<M>(arguments);
+            map::<M>(arguments, true);
         }
     }
 }
@@ -94,7 +94,7 @@ impl<T: Copy + Default> Source<T> {
 }
 
 #[inline(always)]
-unsafe fn map<M: Map>(arguments: &Arguments) {
+unsafe fn map<M: Map>(arguments: &Arguments, is_unrolled: bool) {
     let (mut to, mut left) = (arguments.to.cast::<M::Result>(), arguments.count);
     let mut first = Repeated(MaybeUninit::uninit());
     let (mut second, mut third) =
@@ -116,6 +116,7 @@ unsafe fn map<M: Map>(arguments: &Arguments) {
         }
         // The cheapest loops wait for their loads, and so gain from a scalar in a register.
         if const { matches!((M::TIER, M::First::DTYPE), (Tier::Wide, DType::Float32)) && M::ARITY > 1 }
+            && is_unrolled
         {
             if a.step == 0 {
                 let value = *a.data;
@@ -129,8 +130,13 @@ unsafe fn map<M: Map>(arguments: &Arguments) {
             }
         }
         if const { !matches!(M::TIER, Tier::Serial) } {
-            turns!(LONG, a.take(), b.take(), c.take());
-            turns!(SHORT, a.take(), b.take(), c.take());
+            if is_unrolled {
+                turns!(LONG, a.take(), b.take(), c.take());
+            }
+            // Without an instruction for it, each fused product is a call.
+            if is_unrolled || const { !matches!(M::TIER, Tier::Math) } {
+                turns!(SHORT, a.take(), b.take(), c.take());
+            }
         }
         for at in 0..left {
             // Keeps the compiler from vectorising or unrolling what is never long.

@@ -85,7 +85,7 @@ impl Fused {
 }
 
 impl Node {
-    fn operands(self) -> impl ExactSizeIterator<Item = usize> + Clone {
+    pub fn operands(self) -> impl ExactSizeIterator<Item = usize> + Clone {
         let (operands, count) = match self {
             Self::Input(_) | Self::Const(..) => ([0; 3], 0),
             Self::Unary(_, a) | Self::Cast(_, a) | Self::RowReduce(_, a) => ([a, 0, 0], 1),

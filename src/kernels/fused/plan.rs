@@ -228,7 +228,8 @@ fn place_outputs<'a>(
         }
         let own = output_shape(shape, slot);
         // SAFETY: the pass writes every element, and the outputs are dropped if it cannot run.
-        *output = unsafe { Array::uninit(step.dtype, &own) }.map_err(|fault| (step.node, fault))?;
+        *output = unsafe { Array::uninit_inline(step.dtype, &own) }
+            .map_err(|fault| (step.node, fault))?;
     }
     Ok(())
 }

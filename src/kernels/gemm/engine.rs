@@ -8,7 +8,6 @@ use crate::kernels::Isa;
 /// The micro-kernels for one element type and one instruction set.
 pub(in crate::kernels) struct Kernels<T> {
     isa: Isa,
-
     /// The columns in a panel of a packed matrix.
     pub panel: usize,
     /// For strips of 1 to `ROWS` rows.
@@ -67,9 +66,15 @@ macro_rules! engine {
     };
     ($isa:ident: $single:ty, $double:ty $(, $features:literal)?) => {{
         $(#[target_feature(enable = $features)])?
-        unsafe fn strip<V: Vector, const R: usize>(strip: &Strip<V::Lane>) {
+        unsafe fn strip<V: Vector, const R: usize>(whole: &Strip<V::Lane>) {
             // SAFETY: the caller's promises are passed on.
-            unsafe { micro::strip::<V, R>(strip) }
+            unsafe {
+                if const { Isa::PORTABLE_IS_RARE && size_of::<V>() == 16 && V::REGISTERS == 16 && 1 < R && R < ROWS } {
+                    micro::row_by_row(whole, R, strip::<V, 1>)
+                } else {
+                    micro::strip::<V, R>(whole)
+                }
+            }
         }
         $(#[target_feature(enable = $features)])?
         unsafe fn dots<V: Vector>(dots: &Dots<V::Lane>) {
@@ -84,7 +89,6 @@ macro_rules! engine {
         const fn kernels<V: Vector>() -> Kernels<V::Lane> {
             Kernels {
                 isa: Isa::$isa,
-
                 panel: micro::panel_vectors::<V>() * V::WIDTH,
                 strips: [
                     strip::<V, 1>,

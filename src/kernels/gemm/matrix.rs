@@ -131,15 +131,15 @@ impl<T: Float> Output<T> {
 }
 
 /// Pooled memory with no defined contents, in rows that each start a cache line.
-pub(in crate::kernels) struct Scratch<T> {
+pub(in crate::kernels) struct ScratchRows<T> {
     pub rows: Matrix<T>,
     _memory: Option<Array<'static>>,
 }
 
 // SAFETY: as for `Matrix`; the array only keeps the memory alive.
-unsafe impl<T> Send for Scratch<T> {}
+unsafe impl<T> Send for ScratchRows<T> {}
 
-impl<T: Float> Scratch<T> {
+impl<T: Float> ScratchRows<T> {
     #[inline]
     pub fn new(rows: usize, length: usize) -> Outcome<Self> {
         if length == 0 {

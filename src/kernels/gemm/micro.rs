@@ -154,6 +154,22 @@ pub(super) unsafe fn strip<V: Vector, const R: usize>(strip: &Strip<V::Lane>) {
     }
 }
 
+/// Computes a strip of `rows` rows with the kernel for one, where speed is not worth more code.
+///
+/// # Safety
+/// As for [`strip`].
+#[inline(never)]
+pub(super) unsafe fn row_by_row<T: Float>(
+    strip: &Strip<T>,
+    rows: usize,
+    one: unsafe fn(&Strip<T>),
+) {
+    for row in 0..rows {
+        // SAFETY: the row is within the strip.
+        unsafe { one(&Strip { a: [strip.a[row]; ROWS], out: strip.out.from(row, 0), ..*strip }) }
+    }
+}
+
 #[inline(always)]
 unsafe fn tiles<V: Vector, const R: usize>(strip: &Strip<V::Lane>, top: usize) {
     let (mut b, mut column) = (strip.b.data, 0);

@@ -1,17 +1,19 @@
 //! Matrix products: their shapes, their batches and what is folded into them.
 
+mod blocks;
 mod engine;
 mod matrix;
 mod micro;
 mod pack;
 mod product;
 mod row;
+mod stream;
 #[cfg(test)]
 pub(super) mod tests;
 mod vector;
 
 pub(super) use engine::{Job, Kernels};
-pub(super) use matrix::{Matrix, Output, Scratch};
+pub(super) use matrix::{Matrix, Output, ScratchRows};
 use matrix::{batch_offset, stride};
 pub(super) use micro::{ROWS, Strip};
 pub(crate) use pack::Packed;
@@ -19,8 +21,9 @@ pub(super) use pack::PackedMatrices;
 use product::{Batch, Product};
 pub(super) use product::{DEPTH, strips, threads_for};
 pub(super) use row::{RowProduct, is_row_product};
-pub(super) use vector::{Float, Vector, for_float};
+pub(super) use vector::{Float, Vector};
 
+use super::array::broadcast_into;
 use super::{Array, Bits, DType, Dims, Element, Fault, Outcome, Workers};
 
 /// What a product does besides multiplying: `relu(scale * (a @ b) + addend)`.
@@ -48,7 +51,7 @@ pub(crate) fn matmul(
         if let (&[m, k], &[depth, n]) = (a.shape(), b.shape())
             && k == depth
         {
-            let c = Array::uninit(a.dtype(), &[m, n])?;
+            let c = Array::uninit_inline(a.dtype(), &[m, n])?;
             fill(&c, a, b, &extras, workers)?;
             return Ok(c);
         }
@@ -120,7 +123,7 @@ pub(super) unsafe fn multiply_matrices<T: Float>(
     unsafe { Product { m, k, n, a, b, packed: packed.is_some(), out }.run(&Batch::SINGLE, workers) }
 }
 
-/// Does `c -= a @ b` on this thread, for the sizes `[m, k, n]`, none of which is zero.
+/// Does `c -= a @ b`, for the sizes `[m, k, n]`, none of which is zero.
 ///
 /// # Safety
 /// The matrices must be valid. The rows of `c` must be contiguous, and overlap neither operand.
@@ -129,11 +132,12 @@ pub(super) unsafe fn subtract_product<T: Float>(
     a: Matrix<T>,
     b: Matrix<T>,
     sizes: [usize; 3],
+    workers: &Workers,
 ) -> Outcome<()> {
     let c = Matrix { column: 1, ..c };
     let out = Output { c, scale: T::from_f64(-1.0), addend: c, relu: false };
     // SAFETY: the caller's promises are passed on.
-    unsafe { multiply_matrices(sizes, [a, b], None, out, &Workers::new(1)) }
+    unsafe { multiply_matrices(sizes, [a, b], None, out, workers) }
 }
 
 fn transposed<'a>(array: &'a Array) -> Array<'a> {
@@ -155,16 +159,8 @@ fn result_shape(a: &Array, b: &Array) -> Outcome<Dims> {
 
 /// The shape that both `a` and `b` broadcast to.
 pub(super) fn broadcast_batches(a: &[usize], b: &[usize]) -> Option<Dims> {
-    let (long, short) = if a.len() < b.len() { (b, a) } else { (a, b) };
-    let mut shape = Dims::from_slice(long);
-    for (size, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
-        if *size == 1 {
-            *size = other;
-        } else if other != 1 && other != *size {
-            return None;
-        }
-    }
-    Some(shape)
+    let mut shape = Dims::from_slice(a);
+    broadcast_into(&mut shape, b).then_some(shape)
 }
 
 /// Checks that `addend` broadcasts to `shape`.
@@ -197,14 +193,13 @@ unsafe fn multiply(
     // SAFETY: the caller's promises are passed on.
     unsafe {
         match dtype {
-            DType::Float32 => return floats::<f32>(c, a, b, extras, workers),
-            DType::Float64 => return floats::<f64>(c, a, b, extras, workers),
-            DType::Int32 => integers::<i32>(c, a, b, extras),
-            DType::Int64 => integers::<i64>(c, a, b, extras),
+            DType::Float32 => floats::<f32>(c, a, b, extras, workers),
+            DType::Float64 => floats::<f64>(c, a, b, extras, workers),
+            DType::Int32 => integers::<i32>(c, a, b, extras, workers),
+            DType::Int64 => integers::<i64>(c, a, b, extras, workers),
             DType::Bool => panic!("the operands of a product are numbers"),
         }
     }
-    Ok(())
 }
 
 #[inline(always)]
@@ -279,7 +274,13 @@ unsafe fn batched<T: Float>(
 
 /// Works in 64 bits, whose low half is also right for `i32`.
 #[inline(never)]
-unsafe fn integers<T: Element>(c: &Array, a: &Array, b: &Array, extras: &Extras) {
+unsafe fn integers<T: Element>(
+    c: &Array,
+    a: &Array,
+    b: &Array,
+    extras: &Extras,
+    workers: &Workers,
+) -> Outcome<()> {
     let (&[ref batch @ .., m, n], &[.., k]) = (c.shape(), a.shape()) else { unreachable!() };
     /// The sums of this many columns are kept while going down `b`.
     const COLUMNS: usize = 64;
@@ -292,6 +293,9 @@ unsafe fn integers<T: Element>(c: &Array, a: &Array, b: &Array, extras: &Extras)
         for (i, first) in (0..m).flat_map(|i| (0..n).step_by(COLUMNS).map(move |j| (i, j))) {
             let mut sums: [Bits; COLUMNS] = [0; COLUMNS];
             for p in 0..k {
+                if p % DEPTH == 0 {
+                    workers.heed_stop()?;
+                }
                 let factor = read(a, i, p);
                 for (sum, j) in sums.iter_mut().zip(first..n) {
                     *sum = sum.wrapping_add(factor.wrapping_mul(read(b, p, j)));
@@ -306,4 +310,5 @@ unsafe fn integers<T: Element>(c: &Array, a: &Array, b: &Array, extras: &Extras)
             }
         }
     }
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! Copies the right operand of a product into panels, which the micro-kernel reads in order.
 
-use super::matrix::{Matrix, Scratch};
+use super::matrix::{Matrix, ScratchRows};
 use super::micro::{LOOK_AHEAD, Panels, Upcoming, panel_vectors};
 use super::product::{CACHED_BYTES, FEW_ROWS, NEAR_BYTES, threads_for};
 use super::vector::{Float, Vector, prefetch};
@@ -62,7 +62,7 @@ impl Packed {
 /// Matrices of one size, each as panels of all its rows.
 pub(in crate::kernels) struct PackedMatrices<T> {
     /// A row for each matrix.
-    memory: Scratch<T>,
+    memory: ScratchRows<T>,
     depth: usize,
     panel: usize,
     is_large: bool,
@@ -89,14 +89,14 @@ impl<T: Float> PackedMatrices<T> {
             let block = Block { b, depth, columns: COLUMNS.min(columns - column) };
             // SAFETY: the block is within `b`, and its panels are this task's alone.
             unsafe { (kernels.pack)(&block, packed.panels(index, 0, column).data.cast_mut()) };
-        });
+        })?;
         Ok(packed)
     }
 
     /// Room for `count` matrices, which the caller fills through [`panels`](Self::panels).
     pub fn unwritten(count: usize, depth: usize, columns: usize) -> Outcome<Self> {
         let panel = T::kernels().panel;
-        let memory = Scratch::new(count, depth * columns.next_multiple_of(panel))?;
+        let memory = ScratchRows::new(count, depth * columns.next_multiple_of(panel))?;
         let is_large = count * depth * columns * size_of::<T>() > CACHED_BYTES / 2;
         Ok(Self { memory, depth, panel, is_large })
     }

@@ -1,12 +1,11 @@
-//! Chooses how to compute a product of floats, and cuts it into blocks for caches and threads.
+//! Chooses how to compute a product of floats, and computes the small ones.
 //!
 //! The left operand is read where it lies, a strip of rows at a time. The right one is read where
 //! it lies if it is small or meets few rows, and else is packed block by block.
 
 use super::engine::Kernels;
-use super::matrix::{Matrix, Output, Scratch};
+use super::matrix::{Matrix, Output};
 use super::micro::{Dots, LOOK_AHEAD, Panels, ROWS, Strip};
-use super::pack::Block;
 use super::vector::{Float, prefetch};
 use crate::kernels::{Outcome, Workers};
 
@@ -21,9 +20,7 @@ pub(super) const FEW_ROWS: usize = 8;
 pub(in crate::kernels) const DEPTH: usize = 512;
 /// The bytes across a block of the right operand, which stays in the second-level cache.
 /// Machines with wider panels have larger caches, and take four panels.
-const BLOCK_BYTES: usize = 512;
-/// The rows of a transposed left operand that are gathered at a time.
-const GATHERED_ROWS: usize = 8 * ROWS;
+pub(super) const BLOCK_BYTES: usize = 512;
 /// The multiplications that are worth a thread: about five microseconds. Cores that share no cache
 /// take more than one to hand a job over and its result back.
 const GRAIN: usize = 1 << 18;
@@ -85,7 +82,7 @@ impl Batch<'_> {
 unsafe impl<T> Sync for Product<T> {}
 
 #[derive(Clone, Copy, PartialEq)]
-enum Method {
+pub(super) enum Method {
     /// Dot products of contiguous rows and columns.
     Dots,
     /// Strips over `b` as it is given.
@@ -111,7 +108,7 @@ impl<T: Float> Product<T> {
             match method {
                 Method::Dots => self.dots(kernels),
                 _ if self.packed && self.work() >= GRAIN && workers.count() > 1 => {
-                    self.halves(kernels, workers)
+                    self.halves(kernels, workers)?
                 }
                 _ => self.strip(kernels, self.a, self.m, self.k, self.given(kernels, 0), self.out),
             }
@@ -122,7 +119,7 @@ impl<T: Float> Product<T> {
     /// Gives each of two threads half of a packed `b`, which then stays in its cache. The work takes
     /// only microseconds, so all that a thread needs from the other is close together and asked for at once.
     #[inline(never)]
-    unsafe fn halves(&self, kernels: &'static Kernels<T>, workers: &Workers) {
+    unsafe fn halves(&self, kernels: &'static Kernels<T>, workers: &Workers) -> Outcome<()> {
         let (whole, middle) = (*self, (self.n / 2).next_multiple_of(kernels.panel).min(self.n));
         workers.run_on(2, 2, &move |half, _| {
             let (mut part, column) = (whole, half * middle);
@@ -143,7 +140,7 @@ impl<T: Float> Product<T> {
             unsafe {
                 part.strip(kernels, part.a, part.m, part.k, part.given(kernels, 0), part.out)
             };
-        });
+        })
     }
 
     #[inline(never)]
@@ -170,14 +167,16 @@ impl<T: Float> Product<T> {
                     let length = (batch.length - index % batch.length).min(end - index);
                     let mut product = nth(index);
                     for _ in 0..length {
+                        if workers.is_stopped() {
+                            return;
+                        }
                         product.small(method, kernels);
                         product = product.shifted(batch.steps, flipped);
                     }
                     index += length;
                 }
-            });
+            })
         }
-        Ok(())
     }
 
     /// The cost in multiplications. Reading `b` counts as three more rows, and the call as some
@@ -260,73 +259,8 @@ impl<T: Float> Product<T> {
         self
     }
 
-    /// Cuts each product of a batch into a grid of tasks.
-    unsafe fn run_blocks(
-        &self,
-        method: Method,
-        count: usize,
-        nth: &(dyn Fn(usize) -> Self + Sync),
-        threads: usize,
-        workers: &Workers,
-    ) -> Outcome<()> {
-        let (kernels, Self { m, k, n, .. }) = (T::kernels(), *self);
-        let (rows, columns) = self.task_size(method, threads.div_ceil(count), kernels);
-        let (down, across) = (m.div_ceil(rows), n.div_ceil(columns));
-        let block = if method == Method::Packing { k.min(DEPTH) * columns } else { 0 };
-        let gathered = if self.has_scattered_rows() { k.min(DEPTH) * GATHERED_ROWS } else { 0 };
-        let scratch = Scratch::<T>::new(threads, block + gathered)?;
-        workers.run_on(threads, count * down * across, &|task, thread| {
-            let (index, task) = (task / (down * across), task % (down * across));
-            let (row, column) = (task / across * rows, task % across * columns);
-            let mut part = nth(index);
-            (part.m, part.n) = (rows.min(m - row), columns.min(n - column));
-            (part.a, part.out) = (part.a.from(row, 0), part.out.from(row, column));
-            part.b.data = if part.packed {
-                part.b.data.wrapping_add(column * k)
-            } else {
-                part.b.at(0, column)
-            };
-            // SAFETY: the part is within the product and this task's alone, as is the scratch.
-            unsafe {
-                match method {
-                    Method::Dots => part.dots(kernels),
-                    _ => {
-                        let room = |start, size| (size > 0).then(|| scratch.row(thread).add(start));
-                        part.blocks(kernels, room(0, block), room(block, gathered));
-                    }
-                }
-            }
-        });
-        Ok(())
-    }
-
-    /// The rows and columns of a task, such that `threads` threads get equal shares.
-    fn task_size(&self, method: Method, threads: usize, kernels: &Kernels<T>) -> (usize, usize) {
-        let Self { m, k, n, .. } = *self;
-        if method == Method::Dots {
-            // Several rows take turns on the same columns, which must stay in the cache.
-            let bytes = if m == 1 { CACHED_BYTES } else { 4 * NEAR_BYTES };
-            return (
-                m,
-                n.div_ceil(threads).min(bytes / size_of::<T>() / k).max(1).next_multiple_of(4),
-            );
-        }
-        let mut widest = (BLOCK_BYTES / size_of::<T>()).max(4 * kernels.panel);
-        if method == Method::Direct && m <= ROWS {
-            // One strip reuses nothing, so tasks need only be small enough to share out.
-            widest = widest.max(CACHED_BYTES / size_of::<T>() / k);
-        }
-        let mut across = n.div_ceil(widest);
-        if threads > 1 && m <= 4 * n && n >= threads * 2 * kernels.panel {
-            across = across.next_multiple_of(threads);
-        }
-        let down = (1..threads).find(|down| (down * across).is_multiple_of(threads));
-        let rows = m.div_ceil(down.unwrap_or(threads)).next_multiple_of(ROWS);
-        (rows, n.div_ceil(across).next_multiple_of(kernels.panel))
-    }
-
     #[inline(always)]
-    unsafe fn dots(&self, kernels: &Kernels<T>) {
+    pub unsafe fn dots(&self, kernels: &Kernels<T>) {
         for row in 0..self.m {
             let (a, out) = (self.a.at(row, 0), self.out.from(row, 0));
             // SAFETY: the row is within the product.
@@ -336,7 +270,7 @@ impl<T: Float> Product<T> {
 
     /// `b` as it was given, from `row` on.
     #[inline(always)]
-    fn given(&self, kernels: &Kernels<T>, row: usize) -> Panels<T> {
+    pub fn given(&self, kernels: &Kernels<T>, row: usize) -> Panels<T> {
         if self.packed {
             let panels = Panels::packed(self.b.data, self.k, kernels.panel, row, 0);
             // Several rows read one panel at a time, and that one stream must hide the whole wait.
@@ -349,72 +283,8 @@ impl<T: Float> Product<T> {
         }
     }
 
-    /// Whether `a` is transposed and so wide that a strip of it would crowd a few sets of the
-    /// cache.
-    fn has_scattered_rows(&self) -> bool {
-        let span = self.k.min(DEPTH) * self.a.column.unsigned_abs() * size_of::<T>();
-        self.a.row == 1 && self.m >= ROWS && self.n >= 64 && span > CACHED_BYTES / 4
-    }
-
-    /// Goes down `b` block by block. Each operand is copied on the way if it is given room.
-    unsafe fn blocks(&self, kernels: &Kernels<T>, for_b: Option<*mut T>, for_a: Option<*mut T>) {
-        let step = self.k.div_ceil(self.k.div_ceil(DEPTH));
-        for start in (0..self.k).step_by(step) {
-            let depth = step.min(self.k - start);
-            let (a, out) =
-                (self.a.from(0, start), self.out.pass(start == 0, start + depth == self.k));
-            // SAFETY: the block is within the product, and there is room for it.
-            unsafe {
-                let b = for_b.map_or(self.given(kernels, start), |to| {
-                    (kernels.pack)(&Block { b: self.b.from(start, 0), depth, columns: self.n }, to);
-                    Panels::packed(to, depth, kernels.panel, 0, 0)
-                });
-                let done =
-                    for_a.map_or(0, |room| self.gathered_strips(kernels, a, depth, b, out, room));
-                let rest = Self { m: self.m - done, ..*self };
-                rest.strips(kernels, a.from(done, 0), depth, b, out.from(done, 0));
-            }
-        }
-    }
-
-    /// Computes whole strips from copies of `a`, whose columns are contiguous. Returns their rows.
-    unsafe fn gathered_strips(
-        &self,
-        kernels: &Kernels<T>,
-        a: Matrix<T>,
-        depth: usize,
-        b: Panels<T>,
-        out: Output<T>,
-        room: *mut T,
-    ) -> usize {
-        let whole = self.m / ROWS * ROWS;
-        for first in (0..whole).step_by(GATHERED_ROWS) {
-            let rows = (0..GATHERED_ROWS.min(whole - first)).step_by(ROWS);
-            let copy = |row| Matrix {
-                data: room.wrapping_add(row * depth),
-                row: 1,
-                column: ROWS as isize,
-            };
-            // SAFETY: the strips are within the product, and there is room for their copies.
-            unsafe {
-                for column in 0..depth {
-                    prefetch(a.at(first + GATHERED_ROWS / 2, column + 8));
-                    for row in rows.clone() {
-                        copy(row)
-                            .at(0, column)
-                            .copy_from_nonoverlapping(a.at(first + row, column), ROWS);
-                    }
-                }
-                for row in rows {
-                    self.strip(kernels, copy(row), ROWS, depth, b, out.from(first + row, 0));
-                }
-            }
-        }
-        whole
-    }
-
     #[inline(always)]
-    unsafe fn strips(
+    pub unsafe fn strips(
         &self,
         kernels: &Kernels<T>,
         a: Matrix<T>,
@@ -440,7 +310,7 @@ impl<T: Float> Product<T> {
     }
 
     #[inline(always)]
-    unsafe fn strip(
+    pub unsafe fn strip(
         &self,
         kernels: &Kernels<T>,
         a: Matrix<T>,
@@ -463,62 +333,5 @@ impl<T: Float> Product<T> {
     ) -> Strip<'static, T> {
         let starts = std::array::from_fn(|row| a.at(row, 0).cast_const());
         Strip { a_step: a.column, a_row: a.row, ..Strip::new(starts, depth, b, self.n, out) }
-    }
-
-    /// Gives each thread a range of the rows of `b`, which it reads from end to end, a few in each
-    /// pass, into sums of its own. Then adds those up.
-    unsafe fn stream(&self, threads: usize, workers: &Workers) -> Outcome<()> {
-        let (kernels, Self { m, k, n, .. }) = (T::kernels(), *self);
-        let row_bytes = self.b.row.unsigned_abs() * size_of::<T>();
-        // More rows in a pass save work on the sums, but rows that share cache sets evict each
-        // other.
-        let (streams, ahead) = match row_bytes.trailing_zeros() {
-            // Memory sets the pace, and fetching further ahead only crowds its queue.
-            _ if m <= 2 => (6, LOOK_AHEAD / 4),
-            11.. => (8, LOOK_AHEAD),
-            9.. => (16, LOOK_AHEAD),
-            _ => (64, LOOK_AHEAD / 4),
-        };
-
-        let share = k.div_ceil(threads).max(4 * streams.min(16));
-        let down = k.div_ceil(share);
-        // The sums of a task stay in the cache.
-        let across = (m * n * size_of::<T>()).div_ceil(8 * NEAR_BYTES).max(threads / down);
-        let columns = n.div_ceil(across).next_multiple_of(kernels.panel);
-        let across = n.div_ceil(columns);
-        let sums = Scratch::<T>::new(down * m, n)?;
-        workers.run_on(threads, down * across, &|task, _| {
-            let (part, column) = (task / across, task % across * columns);
-            let block = Self { n: columns.min(n - column), ..*self };
-            let (first, rows) = (part * share, share.min(k - part * share));
-            let pass = |start: usize, depth: usize, gap: usize| {
-                let (mut a, mut b) =
-                    (self.a.from(0, first + start), self.b.from(first + start, column));
-                (a.column, b.row) = (a.column * gap as isize, b.row * gap as isize);
-                let out = Output::plain(sums.rows.from(part * m, column)).pass(start == 0, false);
-                let b = Panels { ahead, ..Panels::in_place(b, kernels.panel) };
-                // SAFETY: these rows are within the product, and their sums are this task's alone.
-                unsafe { block.strips(kernels, a, depth, b, out) };
-            };
-            let mut done = 0;
-            while done < rows {
-                // Short rows are taken far apart, so that each goes on where one of the last pass
-                // ended.
-                // An odd gap keeps them out of each other's cache sets.
-                let most = if row_bytes < NEAR_BYTES { (rows - done) / streams } else { 0 };
-                let (gap, depth) = (most.saturating_sub(1) | 1, streams.min(rows - done));
-                (done..done + gap).for_each(|start| pass(start, depth, gap));
-                done += gap * depth;
-            }
-        });
-        let mut one = T::ONE;
-        let ones = Matrix { data: &raw mut one, row: 0, column: 0 };
-        for row in 0..m {
-            let parts = Matrix { row: sums.rows.row * m as isize, ..sums.rows.from(row, 0) };
-            let parts = Panels::in_place(parts, kernels.panel);
-            // SAFETY: every task has written its sums.
-            unsafe { self.strip(kernels, ones, 1, down, parts, self.out.from(row, 0)) };
-        }
-        Ok(())
     }
 }

@@ -18,7 +18,7 @@ pub(in crate::kernels) struct RowProduct<T> {
 
 /// Whether a product of the sizes `[m, k, n]`, with elements of `size` bytes, is such a one.
 pub(in crate::kernels) fn is_row_product([m, k, n]: [usize; 3], size: usize) -> bool {
-    m == 1 && k * n * size <= NEAR_BYTES
+    m == 1 && k.saturating_mul(n) <= NEAR_BYTES / size
 }
 
 impl<T: Float> Job<T> for RowProduct<T> {

@@ -5,6 +5,7 @@ use fastrand::Rng;
 
 use super::engine::for_each_engine;
 use super::*;
+use crate::kernels::array::for_float;
 
 /// Runs `test` on each engine, `cases` times, in turn with one thread and with three.
 pub(in crate::kernels) fn for_each_setting(cases: usize, test: impl Fn(&mut Rng, &Workers)) {

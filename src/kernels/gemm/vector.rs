@@ -96,24 +96,6 @@ float!(f32: __m256, __m512, float32x4_t {
     }
 });
 
-/// Evaluates `$body` with `$T` as the Rust type of `$dtype`, which is a float.
-macro_rules! for_float {
-    ($dtype:expr, $T:ident => $body:expr) => {
-        match $dtype {
-            $crate::kernels::DType::Float32 => {
-                type $T = f32;
-                $body
-            }
-            $crate::kernels::DType::Float64 => {
-                type $T = f64;
-                $body
-            }
-            other => panic!("this kernel takes floats, not {other}"),
-        }
-    };
-}
-pub(in crate::kernels) use for_float;
-
 /// A register of floats.
 ///
 /// # Safety

@@ -35,14 +35,14 @@ pub(crate) fn index<'a>(mut x: Array<'a>, items: &[Item]) -> Outcome<Array<'a>> 
     let picks = pick(&mut x, items, &mut room)?;
     // SAFETY: the picks are within `x`, and every element of the result is written.
     unsafe {
-        let result = Array::uninit(x.dtype(), &picks.shape)?;
-        picks.transfer(x.data(), &result, Direction::Gather)?;
+        let result = Array::uninit_inline(x.dtype(), &picks.shape)?;
+        picks.transfer(x.data(), &result, Direction::Gather, &Workers::new(1))?;
         Ok(result)
     }
 }
 
 /// `x[items] = value`, or `+=` if `add`. The last of repeated positions wins, or each is added.
-/// A fault leaves the elements of `x` as they were.
+/// A fault other than a stop leaves the elements of `x` as they were.
 pub(crate) fn update(
     x: &mut Array,
     items: &[Item],
@@ -73,7 +73,7 @@ pub(crate) fn update(
     }
     let direction = if add { Direction::Add } else { Direction::Scatter };
     // SAFETY: the picks are within a writable array, so the value does not overlap them.
-    unsafe { picks.transfer(target.data(), &value.broadcast(&picks.shape)?, direction) }
+    unsafe { picks.transfer(target.data(), &value.broadcast(&picks.shape)?, direction, workers) }
 }
 
 /// [`update`] at positions on the leading axes, which is quick if both sides are dense and alike.

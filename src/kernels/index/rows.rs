@@ -8,8 +8,8 @@ use std::ops::Range;
 use super::transfer::{Sum, add_run};
 use crate::kernels::array::{Scratch, merged_stride, position};
 use crate::kernels::isa::vectorized;
-use crate::kernels::share::{Address, share};
-use crate::kernels::{Array, DType, Outcome, Workers, for_dtype};
+use crate::kernels::share::{Address, share, things_per_piece};
+use crate::kernels::{Array, DType, Dims, Outcome, Workers, for_dtype};
 
 /// The fewest positions in a part, and the most parts.
 const SHORTEST_PART: usize = 2048;
@@ -29,7 +29,7 @@ pub(super) fn add(
     let (&[rows, ref inner @ ..], &[count]) = (x.shape(), positions.shape()) else {
         return Ok(false);
     };
-    let shape: crate::kernels::Dims = [count].iter().chain(inner).copied().collect();
+    let shape: Dims = [count].iter().chain(inner).copied().collect();
     let Ok(strides) = super::stretched(value, &shape) else { return Ok(false) };
     if x.dense_len() == 0
         || positions.dense_len() == 0
@@ -37,79 +37,88 @@ pub(super) fn add(
     {
         return Ok(false);
     }
-    let (length, stride, value) = (x.len() / rows, strides[0], Address(value.data()));
-    for_dtype!(x.dtype(), T => {
-        let (job, to) = (Job { rows, length, value, stride }, Address(x.data()));
-        // SAFETY: `x` is writable with these rows, and the value has one for each position.
-        unsafe {
-            match positions.dtype() {
-                DType::Int32 => job.run::<T, i32>(to, positions.as_slice().expect("they are dense"), workers),
-                _ => job.run::<T, i64>(to, positions.as_slice().expect("they are integers"), workers),
-            }
+    let mut room = Scratch::new();
+    let positions = match positions.as_slice::<i32>() {
+        Some(narrow) => {
+            let mut narrow = narrow.iter();
+            &*room.filled(count, || narrow.next().map_or(0, |&at| at.into()))?
         }
-    })?;
-    Ok(true)
+        None => positions.as_slice().expect("they are dense integers"),
+    };
+    let (length, stride, value) = (x.len() / rows, strides[0], Address(value.data()));
+    let job = Job { positions, rows, length, value, stride, workers };
+    // SAFETY: `x` is writable with these rows, and the value has one for each position.
+    unsafe { job.run(x.dtype(), x.data()) }.map(|()| true)
 }
 
 #[derive(Clone, Copy)]
-struct Job {
+struct Job<'j> {
+    positions: &'j [i64],
     rows: usize,
     /// The elements in a row.
     length: usize,
     value: Address,
     /// From one row of the value to the next.
     stride: isize,
+    workers: &'j Workers,
 }
 
-impl Job {
-    unsafe fn run<T: Sum, P: Copy + Into<i64> + Sync>(
-        self,
-        to: Address,
-        positions: &[P],
-        workers: &Workers,
-    ) -> Outcome<()> {
-        let (count, size) = (positions.len(), self.rows * self.length);
+impl Job<'_> {
+    unsafe fn run(&self, dtype: DType, to: *mut u8) -> Outcome<()> {
+        let (count, size) = (self.positions.len(), self.rows * self.length);
         let parts = (count / SHORTEST_PART.max(USES_OF_A_ROW * self.rows)).min(MOST_PARTS) & !1;
         if parts == 0 {
-            self.check(positions)?;
+            self.check()?;
             // SAFETY: the caller's promise.
-            unsafe { self.add_rows::<T, P>(to.0.cast(), positions, 0..count) };
-            return Ok(());
+            unsafe { self.add_range(dtype, to, 0..count) };
+            return self.workers.heed_stop();
         }
-        // Each table has cache lines of its own, and ends with whether its positions were all good.
-        let (each, mut room) = ((size * size_of::<T>() + 1).next_multiple_of(64), Scratch::new());
+        // Each table has cache lines of its own, and ends with whether it is complete.
+        let (bytes, mut room) = (size * dtype.size(), Scratch::new());
+        let each = (bytes + 1).next_multiple_of(64);
         let tables = Address(room.uninit::<u8>(parts * each)?.as_mut_ptr().cast());
-        let table = |part: usize| tables.at(part as isize, each).cast::<T>();
+        let table = |part: usize| tables.at(part as isize, each);
         // SAFETY: the caller's promise, and a table is written by one task before it is read.
         unsafe {
-            share(parts, count * (POSITION_WORK + self.length), workers, &|some| {
-                for part in some {
-                    (0..size).for_each(|at| table(part).add(at).write(T::NOTHING));
-                    let range = part * count / parts..(part + 1) * count / parts;
-                    let is_good = self.add_rows::<T, P>(table(part), positions, range);
-                    table(part).add(size).cast::<bool>().write(is_good);
-                }
-            });
-            if !(0..parts).all(|part| table(part).add(size).cast::<bool>().read()) {
-                return self.check(positions);
+            share(
+                parts,
+                count.saturating_mul(POSITION_WORK + self.length),
+                self.workers,
+                &|some| {
+                    for part in some {
+                        for_dtype!(dtype, T => (0..size).for_each(|at| table(part).cast::<T>().add(at).write(T::NOTHING)));
+                        let range = part * count / parts..(part + 1) * count / parts;
+                        let is_complete = self.add_range(dtype, table(part), range);
+                        table(part).add(bytes).cast::<bool>().write(is_complete);
+                    }
+                },
+            )?;
+            if !(0..parts).all(|part| table(part).add(bytes).cast::<bool>().read()) {
+                return self.workers.heed_stop().and_then(|()| self.check());
             }
-            (0..parts).for_each(|part| add_run(to.0.cast::<T>(), table(part), size));
+            for_dtype!(dtype, T => (0..parts).for_each(|part| add_run(to.cast::<T>(), table(part).cast(), size)));
         }
         Ok(())
     }
 
-    fn check<P: Copy + Into<i64>>(self, positions: &[P]) -> Outcome<()> {
-        positions.iter().try_for_each(|&at| position(at.into(), 0, self.rows).map(drop))
+    fn check(&self) -> Outcome<()> {
+        self.positions.iter().try_for_each(|&at| position(at, 0, self.rows).map(drop))
+    }
+
+    /// Returns whether it came to the end, and met neither a stop nor a position out of range.
+    unsafe fn add_range(&self, dtype: DType, to: *mut u8, range: Range<usize>) -> bool {
+        let piece = things_per_piece(self.length);
+        range.clone().step_by(piece).all(|start| {
+            let some = start..range.end.min(start + piece);
+            // SAFETY: the caller's promise.
+            !self.workers.is_stopped()
+                && for_dtype!(dtype, T => unsafe { self.add_rows::<T>(to.cast(), some) })
+        })
     }
 
     /// Stops at the first position that is out of range, and returns whether there was none.
-    unsafe fn add_rows<T: Sum, P: Copy + Into<i64>>(
-        self,
-        to: *mut T,
-        positions: &[P],
-        range: Range<usize>,
-    ) -> bool {
-        let Self { rows, length, value, stride } = self;
+    unsafe fn add_rows<T: Sum>(&self, to: *mut T, range: Range<usize>) -> bool {
+        let Self { positions, rows, length, value, stride, .. } = *self;
         let mut from = value.0.cast::<T>().wrapping_offset(range.start as isize * stride);
         vectorized(
             #[inline(always)]
@@ -118,7 +127,6 @@ impl Job {
                 macro_rules! add_each {
                     ($length:expr) => {
                         for &at in &positions[range] {
-                            let at: i64 = at.into();
                             let row = (if at < 0 { at.wrapping_add(rows as i64) } else { at }) as u64;
                             if row >= rows as u64 {
                                 return false;

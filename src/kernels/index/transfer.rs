@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use crate::kernels::array::{
-    Block, Planes, copy_run, copy_strided, for_each_offset, for_size, merged_stride,
+    Block, Planes, copy_planes, copy_run, for_each_offset, for_size, merged_stride,
 };
 use crate::kernels::isa::vectorized;
-use crate::kernels::{Array, DType, Dims, Element, Outcome, Strides, for_dtype};
+use crate::kernels::share::things_per_piece;
+use crate::kernels::{Array, DType, Dims, Element, Outcome, Strides, Workers, for_dtype};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Direction {
@@ -47,6 +48,7 @@ impl Picks<'_> {
         base: *mut u8,
         other: &Array,
         direction: Direction,
+        workers: &Workers,
     ) -> Outcome<()> {
         if other.len() == 0 {
             return Ok(());
@@ -55,42 +57,48 @@ impl Picks<'_> {
         let Some(stride) = merged_stride(&self.shape[start..end], &other.strides()[start..end])
         else {
             // SAFETY: only a value that is read can have such strides, so its copy serves as well.
-            return unsafe { self.transfer(base, &other.copied()?, direction) };
+            return unsafe { self.transfer(base, &other.copied()?, direction, workers) };
         };
         let (outer_strides, inner_strides) = self.strides.split_at(start);
         let (inner, other_inner) = (&self.shape[end..], &other.strides()[end..]);
         let is_dense = [inner_strides, other_inner]
             .iter()
             .all(|strides| merged_stride(inner, strides) == Some(1));
+        let planes = (!is_dense).then(|| match direction {
+            Direction::Gather => Planes::new(inner, other_inner, inner_strides),
+            _ => Planes::new(inner, inner_strides, other_inner),
+        });
         let at =
             |data: *mut u8, offset: isize| data.wrapping_offset(offset * dtype.size() as isize);
         let (offsets, length) = (self.offsets, inner.iter().product());
+        let piece = things_per_piece(length);
         // SAFETY: every offset is that of an index within the shape, on either side.
         for_each_offset(&self.shape[..start], outer_strides, other.strides(), &mut |i, j| unsafe {
             let (base, other) = (at(base, i), at(other.data(), j));
-            if is_dense {
-                return Runs { base, offsets, other, stride, length }.transfer(dtype, direction);
-            }
-            for (pick, &offset) in offsets.iter().enumerate() {
+            let Some(planes) = &planes else {
+                let mut runs = Runs { base, offsets, other, stride, length };
+                for offsets in offsets.chunks(piece).take_while(|_| !workers.is_stopped()) {
+                    Runs { offsets, ..runs }.transfer(dtype, direction);
+                    runs.other = at(runs.other, offsets.len() as isize * stride);
+                }
+                return;
+            };
+            for (pick, &offset) in offsets.iter().enumerate().take_while(|_| !workers.is_stopped())
+            {
                 let (own, other) = (at(base, offset), at(other, pick as isize * stride));
                 match direction {
-                    Direction::Gather => {
-                        copy_strided(dtype.size(), inner, other, other_inner, own, inner_strides)
-                    }
-                    Direction::Scatter => {
-                        copy_strided(dtype.size(), inner, own, inner_strides, other, other_inner)
-                    }
-                    Direction::Add => {
-                        add_strided(dtype, inner, own, inner_strides, other, other_inner)
-                    }
+                    Direction::Gather => copy_planes(dtype.size(), planes, other, own),
+                    Direction::Scatter => copy_planes(dtype.size(), planes, own, other),
+                    Direction::Add => add_planes(dtype, planes, own, other),
                 }
             }
         });
-        Ok(())
+        workers.heed_stop()
     }
 }
 
 impl Runs<'_> {
+    #[inline(never)]
     unsafe fn transfer(self, dtype: DType, direction: Direction) {
         // SAFETY: the caller gives valid runs of this dtype.
         unsafe {
@@ -132,30 +140,19 @@ impl Runs<'_> {
 /// `target` must be writable, and `from` with `strides` a valid layout of its shape, apart from it.
 #[inline]
 pub(super) unsafe fn assign(target: &Array, from: *const u8, strides: &[isize], add: bool) {
-    let (dtype, shape) = (target.dtype(), target.shape());
+    let (dtype, planes) = (target.dtype(), Planes::new(target.shape(), target.strides(), strides));
     // SAFETY: the caller's promise.
     unsafe {
         if add {
-            add_strided(dtype, shape, target.data(), target.strides(), from, strides);
+            add_planes(dtype, &planes, target.data(), from);
         } else {
-            copy_strided(dtype.size(), shape, target.data(), target.strides(), from, strides);
+            copy_planes(dtype.size(), &planes, target.data(), from);
         }
     }
 }
 
-unsafe fn add_strided(
-    dtype: DType,
-    shape: &[usize],
-    to: *mut u8,
-    to_strides: &[isize],
-    from: *const u8,
-    from_strides: &[isize],
-) {
-    if shape.contains(&0) {
-        return;
-    }
-    let planes = Planes::new(shape, to_strides, from_strides);
-    let block = Block::of(&planes);
+unsafe fn add_planes(dtype: DType, planes: &Planes, to: *mut u8, from: *const u8) {
+    let block = Block::of(planes);
     // SAFETY: each plane lies within the caller's layouts.
     for_dtype!(dtype, T => planes.for_each(|i, j| unsafe {
         add_block(to.cast::<T>().offset(i), from.cast::<T>().offset(j), &block);

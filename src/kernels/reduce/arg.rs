@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 use super::{Folder, Slabs, reduced_shape};
 use crate::kernels::array::{Block, copy_block};
-use crate::kernels::isa::vectorized;
+use crate::kernels::isa::widely_vectorized;
 use crate::kernels::share::{Address, share};
 use crate::kernels::{Array, DType, Dims, Element, Fault, Outcome, ReduceOp, Workers, for_dtype};
 
@@ -47,8 +47,8 @@ pub(crate) fn arg_reduce(
     let folder = Folder::new(if largest { ReduceOp::Max } else { ReduceOp::Min }, x.dtype());
     // SAFETY: the slabs are those of an array, and each result is written.
     unsafe {
-        let result = Array::uninit(DType::Int64, &shape)?;
-        Search::new(largest, x.dtype()).run(folder, &slabs, Address(result.data()), workers);
+        let result = Array::uninit_inline(DType::Int64, &shape)?;
+        Search::new(largest, x.dtype()).run(folder, &slabs, Address(result.data()), workers)?;
         Ok(result)
     }
 }
@@ -79,13 +79,21 @@ impl Search {
 
     /// # Safety
     /// The slabs must be valid for the dtype, which is the folder's, and `results` must have room.
-    pub unsafe fn run(&self, folder: Folder, slabs: &Slabs, results: Address, workers: &Workers) {
+    pub unsafe fn run(
+        &self,
+        folder: Folder,
+        slabs: &Slabs,
+        results: Address,
+        workers: &Workers,
+    ) -> Outcome<()> {
         let (Slabs { data, outer, length, inner, outer_stride, stride }, size) =
             (*slabs, folder.size);
         let to = |at: isize| results.at(at, 8).cast::<i64>();
         // SAFETY: every read is within the slabs, and each result is written once, by one task.
         unsafe {
             if inner > 1 {
+                // Rows that take no memory may be countless, but the first of equals wins.
+                let length = if stride == 0 { 1 } else { length };
                 return slabs.share_strips(LANES, workers, &|offset, first, width| {
                     (self.columns)(to(first), data.at(offset, size), length, width, stride);
                 });
@@ -124,7 +132,7 @@ impl Search {
                         }
                     }
                 }
-            });
+            })
         }
     }
 }
@@ -194,9 +202,9 @@ unsafe fn search_columns<T: Element, const LARGEST: bool>(
     }
     let from = from.cast::<T>();
     // SAFETY: the caller's promise. The last strip of few lanes may do some columns again.
-    vectorized(
+    widely_vectorized(
         #[inline(always)]
-        move || unsafe {
+        move |_| unsafe {
             match columns {
                 LANES => strip::<T, LARGEST, LANES>(to, from, rows, stride),
                 FEW_LANES.. => {

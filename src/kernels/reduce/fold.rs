@@ -6,7 +6,7 @@
 use std::mem::MaybeUninit;
 
 use crate::kernels::array::{Block, copy_block};
-use crate::kernels::isa::vectorized;
+use crate::kernels::isa::widely_vectorized;
 use crate::kernels::scalar::{greater, lesser};
 use crate::kernels::{DType, Element, ReduceOp};
 
@@ -19,12 +19,21 @@ pub(super) const COLUMNS: usize = 512;
 pub(in crate::kernels) const LONG: usize = 32;
 const SHORT: usize = 8;
 
+/// How much code a reduction deserves.
+pub(super) enum Tier {
+    /// Short loops.
+    Rare,
+    /// Unrolled for the build target alone.
+    Baseline,
+    /// Unrolled for each instruction set.
+    Wide,
+}
+
 pub(super) trait Fold {
     type Item: Element;
     /// Changes nothing that it is combined with.
     const START: Self::Item;
-    /// Whether to compile it for each instruction set.
-    const IS_WIDE: bool;
+    const TIER: Tier;
     fn combine(a: Self::Item, b: Self::Item) -> Self::Item;
 }
 
@@ -35,12 +44,12 @@ pub(super) trait Build {
 
 pub(super) fn table<B: Build>(op: ReduceOp, dtype: DType) -> B::Built {
     macro_rules! entry {
-        ($T:ty, $is_wide:literal, $start:expr, $combine:expr) => {{
+        ($T:ty, $tier:ident, $start:expr, $combine:expr) => {{
             struct Entry;
             impl Fold for Entry {
                 type Item = $T;
                 const START: $T = $start;
-                const IS_WIDE: bool = $is_wide;
+                const TIER: Tier = Tier::$tier;
                 #[inline(always)]
                 fn combine(a: $T, b: $T) -> $T {
                     $combine(a, b)
@@ -50,24 +59,28 @@ pub(super) fn table<B: Build>(op: ReduceOp, dtype: DType) -> B::Built {
         }};
     }
     macro_rules! number {
-        ($T:ty, $is_wide:literal, $add:expr, $multiply:expr, $lowest:ident, $highest:ident) => {
+        ($T:ty, $sum:ident, $extreme:ident, $add:expr, $multiply:expr, $lowest:ident, $highest:ident) => {
             match op {
-                ReduceOp::Sum => entry!($T, $is_wide, 0 as $T, $add),
-                ReduceOp::Prod => entry!($T, false, 1 as $T, $multiply),
-                ReduceOp::Max => entry!($T, $is_wide, <$T>::$lowest, greater),
-                ReduceOp::Min => entry!($T, $is_wide, <$T>::$highest, lesser),
+                ReduceOp::Sum => entry!($T, $sum, 0 as $T, $add),
+                ReduceOp::Prod => entry!($T, Rare, 1 as $T, $multiply),
+                ReduceOp::Max => entry!($T, $extreme, <$T>::$lowest, greater),
+                ReduceOp::Min => entry!($T, $extreme, <$T>::$highest, lesser),
             }
         };
     }
     use std::ops::{Add, BitAnd, BitOr, Mul};
     match (dtype, op) {
-        (DType::Bool, ReduceOp::Max) => entry!(bool, false, false, BitOr::bitor),
-        (DType::Bool, ReduceOp::Min) => entry!(bool, false, true, BitAnd::bitand),
+        (DType::Bool, ReduceOp::Max) => entry!(bool, Baseline, false, BitOr::bitor),
+        (DType::Bool, ReduceOp::Min) => entry!(bool, Baseline, true, BitAnd::bitand),
         (DType::Bool, _) => panic!("{op:?} is not defined on bool"),
-        (DType::Int32, _) => number!(i32, false, i32::wrapping_add, i32::wrapping_mul, MIN, MAX),
-        (DType::Int64, _) => number!(i64, false, i64::wrapping_add, i64::wrapping_mul, MIN, MAX),
-        (DType::Float32, _) => number!(f32, true, Add::add, Mul::mul, NEG_INFINITY, INFINITY),
-        (DType::Float64, _) => number!(f64, true, Add::add, Mul::mul, NEG_INFINITY, INFINITY),
+        (DType::Int32, _) => {
+            number!(i32, Baseline, Rare, i32::wrapping_add, i32::wrapping_mul, MIN, MAX)
+        }
+        (DType::Int64, _) => {
+            number!(i64, Baseline, Rare, i64::wrapping_add, i64::wrapping_mul, MIN, MAX)
+        }
+        (DType::Float32, _) => number!(f32, Wide, Wide, Add::add, Mul::mul, NEG_INFINITY, INFINITY),
+        (DType::Float64, _) => number!(f64, Wide, Wide, Add::add, Mul::mul, NEG_INFINITY, INFINITY),
     }
 }
 
@@ -94,23 +107,23 @@ impl Build for Folder {
     type Built = Self;
     fn build<F: Fold>() -> Self {
         macro_rules! compiled {
-            ($call:expr) => {
+            ($function:ident($($argument:expr),*)) => {
                 // SAFETY: the caller gives a valid leaf.
                 unsafe {
-                    if F::IS_WIDE {
-                        vectorized(
+                    if const { matches!(F::TIER, Tier::Wide) } {
+                        widely_vectorized(
                             #[inline(always)]
-                            move || $call,
+                            move |is_unrolled| $function::<F>($($argument),*, is_unrolled),
                         )
                     } else {
-                        $call
+                        $function::<F>($($argument),*, matches!(F::TIER, Tier::Baseline))
                     }
                 }
             };
         }
         Self {
-            rows: |leaf| compiled!(fold_rows::<F>(*leaf)),
-            columns: |leaf, resume| compiled!(fold_columns::<F>(*leaf, resume)),
+            rows: |leaf| compiled!(fold_rows(*leaf)),
+            columns: |leaf, resume| compiled!(fold_columns(*leaf, resume)),
             size: size_of::<F::Item>(),
         }
     }
@@ -222,7 +235,12 @@ impl Folder {
             let second = second.as_mut_ptr().cast::<u8>();
             self.columns(to, from, half, columns, stride);
             let rest = from.offset(half as isize * stride * self.size as isize);
-            self.columns(second, rest, rows - half, columns, stride);
+            if stride == 0 && rows == 2 * half {
+                // Rows that take no memory may be countless, but their halves are alike.
+                second.copy_from_nonoverlapping(to, columns * self.size);
+            } else {
+                self.columns(second, rest, rows - half, columns, stride);
+            }
             (self.columns)(&Leaf { to, from: second, rows: 1, columns, stride }, true);
         }
     }
@@ -237,13 +255,15 @@ unsafe fn absorb<F: Fold, const N: usize>(lanes: &mut [F::Item; N], from: *const
 }
 
 #[inline(always)]
-unsafe fn fold_rows<F: Fold>(Leaf { to, from, rows, columns, stride }: Leaf) {
+unsafe fn fold_rows<F: Fold>(Leaf { to, from, rows, columns, stride }: Leaf, is_unrolled: bool) {
+    // Only floats need their order kept.
+    let has_lanes = is_unrolled || matches!(F::Item::DTYPE, DType::Float32 | DType::Float64);
     for row in 0..rows {
         let (mut result, mut at) = (F::START, 0);
         // SAFETY: every index is below `rows` or `columns`.
         unsafe {
             let from = from.cast::<F::Item>().offset(row as isize * stride);
-            if columns >= LONG {
+            if has_lanes && columns >= LONG {
                 let (mut long, mut short) = ([F::START; LONG], [F::START; SHORT]);
                 while at + LONG <= columns {
                     absorb::<F, LONG>(&mut long, from.add(at));
@@ -270,7 +290,11 @@ unsafe fn fold_rows<F: Fold>(Leaf { to, from, rows, columns, stride }: Leaf) {
 }
 
 #[inline(always)]
-unsafe fn fold_columns<F: Fold>(Leaf { to, from, rows, columns, stride }: Leaf, resume: bool) {
+unsafe fn fold_columns<F: Fold>(
+    Leaf { to, from, rows, columns, stride }: Leaf,
+    resume: bool,
+    is_unrolled: bool,
+) {
     let (to, from) = (to.cast::<F::Item>(), from.cast::<F::Item>());
     let mut left = 0;
     macro_rules! strips {
@@ -294,7 +318,9 @@ unsafe fn fold_columns<F: Fold>(Leaf { to, from, rows, columns, stride }: Leaf, 
             }
         };
     }
-    strips!(LONG);
+    if is_unrolled {
+        strips!(LONG);
+    }
     strips!(SHORT);
     strips!(1);
 }

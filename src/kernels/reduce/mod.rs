@@ -123,7 +123,7 @@ impl Slabs {
         width: usize,
         workers: &Workers,
         task: &(dyn Fn(isize, isize, usize) + Sync),
-    ) {
+    ) -> Outcome<()> {
         let across = self.inner.div_ceil(width);
         share(self.outer * across, self.len(), workers, &|strips| {
             for strip in strips {
@@ -131,7 +131,7 @@ impl Slabs {
                 let offset = slab as isize * self.outer_stride + left as isize;
                 task(offset, (slab * self.inner + left) as isize, width.min(self.inner - left));
             }
-        });
+        })
     }
 }
 
@@ -148,7 +148,7 @@ fn reduce_run(
     let slabs = Slabs::new(x, start, end, &mut copy)?;
     // SAFETY: the slabs are those of an array, and each result is written.
     unsafe {
-        let result = Array::uninit(x.dtype(), shape)?;
+        let result = Array::uninit_inline(x.dtype(), shape)?;
         fold_slabs(folder, &slabs, Address(result.data()), workers)?;
         Ok(result)
     }
@@ -165,7 +165,7 @@ unsafe fn fold_slabs(folder: Folder, slabs: &Slabs, to: Address, workers: &Worke
         if inner > 1 {
             slabs.share_strips(COLUMNS, workers, &|offset, first, width| {
                 folder.columns(to.at(first, size), data.at(offset, size), length, width, stride);
-            });
+            })?;
         } else if outer == 1 && threads_for(length, workers) > 1 {
             let (count, mut room) = (length.div_ceil(PART), Scratch::new());
             let parts = Address(room.uninit::<u64>(count)?.as_mut_ptr().cast());
@@ -175,14 +175,14 @@ unsafe fn fold_slabs(folder: Folder, slabs: &Slabs, to: Address, workers: &Worke
                         (parts.at(part as isize, size), data.at((part * PART) as isize, size));
                     folder.pairwise(to, from, PART.min(length - part * PART), ROW_LEAF);
                 }
-            });
+            })?;
             folder.pairwise(to.0, parts.0, count, 2);
         } else {
             share(outer, slabs.len(), workers, &|rows| {
                 let top = rows.start as isize;
                 let from = data.at(top * outer_stride, size);
                 folder.rows(to.at(top, size), from, rows.len(), length, outer_stride);
-            });
+            })?;
         }
     }
     Ok(())
@@ -227,10 +227,9 @@ impl Reduction {
         unsafe {
             match &self.search {
                 Some(search) => search.run(self.folder, &slabs, Address(to), workers),
-                None => fold_slabs(self.folder, &slabs, Address(to), workers)?,
+                None => fold_slabs(self.folder, &slabs, Address(to), workers),
             }
         }
-        Ok(())
     }
 }
 

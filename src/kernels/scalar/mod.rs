@@ -20,6 +20,11 @@ pub(crate) fn binary(op: BinaryOp, dtype: DType) -> fn(Bits, Bits) -> Bits {
     table::binary::<OfTwo>(op, dtype)
 }
 
+/// What `+=` at a position does, which for bools is `or`.
+pub(crate) fn sum(dtype: DType) -> fn(Bits, Bits) -> Bits {
+    binary(if dtype == DType::Bool { BinaryOp::Or } else { BinaryOp::Add }, dtype)
+}
+
 /// Rust's `as`. Whatever is not zero is true, NaN included.
 pub(crate) fn cast(from: DType, to: DType) -> fn(Bits) -> Bits {
     table::cast::<OfOne>(from, to)

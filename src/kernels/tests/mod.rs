@@ -159,21 +159,45 @@ fn random_draws_have_their_distributions() {
         let mean = values.iter().sum::<f64>() / values.len() as f64;
         (mean, values.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / values.len() as f64)
     };
-    let (mut random, shape) = (Random::new(1), [40_000]);
+    let (mut random, shape) = (Random::new(1), [70_000]);
+    let workers = &Workers::new(1);
     let cases = [
-        (moments(random.uniform(DType::Float32, &shape)), 0.5, 1.0 / 12.0),
-        (moments(random.uniform(DType::Float64, &shape)), 0.5, 1.0 / 12.0),
-        (moments(random.normal(DType::Float32, &shape)), 0.0, 1.0),
-        (moments(random.integers(-1, 2, &shape)), 0.0, 2.0 / 3.0),
+        (moments(random.uniform(DType::Float32, &shape, workers)), 0.5, 1.0 / 12.0),
+        (moments(random.uniform(DType::Float64, &shape, workers)), 0.5, 1.0 / 12.0),
+        (moments(random.normal(DType::Float32, &shape, workers)), 0.0, 1.0),
+        (moments(random.integers(-1, 2, &shape, workers)), 0.0, 2.0 / 3.0),
     ];
     for ((mean, variance), want_mean, want_variance) in cases {
         assert!((mean - want_mean).abs() < 0.02 && (variance / want_variance - 1.0).abs() < 0.03);
     }
-    let mut shuffled = elements(&random.permutation(50).unwrap());
+    let mut shuffled = elements(&random.permutation(50, workers).unwrap());
     assert!(!shuffled.is_sorted());
     shuffled.sort();
     assert_eq!(shuffled, elements(&iota(50).unwrap()));
     assert!(
-        random.integers(3, 3, &[1]).is_err() && random.integers(i64::MIN, i64::MAX, &[9]).is_ok()
+        random.integers(3, 3, &[1], workers).is_err()
+            && random.integers(i64::MIN, i64::MAX, &[9], workers).is_ok()
     );
+}
+
+#[test]
+fn slow_kernels_give_no_result_once_stopped() {
+    let stop = std::sync::Arc::<Stop>::default();
+    stop.cancel();
+    let workers = &Workers::new(2).stopped_by(stop);
+    let x = random_array(&mut Rng::with_seed(1), DType::Float32, &[100, 100], false);
+    let row = index(x.clone(), &[Item::At(0)]).unwrap();
+    for outcome in [
+        argsort(&x, workers),
+        top_k(&x, 3, workers),
+        search_sorted(&row, &x, false, workers),
+        solve(&x, &x, workers),
+        cholesky(&x, workers),
+        matmul(&x, &x, Extras::default(), workers),
+        Packed::new(&x, workers).map(|_| x.clone()),
+        Random::new(1).normal(DType::Float32, &[9], workers),
+        Random::new(1).permutation(9, workers),
+    ] {
+        assert_eq!(outcome.err(), Some(Fault::new("the run was cancelled")));
+    }
 }

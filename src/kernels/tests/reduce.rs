@@ -8,8 +8,7 @@ pub(super) fn random_op(rng: &mut Rng, dtype: DType) -> ReduceOp {
 }
 
 fn combine(op: ReduceOp, dtype: DType) -> fn(Bits, Bits) -> Bits {
-    let binary = [BinaryOp::Add, BinaryOp::Mul, BinaryOp::Max, BinaryOp::Min];
-    scalar::binary(binary[op as usize], dtype)
+    scalar::binary(op.step(), dtype)
 }
 
 /// The row-major positions that reducing `axes` brings together, for each result in turn.
@@ -91,5 +90,15 @@ fn long_sums_are_accurate_and_ignore_threads() {
             [1, 4].map(|count| reduce(ReduceOp::Sum, &x, 1, false, &Workers::new(count)).unwrap());
         assert_same(&one, &many, shape);
         assert!((numbers(&one).iter().sum::<f64>() / exact - 1.0).abs() < 3e-7);
+    }
+}
+
+#[test]
+fn repeated_rows_give_the_bits_of_their_copies() {
+    let (row, workers) = (Array::from_slice(&[3], &[0.1f32, -7.3, 1e-3]).unwrap(), Workers::new(1));
+    for rows in [64, 97, 128, 1000, 4096] {
+        let x = row.clone().broadcast(&[rows, 3]).unwrap();
+        let sum = |x: &Array| reduce(ReduceOp::Sum, x, 1, false, &workers).unwrap();
+        assert_same(&sum(&x), &sum(&x.copied().unwrap()), rows);
     }
 }

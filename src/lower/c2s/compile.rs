@@ -3,8 +3,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::function::{Blob, Blobs, Constant, Draft, Form, Function, Step, root};
-use super::{Externs, Script};
+use super::{Externs, MAX_NAME_BYTES, Script};
 use crate::diagnostic::{Diagnostic, SourceMap, Span, plural, recurse};
+use crate::lower::MAX_REPORTS;
 use crate::net::MAX_DEPTH;
 use crate::syntax::tree::*;
 
@@ -52,13 +53,14 @@ pub(super) fn function<'a>(
 ) -> Function {
     let results = if let Results::Named(results) = &def.results { &results[..] } else { &[] };
     let names = |ports: &[Param]| ports.iter().map(|port| port.name.name.clone()).collect();
-    let draft = Draft::new(Function {
+    let mut draft = Draft::new(Function {
         name: def.name.name.clone(),
         span: Some(def.name.span),
         params: names(&def.params),
         results: names(results),
         ..Function::default()
     });
+    draft.path_bytes = script.path_bytes;
     let mut survey = Survey { body: &def.body, ..Survey::default() };
     survey.scan(file.tree);
     let variables = FxHashMap::default();
@@ -78,6 +80,14 @@ pub(super) fn function<'a>(
         compiler.declare(name);
     }
     compiler.block(&def.body);
+    let earlier = std::mem::replace(&mut compiler.script.path_bytes, compiler.draft.path_bytes);
+    if compiler.draft.path_bytes > MAX_NAME_BYTES {
+        let limit = MAX_NAME_BYTES >> 20;
+        let error =
+            Diagnostic::error(format!("fields go over the limit of {limit} MiB of blob names"));
+        compiler.reports.extend((earlier <= MAX_NAME_BYTES).then(|| error.at(def.name.span)));
+        compiler.draft.function.failed = true;
+    }
     compiler.draft.finish()
 }
 
@@ -343,6 +353,7 @@ impl<'a> Compiler<'a> {
         if let Some(stop) = stop
             && let ExprKind::Unary(UnaryOp::Minus, one) = tree[stop].kind
             && let ExprKind::Literal(Literal::Int(1) | Literal::Int64(1)) = tree[one].kind
+            && self.reports.len() < MAX_REPORTS
         {
             let warning =
                 Diagnostic::warning("this slice keeps the last element").at(tree[stop].span);
@@ -380,8 +391,7 @@ impl<'a> Compiler<'a> {
 
     /// Looking for a near miss is slow, and nobody reads this many errors.
     pub fn may_report(&self) -> bool {
-        const MAX_ERRORS: usize = 100;
-        self.reports.iter().filter(|report| report.is_error()).nth(MAX_ERRORS - 1).is_none()
+        self.reports.iter().filter(|report| report.is_error()).nth(MAX_REPORTS - 1).is_none()
     }
 }
 

@@ -4,13 +4,10 @@ use indexmap::IndexSet;
 
 use super::function::{Blob, Blobs, Draft, Foreign, ForeignNet, Form, Function, root};
 use crate::diagnostic::{Span, recurse};
-use crate::net::Net;
 use crate::net::proto::{NetDef, OperatorDef};
 use crate::net::signature::Port;
+use crate::net::{Net, with_stack};
 use crate::syntax::tree::Name;
-
-/// More than cloning one level of sub-nets takes, even unoptimised.
-const STACK_PER_LEVEL: usize = 16 << 10;
 
 pub(super) fn function(name: &str, net: &Net) -> Function {
     let names = |names: &[String]| names.iter().map(|name| Name::from(&**name)).collect();
@@ -39,8 +36,7 @@ pub(super) fn function(name: &str, net: &Net) -> Function {
     }
     (draft.function.params, draft.function.results) = (params, results);
 
-    let stack = (net.def().depth() + 1) * STACK_PER_LEVEL;
-    let ops = stacker::maybe_grow(stack, 2 * stack, || net.def().op.clone());
+    let ops = with_stack(net.def().depth(), || net.def().op.clone());
     let mut reader = Reader { draft, net, ports };
     ops.into_iter().for_each(|op| reader.operator(op));
     Function { unset_read: None, ..reader.draft.finish() }

@@ -1,8 +1,12 @@
 //! The compact form of a finished function.
 
+use std::collections::BTreeSet;
+
+use prost::Message;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::MAX_NAME_BYTES;
 use crate::diagnostic::{Origin, Span};
 use crate::net::Net;
 use crate::net::proto::{Argument, OperatorDef};
@@ -12,7 +16,7 @@ use crate::syntax::tree::Name;
 pub(super) struct FunctionId(pub usize);
 
 /// An index into one function's blobs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Blob(pub u32);
 
 pub(super) type Blobs = SmallVec<[Blob; 4]>;
@@ -72,7 +76,8 @@ pub(super) struct Size {
     pub operators: usize,
     /// Inputs and outputs, each of which a prefix may lengthen.
     pub names: usize,
-    pub prefix_bytes: usize,
+    /// Of names and attributes.
+    pub bytes: usize,
     pub depth: usize,
 }
 
@@ -199,6 +204,10 @@ pub(super) struct Draft {
     unset_reads: Vec<(Blob, Span)>,
     /// How many sub-nets are open.
     pub depth: usize,
+    /// The blobs with a `/` in their names.
+    fields: BTreeSet<(Name, Blob)>,
+    /// The bytes of the fields that the script has named so far.
+    pub path_bytes: usize,
 }
 
 impl Draft {
@@ -221,17 +230,27 @@ impl Draft {
                 written: false,
             });
             self.ids[usize::from(global)].insert(name.clone(), blob);
+            self.fields.extend((root(name).len() < name.len()).then(|| (name.clone(), blob)));
             blob
         })
     }
 
     /// `module` itself if `path` is empty, and else a field such as `/a/b`.
     pub fn field(&mut self, module: Blob, path: &str) -> Blob {
-        if path.is_empty() {
+        if path.is_empty() || self.path_bytes > MAX_NAME_BYTES {
             return module;
         }
+        self.path_bytes += self.info(module).name.len() + path.len();
         let BlobInfo { name, global, .. } = self.info(module);
         self.blob(&[name, path].concat().into(), *global)
+    }
+
+    /// The blobs that are called `module`, and its fields.
+    pub fn within(&self, module: &str) -> impl Iterator<Item = &BlobInfo> {
+        // `0` is the character after `/`.
+        let [first, end] = ["/", "0"].map(|next| (Name::from([module, next].concat()), Blob(0)));
+        let own = [false, true].into_iter().filter_map(|global| self.find(module, global));
+        own.chain(self.fields.range(first..end).map(|it| it.1)).map(|blob| self.info(blob))
     }
 
     pub fn info(&self, blob: Blob) -> &BlobInfo {
@@ -264,6 +283,11 @@ impl Draft {
         operands.extend_from_slice(outputs);
         self.function.size.operators += 1;
         self.function.size.names += operands.len();
+        let attributes = if let Form::Plain(_, all) = &form { &all[..] } else { &[] };
+        // A number of a list takes a few bytes in a file, and eight in memory.
+        let attributes = attributes.iter().map(|it| it.encoded_len() + 6 * it.ints.len());
+        let names = operands.iter().map(|&blob| self.info(blob).name.len());
+        self.function.size.bytes += names.chain(attributes).sum::<usize>();
         self.function.body.push(Step::Op(Op {
             form,
             operands,

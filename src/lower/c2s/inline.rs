@@ -8,7 +8,7 @@ use super::aliasing::Analysis;
 use super::compile::{Compiler, too_deep};
 use super::function::{Blob, Form, Function, FunctionId, Inlined, Sharing, Step, is_within, root};
 use super::operator::{Attribute, attribute};
-use super::{MAX_OPERATORS, MAX_PREFIX_BYTES, MAX_SHARED_BLOBS};
+use super::{MAX_NAME_BYTES, MAX_OPERATORS, MAX_SHARED_BLOBS};
 use crate::diagnostic::{Diagnostic, Span, plural};
 use crate::net::MAX_DEPTH;
 use crate::syntax::tree::{ExprId, Name};
@@ -32,8 +32,10 @@ impl Compiler<'_> {
         let head = self.free_prefix(callee);
         let arguments = self.values(operands);
         let renames = self.renames(attributes);
+        let given = arguments.iter().chain(targets).map(|&blob| self.draft.info(blob).name.len());
+        let longest = given.fold(head.len() + 1, usize::max);
         if !self.check_call(callee, &arguments, targets, span)
-            || !self.count(callee, &head, renames, span)
+            || !self.count(callee, (&head, longest), renames, span)
         {
             return;
         }
@@ -154,8 +156,15 @@ impl Compiler<'_> {
         false
     }
 
-    /// Adds the callee's size to the caller's, if the sum is within the limits.
-    fn count(&mut self, callee: FunctionId, head: &str, renames: bool, span: Span) -> bool {
+    /// Adds the callee's size to the caller's, if the sum is within the limits. The call
+    /// lengthens no name by more than `longest`.
+    fn count(
+        &mut self,
+        callee: FunctionId,
+        (head, longest): (&str, usize),
+        renames: bool,
+        span: Span,
+    ) -> bool {
         let callee = &self.script.functions[callee.0];
         let exposes = !renames || self.survey.globals.contains(head);
         let shares =
@@ -163,7 +172,7 @@ impl Compiler<'_> {
         let mut size = self.draft.function.size;
         size.operators += callee.size.operators + 1;
         size.names += callee.size.names + 1;
-        size.prefix_bytes += callee.size.prefix_bytes + (callee.size.names + 1) * (head.len() + 1);
+        size.bytes += callee.size.bytes + (callee.size.names + 1) * longest;
         size.depth = size.depth.max(self.draft.depth + callee.size.depth);
 
         let over = |limit| {
@@ -171,8 +180,8 @@ impl Compiler<'_> {
         };
         let error = if size.operators > MAX_OPERATORS {
             over(format!("{MAX_OPERATORS} operators")).help("use a `while` loop to repeat a call")
-        } else if size.prefix_bytes > MAX_PREFIX_BYTES {
-            over(format!("{} MiB of blob names", MAX_PREFIX_BYTES >> 20))
+        } else if size.bytes > MAX_NAME_BYTES {
+            over(format!("{} MiB of blob names", MAX_NAME_BYTES >> 20))
         } else if self.script.shared_blobs + shares > MAX_SHARED_BLOBS {
             over(format!("{MAX_SHARED_BLOBS} blobs passed to and from calls"))
         } else if size.depth > MAX_DEPTH {
@@ -196,33 +205,38 @@ impl Compiler<'_> {
         copies: &mut Copies,
     ) -> Vec<Blob> {
         let mut outputs = targets.to_vec();
+        let callee = self.script.function(id);
+        let params: FxHashMap<_, _> = callee.params.iter().zip(arguments).collect();
+        let passed: Vec<_> =
+            callee.results.iter().map(|it| params.get(it).map(|it| **it)).collect();
+        if passed.iter().all(Option::is_none) {
+            return outputs;
+        }
+        let mut parts = vec![Vec::new(); targets.len()];
+        for &(blob, sharing) in &callee.shared {
+            if let Sharing::Result { index, path } = sharing {
+                parts[index].push((blob, path));
+            }
+        }
+        let mut by_root: FxHashMap<Name, Vec<Blob>> = FxHashMap::default();
+        for &argument in arguments {
+            by_root.entry(root(&self.draft.info(argument).name).into()).or_default().push(argument);
+        }
         for (index, &target) in targets.iter().enumerate() {
             let callee = self.script.function(id);
-            let param = callee.params.iter().rposition(|param| *param == callee.results[index]);
-            let Some(argument) =
-                param.map(|param| arguments[param]).filter(|&argument| argument != target)
-            else {
+            let Some(argument) = passed[index].filter(|&argument| argument != target) else {
                 continue;
             };
             // The fields that the argument is known to have, and those that the callee uses.
             let module = &self.draft.info(argument).name;
-            let known = self
-                .draft
-                .function
-                .blobs
-                .iter()
-                .filter(|blob| blob.is_used() && is_within(&blob.name, module));
+            let known = self.draft.within(module).filter(|blob| blob.is_used());
             let mut given: Vec<String> =
                 known.map(|blob| blob.name[module.len()..].into()).collect();
             let mut made = Vec::new();
-            for &(blob, sharing) in &callee.shared {
-                if let Sharing::Result { index: port, path } = sharing
-                    && port == index
-                {
-                    let info = &callee.blobs[blob.0 as usize];
-                    let needed = info.read_first || info.name.len() == path;
-                    if needed { &mut given } else { &mut made }.push(info.name[path..].into());
-                }
+            for &(blob, path) in &parts[index] {
+                let info = &callee.blobs[blob.0 as usize];
+                let needed = info.read_first || info.name.len() == path;
+                if needed { &mut given } else { &mut made }.push(info.name[path..].into());
             }
             if given.is_empty() && made.is_empty() {
                 given.push(String::new());
@@ -235,7 +249,7 @@ impl Compiler<'_> {
             let overlaps = |&other: &Blob| {
                 is_within(name(other), name(target)) || is_within(name(target), name(other))
             };
-            if arguments.iter().any(overlaps) {
+            if by_root.get(root(name(target))).is_some_and(|related| related.iter().any(overlaps)) {
                 outputs[index] = self.fresh();
                 for path in given.iter().chain(&made) {
                     copies.after.push((

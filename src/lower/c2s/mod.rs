@@ -17,7 +17,7 @@ mod tests;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::Externs;
+use super::{Externs, MAX_REPORTS};
 use crate::diagnostic::{Diagnostic, FileId, SourceMap};
 use crate::net::{EncodedOperators, Net};
 use crate::syntax::tree::{Block, Def, Name, StmtKind, Tree};
@@ -27,8 +27,8 @@ pub(crate) use operator::is_built_in;
 
 /// The most operators in a function once its calls are inlined. A call counts as one.
 const MAX_OPERATORS: usize = 2_000_000;
-/// The most bytes of prefixes that inlining may put on the names of one net.
-const MAX_PREFIX_BYTES: usize = 512 << 20;
+/// The most bytes of names and attributes in one net, and in the fields of one script.
+const MAX_NAME_BYTES: usize = 512 << 20;
 /// The most blobs that all the calls of a script may share with their callers.
 const MAX_SHARED_BLOBS: usize = 2_000_000;
 
@@ -40,6 +40,7 @@ pub(crate) struct Script {
     /// `$t0`, `$t1`, ...
     temporaries: Vec<Name>,
     shared_blobs: usize,
+    path_bytes: usize,
     flows: FxHashMap<aliasing::Question, aliasing::Flow>,
 }
 
@@ -66,7 +67,7 @@ impl Script {
         }
         // Reports may speak of any part of the file.
         let mut tree = Tree::default();
-        let items = syntax::parse(&mut tree, file, text, Dialect::C2s, reports).items;
+        let items = syntax::parse(&mut tree, file, text, Dialect::C2s, reports);
         self.define_items(&tree, &items, externs, sources, reports);
     }
 
@@ -99,6 +100,7 @@ impl Script {
             let redefinition = self.redefinition(def, externs);
             let function = compile::function(self, file, def, reports);
             match redefinition {
+                Some(_) if reports.iter().filter(|it| it.is_error()).count() >= MAX_REPORTS => {}
                 Some(error) => reports.push(error),
                 None => _ = self.functions.insert(def.name.name.clone(), function),
             }
@@ -124,6 +126,11 @@ impl Script {
             .values()
             .filter(|function| function.span.is_some())
             .map(|function| &*function.name)
+    }
+
+    /// How many operators the net of `entry` has.
+    pub fn operators(&self, entry: &str) -> usize {
+        self.functions.get(entry).map_or(0, |function| function.size.operators)
     }
 
     /// With `encoded`, the operators go there and not into the net.

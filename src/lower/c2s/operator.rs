@@ -1,13 +1,12 @@
 //! Calls: what a name refers to, casts, fills, and operators with their attributes and schemas.
 
-use std::ops::RangeInclusive;
-
 use smallvec::SmallVec;
 
 use super::compile::Compiler;
 use super::external;
 use super::function::{Blob, Form, FunctionId};
-use crate::diagnostic::{Diagnostic, Span, plural};
+use crate::diagnostic::{Diagnostic, Span};
+use crate::lower::describe_count;
 use crate::net::proto::{Argument, DataType};
 use crate::ops::{self, InPlace, Kind, OpDef};
 use crate::syntax::tree::{self, ExprId, ExprKind, Ident, Literal, Tree};
@@ -182,14 +181,14 @@ impl<'a> Compiler<'a> {
     fn misuse(&self, op: &OpDef, inputs: &[Blob], outputs: &[Blob]) -> Option<Diagnostic> {
         let (name, schema) = (op.name, &op.schema);
         if !schema.inputs.contains(&inputs.len()) {
-            let takes = count_range(&schema.inputs, "input");
+            let takes = describe_count(&schema.inputs, "input");
             return Some(Diagnostic::error(format!(
                 "`{name}` takes {takes}, but is given {}",
                 inputs.len()
             )));
         }
         if !schema.outputs.contains(&outputs.len()) {
-            let (gives, count) = (count_range(&schema.outputs, "output"), outputs.len());
+            let (gives, count) = (describe_count(&schema.outputs, "output"), outputs.len());
             let error = Diagnostic::error(format!("`{name}` has {gives}, but is used for {count}"));
             let too_few = count < *schema.outputs.start();
             return Some(if too_few {
@@ -240,13 +239,5 @@ pub(super) fn attribute(tree: &Tree, (keyword, value): Attribute) -> Argument {
         f,
         floats,
         ..Argument::ints(&*keyword.name, items.iter().filter_map(|&item| number(item).0))
-    }
-}
-
-fn count_range(range: &RangeInclusive<usize>, noun: &str) -> String {
-    match (*range.start(), *range.end()) {
-        (least, most) if least == most => plural(least, noun),
-        (least, usize::MAX) => format!("at least {}", plural(least, noun)),
-        (least, most) => format!("{least} to {}", plural(most, noun)),
     }
 }

@@ -300,6 +300,10 @@ fn limits() {
         (chain("r = Module()", "  r = F(a)\n  r = F(a)\n", 40), "limit of 2000000 operators"),
         (chain("r = a", "  r = F(a)\n", 20_000), "limit of 512 MiB"),
         (chain("r = a", "  if a:\n    r = F(a)\n", 1001), "limit of 1000"),
+        (
+            chain(&format!("r = Relu(a, b=[{}])", "1, ".repeat(999)), "  r = F(F(a))\n", 17),
+            "512 MiB",
+        ),
         (elifs(5000), "limit of 1000"),
         (
             program("", &format!("y = {}x{}", "(".repeat(100_000), ")".repeat(100_000))),
@@ -331,7 +335,7 @@ fn a_long_script_is_read_in_pieces_with_the_same_outcome() {
     assert_eq!(count, 301);
 
     let (mut tree, mut whole) = (Tree::default(), Script::default());
-    let items = syntax::parse(&mut tree, file, &text, Dialect::C2s, &mut Vec::new()).items;
+    let items = syntax::parse(&mut tree, file, &text, Dialect::C2s, &mut Vec::new());
     whole.define_items(&tree, &items, &Externs::default(), &sources, &mut Vec::new());
     assert_eq!(compile(&text).def(), whole.create_net("main", &sources, None).unwrap().def());
 

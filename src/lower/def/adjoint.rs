@@ -23,6 +23,13 @@ pub(super) struct Rules {
     open: Vec<(Function, usize)>,
 }
 
+impl Rules {
+    /// Whether no call at this point can have a rule.
+    pub fn are_idle(&self) -> bool {
+        self.by_function.is_empty() || self.order == 0 && self.open.is_empty()
+    }
+}
+
 impl Lowerer<'_> {
     pub fn find_rules(&mut self) {
         for (at, module) in self.library.modules.iter().enumerate() {

@@ -1,6 +1,7 @@
 //! Annotations: their sizes, and the `Expect` operators that check them and bind dimensions.
 
 use indexmap::IndexSet;
+use rustc_hash::FxHashSet;
 
 use super::code::{Arg, Blob, Role};
 use super::fold;
@@ -108,7 +109,8 @@ impl Lowerer<'_> {
         }
         let checks: Vec<_> = checks.into_iter().flatten().collect();
         let mut binds = names_in(checks.iter());
-        binds.retain(|name| known.iter().all(|(other, _)| other != name));
+        let known_names: FxHashSet<_> = known.iter().map(|(name, _)| name).collect();
+        binds.retain(|name| !known_names.contains(name));
         outputs.extend(self.code.temporaries(binds.len()));
         let span = cover(&checks).unwrap_or_default();
         self.expect(&checks, &tensors, &known, binds.into_iter().collect(), &outputs, span);
@@ -157,6 +159,7 @@ impl Lowerer<'_> {
     }
 
     pub fn annotation(&mut self, annotation: &Annotation) -> Option<signature::Annotation> {
+        self.spend(0, annotation.dims.len(), annotation.span);
         let dtype = self.dtype(&annotation.dtype);
         let axes = annotation.dims.iter().map(|&dim| match &self.tree[dim].kind {
             ExprKind::Literal(Literal::Ellipsis) => Axis::Rest,

@@ -49,7 +49,7 @@ impl Lowerer<'_> {
 
     /// Copies the variables in `value` that assigning to `targets` will change.
     fn shield(&mut self, value: &Value, targets: &[ExprId], span: Span) -> Value {
-        let written = self.variables_in(&Scope::written_by(self.tree, &[], targets, &[]));
+        let written = self.written_by(Scope::written_by(self.tree, &[], targets, &[]), span);
         let written: FxHashSet<_> =
             written.into_iter().map(|index| self.frame().variables[index].blob).collect();
         self.map_blobs(value, span, &mut |this, blob| match written.contains(&blob) {
@@ -59,12 +59,15 @@ impl Lowerer<'_> {
     }
 
     /// This function's variables that are named in `scope`.
-    pub fn variables_in(&self, scope: &Scope) -> Vec<usize> {
+    pub fn written_by(&mut self, scope: Scope, span: Span) -> Vec<usize> {
+        self.spend(0, scope.size, span);
+        self.spend_text(scope.variables.keys().map(|name| name.len()).sum(), span);
         scope.variables.keys().filter_map(|name| self.frame().find(name)).collect()
     }
 
     /// Assigns a value that nothing else uses, so the operator that made it can write the variable.
     pub fn assign_name(&mut self, name: &Name, value: Value, span: Span) {
+        self.spend_text(name.len(), span);
         let Some(index) = self.frame().find(name) else { return };
         let target = self.frame().variables[index].blob;
         match value {
@@ -112,6 +115,7 @@ impl Lowerer<'_> {
         let Expr { kind, span: target_span } = &self.tree[target];
         match kind {
             ExprKind::Name(name) => {
+                self.spend_name(name, *target_span);
                 if let Some(index) = self.frame().find(name) {
                     self.store(index, value, *target_span);
                     self.watch(value, *target_span);

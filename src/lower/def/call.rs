@@ -1,5 +1,7 @@
 //! Calls: finding the function, methods, and matching arguments with parameters.
 
+use rustc_hash::FxHashMap;
+
 use super::library::Item;
 use super::lowerer::Lowerer;
 use super::names::predefined;
@@ -210,6 +212,7 @@ impl Lowerer<'_> {
         span: Span,
         wanted: Option<usize>,
     ) -> Value {
+        self.spend_text(method.name.len(), span);
         let positional = given.iter().filter(|given| given.keyword.is_none()).count();
         let name = match &*method.name {
             name if !is_method(name) => {
@@ -303,10 +306,12 @@ fn match_arguments(
         bound[rest].get_or_insert_with(|| Given::positional(Value::tuple([]), span));
     }
     let mut rename = true;
+    let named = formals.iter().enumerate().rev().filter(|_| !keywords.is_empty());
+    let positions: FxHashMap<_, _> = named.map(|(at, it)| (spelling(it.name), at)).collect();
     for argument in keywords {
         let name = argument.keyword.clone().unwrap_or_default();
         let error = |message: String| Diagnostic::error(message).at(argument.span);
-        match (formals.iter().position(|formal| spelling(formal.name) == &*name), &argument.value) {
+        match (positions.get(&*name).copied(), &argument.value) {
             (Some(at), _) if bound[at].is_none() => bound[at] = Some(argument),
             (Some(_), _) => return Err(error(format!("`{callee}` is given `{name}` twice"))),
             (None, Value::Const(Const::Bool(value))) if &*name == "rename" => rename = *value,

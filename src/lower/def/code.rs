@@ -10,8 +10,11 @@ use crate::net::MAX_DEPTH;
 use crate::net::proto::Argument;
 use crate::syntax::tree::Name;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Blob(pub u32);
+/// A prefix spells out this many calls at most, so that names do not grow with the depth of calls.
+pub(super) const MAX_PREFIX_CALLS: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Blob(pub u32);
 
 /// Where a jump lands. Of two labels that are open, the inner one is the greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,9 +29,11 @@ pub(super) enum Role {
         name: Name,
         call: Option<CallId>,
     },
-    Global,
+    /// With the length of its name.
+    Global(usize),
 }
 
+#[derive(Clone)]
 pub(super) enum Arg {
     Int(i64),
     Double(f64),
@@ -40,6 +45,17 @@ pub(super) enum Arg {
     Ready(Box<Argument>),
 }
 
+impl Arg {
+    pub fn text_bytes(&self) -> usize {
+        match self {
+            Self::Str(text) => text.len(),
+            Self::Strings(texts) => texts.iter().map(|text| size_of::<String>() + text.len()).sum(),
+            _ => 0,
+        }
+    }
+}
+
+#[derive(Clone)]
 pub(super) struct Op {
     pub kind: &'static str,
     pub inputs: SmallVec<[Blob; 4]>,
@@ -54,6 +70,8 @@ pub(super) struct Op {
     pub jump: Option<Label>,
     /// Whether the next operator is never reached.
     pub leaves: bool,
+    /// In a draft, its output is the value of the source at its origin.
+    pub is_watched: bool,
 }
 
 impl Op {
@@ -68,6 +86,7 @@ impl Op {
             height: 0,
             jump: None,
             leaves: false,
+            is_watched: false,
         }
     }
 
@@ -118,6 +137,8 @@ pub(super) struct InlinedCall {
     pub callee: Name,
     pub arguments: Vec<(Name, Span)>,
     pub rename: bool,
+    /// How many calls its prefix spells out, and about how long that is.
+    prefix: (usize, usize),
 }
 
 /// A net under construction.
@@ -182,9 +203,30 @@ impl Code {
         Label(self.labels)
     }
 
-    pub fn add_call(&mut self, call: InlinedCall) -> CallId {
-        self.calls.push(call);
+    pub fn add_call(
+        &mut self,
+        (site, callee): (Origin, Name),
+        arguments: Vec<(Name, Span)>,
+        rename: bool,
+    ) -> CallId {
+        let outer = site.call.map(|id| self.call(id).prefix);
+        let (calls, bytes) = outer.filter(|it| it.0 < MAX_PREFIX_CALLS).unwrap_or_default();
+        let prefix = (calls + 1, bytes + callee.len() + "0/".len());
+        self.calls.push(InlinedCall { site, callee, arguments, rename, prefix });
         CallId(self.first_call + self.calls.len() as u32 - 1)
+    }
+
+    pub fn prefix_bytes(&self, call: Option<CallId>) -> usize {
+        call.map_or(0, |id| self.call(id).prefix.1)
+    }
+
+    /// About how long the name of a variable's blob will be.
+    pub fn name_bytes(&self, blob: Blob) -> usize {
+        match self.role(blob) {
+            Role::Local { name, call } => self.prefix_bytes(*call) + name.len(),
+            Role::Global(bytes) => *bytes,
+            Role::Temporary { .. } => 0,
+        }
     }
 
     pub fn call(&self, id: CallId) -> &InlinedCall {

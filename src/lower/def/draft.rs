@@ -2,19 +2,16 @@
 
 use rustc_hash::FxHashSet;
 
-use super::code::{Arg, Blob, Op, Role, leaves};
-use super::finish::{Terminal, finish};
+use super::code::{Blob, Op, Role, leaves};
+use super::finish::Terminal;
 use super::library::{Item, Library, MAIN};
 use super::lowerer::Lowerer;
 use super::scope::named_results;
+use super::stretch::Pieces;
 use super::value::{Const, Value};
 use crate::diagnostic::{Diagnostic, SourceMap, Span};
 use crate::lower::Externs;
-use crate::net::Net;
 use crate::syntax::tree::*;
-
-/// The argument that marks an operator whose output is the value of the source at its origin.
-pub(crate) const WATCHED: &str = "watched";
 
 pub(super) struct Drafting {
     /// An input with no annotation, which stands for whatever an error has left unknown.
@@ -27,10 +24,12 @@ pub(super) struct Drafting {
     is_higher_order: bool,
 }
 
-/// The net of one function of a draft, which is only good for checking.
+/// The operators of one function of a draft, which are only good for checking.
 pub(crate) struct Sketch {
     /// `None` past a limit.
-    pub net: Option<Net>,
+    pub pieces: Option<Pieces>,
+    /// Counts towards the limit on operators.
+    pub spent: usize,
     pub errors: Vec<Diagnostic>,
     /// The functions that it calls, directly or not.
     pub inlined: Vec<DefId>,
@@ -39,19 +38,35 @@ pub(crate) struct Sketch {
 }
 
 impl Library {
-    /// Lowers the top-level function `id` as an entry.
-    pub fn sketch(&self, id: DefId, externs: &Externs, sources: &SourceMap) -> Sketch {
-        let (def, mut lowerer) = (&self.tree[id], Lowerer::new(self, externs, sources));
-        let [unknown, sink] = [(); 2].map(|()| lowerer.code.blob(Role::Global));
+    /// Lowers the top-level function `id` as an entry, in pieces of `shortest` operators or more.
+    pub fn sketch(
+        &self,
+        id: DefId,
+        externs: &Externs,
+        sources: &SourceMap,
+        shortest: usize,
+    ) -> Sketch {
+        let def = &self.tree[id];
         let is_helper = &*def.name.name != "main";
         let is_higher_order = def.params.iter().any(|param| param.splice != Splice::None);
-        lowerer.draft = Some(Drafting { unknown, sink, is_helper, is_higher_order });
-        let mut terminals = lowerer.entry(id, MAIN);
-        let name = "$unknown".into();
-        terminals.params.push(Terminal { name, blob: unknown, annotation: None, optional: false });
+        let start = || {
+            let mut lowerer = Lowerer::new(self, externs, sources);
+            let [unknown, sink] = [(); 2].map(|()| lowerer.code.blob(Role::Global(0)));
+            lowerer.draft = Some(Drafting { unknown, sink, is_helper, is_higher_order });
+            lowerer
+        };
+        let (lowerer, mut terminals) = Lowerer::lower_entry(start, id, MAIN);
+        terminals.params.extend(lowerer.draft.as_ref().map(|draft| Terminal {
+            name: "$unknown".into(),
+            blob: draft.unknown,
+            annotation: None,
+            optional: false,
+        }));
+        let spent = lowerer.spent();
         let Lowerer { code, errors, is_halted, scopes, draft, .. } = lowerer;
         Sketch {
-            net: (!is_halted).then(|| finish(&def.name.name, code, terminals, sources)),
+            pieces: (!is_halted).then(|| Pieces::new(code, terminals, sources, shortest)),
+            spent,
             is_doubtful: is_helper
                 && !errors.is_empty()
                 && draft.is_some_and(|draft| draft.is_higher_order)
@@ -106,7 +121,7 @@ impl Lowerer<'_> {
         };
         let op = self.code.ops.pop_if(is_maker);
         let op = op.unwrap_or_else(|| Op::new("Copy", &[blob], &[sink], origin));
-        self.code.ops.push(op.with(WATCHED, Arg::Int(1)));
+        self.code.ops.push(Op { is_watched: true, ..op });
     }
 
     pub fn watch_variable(&mut self, name: &str, span: Span) {

@@ -30,8 +30,8 @@ impl Library {
             }
             return None;
         };
-        let mut lowerer = Lowerer::new(self, externs, sources);
-        let terminals = lowerer.entry(def, module);
+        let start = || Lowerer::new(self, externs, sources);
+        let (mut lowerer, terminals) = Lowerer::lower_entry(start, def, module);
         let is_sound = lowerer.errors.is_empty() && !self.has_errors;
         reports.append(&mut lowerer.errors);
         is_sound.then(|| finish(entry, lowerer.code, terminals, sources))

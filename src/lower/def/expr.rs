@@ -131,6 +131,7 @@ impl Lowerer<'_> {
     }
 
     pub fn field(&mut self, base: &Value, base_span: Span, field: &Ident, span: Span) -> Value {
+        self.spend_text(field.name.len(), span);
         match base {
             Value::Unknown => Value::Unknown,
             Value::Import(id) => self.member(*id, &field.name, span).unwrap_or_else(|| match self

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
 
 use super::call::Formal;
-use super::code::{Arg, Blob, InlinedCall, Op, Role};
+use super::code::{Arg, Blob, Op, Role};
 use super::library::MAIN;
 use super::lowerer::Lowerer;
 use super::value::{Given, Value};
@@ -124,12 +124,7 @@ impl Lowerer<'_> {
         let arguments =
             arguments.filter_map(|(port, it)| Some((port.name.as_str().into(), it.as_ref()?.span)));
         let (site, callee) = (self.origin(span), name.as_str().into());
-        let call = self.code.add_call(InlinedCall {
-            site,
-            callee,
-            arguments: arguments.collect(),
-            rename,
-        });
+        let call = self.code.add_call((site, callee), arguments.collect(), rename);
         self.spend(1 + net.sources().calls.len(), net.sources().files.len(), span);
         self.code.foreign.push((net.sources().clone(), call));
 

@@ -2,15 +2,12 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::code::{Arg, Blob, Code, Op, Role};
+use super::code::{Arg, Blob, Code, MAX_PREFIX_CALLS, Op, Role};
 use crate::diagnostic::{Call, CallId, Origin, SourceMap, recurse};
 use crate::net::proto::{Argument, DataType, NetDef, OperatorDef, TensorProto};
 use crate::net::signature::{Annotation, Port, Signature};
 use crate::net::{Net, encode_origin};
 use crate::ops::CAFFE2_JOINS;
-
-/// A prefix spells out this many calls at most, so that names do not grow with the depth of calls.
-const MAX_PREFIX_CALLS: usize = 8;
 
 /// A [`Port`] whose blob has no name yet.
 pub(super) struct Terminal {
@@ -28,18 +25,13 @@ pub(super) struct Terminals {
 
 pub(super) fn finish(name: &str, code: Code, terminals: Terminals, sources: &SourceMap) -> Net {
     let mut sources = sources.clone();
-    record_calls(&code, &mut sources);
-    let mut writer = Writer::new(&code, &terminals, &sources);
-    for (foreign, call) in &code.foreign {
-        writer.relocations.push(Box::new(sources.absorb(foreign, Some(*call))));
-    }
+    let mut writer = Writer::new(&code, &terminals, &mut sources);
     let mut def = writer.net(code.preamble.into_iter().chain(code.ops));
-    let [params, results, globals] =
-        [terminals.params, terminals.results, terminals.globals].map(|all| writer.ports(all));
+    let signature = writer.signature(terminals);
     def.name = Some(name.into());
-    def.external_input = params.iter().map(|port| port.blob.clone()).collect();
-    def.external_output = results.iter().map(|port| port.blob.clone()).collect();
-    Net::assemble(def, Signature { params, results, globals, checked: true }, sources)
+    def.external_input = signature.params.iter().map(|port| port.blob.clone()).collect();
+    def.external_output = signature.results.iter().map(|port| port.blob.clone()).collect();
+    Net::assemble(def, signature, sources)
 }
 
 fn record_calls(code: &Code, sources: &mut SourceMap) {
@@ -66,20 +58,22 @@ fn prefix(sources: &SourceMap, call: Option<CallId>) -> &str {
     call.map_or("", |call| &sources.call(call).prefix)
 }
 
-struct Writer {
+pub(super) struct Writer {
     /// Empty for a temporary until it is first met.
     names: Vec<String>,
     taken: FxHashSet<String>,
     temporaries: usize,
     twins: usize,
     /// The calls whose branches and loops follow Caffe2's rule.
-    plain_joins: FxHashSet<Option<CallId>>,
+    pub plain_joins: FxHashSet<Option<CallId>>,
     relocations: Vec<Box<dyn Fn(Origin) -> Origin>>,
 }
 
 impl Writer {
     /// Every blob gets a name of its own. The ports choose first, then the entry's variables.
-    fn new(code: &Code, terminals: &Terminals, sources: &SourceMap) -> Self {
+    /// The calls and the externs' files are added to `sources`.
+    pub fn new(code: &Code, terminals: &Terminals, sources: &mut SourceMap) -> Self {
+        record_calls(code, sources);
         let names = vec![String::new(); code.roles.len()];
         let (taken, plain_joins, relocations) = Default::default();
         let mut writer = Self { names, taken, temporaries: 0, twins: 0, plain_joins, relocations };
@@ -105,6 +99,9 @@ impl Writer {
                 writer.names[at] = writer.claim(wanted);
             }
         }
+        for (foreign, call) in &code.foreign {
+            writer.relocations.push(Box::new(sources.absorb(foreign, Some(*call))));
+        }
         writer
     }
 
@@ -117,7 +114,7 @@ impl Writer {
         name
     }
 
-    fn name(&mut self, blob: Blob) -> String {
+    pub fn name(&mut self, blob: Blob) -> String {
         let name = &mut self.names[blob.0 as usize];
         while name.is_empty() {
             let fresh = format!("$t{}", self.temporaries);
@@ -133,6 +130,11 @@ impl Writer {
         blobs.iter().map(|blob| self.name(*blob)).collect()
     }
 
+    pub fn signature(&mut self, Terminals { params, results, globals }: Terminals) -> Signature {
+        let [params, results, globals] = [params, results, globals].map(|all| self.ports(all));
+        Signature { params, results, globals, checked: true }
+    }
+
     fn ports(&mut self, terminals: Vec<Terminal>) -> Vec<Port> {
         let port = |Terminal { name, blob, annotation, optional }| Port {
             name,
@@ -143,13 +145,13 @@ impl Writer {
         terminals.into_iter().map(port).collect()
     }
 
-    fn net(&mut self, ops: impl IntoIterator<Item = Op>) -> NetDef {
+    pub fn net(&mut self, ops: impl IntoIterator<Item = Op>) -> NetDef {
         let mut write = |mut op: Op| {
             if op.kind == CAFFE2_JOINS {
                 self.plain_joins.insert(op.origin.call);
                 return None;
             }
-            if op.height > 0 && op.foreign.is_none() && self.plain_joins.contains(&op.origin.call) {
+            if self.joins_plainly(&op) {
                 op.args.retain(|(name, _)| name != "unify");
             }
             Some(self.operator(op))
@@ -157,9 +159,17 @@ impl Writer {
         NetDef { op: ops.into_iter().filter_map(&mut write).collect(), ..NetDef::default() }
     }
 
+    pub fn joins_plainly(&self, op: &Op) -> bool {
+        op.height > 0 && op.foreign.is_none() && self.plain_joins.contains(&op.origin.call)
+    }
+
+    pub fn origin(&self, op: &Op) -> Origin {
+        op.foreign.map_or(op.origin, |at| self.relocations[at as usize](op.origin))
+    }
+
     fn operator(&mut self, op: Op) -> OperatorDef {
         debug_assert!(op.jump.is_none(), "a jump has not landed");
-        let origin = op.foreign.map_or(op.origin, |at| self.relocations[at as usize](op.origin));
+        let origin = self.origin(&op);
         OperatorDef {
             r#type: Some(op.kind.into()),
             input: self.names(&op.inputs),

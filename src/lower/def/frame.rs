@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use rustc_hash::FxHashMap;
+
 use super::code::Blob;
 use super::inline::Returns;
 use super::library::ModuleId;
@@ -21,7 +23,9 @@ pub(super) struct Frame {
     pub scope: Rc<Scope>,
     /// Those of `scope` in its order, then the ones declared on the way.
     pub variables: Vec<Variable>,
-    /// Names that `scope` lacks or that hide its own: dimensions and a comprehension's variables.
+    /// The names that `scope` lacks, such as dimensions.
+    pub added: FxHashMap<Name, usize>,
+    /// The variables of the open comprehensions, which hide all others.
     pub declared: Vec<(Name, usize)>,
     /// The variables whose values `return` gives, if the results are named.
     pub results: Option<Vec<(usize, Span)>>,
@@ -32,6 +36,8 @@ pub(super) struct Frame {
     pub is_reachable: bool,
     /// Each change to a slot, with the slot before it.
     pub trail: Vec<(usize, Slot)>,
+    /// The same within loops, but going back adds to it too.
+    pub history: Vec<(usize, Slot)>,
 }
 
 pub(super) struct Variable {
@@ -66,6 +72,25 @@ pub(super) struct Outcome {
     pub slots: Vec<(usize, Slot)>,
 }
 
+/// The paths that leave a loop or a trip in the same way, as one.
+#[derive(Default)]
+pub(super) struct Exits {
+    /// That of the first, and the length of the history at the last.
+    so_far: Option<(Path, usize)>,
+    slots: BTreeMap<usize, Slot>,
+}
+
+impl Exits {
+    pub fn is_empty(&self) -> bool {
+        self.so_far.is_none()
+    }
+
+    pub fn take(&mut self) -> Option<Outcome> {
+        let Self { so_far, slots } = std::mem::take(self);
+        Some(Outcome { path: so_far?.0, slots: slots.into_iter().collect() })
+    }
+}
+
 /// A nested function or a lambda. It reads the variables around it when it is called.
 pub(super) struct Closure {
     pub def: DefId,
@@ -81,11 +106,14 @@ impl Frame {
 
     pub fn find_with(&self, declared: &[(Name, usize)], name: &str) -> Option<usize> {
         let declared = declared.iter().rfind(|(other, _)| **other == *name);
-        declared.map(|(_, index)| *index).or_else(|| self.scope.variables.get_index_of(name))
+        let own =
+            || self.scope.variables.get_index_of(name).or_else(|| self.added.get(name).copied());
+        declared.map(|(_, index)| *index).or_else(own)
     }
 
     pub fn set(&mut self, index: usize, slot: Slot) {
         let before = std::mem::replace(&mut self.variables[index].slot, slot);
+        self.history.extend((!self.loops.is_empty()).then(|| (index, before.clone())));
         self.trail.push((index, before));
     }
 
@@ -116,10 +144,35 @@ impl Frame {
         Some(Outcome { path, slots: slots.collect() })
     }
 
+    /// Adds the path to this point to `exits`, which part at `mark` and will meet at `span`. The
+    /// work, which it gives, is that of the changes since the last one.
+    pub fn exit(&self, exits: &mut Exits, mark: usize, path: Path, span: Span) -> usize {
+        let Some((first, since)) = exits.so_far else {
+            let Some(outcome) = self.outcome(mark, path) else { return 0 };
+            exits.so_far = Some((path, self.history.len()));
+            exits.slots.extend(outcome.slots);
+            return exits.slots.len();
+        };
+        for (index, before) in &self.history[since..] {
+            let Variable { slot, blob, .. } = &self.variables[*index];
+            let joined = exits.slots.entry(*index).or_insert_with(|| before.clone());
+            *joined = match (&*joined, slot) {
+                (Slot::Unset, Slot::Unset) => continue,
+                (Slot::Unset, _) => Slot::Partial(first),
+                (Slot::Partial(_), _) => continue,
+                (_, Slot::Unset) => Slot::Partial(path),
+                _ => meet(joined.clone(), slot, *blob, span),
+            };
+        }
+        exits.so_far = Some((first, self.history.len()));
+        self.history.len() - since
+    }
+
     /// Goes back to a point that was reachable.
     pub fn undo(&mut self, mark: usize) {
         for (index, slot) in self.trail.drain(mark..).rev() {
-            self.variables[index].slot = slot;
+            let before = std::mem::replace(&mut self.variables[index].slot, slot);
+            self.history.extend((!self.loops.is_empty()).then_some((index, before)));
         }
         self.is_reachable = true;
     }

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::call::Formal;
-use super::code::{Blob, InlinedCall, Label, Role};
+use super::code::{Blob, Label, Role};
 use super::frame::{Frame, Slot, Variable};
 use super::library::{Item, ModuleId};
 use super::lowerer::Lowerer;
@@ -25,6 +25,7 @@ pub(super) struct Active {
 /// The `return`s of one call.
 pub(super) struct Returns {
     pub end: Label,
+    pub has_jumped: bool,
     /// The value of the only `return` that is reached.
     only: Option<Value>,
     /// Where several `return`s leave their values: a blob for each named result, or else one.
@@ -80,11 +81,12 @@ impl Lowerer<'_> {
         self.active.push(call);
         let def = &self.tree[source.def];
         let call = self.record_call(&def.name.name, &def.params, &arguments, rename, span);
-        let value =
-            self.in_frame(Some(source.def), source.module, source.closure, Some(call), |this| {
+        let value = self.rehearsed(function, &arguments, span, |this| {
+            this.in_frame(Some(source.def), source.module, source.closure, Some(call), |this| {
                 this.set_parameters(&def.params, &arguments);
                 this.body(def)
-            });
+            })
+        });
         self.active.pop();
         value
     }
@@ -160,7 +162,9 @@ impl Lowerer<'_> {
             arguments.map(|(param, given)| (param.name.name.clone(), given.span)).collect();
         let callee = if callee.contains('$') { spelling(callee).into() } else { callee.clone() };
         self.spend(1, 0, span);
-        self.code.add_call(InlinedCall { site: self.origin(span), callee, arguments, rename })
+        let call = self.code.add_call((self.origin(span), callee), arguments, rename);
+        self.spend_text(self.code.prefix_bytes(Some(call)), span);
+        call
     }
 
     /// Lowers with the variables of `def`, or at the top level of `module` without one.
@@ -178,6 +182,7 @@ impl Lowerer<'_> {
         });
         let variables = scope.variables.iter().map(|(name, &usage)| {
             self.spend(0, 2, usage.span);
+            self.spend_text(self.code.prefix_bytes(call) + name.len(), usage.span);
             let (blob, slot) = if usage.is_global {
                 let blob = self.global(module, name, usage.span);
                 (blob, Slot::Set(Value::Blob(blob)))
@@ -196,6 +201,7 @@ impl Lowerer<'_> {
             });
         let returns = Returns {
             end: self.code.label(),
+            has_jumped: false,
             only: None,
             blobs: Vec::new(),
             count: None,
@@ -203,7 +209,7 @@ impl Lowerer<'_> {
             with_value: None,
             without_value: None,
         };
-        let (declared, loops, trail) = Default::default();
+        let (added, declared, loops, trail, history) = Default::default();
         let (index, caller) = (self.frames.len(), self.current);
         self.frames.push(Frame {
             def,
@@ -212,6 +218,7 @@ impl Lowerer<'_> {
             closure,
             scope,
             variables,
+            added,
             declared,
             results,
             returns,
@@ -219,6 +226,7 @@ impl Lowerer<'_> {
             conditions: 0,
             is_reachable: true,
             trail,
+            history,
         });
         self.current = index;
         let value = lower(self);
@@ -254,8 +262,13 @@ impl Lowerer<'_> {
         if self.frame().is_reachable {
             self.give(None, def.name.span);
         }
-        let dead = self.dead_after_return();
-        self.code.land(start, self.frame().returns.end, &dead);
+        let Frame { returns, variables, .. } = &self.frames[self.current];
+        if returns.has_jumped {
+            self.code.land(start, returns.end, true);
+            let may_differ =
+                variables.iter().filter(|it| it.usage.is_rewritten && !it.usage.is_global);
+            self.code.forget_on_return(start, &may_differ.map(|it| it.blob).collect());
+        }
         self.returned_value(def)
     }
 
@@ -277,17 +290,10 @@ impl Lowerer<'_> {
             };
             if is_value {
                 let value = self.name(name, usage.span);
-                let index = self.declare(name, usage.span);
+                let index = self.variable(name, usage.span);
                 self.store(index, &value, usage.span);
             }
         }
-    }
-
-    /// The blobs whose types at a `return` may differ from their types elsewhere.
-    pub fn dead_after_return(&self) -> Vec<Blob> {
-        let variables = self.frame().variables.iter();
-        let dead = variables.filter(|it| it.usage.is_rewritten && !it.usage.is_global);
-        dead.map(|variable| variable.blob).collect()
     }
 
     pub fn return_statement(&mut self, expr: Option<ExprId>, span: Span) {

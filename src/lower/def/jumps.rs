@@ -13,14 +13,15 @@ const MAX_NESTED_HEIGHT: u16 = 32;
 
 impl Code {
     /// Makes the jumps to `label`, in the operators from `start` on, land after the last one.
-    /// The blobs in `dead` are not read after a jump.
-    pub fn land(&mut self, start: usize, label: Label, dead: &[Blob]) {
+    /// With `are_returns`, the side of a guard that a jump takes is marked as one that has returned.
+    pub fn land(&mut self, start: usize, label: Label, are_returns: bool) {
         let Some(first) = self.ops[start..].iter().position(|op| op.jump == Some(label)) else {
             return;
         };
         let ops = self.ops.split_off(start + first);
         let origin = ops[0].origin;
-        let mut landing = Landing { label, dead, running: self.temporary(), is_guarded: false };
+        let mut landing =
+            Landing { label, are_returns, running: self.temporary(), is_guarded: false };
         let ops = landing.block(ops, false, 0);
         if landing.is_guarded {
             self.ops.push(Op::flag(landing.running, true, origin));
@@ -29,14 +30,14 @@ impl Code {
     }
 }
 
-struct Landing<'a> {
+struct Landing {
     label: Label,
-    dead: &'a [Blob],
+    are_returns: bool,
     running: Blob,
     is_guarded: bool,
 }
 
-impl Landing<'_> {
+impl Landing {
     /// `signal` says that a guard after this block needs to know of a jump.
     fn block(&mut self, mut ops: Vec<Op>, signal: bool, nestings: usize) -> Vec<Op> {
         let Some(at) = ops.iter().position(|op| op.jump == Some(self.label)) else { return ops };
@@ -93,7 +94,7 @@ impl Landing<'_> {
 
     fn guard(&mut self, ops: Vec<Op>, origin: Origin) -> Op {
         self.is_guarded = true;
-        let forget = (!self.dead.is_empty()).then(|| Op::new("Forget", &[], self.dead, origin));
-        Op::branch(self.running, ops, Vec::from_iter(forget), origin)
+        let otherwise = self.are_returns.then(|| Op::returned(origin));
+        Op::branch(self.running, ops, Vec::from_iter(otherwise), origin)
     }
 }

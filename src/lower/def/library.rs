@@ -1,10 +1,11 @@
 //! The files of a compilation unit: their imports, and the names that each defines.
 
 use indexmap::IndexMap;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::scope::{parts, spelling};
 use crate::diagnostic::{Diagnostic, FileId, SourceMap, Span, recurse};
+use crate::lower::MAX_REPORTS;
 use crate::lower::lint::lint;
 use crate::syntax::tree::*;
 use crate::syntax::{self, Dialect};
@@ -38,7 +39,7 @@ pub(crate) const MAIN: ModuleId = ModuleId(0);
 pub(super) struct Module {
     /// Empty for [`MAIN`].
     pub name: String,
-    pub items: IndexMap<Name, (Item, Span)>,
+    pub items: IndexMap<Name, (Item, Span), FxBuildHasher>,
     pub rules: Vec<DefId>,
     /// The names in its functions' `global` statements.
     pub globals: FxHashSet<Name>,
@@ -78,8 +79,14 @@ impl Library {
         reports: &mut Vec<Diagnostic>,
     ) {
         let before = reports.len();
-        let mut reader = Reader { library: self, sources, load, reports, open: Vec::new() };
+        let (open, known) = Default::default();
+        let mut reader = Reader { library: self, sources, load, reports, open, known };
         self.last = reader.file(MAIN, name, text);
+        let mut errors = 0;
+        reports.retain(|report| {
+            errors += usize::from(report.is_error());
+            errors <= MAX_REPORTS
+        });
         self.has_errors |= reports[before..].iter().any(Diagnostic::is_error);
     }
 
@@ -144,13 +151,15 @@ struct Reader<'a, 'l> {
     reports: &'a mut Vec<Diagnostic>,
     /// The file being read, after the files that import it.
     open: Vec<String>,
+    /// What each file's imports have given, by their names.
+    known: FxHashMap<(FileId, Name), Option<ModuleId>>,
 }
 
 impl Reader<'_, '_> {
     fn file(&mut self, module: ModuleId, name: &str, text: &str) -> Block {
         let (file, before) = (self.sources.add_file(name, text), self.reports.len());
         let tree = &mut self.library.tree;
-        let items = syntax::parse(tree, file, text, Dialect::Def, self.reports).items;
+        let items = syntax::parse(tree, file, text, Dialect::Def, self.reports);
         self.open.push(name.into());
         items.iter().for_each(|item| self.imports(module, *item));
         self.open.pop();
@@ -205,7 +214,16 @@ impl Reader<'_, '_> {
                     let module = module.map(|module| self.library.module(module));
                     let item = module.and_then(|module| module.item(&name.name)).cloned();
                     let lacking = module.filter(|module| item.is_none() && !module.is_broken);
-                    self.reports.extend(lacking.map(|module| module.lacks(name)));
+                    // The search for a near miss is slow.
+                    let has_room = || {
+                        self.reports
+                            .iter()
+                            .rev()
+                            .take_while(|it| it.is_error())
+                            .nth(MAX_REPORTS)
+                            .is_none()
+                    };
+                    self.reports.extend(lacking.filter(|_| has_room()).map(|it| it.lacks(name)));
                     self.add(into, alias.as_ref().unwrap_or(name), item.unwrap_or(Item::Missing));
                 }
             }
@@ -214,7 +232,12 @@ impl Reader<'_, '_> {
     }
 
     fn import(&mut self, module: &Ident) -> Option<ModuleId> {
-        self.read(&module.name).map_err(|error| self.reports.push(error.at(module.span))).ok()
+        let key = (module.span.file, module.name.clone());
+        self.known.get(&key).copied().unwrap_or_else(|| {
+            let read = self.read(&module.name);
+            let read = read.map_err(|error| self.reports.push(error.at(module.span))).ok();
+            *self.known.entry(key).or_insert(read)
+        })
     }
 
     fn read(&mut self, module: &str) -> Result<ModuleId, Diagnostic> {

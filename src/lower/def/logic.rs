@@ -166,6 +166,9 @@ impl Lowerer<'_> {
         span: Span,
     ) -> Value {
         self.spend(0, right.0.size(), span);
+        if let Value::Const(Const::Str(text)) = &right.0 {
+            self.spend_text(text.len(), span);
+        }
         if let Some(result) = fold::compare(op, &left.0, &right.0) {
             return Value::bool(result);
         }

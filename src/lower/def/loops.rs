@@ -2,7 +2,7 @@
 
 use super::code::{Arg, Blob, Label, Op, Role};
 use super::fold;
-use super::frame::{Outcome, Path, Slot};
+use super::frame::{Exits, Outcome, Path, Slot};
 use super::lowerer::Lowerer;
 use super::scope::{Scope, spelling};
 use super::value::Value;
@@ -18,8 +18,9 @@ pub(super) struct Loop {
     returned: Option<Blob>,
     /// The marks that `breaks` and `continues` start from.
     marks: [usize; 2],
-    breaks: Vec<Outcome>,
-    continues: Vec<Outcome>,
+    breaks: Exits,
+    continues: Exits,
+    span: Span,
 }
 
 impl Loop {
@@ -27,6 +28,14 @@ impl Loop {
     pub fn has_exits(&self) -> bool {
         !self.breaks.is_empty() || !self.continues.is_empty()
     }
+}
+
+/// The body of a loop that runs.
+struct Trips {
+    ops: Vec<Op>,
+    state: Loop,
+    /// The ways in which a trip can end, other than by `break`.
+    ends: Vec<Outcome>,
 }
 
 type Body<'b, 'a> = dyn FnMut(&mut Lowerer<'a>) + 'b;
@@ -47,27 +56,22 @@ impl<'a> Lowerer<'a> {
         let skipped = Path { span, label: "it has no value if this is false at once" };
         let exit = self.frame().outcome(mark, skipped).filter(|_| truth != Some(true));
         let body = if truth == Some(false) { &[] } else { body };
-        let (ops, mut state) = self.trips(mark, span, &mut |this| this.block(body));
+        let Trips { ops, mut state, ends } = self.trips(mark, span, &mut |this| this.block(body));
         let origin = self.origin(span);
         if let Some(stop) = state.stop {
             test = vec![Op::branch(stop, vec![Op::flag(go, false, origin)], test, origin)];
         }
         self.emit(Op::flag(go, true, origin));
         let op = self.op("While", &[go], &[], span).with("cond_net", Arg::Net(test));
-        state.breaks.extend(exit);
+        let exits = Vec::from_iter(state.breaks.take().into_iter().chain(exit));
         let op = op.with("loop_net", Arg::Net(ops)).with("unify", Arg::Int(1));
-        self.finish_loop(op, state, &written);
+        self.finish_loop(op, &state, [&ends, &exits], &written);
     }
 
     pub fn for_loop(&mut self, target: ExprId, iterable: ExprId, body: &[StmtId]) {
         let (items, span) = (self.expr(iterable), self.tree[iterable].span);
         let written = self.written_by(Scope::written_by(self.tree, &[], &[target], body), span);
         self.for_each(target, &items, span, &written, &mut |this| this.block(body));
-    }
-
-    fn written_by(&mut self, scope: Scope, span: Span) -> Vec<usize> {
-        self.spend(0, scope.size, span);
-        self.variables_in(&scope)
     }
 
     fn for_each(
@@ -106,16 +110,17 @@ impl<'a> Lowerer<'a> {
             _ => None,
         };
         let item = variable.unwrap_or_else(|| self.code.temporary());
-        let (ops, mut state) = self.trips(mark, span, &mut |this| {
+        let Trips { ops, mut state, ends } = self.trips(mark, span, &mut |this| {
             this.assign(target, &Value::Blob(item), this.tree[target].span);
             body(this);
         });
         let skipped = Path { span, label: "it has no value if this loop does not run" };
         let skipped = (!is_entered).then_some(Outcome { path: skipped, slots: Vec::new() });
-        state.breaks.splice(0..0, skipped.into_iter().chain(state.continues.iter().cloned()));
+        let exits = skipped.into_iter().chain(ends.iter().cloned()).chain(state.breaks.take());
+        let exits = Vec::from_iter(exits);
         let inputs: Vec<_> = std::iter::once(items).chain(state.stop).collect();
         let op = self.op("For", &inputs, &[item], span).with("loop_net", Arg::Net(ops));
-        self.finish_loop(op, state, written);
+        self.finish_loop(op, &state, [&ends, &exits], written);
     }
 
     /// Keeps of the `written` variables only what holds at the start of every trip.
@@ -133,26 +138,26 @@ impl<'a> Lowerer<'a> {
         mark
     }
 
-    /// Lowers the body of a loop that runs. Its `continues` include the end of the body.
-    fn trips(&mut self, mark: usize, span: Span, body: &mut Body<'_, 'a>) -> (Vec<Op>, Loop) {
-        self.open_loop(mark, None);
+    fn trips(&mut self, mark: usize, span: Span, body: &mut Body<'_, 'a>) -> Trips {
+        self.open_loop(mark, None, span);
         self.frame_mut().conditions += 1;
         let (ops, mut state) = self.capture(|this| {
             body(this);
             let state = this.close_loop();
-            this.code.land(0, state.trip_end, &[]);
+            this.code.land(0, state.trip_end, false);
             state
         });
         self.frame_mut().conditions -= 1;
         let path = Path { span, label: "a trip of this loop can leave it without a value" };
-        state.continues.extend(self.frame().outcome(mark, path));
-        (ops, state)
+        let ends = state.continues.take().into_iter().chain(self.frame().outcome(mark, path));
+        Trips { ops, ends: ends.collect(), state }
     }
 
-    fn open_loop(&mut self, mark: usize, end: Option<Label>) {
+    fn open_loop(&mut self, mark: usize, end: Option<Label>, span: Span) {
         let (trip_end, (stop, returned, breaks, continues)) =
             (self.code.label(), Default::default());
-        let state = Loop { trip_end, end, stop, returned, marks: [mark; 2], breaks, continues };
+        let state =
+            Loop { trip_end, end, stop, returned, marks: [mark; 2], breaks, continues, span };
         self.frame_mut().loops.push(state);
     }
 
@@ -160,11 +165,17 @@ impl<'a> Lowerer<'a> {
         self.frame_mut().loops.pop().expect("each loop is opened first")
     }
 
-    /// Emits the loop `op`, which ends in one of the states in `breaks`.
-    fn finish_loop(&mut self, op: Op, state: Loop, written: &[usize]) {
+    /// Emits the loop `op`, whose trips have the `ends` and which has the `exits`.
+    fn finish_loop(
+        &mut self,
+        op: Op,
+        state: &Loop,
+        [ends, exits]: [&[Outcome]; 2],
+        written: &[usize],
+    ) {
         let (origin, mark) = (op.origin, state.marks[0]);
         self.frame_mut().undo(mark);
-        for (index, slot) in state.continues.iter().flat_map(|outcome| &outcome.slots) {
+        for (index, slot) in ends.iter().flat_map(|outcome| &outcome.slots) {
             let holds_data = |slot: &Slot| matches!(slot, Slot::Set(value) if value.is_data());
             let variable = &self.frame().variables[*index];
             if holds_data(&variable.slot) && !holds_data(slot) {
@@ -177,7 +188,7 @@ impl<'a> Lowerer<'a> {
             self.emit(Op::flag(flag, false, origin));
         }
         self.emit(op);
-        self.frame_mut().join(mark, &state.breaks, origin.span);
+        self.frame_mut().join(mark, exits, origin.span);
         written.iter().for_each(|index| self.frame_mut().blur(*index));
         match state.returned {
             None => {}
@@ -200,7 +211,7 @@ impl<'a> Lowerer<'a> {
         self.spend(count, 0, span);
         let (start, mark, end) = (self.code.ops.len(), self.frame().mark(), self.code.label());
         let path = Path { span, label: "this loop can end without giving it a value" };
-        self.open_loop(mark, Some(end));
+        self.open_loop(mark, Some(end), span);
         let depth = self.frame().loops.len() - 1;
         for at in 0..count {
             if self.is_halted || !self.frame().is_reachable {
@@ -211,26 +222,27 @@ impl<'a> Lowerer<'a> {
             self.assign(target, &item(at), span);
             body(self);
             let state = &mut self.frame_mut().loops[depth];
-            let (trip_end, continues) = (state.trip_end, std::mem::take(&mut state.continues));
+            let (trip_end, continues) = (state.trip_end, state.continues.take());
             self.meet_jumps(trip_start, trip_end, trip_mark, continues, path);
         }
-        let state = self.close_loop();
-        self.meet_jumps(start, end, mark, state.breaks, path);
+        let breaks = self.close_loop().breaks.take();
+        self.meet_jumps(start, end, mark, breaks, path);
     }
 
-    /// Lands the jumps to `label`, whose `outcomes` meet the path that reaches this point.
+    /// Lands the jumps to `label`, whose `outcome` meets the path that reaches this point.
     fn meet_jumps(
         &mut self,
         start: usize,
         label: Label,
         mark: usize,
-        mut outcomes: Vec<Outcome>,
+        outcome: Option<Outcome>,
         path: Path,
     ) {
-        if !outcomes.is_empty() {
-            outcomes.extend(self.frame().outcome(mark, path));
+        if outcome.is_some() {
+            let outcomes =
+                Vec::from_iter(outcome.into_iter().chain(self.frame().outcome(mark, path)));
             self.frame_mut().join(mark, &outcomes, path.span);
-            self.code.land(start, label, &[]);
+            self.code.land(start, label, false);
         }
     }
 
@@ -242,9 +254,9 @@ impl<'a> Lowerer<'a> {
             return drop(self.error(span, format!("`{word}` is outside a loop")));
         };
         let path = Path { span, label: "it has no value when the trip ends here" };
-        let outcome = self.frame().outcome(state.marks[usize::from(!is_break)], path);
-        self.spend(0, outcome.as_ref().map_or(0, |outcome| outcome.slots.len()), span);
-        if is_break { &mut state.breaks } else { &mut state.continues }.extend(outcome);
+        let exits = if is_break { &mut state.breaks } else { &mut state.continues };
+        let work = self.frame().exit(exits, state.marks[usize::from(!is_break)], path, state.span);
+        self.spend(0, work, span);
         if is_break && state.end.is_none() {
             self.raise_flag(&mut state.stop, span);
         }
@@ -260,10 +272,8 @@ impl<'a> Lowerer<'a> {
 
     /// Jumps to the end of the function, or out of the innermost loop that runs, which goes on.
     pub fn leave_function(&mut self, span: Span) {
-        let dead = self.dead_after_return();
-        if !dead.is_empty() {
-            self.emit(self.op("Forget", &[], &dead, span));
-        }
+        self.frame_mut().returns.has_jumped = true;
+        self.emit(Op::returned(self.origin(span)));
         let mut loops = std::mem::take(&mut self.frame_mut().loops);
         let label = match loops.iter_mut().rfind(|state| state.end.is_none()) {
             Some(state) => {

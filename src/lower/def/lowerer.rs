@@ -11,6 +11,7 @@ use super::draft::Drafting;
 use super::frame::{Closure, Frame};
 use super::inline::Active;
 use super::library::Library;
+use super::rehearsal::Rehearsal;
 use super::scope::Scope;
 use super::transform::Transformed;
 use super::value::{Const, Value};
@@ -20,11 +21,13 @@ use crate::net::MAX_DEPTH;
 use crate::syntax::tree::{DefId, ExprId, Name, Tree};
 
 /// The most operators in a net. Each inlined call and each unrolled trip counts as one too.
-pub(super) const MAX_OPERATORS: usize = 2_000_000;
+pub(crate) const MAX_OPERATORS: usize = 2_000_000;
 /// Bounds the work that leaves no operator, such as folding, and operators with many operands.
 const MAX_STEPS: usize = 10 * MAX_OPERATORS;
 /// How deep calls and expressions may be, together.
 const MAX_NESTING: usize = 20_000;
+/// The most bytes of names and strings, each counted wherever inlining and unrolling repeat it.
+const MAX_TEXT_BYTES: usize = 512 << 20;
 const MAX_ERRORS: usize = 50;
 /// Larger or deeper sequences of data are known only as blobs.
 const MAX_KNOWN_SIZE: usize = 256;
@@ -53,6 +56,8 @@ pub(super) struct Lowerer<'a> {
     pub scopes: FxHashMap<DefId, Rc<Scope>>,
     /// Top-level constants and defaults. `None` while one is being lowered.
     pub constants: FxHashMap<ExprId, Option<Value>>,
+    /// The items of those that the net unpacks.
+    pub unpacked: FxHashMap<(Blob, usize), Vec<Blob>>,
     pub globals: IndexMap<Name, Blob>,
     /// How many writes to a global, or to a list within an expression, have been lowered.
     pub side_effects: usize,
@@ -60,9 +65,11 @@ pub(super) struct Lowerer<'a> {
     pub transform: Option<(&'static str, Span)>,
     pub rules: Rules,
     pub draft: Option<Drafting>,
+    pub rehearsal: Option<Rehearsal>,
 
-    operators: usize,
-    steps: usize,
+    pub operators: usize,
+    pub steps: usize,
+    text_bytes: usize,
     nesting: usize,
 }
 
@@ -85,12 +92,15 @@ impl<'a> Lowerer<'a> {
             transformed: Vec::new(),
             scopes: FxHashMap::default(),
             constants: FxHashMap::default(),
+            unpacked: FxHashMap::default(),
             globals: IndexMap::new(),
             side_effects: 0,
             transform: None,
             rules: Rules::default(),
             draft: None,
+            rehearsal: None,
             operators: 0,
+            text_bytes: 0,
             steps: 0,
             nesting: 0,
         }
@@ -148,9 +158,32 @@ impl<'a> Lowerer<'a> {
             let message = format!(
                 "inlining and unrolling take this program past the limit of {MAX_OPERATORS} operators"
             );
+            let note = "calls, unrolled trips and the work of folding constants count too";
             let help = "a loop over `range` compiles its body once";
-            self.halt(Diagnostic::error(message).at(span).help(help));
+            self.halt(Diagnostic::error(message).at(span).note(note).help(help));
         }
+    }
+
+    pub fn spend_text(&mut self, bytes: usize, span: Span) {
+        self.text_bytes = self.text_bytes.saturating_add(bytes);
+        if self.text_bytes > MAX_TEXT_BYTES && !self.is_halted {
+            let message = format!(
+                "inlining and unrolling take this program past the limit of {} MiB of names and strings",
+                MAX_TEXT_BYTES >> 20
+            );
+            self.halt(Diagnostic::error(message).at(span));
+        }
+    }
+
+    /// For a name that may leave no operator.
+    pub fn spend_name(&mut self, name: &str, span: Span) {
+        self.spend(0, 1, span);
+        self.spend_text(name.len(), span);
+    }
+
+    /// How much of [`MAX_OPERATORS`] has been spent.
+    pub fn spent(&self) -> usize {
+        self.operators.max(self.steps / (MAX_STEPS / MAX_OPERATORS))
     }
 
     /// Runs one level of the recursion on expressions and calls.
@@ -172,6 +205,8 @@ impl<'a> Lowerer<'a> {
     pub fn emit(&mut self, op: Op) {
         let span = if op.foreign.is_some() { self.extern_site(&op) } else { op.origin.span };
         self.spend(1, op.inputs.len() + op.outputs.len(), span);
+        let names = op.inputs.iter().chain(&op.outputs).map(|blob| self.code.name_bytes(*blob));
+        self.spend_text(names.chain(op.args.iter().map(|(_, arg)| arg.text_bytes())).sum(), span);
         self.check_height(op.height, span);
         self.code.ops.push(op);
     }
@@ -266,10 +301,7 @@ impl<'a> Lowerer<'a> {
             Const::Int(value) => ("int", Arg::Int(*value)),
             Const::Float(value) => ("float", Arg::Double(*value)),
             Const::Bool(value) => ("bool", Arg::Int((*value).into())),
-            Const::Str(text) => {
-                self.spend(0, text.len() / 16, span);
-                ("string", Arg::Str(text.clone()))
-            }
+            Const::Str(text) => ("string", Arg::Str(text.clone())),
             Const::DType(dtype) => ("dtype", Arg::Str(dtype.name().into())),
             Const::None => ("none", Arg::Int(1)),
             Const::Ellipsis => ("ellipsis", Arg::Int(1)),

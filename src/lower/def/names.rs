@@ -111,6 +111,7 @@ pub(super) fn unknown<'a>(
 
 impl Lowerer<'_> {
     pub fn name(&mut self, name: &Name, span: Span) -> Value {
+        self.spend_text(name.len(), span);
         let module = self.library.home(self.frame().module, name, span);
         match self.find_variable(name) {
             Some((frame, index)) => self.read(frame, index, span),
@@ -120,6 +121,7 @@ impl Lowerer<'_> {
 
     /// A name that is called. Another function's global does not hide a function.
     pub fn callee_name(&mut self, name: &Name, span: Span) -> Value {
+        self.spend_text(name.len(), span);
         let function = self.find_variable(name).is_none().then(|| self.function_named(name, span));
         function.flatten().unwrap_or_else(|| self.name(name, span))
     }
@@ -163,10 +165,38 @@ impl Lowerer<'_> {
                 let (mut part, whole) =
                     (self.constant(*module, *value, span), self.tree[*value].span);
                 for &(at, count) in path {
-                    part = self.unpack(&part, count, whole).swap_remove(at);
+                    part = self.constant_part(*module, &part, (at, count), whole);
                 }
                 part
             }
+        }
+    }
+
+    /// An item of a constant that is unpacked to `count` names, which the net does once.
+    fn constant_part(
+        &mut self,
+        module: ModuleId,
+        whole: &Value,
+        (at, count): (usize, usize),
+        span: Span,
+    ) -> Value {
+        match *whole {
+            _ if let Some(items) = whole.items().filter(|it| it.len() == count) => {
+                items[at].clone()
+            }
+            Value::Blob(blob) if let Some(items) = self.unpacked.get(&(blob, count)) => {
+                Value::Blob(items[at])
+            }
+            Value::Blob(blob) => {
+                let items = self.code.temporaries(count);
+                items.iter().for_each(|item| _ = self.code.pin(*item));
+                self.at_top_level(module, |this| {
+                    this.emit(this.op("Unpack", &[blob], &items, span));
+                    Value::NONE
+                });
+                Value::Blob(self.unpacked.entry((blob, count)).or_insert(items)[at])
+            }
+            _ => self.unpack(whole, count, span).swap_remove(at),
         }
     }
 
@@ -213,7 +243,7 @@ impl Lowerer<'_> {
         if let Some(blob) = self.globals.get(&port) {
             return *blob;
         }
-        let blob = self.code.blob(Role::Global);
+        let blob = self.code.blob(Role::Global(port.len()));
         self.globals.insert(port, blob);
         if let Some(item @ Item::Constant { .. }) = namespace.item(name) {
             self.at_top_level(module, |this| {
@@ -332,21 +362,30 @@ impl Lowerer<'_> {
         self.report(error)
     }
 
-    /// Adds a variable that hides any other of its name.
+    /// Adds a comprehension's variable, which hides any other of its name.
     pub fn declare(&mut self, name: &Name, span: Span) -> usize {
-        let scope = &self.frame().scope;
-        let borrowed = scope.borrowed.iter().find(|(other, _)| other == name).map(|(_, it)| it);
-        let usage = scope.variables.get(name).or(borrowed).copied().unwrap_or_default();
-        let usage = Usage { span, is_global: false, ..usage };
-        let blob = self.code.blob(Role::Local { name: name.clone(), call: self.frame().call });
-        let frame = self.frame_mut();
-        frame.variables.push(Variable { name: name.clone(), blob, usage, slot: Slot::Unset });
-        frame.declared.push((name.clone(), frame.variables.len() - 1));
-        frame.variables.len() - 1
+        let index = self.add_variable(name, span);
+        self.frame_mut().declared.push((name.clone(), index));
+        index
     }
 
     /// This function's own variable called `name`, which is added if there is none.
     pub fn variable(&mut self, name: &Name, span: Span) -> usize {
-        self.frame().find(name).unwrap_or_else(|| self.declare(name, span))
+        self.frame().find(name).unwrap_or_else(|| {
+            let index = self.add_variable(name, span);
+            self.frame_mut().added.insert(name.clone(), index);
+            index
+        })
+    }
+
+    fn add_variable(&mut self, name: &Name, span: Span) -> usize {
+        let Frame { scope, call, .. } = self.frame();
+        let usage = scope.variables.get(name).or(scope.borrowed.get(name)).copied();
+        let usage = Usage { span, is_global: false, ..usage.unwrap_or_default() };
+        let blob = self.code.blob(Role::Local { name: name.clone(), call: *call });
+        self.spend_text(self.code.name_bytes(blob), span);
+        let variables = &mut self.frame_mut().variables;
+        variables.push(Variable { name: name.clone(), blob, usage, slot: Slot::Unset });
+        variables.len() - 1
     }
 }

@@ -1,13 +1,12 @@
 //! Calls of built-ins, and of Caffe2's operators by name.
 
-use std::ops::RangeInclusive;
-
 use super::code::{Arg, Op};
 use super::fold;
 use super::lowerer::Lowerer;
 use super::value::{Const, Given, Value};
 use crate::diagnostic::{Diagnostic, Span, plural};
 use crate::kernels::DType;
+use crate::lower::describe_count;
 use crate::net::proto::{Argument, DataType};
 use crate::ops::{self, InPlace, Kind, OpDef};
 
@@ -25,7 +24,8 @@ impl Lowerer<'_> {
         if given.iter().all(|given| given.keyword.is_none()) {
             let values: Vec<_> = given.iter().map(|given| &given.value).collect();
             if let Some(folded) = fold::builtin(name, &values) {
-                return folded;
+                // A number that is read from a string is weak, as `float("inf")` is.
+                return if name == "float64" { self.apply(name, &[folded], span) } else { folded };
             }
         }
         if given.iter().any(|given| !given.value.is_data()) {
@@ -73,7 +73,11 @@ impl Lowerer<'_> {
         for given in given {
             match given.keyword.as_deref().map(|name| plain_argument(name, &given.value)) {
                 Some(_) if given.value.is_none() => {}
-                Some(Some(argument)) => op = op.with("", Arg::Ready(Box::new(argument))),
+                Some(Some(argument)) => {
+                    let items = given.value.size() * size_of::<String>();
+                    self.spend_text(items + prost::Message::encoded_len(&argument), span);
+                    op = op.with("", Arg::Ready(Box::new(argument)));
+                }
                 _ => computed.push(given),
             }
         }
@@ -110,6 +114,10 @@ impl Lowerer<'_> {
         ) else {
             return self.error(span, format!("`{name}` cannot take these arguments"));
         };
+        self.spend(0, count.saturating_mul(given.len()), span);
+        if self.is_halted {
+            return Value::Unknown;
+        }
         let mut item = |given: &Given, at: usize| match (&given.value, Value::int(at as i64)) {
             (Value::Range(range), _) => Value::int(range.at(at)),
             (value, at) => fold::item(value, &at)
@@ -187,16 +195,6 @@ impl Lowerer<'_> {
         let error = Diagnostic::error(format!("no operand gives the size of `{letter}`")).at(span);
         self.report(error.help(format!("give it as a keyword, as in `{letter}=64`")));
         None
-    }
-}
-
-fn describe_count(range: &RangeInclusive<usize>, noun: &str) -> String {
-    match (*range.start(), *range.end()) {
-        (least, most) if least == most => plural(least, noun),
-        (least, most) if most > usize::from(u16::MAX) => {
-            format!("at least {}", plural(least, noun))
-        }
-        (least, most) => format!("{least} to {most} {noun}s"),
     }
 }
 

@@ -11,7 +11,7 @@ use crate::syntax::tree::*;
 pub(in crate::lower) struct Scope {
     pub variables: IndexMap<Name, Usage, FxBuildHasher>,
     /// Names of an outer scope whose subscripts, fields or items the function writes.
-    pub borrowed: Vec<(Name, Usage)>,
+    pub borrowed: IndexMap<Name, Usage, FxBuildHasher>,
     /// A part of the function could not be parsed.
     pub is_broken: bool,
     /// The nodes that were visited.
@@ -23,6 +23,8 @@ pub(in crate::lower) struct Usage {
     /// Where it is first assigned, or else changed.
     pub span: Span,
     pub is_bound: bool,
+    pub is_parameter: bool,
+    pub is_result: bool,
     /// A subscript, a field or an item of it is written.
     pub is_changed: bool,
     /// It may have different types at different places.
@@ -35,17 +37,21 @@ pub(in crate::lower) struct Usage {
 impl Scope {
     pub fn of(tree: &Tree, def: &Def) -> Self {
         let mut walk = Walk::new(tree);
-        def.params.iter().for_each(|param| walk.bind(&param.name.name, param.name.span));
+        for Param { name: Ident { name, span }, .. } in &def.params {
+            walk.bind(name, *span);
+            walk.usage(name, *span).is_parameter = true;
+        }
         walk.block(&def.body);
         for result in named_results(def) {
-            walk.usage(&result.name.name, result.name.span).is_bound = true;
+            let usage = walk.usage(&result.name.name, result.name.span);
+            (usage.is_bound, usage.is_result) = (true, true);
         }
         let mut scope = walk.scope;
         scope.variables.retain(|name, usage| {
             let is_own = usage.is_bound || usage.is_global;
             scope.borrowed.extend((!is_own).then(|| (name.clone(), *usage)));
-            is_own
-                && (walk.reads_blank || usage.is_global || !is_blank(name) || declares(def, name))
+            let is_declared = usage.is_global || usage.is_parameter || usage.is_result;
+            is_own && (walk.reads_blank || is_declared || !is_blank(name))
         });
         scope
     }
@@ -60,10 +66,6 @@ impl Scope {
     }
 }
 
-fn declares(def: &Def, name: &Name) -> bool {
-    def.params.iter().chain(named_results(def)).any(|param| param.name.name == *name)
-}
-
 pub(in crate::lower) fn named_results(def: &Def) -> &[Param] {
     if let Results::Named(results) = &def.results { results } else { &[] }
 }
@@ -74,7 +76,7 @@ pub(in crate::lower) fn spelling(name: &str) -> &str {
 }
 
 pub(super) fn is_blank(name: &str) -> bool {
-    spelling(name) == "_"
+    name == "_" || name.starts_with("_$")
 }
 
 /// The variable at the start of `m.h[i].w`.
@@ -221,6 +223,7 @@ impl<'a> Walk<'a> {
         }
         match &tree[expr].kind {
             ExprKind::Name(name) => self.reads_blank |= is_blank(name),
+            ExprKind::Literal(_) => {}
             ExprKind::Lambda(def) => recurse(|| self.defaults(*def)),
             ExprKind::Comprehension { element, clauses } => recurse(|| {
                 for clause in clauses {

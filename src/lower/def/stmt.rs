@@ -121,7 +121,7 @@ impl Lowerer<'_> {
             self.nest(part, Vec::new());
         }
         self.nest(arms.collect(), otherwise);
-        self.code.land(start, end, &[]);
+        self.code.land(start, end, false);
     }
 
     fn nest(&mut self, arms: Vec<Arm>, mut rest: Vec<Op>) {
@@ -157,9 +157,10 @@ impl Lowerer<'_> {
     }
 
     fn global_statement(&mut self, names: &[Ident], first: Option<ExprId>, span: Span) {
-        let params = self.frame().def.map_or(&[][..], |def| &self.tree[def].params);
+        let scope = self.frame().scope.clone();
         for name in names {
-            if params.iter().any(|param| param.name.name == name.name) {
+            self.spend_name(&name.name, span);
+            if scope.variables.get(&name.name).is_some_and(|usage| usage.is_parameter) {
                 self.error(name.span, format!("`{}` is both a parameter and a global", name.name));
             }
             let Some(first) = first else { continue };

@@ -136,3 +136,60 @@ fn a_net_of_ours_is_an_extern_too() {
     assert_eq!(net.sources().snippet(origin.span), "x * k + g");
     assert_eq!(net.sources().callers(origin).next().unwrap().prefix, "inner0/");
 }
+
+/// Copies of `text`, each with its number for `#` and the next for `§`.
+fn repeated(count: usize, text: &str) -> String {
+    let copy = |at: usize| text.replace('#', &at.to_string()).replace('§', &(at + 1).to_string());
+    (0..count).map(copy).collect()
+}
+
+#[test]
+fn ten_times_the_lines_give_ten_times_the_net() {
+    let programs: [fn(usize) -> String; 2] = [
+        |n| format!("def main(x):\n{}", repeated(n, " v# = x\n v# += 1\n if v#:\n  return\n")),
+        |n| {
+            let (names, uses) = (repeated(n, "K#, "), repeated(n, " x += K#\n"));
+            format!("{names} = {}\ndef main(x):\n{uses}", repeated(n, "#, "))
+        },
+    ];
+    for program in programs {
+        let size =
+            |n| listing(lower(&program(n), &Externs::new()).unwrap().def()).split(',').count();
+        assert!(size(3000) <= 12 * size(300), "{}", program(2));
+    }
+}
+
+#[test]
+fn each_limit_ends_the_work_and_is_named() {
+    let long = "a".repeat(1 << 20);
+    let doubling = |first: &str| {
+        let rest = repeated(40, "def f§(x):\n return f#(f#(x))\n");
+        format!("def f0(x):\n return {first}\n{rest}def main(x):\n return f40(x)")
+    };
+    let unrolled = |line: &str| format!("def main(x):\n for _ in unroll(999):\n  {line}");
+    let used = |line: &str| {
+        let rest = repeated(13, "template t§(a):\n t#(a)\n t#(a)\n");
+        format!("template t0(a):\n {line}\n{rest}def main(x):\n t13(x)")
+    };
+    for (program, limit) in [
+        (doubling("x + 1"), "2000000 operators"),
+        (doubling("x"), "2000000 operators"),
+        ("def main():\n return zip(range(1 << 40), relu)".into(), "2000000 operators"),
+        (unrolled(&format!("x.{long}")), "512 MiB"),
+        (unrolled(&format!("print(f'{{x:{long}}}')")), "512 MiB"),
+        (used(&format!("print(f'{{a}}{}')", &long[..60000])), "1000000 expressions"),
+    ] {
+        let errors = lower(&program, &Externs::new()).unwrap_err();
+        assert!(errors[0].contains(&format!("limit of {limit}")), "{:.200}", errors[0]);
+    }
+    let repeats = repeated(1000, "def main():\n pass\n");
+    assert_eq!(lower(&repeats, &Externs::new()).unwrap_err().len(), crate::lower::MAX_REPORTS);
+}
+
+#[test]
+fn a_call_that_the_rehearsal_only_counts_is_in_the_net() {
+    let program = "def f(x):\n for _ in unroll(3000):\n  x = -x\n return x\n\
+                   def main(x):\n return f(f(x))";
+    let net = lower(program, &Externs::new()).unwrap();
+    assert_eq!(net.def().op.iter().filter(|op| op.r#type() == "negative").count(), 6000);
+}

@@ -87,6 +87,10 @@ impl Lowerer<'_> {
                 }
             }
         }
+        self.spend_text(sep.len().saturating_mul(texts.len()), span);
+        if self.is_halted {
+            return Value::NONE;
+        }
         let mut line = Text::default();
         for (at, text) in texts.into_iter().enumerate() {
             line.tail += if at == 0 { "" } else { sep };
@@ -113,7 +117,7 @@ impl Lowerer<'_> {
                 }
             }
         }
-        self.spend(0, text.tail.len() / 16, self.tree[id].span);
+        self.spend_text(text.tail.len(), self.tree[id].span);
         text
     }
 
@@ -139,7 +143,6 @@ impl Lowerer<'_> {
             specs.push(spec);
         }
         pieces.push(tail.into());
-        self.spend(0, pieces.iter().map(|piece| piece.len() / 16).sum(), span);
         let op = self.op("Format", &inputs, &[], span).with("pieces", Arg::Strings(pieces));
         self.produce(op.with("specs", Arg::Strings(specs)))
     }

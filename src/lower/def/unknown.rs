@@ -1,6 +1,7 @@
 //! Finds names with no meaning, without lowering, so also in functions that nothing calls.
 
 use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::call::is_method;
 use super::library::{Item, Library, MAIN};
@@ -20,15 +21,19 @@ impl Library {
             return;
         }
         let limit = reports.len() + MAX_REPORTS;
-        let (locals, within) = Default::default();
-        let mut search = Search { library: self, externs, reports, limit, locals, within };
+        let (locals, within, reported) = Default::default();
+        let mut search =
+            Search { library: self, externs, reports, limit, locals, within, reported };
         for (item, _) in module.items.values() {
             match *item {
                 Item::Function(def, MAIN) => {
                     search.within = self.tree[def].span;
                     search.function(def, false);
                 }
-                Item::Constant { value, module: MAIN, .. } => {
+                // The names that one value is unpacked to come in a row.
+                Item::Constant { value, module: MAIN, .. }
+                    if search.within != self.tree[value].span =>
+                {
                     search.within = self.tree[value].span;
                     search.expr(value);
                 }
@@ -49,9 +54,10 @@ struct Search<'a> {
     externs: &'a Externs,
     reports: &'a mut Vec<Diagnostic>,
     limit: usize,
-    locals: IndexSet<Name>,
+    locals: IndexSet<Name, FxBuildHasher>,
     /// The top-level definition being searched. A name is reported once in each.
     within: Span,
+    reported: FxHashSet<(Span, Name)>,
 }
 
 impl Search<'_> {
@@ -99,8 +105,9 @@ impl Search<'_> {
     fn expr(&mut self, id: ExprId) {
         let (tree, outer) = (&self.library.tree, self.locals.len());
         match &tree[id].kind {
-            ExprKind::Name(name) if is_blank(name) => {}
-            ExprKind::Name(name) => self.name(name, tree[id].span),
+            ExprKind::Literal(_) => return,
+            ExprKind::Name(name) if is_blank(name) => return,
+            ExprKind::Name(name) => return self.name(name, tree[id].span),
             ExprKind::Lambda(def) => return recurse(|| self.function(*def, false)),
             ExprKind::Comprehension { clauses, .. } => {
                 for clause in clauses {
@@ -112,7 +119,7 @@ impl Search<'_> {
             ExprKind::Field(base, field) if let Some(Item::Import(module)) = self.item(*base) => {
                 let module = self.library.module(*module);
                 let is_known = module.item(&field.name).is_some() || module.is_broken;
-                if !is_known && !module.globals.contains(&field.name) {
+                if !is_known && !module.globals.contains(&field.name) && self.is_news(&field.name) {
                     self.report(module.lacks(field));
                 }
             }
@@ -151,9 +158,14 @@ impl Search<'_> {
             || module.item(name).is_some()
             || module.globals.contains(name)
             || predefined(name, self.externs).is_some();
-        if !is_known && self.reports.len() < self.limit {
+        if !is_known && self.is_news(name) {
             self.report(unknown(name, span, self.locals.iter(), module, self.externs));
         }
+    }
+
+    /// Spares the search for a near miss, where the report would be dropped.
+    fn is_news(&mut self, name: &Name) -> bool {
+        self.reports.len() < self.limit && self.reported.insert((self.within, name.clone()))
     }
 
     fn report(&mut self, error: Diagnostic) {

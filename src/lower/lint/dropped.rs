@@ -15,7 +15,7 @@ impl Linter<'_> {
                 && let ExprKind::Field(base, method) = &tree[callee].kind
                 && is_method(&method.name)
                 && list_change(tree, call).is_none()
-                && root(tree, *base).is_some_and(|(name, _)| !self.imports.contains(&&**name))
+                && root(tree, *base).is_some_and(|(name, _)| !self.imports.contains(&**name))
             {
                 let name = &method.name;
                 let warning = Diagnostic::warning(format!("the result of `{name}` is dropped"));

@@ -17,13 +17,12 @@ type Live = u128;
 impl Linter<'_> {
     pub(super) fn lost_writes(&mut self, function: &Function) {
         let Function { def, scope, results, mentions } = function;
-        let borrowed = scope.borrowed.iter().map(|(name, usage)| (name, usage));
-        let variables = scope.variables.iter().chain(borrowed).filter(|(name, usage)| {
+        let variables = scope.variables.iter().chain(&scope.borrowed).filter(|(name, usage)| {
             let is_read_elsewhere = usage.is_global || mentions.captured.contains(&***name);
             usage.is_changed
                 && !is_read_elsewhere
                 && !is_exempt(name)
-                && !self.imports.contains(&&***name)
+                && !self.imports.contains(&***name)
         });
         let lost = variables.take(MAX_FOLLOWED).map(|(name, _)| (&**name, None)).collect();
         let mut walk = Walk { tree: self.tree, lost, results: 0, targets: (0, 0), is_final: true };
@@ -33,8 +32,8 @@ impl Linter<'_> {
         }
         for (name, span) in walk.lost {
             let Some(span) = span else { continue };
-            let is_param = def.params.iter().any(|param| &*param.name.name == name);
-            let help = match is_param || !scope.variables.contains_key(name) {
+            let is_callers = scope.variables.get(name).is_none_or(|usage| usage.is_parameter);
+            let help = match is_callers {
                 true => format!("return `{name}`, and assign the result where this is called"),
                 false => {
                     format!("assign `{name}` back to where it came from, or write there directly")

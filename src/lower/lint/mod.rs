@@ -7,11 +7,10 @@ mod unused;
 
 use rustc_hash::FxHashSet;
 
+use super::MAX_REPORTS;
 use super::def::scope::{Scope, named_results, parts};
 use crate::diagnostic::{Diagnostic, recurse};
 use crate::syntax::tree::*;
-
-const MAX_WARNINGS: usize = 100;
 
 /// Lints the functions and rules of one file, whose templates have been expanded.
 pub(super) fn lint(tree: &Tree, items: &Block, is_imported: bool, reports: &mut Vec<Diagnostic>) {
@@ -30,10 +29,10 @@ pub(super) fn lint(tree: &Tree, items: &Block, is_imported: bool, reports: &mut 
         }
     }
     linter.warnings.sort_by_key(|warning| warning.origin.map(|origin| origin.span));
-    reports.extend(linter.warnings.into_iter().take(MAX_WARNINGS));
+    reports.extend(linter.warnings.into_iter().take(MAX_REPORTS));
 }
 
-fn imports<'a>(tree: &'a Tree, items: &Block) -> Vec<&'a str> {
+fn imports<'a>(tree: &'a Tree, items: &Block) -> FxHashSet<&'a str> {
     let name = |item: &StmtId| match &tree[*item].kind {
         StmtKind::Import { module, alias } => Some(&*alias.as_ref().unwrap_or(module).name),
         _ => None,
@@ -43,7 +42,7 @@ fn imports<'a>(tree: &'a Tree, items: &Block) -> Vec<&'a str> {
 
 struct Linter<'a> {
     tree: &'a Tree,
-    imports: Vec<&'a str>,
+    imports: FxHashSet<&'a str>,
     warnings: Vec<Diagnostic>,
 }
 
@@ -52,7 +51,7 @@ struct Function<'a> {
     def: &'a Def,
     scope: Scope,
     /// The variables that are read when it ends.
-    results: Vec<Name>,
+    results: FxHashSet<Name>,
     mentions: Mentions<'a>,
 }
 

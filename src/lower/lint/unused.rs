@@ -1,23 +1,25 @@
 //! Variables and parameters that nothing reads.
 
+use rustc_hash::FxHashMap;
+
 use super::{Function, Linter, is_exempt};
 use crate::diagnostic::Diagnostic;
-use crate::lower::def::scope::named_results;
 use crate::syntax::tree::ExprKind;
 
 impl Linter<'_> {
     pub(super) fn unused(&mut self, function: &Function, check_params: bool) {
         let Function { def, scope, results, mentions } = function;
+        let params: FxHashMap<_, _> = def.params.iter().map(|it| (&it.name.name, it)).collect();
         for (name, usage) in &scope.variables {
             if usage.is_global
                 || is_exempt(name)
                 || mentions.contains(name)
                 || results.contains(name)
-                || named_results(def).iter().any(|result| result.name.name == *name)
+                || usage.is_result
             {
                 continue;
             }
-            let message = match def.params.iter().find(|param| param.name.name == *name) {
+            let message = match params.get(name) {
                 Some(param) => {
                     let mut dims = param.annotation.iter().flat_map(|annotation| &annotation.dims);
                     let gives_a_size =

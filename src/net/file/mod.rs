@@ -7,7 +7,9 @@ mod reflect;
 #[cfg(test)]
 mod tests;
 mod text;
+mod wire;
 
+use std::borrow::Cow;
 use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
@@ -20,9 +22,12 @@ use crate::diagnostic::{Diagnostic, Error, SourceMap, Span};
 use crate::tensor::disk;
 
 /// Protobuf's limit on one message.
-const MAX_BYTES: usize = i32::MAX as usize;
+pub(crate) const MAX_BYTES: usize = i32::MAX as usize;
 /// A sub-net lies three messages below its net, and a net's other contents at most four.
 const MAX_MESSAGE_DEPTH: usize = 3 * MAX_DEPTH + 4;
+/// The most operators, arguments, tensors and other messages in a net. Each takes some 250 bytes of
+/// memory, however few it has in a file.
+const MAX_MESSAGES: usize = 10_000_000;
 
 impl Net {
     /// Reads a `.pbtxt` or `.prototxt` file as text, a `.json` file as JSON, and any other as
@@ -42,6 +47,9 @@ impl Net {
         path: &Path,
         operators: &EncodedOperators,
     ) -> Result<(), Error> {
+        if let Some(original) = &self.0.original {
+            return disk::write_atomically(path, |out| out.write_all(original));
+        }
         let bytes = self.with_parts(|parts| binary::encode(parts, operators, MAX_BYTES));
         let (first, middle, last) = bytes.map_err(|cause| disk::cannot_write(path, cause))?;
         disk::write_atomically(path, |out| {
@@ -51,23 +59,24 @@ impl Net {
 
     /// Decodes a binary NetDef.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
-        accept(binary::decode(bytes), None, "")
+        from_binary(bytes.into(), None)
     }
 
     /// Parses a NetDef in protobuf's text format.
     pub fn from_text(text: &str) -> Result<Self, Error> {
-        let text = text.trim_start_matches('\u{feff}');
-        accept(text::parse(text), None, text)
+        from_text(text::parse, text, None)
     }
 
     /// Parses a NetDef in protobuf's JSON mapping.
     pub fn from_json(text: &str) -> Result<Self, Error> {
-        let text = text.trim_start_matches('\u{feff}');
-        accept(json::parse(text), None, text)
+        from_text(json::parse, text, None)
     }
 
     /// The net as a binary NetDef. Fails only past protobuf's limit of 2 GB.
     pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
+        if let Some(original) = &self.0.original {
+            return Ok(original.clone());
+        }
         self.with_parts(|parts| {
             binary::encode(parts, &Default::default(), MAX_BYTES).map(|(all, ..)| all)
         })
@@ -82,6 +91,11 @@ impl Net {
     /// The net in protobuf's JSON mapping.
     pub fn to_json(&self) -> String {
         self.with_parts(json::print)
+    }
+
+    /// Whether it has fields that are not in the schema, which only the binary encoding keeps.
+    pub(crate) fn has_unknown_fields(&self) -> bool {
+        self.0.original.is_some()
     }
 
     /// Gives `write` the messages that merge into the net of a file, and the stack to walk them.
@@ -103,14 +117,29 @@ fn load(path: &Path) -> Result<Net, Error> {
         "pbtxt" | "prototxt" => text::parse,
         "json" => json::parse,
         _ if size > MAX_BYTES as u64 => {
-            return Err(disk::cannot_read(path, binary::too_large(size)));
+            return Err(disk::cannot_read(path, too_large(size)));
         }
-        _ => return accept(binary::decode(&read()?), Some(path), ""),
+        _ => return from_binary(read()?.into(), Some(path)),
     };
     let bytes = read()?;
     let text = disk::utf8(&bytes).map_err(|cause| disk::cannot_read(path, cause))?;
-    accept(parse(text), Some(path), text)
+    from_text(parse, text, Some(path))
 }
+
+fn from_binary(bytes: Cow<[u8]>, path: Option<&Path>) -> Result<Net, Error> {
+    let checked = binary::decode(&bytes).and_then(|(def, has_unknown_fields)| {
+        Ok(Net::checked(def, has_unknown_fields.then(|| bytes.into_owned()))?)
+    });
+    checked.map_err(|refusal| refusal.into_error(path, ""))
+}
+
+fn from_text(parse: Parse, text: &str, path: Option<&Path>) -> Result<Net, Error> {
+    let text = text.trim_start_matches('\u{feff}');
+    let checked = parse(text).and_then(|def| Ok(Net::checked(def, None)?));
+    checked.map_err(|refusal| refusal.into_error(path, text))
+}
+
+type Parse = fn(&str) -> Result<NetDef, Refusal>;
 
 fn save(net: &Net, path: &Path) -> Result<(), Error> {
     let text = match disk::extension(path).as_str() {
@@ -139,9 +168,9 @@ impl From<String> for Refusal {
     }
 }
 
-fn accept(decoded: Result<NetDef, Refusal>, path: Option<&Path>, text: &str) -> Result<Net, Error> {
-    let checked = decoded.and_then(|def| Ok(Net::checked(def)?));
-    checked.map_err(|Refusal { cause, place }| {
+impl Refusal {
+    fn into_error(self, path: Option<&Path>, text: &str) -> Error {
+        let Self { cause, place } = self;
         let name = path.map_or("<net>".into(), Path::to_string_lossy);
         let mut diagnostic = Diagnostic::error(match path {
             Some(_) => format!("cannot read `{name}` as a net: {cause}"),
@@ -154,11 +183,19 @@ fn accept(decoded: Result<NetDef, Refusal>, path: Option<&Path>, text: &str) -> 
                 diagnostic.at(Span { file, start: place.start as u32, end: place.end as u32 });
         }
         Error::new(vec![diagnostic], Arc::new(sources))
-    })
+    }
+}
+
+fn too_large(size: impl std::fmt::Display) -> String {
+    format!("the net takes {size} bytes, past protobuf's limit of 2 GB")
+}
+
+fn too_many() -> String {
+    format!("it is past the limit of {MAX_MESSAGES} operators and arguments")
 }
 
 /// Runs library code that recurses through `depth` levels of messages.
-fn with_stack<R>(depth: usize, work: impl FnOnce() -> R) -> R {
+pub(crate) fn with_stack<R>(depth: usize, work: impl FnOnce() -> R) -> R {
     const LEVEL: usize = 32 << 10;
     let needed = (depth + 8) * LEVEL;
     stacker::maybe_grow(needed, needed, work)

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, ReflectMessage, Value};
 
-use super::{MAX_MESSAGE_DEPTH, Refusal};
+use super::{MAX_MESSAGE_DEPTH, MAX_MESSAGES, Refusal, too_many};
 use crate::net::proto::NetDef;
 use crate::net::too_deep;
 use crate::tensor::disk;
@@ -71,10 +71,10 @@ pub(super) fn scan(text: &str) -> Result<usize, Refusal> {
     if let Some(cause) = disk::identify(text.trim().as_bytes()) {
         return Err(cause.into());
     }
-    let (mut depth, mut deepest) = (0usize, 0);
+    let (mut depth, mut deepest, mut count) = (0usize, 0, 0);
     for (at, byte) in code(text) {
         match byte {
-            b'{' | b'<' => depth += 1,
+            b'{' | b'<' => (depth, count) = (depth + 1, count + 1),
             b'}' | b'>' => depth = depth.saturating_sub(1),
             _ => continue,
         }
@@ -82,6 +82,9 @@ pub(super) fn scan(text: &str) -> Result<usize, Refusal> {
         // JSON has braces around the outermost message too.
         if depth > MAX_MESSAGE_DEPTH + 1 {
             return Err(Refusal { cause: too_deep(), place: Some(at..at + 1) });
+        }
+        if count > MAX_MESSAGES + 1 {
+            return Err(too_many().into());
         }
     }
     Ok(deepest)

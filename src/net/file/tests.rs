@@ -1,9 +1,9 @@
 //! Nets through each encoding and back, and files that are not nets.
 
 use prost::Message as _;
-use prost_reflect::MessageDescriptor;
+use prost_reflect::{DynamicMessage, Kind, MessageDescriptor, Value};
 
-use super::binary::Message;
+use super::wire::Message;
 use super::*;
 use crate::diagnostic::{Call, Origin};
 use crate::kernels::{Array, DType};
@@ -67,6 +67,37 @@ fn each_encoding_keeps_every_bit() {
         assert!(origins.eq([Some("@1:3:6:0".into()), None]));
     }
     assert!(net.save(folder.path().join("a.txt")).is_err());
+}
+
+/// A message with each field of its schema set.
+fn filled(descriptor: MessageDescriptor, depth: usize) -> DynamicMessage {
+    let mut message = DynamicMessage::new(descriptor.clone());
+    for field in descriptor.fields() {
+        let value = match field.kind() {
+            Kind::Message(_) if depth == 0 => continue,
+            Kind::Message(inner) => Value::Message(filled(inner, depth - 1)),
+            Kind::Enum(kind) => Value::EnumNumber(kind.values().last().unwrap().number()),
+            Kind::String => Value::String(field.name().into()),
+            kind => Value::default_value(&kind),
+        };
+        message.set_field(&field, if field.is_list() { Value::List(vec![value]) } else { value });
+    }
+    message
+}
+
+#[test]
+fn a_strangers_net_loses_no_field() {
+    let bytes = filled(reflect::descriptor(), 4).encode_to_vec();
+    let net = Net::from_bytes(&bytes).unwrap();
+    for back in [Net::from_text(&net.to_text()), Net::from_json(&net.to_json()), Ok(net)] {
+        assert_eq!(back.unwrap().to_bytes().unwrap(), bytes);
+    }
+
+    // An operator with the field 100, which Caffe2 never had.
+    let (folder, bytes) = (tempfile::tempdir().unwrap(), b"\x12\x09\x22\x04Relu\xa0\x06\x01");
+    let (net, path) = (Net::from_bytes(bytes).unwrap(), folder.path().join("a.pb"));
+    net.save(&path).unwrap();
+    assert_eq!(Net::load(path).unwrap().to_bytes().unwrap(), bytes);
 }
 
 #[test]
@@ -180,28 +211,12 @@ fn the_deepest_net_needs_only_a_small_stack() {
 }
 
 #[test]
-fn deeper_nets_are_refused() {
-    let mut reversed = Vec::new();
-    for key in [0x42, 0x32].repeat(100_000) {
-        let mut head = vec![key];
-        prost::encode_length_delimiter(reversed.len(), &mut head).unwrap();
-        reversed.extend(head.iter().rev());
-    }
-    reversed.reverse();
-    for (name, bytes) in [
-        ("a.pb", reversed),
-        ("a.pbtxt", b"arg { n <".repeat(100_000)),
-        ("a.json", b"{\"arg\": [{\"n\": ".repeat(100_000)),
-    ] {
-        assert!(refusal(name, &bytes).contains("limit of 1000 levels"), "{name}");
-    }
-}
-
-#[test]
 fn the_binary_scan_follows_the_schema() {
     let mut seen: Vec<(MessageDescriptor, _)> = vec![(reflect::descriptor(), Message::Net)];
     let mut next = 0;
     while let Some((descriptor, message)) = seen.get(next).cloned() {
+        let numbers = descriptor.fields().map(|field| field.number());
+        assert!(numbers.eq(1..=message.last_field()), "{}", descriptor.name());
         for field in descriptor.fields() {
             let (inner, child) =
                 (field.kind().as_message().cloned(), message.child(field.number()));

@@ -7,6 +7,7 @@ use super::{builtin, into_rows};
 use crate::ir::{Builder, Built, Dim, ListOp, Op, Problem, TensorType, Value};
 use crate::kernels::{BinaryOp, DType, Dims, Padding, PoolKind, Window};
 use crate::ops::Rule::{Structural, Typed};
+use crate::ops::caffe2::check_pool;
 use crate::ops::value::Val;
 use crate::ops::{Arg, Call, OpDef};
 
@@ -98,7 +99,21 @@ fn join_list(b: &mut Builder, call: &Call) -> Built<Val> {
         return Err(empty.expected(b, "of the dtype and rank of the joined items"));
     }
     let axis = axis.axis(b, b.rank(tensor))?;
-    Ok(b.list(ListOp::Join { axis, stack }, &[items, tensor])?.into())
+    let others = |dims: &[Dim], skips: bool| -> Vec<Dim> {
+        let kept = dims.iter().enumerate().filter(|(at, _)| !skips || *at != axis);
+        kept.map(|(_, dim)| dim.clone()).collect()
+    };
+    let mut pairs = others(b.dims(items), !stack).into_iter().zip(others(b.dims(tensor), true));
+    if pairs.all(|(item, empty)| item == Dim::Unknown || item == empty) {
+        return Ok(b.list(ListOp::Join { axis, stack }, &[items, tensor])?.into());
+    }
+    // The primitive gives the sizes of the items, which `empty` may not have.
+    let count = b.list(ListOp::Len, &[items])?;
+    let is_empty = b.with_number(BinaryOp::Eq, count, 0)?;
+    let joined = b.branch(is_empty, &mut |b, is_empty| {
+        Ok(vec![if is_empty { tensor } else { b.join_list(items, axis, stack)? }])
+    })?;
+    Ok(joined[0].into())
 }
 
 fn item_sizes(b: &mut Builder, call: &Call) -> Built<Val> {
@@ -206,12 +221,6 @@ fn max_pool_gather(b: &mut Builder, call: &Call) -> Built<Val> {
 
 fn pooled(b: &mut Builder, call: &Call) -> Built<([Value; 2], Arc<Window>)> {
     let (tensors, window) = images(b, call, 2)?;
-    let overhangs =
-        window.pads.iter().zip(window.kernel.iter().cycle()).any(|(pad, kernel)| pad >= kernel);
-    if overhangs || window.dilations.iter().any(|&dilation| dilation > 1) {
-        return Err(Problem::misuse(
-            "a pool's pads must be less than its kernel, and it has no dilation",
-        ));
-    }
+    check_pool(&window)?;
     Ok((tensors, window))
 }

@@ -4,7 +4,7 @@ use super::{arithmetic, builtin, einsum};
 use crate::ir::{Builder, Built, Item, Op, Problem, Value};
 use crate::kernels::{BinaryOp, DType, Fault};
 use crate::ops::Rule::{Prelude, Typed};
-use crate::ops::value::{Num, Val, unify};
+use crate::ops::value::{Num, Val, unify_tensors};
 use crate::ops::{Call, OpDef};
 
 #[rustfmt::skip]
@@ -20,8 +20,7 @@ pub(super) const TABLE: &[OpDef] = &[
 /// The two operands as tensors of one dtype.
 fn pair(b: &mut Builder, call: &Call) -> Built<[Value; 2]> {
     let numbers = call.numbers(b)?;
-    let (values, weak) = unify(b, &numbers)?;
-    Ok([Num { value: values[0], weak }.tensor(b)?, Num { value: values[1], weak }.tensor(b)?])
+    unify_tensors(b, &numbers).map(|pair| [pair[0], pair[1]])
 }
 
 /// NumPy's product, where a vector counts as a row on the left and as a column on the right.

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use crate::diagnostic::plural;
-use crate::ir::{Builder, Built, Dim, Item, Op, Problem, Value};
+use crate::ir::{Builder, Built, Item, Op, Problem, Value};
 use crate::kernels::{BinaryOp, DType, ReduceOp};
 use crate::ops::value::{Num, Val, unify};
 use crate::ops::{Arg, Call};
@@ -34,8 +34,9 @@ pub(super) fn einsum(b: &mut Builder, call: &Call) -> Built<Val> {
     let numbers =
         operands.each(b)?.iter().map(|operand| operand.number(b)).collect::<Built<Vec<_>>>()?;
     let (values, weak) = unify(b, &numbers)?;
-    let given: Vec<_> = values.iter().copied().map(Some).collect();
-    let equation = Equation::new(b, &text, &given, &sizes)?;
+    // Each contraction is chosen among all pairs.
+    b.spend(values.len().saturating_pow(3) / 6)?;
+    let equation = Equation::new(b, &text, &values, &sizes)?;
     let dtype = b.dtype(values[0]);
     let mut terms = Vec::new();
     for (value, labels) in values.into_iter().zip(&equation.inputs) {
@@ -43,7 +44,7 @@ pub(super) fn einsum(b: &mut Builder, call: &Call) -> Built<Val> {
         terms.push(equation.term(b, value, labels)?);
     }
     while terms.len() > 1 {
-        let (i, j) = equation.cheapest_pair(b, &terms)?;
+        let (i, j) = equation.cheapest_pair(b, &terms);
         let (right, left) = (terms.remove(j), terms.remove(i));
         let kept = equation.still_needed(terms.iter());
         terms.insert(i, equation.contract(b, left, right, &kept)?);
@@ -82,13 +83,7 @@ fn parse_labels(text: &str, batch: impl FnOnce(usize) -> usize) -> Built<Vec<Lab
 }
 
 impl Equation {
-    /// An operand is `None` if a factory will make it.
-    fn new(
-        b: &mut Builder,
-        text: &Arg,
-        operands: &[Option<Value>],
-        given_sizes: &Arg,
-    ) -> Built<Self> {
+    fn new(b: &mut Builder, text: &Arg, operands: &[Value], given_sizes: &Arg) -> Built<Self> {
         let text: String = text.text(b)?.split_whitespace().collect();
         let (left, right) =
             text.split_once("->").map_or((&text[..], None), |(left, right)| (left, Some(right)));
@@ -103,24 +98,20 @@ impl Equation {
         }
         let mut equation = Self { inputs: Vec::new(), output: Vec::new(), sizes: IndexMap::new() };
         let mut owners = IndexMap::new();
-        for (side, operand) in sides.into_iter().zip(operands) {
-            let labels = parse_labels(side, |letters| {
-                operand.map_or(0, |x| b.rank(x).saturating_sub(letters))
-            })?;
-            if let Some(x) = *operand {
-                if labels.len() != b.rank(x) {
-                    return Err(Problem::mistyped(format!(
-                        "`{side}` does not fit an operand of shape {:?}",
-                        b.show(b.dims(x))
-                    )));
-                }
-                for (axis, &label) in labels.iter().enumerate() {
-                    let (size, owner) =
-                        (b.size(x, axis)?, *owners.entry(label).or_insert((x, axis)));
-                    equation
-                        .learn(b, label, size)
-                        .map_err(|problem| problem.clash(owner, (x, axis)))?;
-                }
+        for (side, &x) in sides.into_iter().zip(operands) {
+            let labels = parse_labels(side, |letters| b.rank(x).saturating_sub(letters))?;
+
+            if labels.len() != b.rank(x) {
+                return Err(Problem::mistyped(format!(
+                    "`{side}` does not fit an operand of shape {:?}",
+                    b.show(b.dims(x))
+                )));
+            }
+            for (axis, &label) in labels.iter().enumerate() {
+                let (size, owner) = (b.size(x, axis)?, *owners.entry(label).or_insert((x, axis)));
+                equation
+                    .learn(b, label, size)
+                    .map_err(|problem| problem.clash(owner, (x, axis)))?;
             }
             equation.inputs.push(labels);
         }
@@ -216,34 +207,30 @@ impl Equation {
     }
 
     /// Greedy: the pair whose product shrinks the data most, then the one that takes least work.
-    fn cheapest_pair(&self, b: &mut Builder, terms: &[Term]) -> Built<(usize, usize)> {
-        b.spend(terms.len().pow(2))?;
-        let extent = |keep: &dyn Fn(&Label) -> bool| -> f64 {
-            let size = |size: Value| {
-                if let Dim::Const(n) = b.dim_of(size) { n as f64 } else { TYPICAL_SIZE }
-            };
-            self.sizes
-                .iter()
-                .filter(|(label, _)| keep(label))
-                .map(|(_, &value)| size(value))
-                .product()
-        };
+    fn cheapest_pair(&self, b: &Builder, terms: &[Term]) -> (usize, usize) {
+        let mut uses = vec![0; self.sizes.len()];
+        let place = |label: &Label| self.sizes.get_index_of(label).expect("each label has a size");
+        self.still_needed(terms.iter()).iter().for_each(|label| uses[place(label)] += 1);
+        let axes: Vec<Vec<_>> =
+            terms.iter().map(|term| term.labels.iter().map(place).collect()).collect();
+        let size = |&size: &Value| b.dim_of(size).constant().map_or(TYPICAL_SIZE, |n| n as f64);
+        let sizes: Vec<_> = self.sizes.values().map(size).collect();
         let cost = |&(i, j): &(usize, usize)| {
-            let (left, right) = (&terms[i].labels, &terms[j].labels);
-            let others = terms.iter().enumerate().filter(|(at, _)| ![i, j].contains(at));
-            let kept = self.still_needed(others.map(|(_, term)| term));
-            let used = |label: &Label| left.contains(label) || right.contains(label);
-            let growth = extent(&|label| used(label) && kept.contains(label))
-                - extent(&|label| left.contains(label))
-                - extent(&|label| right.contains(label));
-            (growth, extent(&used))
+            let (left, right) = (&axes[i], &axes[j]);
+            let (mut made, mut work) = (1.0, 1.0);
+            for axis in left.iter().chain(right.iter().filter(|axis| !left.contains(axis))) {
+                let own = usize::from(left.contains(axis)) + usize::from(right.contains(axis));
+                made *= if uses[*axis] > own { sizes[*axis] } else { 1.0 };
+                work *= sizes[*axis];
+            }
+            let extent = |axes: &[usize]| axes.iter().map(|&axis| sizes[axis]).product::<f64>();
+            (made - extent(left) - extent(right), work)
         };
         let pairs = (0..terms.len()).flat_map(|j| (0..j).map(move |i| (i, j)));
         let costs = pairs.map(|pair| (cost(&pair), pair));
-        Ok(costs
-            .min_by(|a, b| a.0.partial_cmp(&b.0).unwrap_or(std::cmp::Ordering::Equal))
-            .expect("two terms")
-            .1)
+        let cheapest =
+            costs.min_by(|a, b| a.0.partial_cmp(&b.0).unwrap_or(std::cmp::Ordering::Equal));
+        cheapest.expect("two terms").1
     }
 
     fn contract(&self, b: &mut Builder, left: Term, right: Term, kept: &[Label]) -> Built<Term> {

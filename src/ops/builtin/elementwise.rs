@@ -1,12 +1,13 @@
 //! Built-ins that work element by element, Python's operators among them.
 
 use super::{builtin, sequence};
+use crate::diagnostic::recurse;
 use crate::ir::{Builder, Built, Op, Problem, Value};
 use crate::kernels::BinaryOp::{self, *};
 use crate::kernels::DType;
 use crate::kernels::UnaryOp::{self, *};
 use crate::ops::Rule::{Fieldwise, Typed};
-use crate::ops::value::{Num, Val, promote, unify};
+use crate::ops::value::{Num, Val, charge_copies, promote, unify};
 use crate::ops::{Arg, Call, OpDef};
 
 #[rustfmt::skip]
@@ -157,7 +158,7 @@ pub(in crate::ops) fn equal(b: &mut Builder, [left, right]: [Arg; 2]) -> Built<V
             let mut all = b.bool(x.len() == y.len());
             for (x, y) in x.iter().zip(y.iter()).take(if x.len() == y.len() { x.len() } else { 0 })
             {
-                let same = equal(b, [left.with(x), right.with(y)])?;
+                let same = recurse(|| equal(b, [left.with(x), right.with(y)]))?;
                 let same = crate::ops::generic::truth(b, &same)?.value;
                 all = b.binary(And, all, same)?;
             }
@@ -264,6 +265,7 @@ fn chain(b: &mut Builder, call: &Call) -> Built<Val> {
 }
 
 fn stop_gradient(b: &mut Builder, call: &Call) -> Built<Val> {
+    charge_copies(b, &call.inputs)?;
     call.inputs[0].map(&mut |number| {
         let has_gradient = b.dtype(number.value).is_float() && b.constant(number.value).is_none();
         let value =

@@ -1,6 +1,7 @@
 //! Built-ins that make or convert tensors.
 
 use super::builtin;
+use crate::diagnostic::plural;
 use crate::ir::{Builder, Built, Draw, Item, Op, Problem, Value};
 use crate::kernels::{BinaryOp, DType, UnaryOp};
 use crate::ops::Rule::{Fieldwise, Prelude, Typed};
@@ -157,9 +158,17 @@ pub(super) fn trip_count(b: &mut Builder, start: Value, stop: Value, step: Value
         b.cast(steps, DType::Int64)?
     } else if let Some(known) = b.known_int(step) {
         let span = if known < 0 { b.binary(BinaryOp::Sub, start, stop)? } else { span };
-        let (slack, stride) = (b.int(known.saturating_abs() - 1), b.int(known.saturating_abs()));
-        let rounded = b.binary(BinaryOp::Add, span, slack)?;
-        b.binary(BinaryOp::FloorDiv, rounded, stride)?
+        let stride = known.saturating_abs();
+        // Rounding up by adding first suits sizes best, but could wrap for other numbers.
+        let slack = if stride == 1 || (stride < 1 << 20 && b.dim_of(span).is_made_of_sizes()) {
+            stride - 1
+        } else {
+            -1
+        };
+        let [added, stride, missing] = [slack, stride, (slack < 0).into()].map(|n| b.int(n));
+        let rounded = b.binary(BinaryOp::Add, span, added)?;
+        let steps = b.binary(BinaryOp::FloorDiv, rounded, stride)?;
+        b.binary(BinaryOp::Add, steps, missing)?
     } else {
         let back = b.unary(UnaryOp::Neg, span)?;
         let steps = b.binary(BinaryOp::FloorDiv, back, step)?;
@@ -179,11 +188,17 @@ fn random(b: &mut Builder, call: &Call, uniform: bool) -> Built<Val> {
         .filter(|dtype| dtype.is_float())
         .ok_or_else(|| dtype.expected(b, "float32 or float64"))?;
     let order = format!("the shape comes first: `{}({})`", call.op.name, call.op.params);
-    // NumPy's order, as in `uniform(0, 1)`, would quietly give no numbers.
-    let is_zero = matches!(shape.val, Val::Num(size) if b.known_int(size.value) == Some(0));
-    if is_zero && call.def.input.len() > 1 {
-        call.warnings.borrow_mut().push(format!("this draws no numbers, because {order}"));
-    }
+    // NumPy's order, as in `uniform(0, 1)` or `normal(2, 3)`, would quietly mean something else.
+    let is_pair = call.def.input.len() == 2 && !call.has("keywords");
+    let warning = match if let Val::Num(size) = shape.val { b.known_int(size.value) } else { None }
+    {
+        Some(0) if call.def.input.len() > 1 => Some("no numbers".into()),
+        Some(count @ 1..) if is_pair => Some(plural(count as usize, "number")),
+        _ => None,
+    };
+    call.warnings
+        .borrow_mut()
+        .extend(warning.map(|drawn| format!("this draws {drawn}, because {order}")));
     let shape = optional_shape(b, &shape).map_err(|problem| problem.help(&order))?;
     let (offset, mut scale) = (offset.number(b)?.to(b, float)?, scale.number(b)?.to(b, float)?);
     if uniform {

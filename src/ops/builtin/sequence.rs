@@ -8,7 +8,7 @@ use crate::ir::{Builder, Built, ListOp, Problem, ProblemKind, Value};
 use crate::kernels::BinaryOp;
 use crate::ops::Rule::{Structural, Typed};
 use crate::ops::generic::item_at;
-use crate::ops::value::{Form, Iterable, Val};
+use crate::ops::value::{Form, Iterable, Val, charge_copies};
 use crate::ops::{Arg, Call, OpDef};
 
 /// A list that is made by repeating or collecting holds at most this many items one by one.
@@ -25,7 +25,7 @@ pub(super) const TABLE: &[OpDef] = &[
     builtin("list", "iterable=None", "The items as a list.", Typed(|b, c| if c.arg(0).is_none() { Ok(Val::List([].into())) } else { collect(b, &c.inputs[0]) })),
     builtin("tuple", "iterable", "The items as a tuple; their number must be known when compiling.", Typed(|b, c| Ok(Val::tuple(fixed_items(b, &c.arg(0))?)))),
     builtin("leaves", "m", "The tensors of a Module, as a tuple.", Typed(leaves)),
-    builtin("slice", "start, stop, step=None", "`start:stop:step`, for a subscript.", Structural(|_, c| Ok(Val::Slice(Rc::new(c.args().map(|arg| arg.val)))))),
+    builtin("slice", "start, stop, step=None", "`start:stop:step`, for a subscript.", Structural(|_, c| Ok(Val::Slice(c.inputs[..].into())))),
 ];
 
 fn iterable(iterable: Iterable) -> Val {
@@ -79,12 +79,17 @@ impl Trips {
         };
         match val {
             Val::Tuple(items) | Val::List(items) => fixed(b, items.len()),
-            Val::Module(fields) if fields.is_empty() || fields.contains_key("0") => fixed(
-                b,
-                (0..).take_while(|at: &usize| fields.contains_key(&*at.to_string())).count(),
-            ),
+            Val::Module(fields) if fields.is_empty() || fields.contains_key("0") => {
+                b.spend(fields.len() / 16)?;
+                fixed(
+                    b,
+                    (0..).take_while(|at: &usize| fields.contains_key(&*at.to_string())).count(),
+                )
+            }
             Val::Num(number) if b.rank(number.value) > 0 => looped(b.size(number.value, 0)?),
-            Val::Rows(item) => looped(b.list(ListOp::Len, &item.values()[..1])?),
+            Val::Rows(item) => {
+                looped(item.charge(b).and_then(|()| b.list(ListOp::Len, &item.values()[..1]))?)
+            }
             Val::Iterable(iterable) => match &**iterable {
                 Iterable::Range { count, unroll: true, .. } => {
                     fixed(b, b.known_int(*count).expect("constant bounds") as usize)
@@ -92,6 +97,7 @@ impl Trips {
                 Iterable::Range { count, .. } => looped(*count),
                 Iterable::Enumerate(inner, _) | Iterable::Reversed(inner) => Self::of(b, inner),
                 Iterable::Zip(parts) => {
+                    b.spend(parts.len())?;
                     let each =
                         parts.iter().map(|part| Self::of(b, part)).collect::<Built<Vec<_>>>()?;
                     let Some(first) = each.first() else { return fixed(b, 0) };
@@ -128,9 +134,11 @@ impl Trips {
                 let offset = b.binary(BinaryOp::Mul, position, *step)?;
                 Ok(Val::weak(b.binary(BinaryOp::Add, *start, offset)?))
             }
-            Iterable::Zip(parts) => Ok(Val::Tuple(
-                parts.iter().map(|part| Self::item(b, part, position)).collect::<Built<_>>()?,
-            )),
+            Iterable::Zip(parts) => {
+                b.spend(parts.len())?;
+                let items = parts.iter().map(|part| Self::item(b, part, position));
+                Ok(Val::Tuple(items.collect::<Built<_>>()?))
+            }
             Iterable::Enumerate(inner, start) => Ok(Val::tuple([
                 Val::weak(b.binary(BinaryOp::Add, *start, position)?),
                 Self::item(b, inner, position)?,
@@ -180,8 +188,8 @@ fn extend(b: &mut Builder, list: &Val, more: &Val) -> Built<Val> {
         Some(count) => {
             let items = Trips::first_items(b, more, count as usize)?;
             match list {
-                Val::List(old) => Ok(Val::List([old, &items[..]].concat().into())),
-                _ => items.iter().try_fold(list.clone(), |list, item| append(b, &list, item)),
+                Val::List(old) => Ok(Val::List([&old[..], &items[..]].concat().into())),
+                _ => items.iter().try_fold(list.clone(), |list, item| append(b, list, item)),
             }
         }
         None => append_each(b, list, trips.count, |b, at| Trips::item(b, more, at)),
@@ -201,7 +209,7 @@ pub(in crate::ops) fn append_each(
         item(b, at)
     })?;
     let (form, lists) = into_rows(b, list, Some(&sample))?;
-    let lists = b.repeat(count, &lists, |b, at, lists| {
+    let lists = b.repeat(count, &lists, &mut |b, at, lists| {
         let (mut lists, item) = (lists.to_vec(), item(b, at)?);
         form.push(b, &mut lists, &item)?;
         Ok(lists)
@@ -223,6 +231,7 @@ pub(in crate::ops) fn into_rows(
     if items.is_empty() && more.is_none() {
         return Err(Problem::new(ProblemKind::Value, "the list is empty"));
     }
+    charge_copies(b, more.into_iter().chain([&list]))?;
     let rows = Form::rows(b, items.iter().chain(more).map(|item| Form::of(b, item)));
     let Form::Rows(form) = &rows else {
         let Val::Conflict(why) = rows.rebuild(&mut std::iter::empty()) else {
@@ -236,10 +245,10 @@ pub(in crate::ops) fn into_rows(
     Ok((Form::clone(form), lists))
 }
 
-pub(in crate::ops) fn append(b: &mut Builder, list: &Val, item: &Val) -> Built<Val> {
-    if let Val::List(items) = list {
-        b.spend(items.len() / 64)?;
-        return Ok(Val::List(items.iter().chain([item]).cloned().collect()));
+pub(in crate::ops) fn append(b: &mut Builder, mut list: Val, item: &Val) -> Built<Val> {
+    if let Val::List(items) = &mut list {
+        items.push(b, item.clone())?;
+        return Ok(list);
     }
     if !matches!(list, Val::Rows(_)) {
         return Err(Problem::mistyped(format!(
@@ -248,7 +257,7 @@ pub(in crate::ops) fn append(b: &mut Builder, list: &Val, item: &Val) -> Built<V
         ))
         .help("start with `ys = []`, and `stack(ys)` at the end"));
     }
-    let (form, mut lists) = into_rows(b, list, Some(item))?;
+    let (form, mut lists) = into_rows(b, &list, Some(item))?;
     form.push(b, &mut lists, item)?;
     Ok(Val::Rows(Rc::new(form.rebuild(&mut lists.into_iter()))))
 }
@@ -263,12 +272,8 @@ pub(super) fn operator(
     let is_sequence = |arg: &Arg| matches!(arg.val, Val::Tuple(_) | Val::List(_) | Val::Rows(_));
     let is_count = |b: &Builder, arg: &Arg| matches!(arg.val, Val::Num(n) if b.rank(n.value) == 0 && b.dtype(n.value).is_int());
     Ok(Some(match (op, &left.val, &right.val) {
-        (BinaryOp::Add, Val::Str(x), Val::Str(y)) => {
-            b.spend((x.len() + y.len()) / 64)?;
-            Val::Str(format!("{x}{y}").into())
-        }
+        (BinaryOp::Add, Val::Str(x), Val::Str(y)) => Val::Str([&**x, y].concat().into()),
         (BinaryOp::Add, Val::Tuple(x), Val::Tuple(y) | Val::List(y)) => {
-            b.spend(x.len() + y.len())?;
             Val::Tuple([&x[..], y].concat().into())
         }
         (BinaryOp::Add, Val::List(_) | Val::Rows(_), _) if is_sequence(right) => {

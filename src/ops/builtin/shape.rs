@@ -1,7 +1,7 @@
 //! Built-ins that read or change a tensor's shape.
 
 use super::{builtin, fixed_items};
-use crate::ir::{Builder, Built, Dim, Item, Op, Problem, ProblemKind, Value};
+use crate::ir::{Builder, Built, Dim, Item, Op, Problem, ProblemKind, Value, check_rank};
 use crate::kernels::{BinaryOp, DType};
 use crate::ops::Rule::{Prelude, Typed};
 use crate::ops::value::{Num, Val, unify};
@@ -56,6 +56,7 @@ fn reshape(b: &mut Builder, call: &Call) -> Built<Val> {
 
 /// Replaces a size of -1 in `shape` by what makes it hold the elements of `x`.
 pub(in crate::ops) fn infer_size(b: &mut Builder, x: Value, shape: &mut [Value]) -> Built<()> {
+    check_rank(shape.len())?;
     let open: Vec<_> =
         (0..shape.len()).filter(|&axis| b.known_int(shape[axis]) == Some(-1)).collect();
     let count = b.element_count(x)?;
@@ -255,6 +256,7 @@ pub(in crate::ops) fn equal_parts(
     if count == 0 {
         return Err(Problem::mistyped("cannot split into 0 parts"));
     }
+    b.spend(count)?;
     let (size, parts) = (b.size(x, axis)?, b.int(count as i64));
     let (width, left) =
         (b.binary(BinaryOp::FloorDiv, size, parts)?, b.binary(BinaryOp::Mod, size, parts)?);

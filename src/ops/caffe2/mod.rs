@@ -7,9 +7,11 @@ mod reduce;
 mod shape;
 mod window;
 
+pub(super) use window::check_pool;
+
 use super::InPlace::{self, No};
 use super::Rule::Control;
-use super::value::{Num, unify};
+use super::value::unify_tensors;
 use super::{Call, Kind, MANY, OpDef, Rule, Schema};
 use crate::ir::{Builder, Built, Problem, Value};
 use crate::kernels::DType;
@@ -55,11 +57,8 @@ const TERNARY: [usize; 4] = [3, 3, 1, 1];
 /// The inputs from `first` on, in their common dtype, which is at least `least`.
 fn unified(b: &mut Builder, call: &Call, first: usize, least: DType) -> Built<Vec<Value>> {
     let numbers = call.numbers(b)?;
-    let (values, weak) = unify(b, &numbers[first..])?;
-    let tensor = |value| {
-        Num { value, weak }.tensor(b).and_then(|tensor| b.cast(tensor, b.dtype(tensor).max(least)))
-    };
-    values.into_iter().map(tensor).collect()
+    let tensors = unify_tensors(b, &numbers[first..])?;
+    tensors.into_iter().map(|tensor| b.cast(tensor, b.dtype(tensor).max(least))).collect()
 }
 
 fn check_same_shape(b: &mut Builder, x: Value, y: Value) -> Built<()> {

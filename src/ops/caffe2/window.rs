@@ -194,15 +194,20 @@ fn pool(b: &mut Builder, call: &Call, kind: PoolKind) -> Built<Val> {
             };
         }
         let window = window(b, call, b.rank(x) - 2)?;
-        if window.pads.iter().zip(window.kernel.iter().cycle()).any(|(pad, kernel)| pad >= kernel)
-            || window.dilations.iter().any(|&d| d > 1)
-        {
-            return Err(Problem::misuse(
-                "a pool's pads must be less than its kernel, and it has no dilation",
-            ));
-        }
+        check_pool(&window)?;
         b.emit(Op::Pool { kind, window: Arc::new(window) }, &[x])
     })
+}
+
+pub(in crate::ops) fn check_pool(window: &Window) -> Built<()> {
+    if window.pads.iter().zip(window.kernel.iter().cycle()).any(|(pad, kernel)| pad >= kernel)
+        || window.dilations.iter().any(|&d| d > 1)
+    {
+        return Err(Problem::misuse(
+            "a pool's pads must be less than its kernel, and it has no dilation",
+        ));
+    }
+    Ok(())
 }
 
 fn pad_image(b: &mut Builder, call: &Call) -> Built<Val> {

@@ -8,6 +8,9 @@ use crate::net::signature::{Annotation, Axis, Size, SizeOp};
 use crate::ops::Call;
 use crate::ops::value::{Num, Val, promote};
 
+/// How often the equations are gone through. Only a name that a later one settles needs another time.
+const MAX_SWEEPS: usize = 100;
+
 /// The named dimensions of one signature.
 #[derive(Default)]
 pub(crate) struct Dimensions(pub IndexMap<String, Dim>);
@@ -33,7 +36,11 @@ impl Dimensions {
         for (size, dim) in equations.iter().filter(|(size, _)| matches!(size, Size::Name(_))) {
             self.invert(size, dim);
         }
-        while equations.iter().any(|(size, dim)| self.invert(size, dim)) {}
+        for _ in 0..MAX_SWEEPS {
+            if equations.iter().filter(|(size, dim)| self.invert(size, dim)).count() == 0 {
+                break;
+            }
+        }
     }
 
     fn invert(&mut self, size: &Size, dim: &Dim) -> bool {
@@ -77,18 +84,13 @@ impl Dimensions {
         })
     }
 
-    /// The names in `size`, left to right.
-    pub fn names(size: &Size) -> Vec<&str> {
-        size.names()
-    }
-
     /// ", where N is 3 and D is 4" for the names in `annotation`, or nothing.
     pub fn explain(&self, b: &Builder, annotation: &Annotation) -> String {
         let sizes = annotation
             .axes
             .iter()
             .filter_map(|axis| if let Axis::Size(size) = axis { Some(size) } else { None });
-        let names: indexmap::IndexSet<_> = sizes.flat_map(Self::names).collect();
+        let names: indexmap::IndexSet<_> = sizes.flat_map(Size::names).collect();
         let binding = |name: &&str| {
             self.0
                 .get(*name)
@@ -160,7 +162,7 @@ pub(super) fn fit(
 ) -> Built<()> {
     let mut axes = Vec::new();
     for ((val, name), annotation) in vals.iter_mut().zip(names).zip(annotations) {
-        if val.any(&Val::is_opaque) || matches!(val, Val::None | Val::Boxed(_)) {
+        if val.extent().opaque > 0 || matches!(val, Val::None | Val::Boxed(_)) {
             continue;
         }
         let described = val.describe(b);

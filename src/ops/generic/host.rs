@@ -6,7 +6,7 @@ use crate::ir::{Builder, Built, Callee, Dim, Problem, Value, Values};
 use crate::kernels::{BinaryOp, DType};
 use crate::net::declaration::{Declaration, Slot};
 use crate::net::signature::{Axis, Size, SizeOp};
-use crate::ops::value::{Num, Val, unify};
+use crate::ops::value::{Num, Val, unify_tensors};
 use crate::ops::{Arg, Call, opaque};
 
 pub(super) fn host(b: &mut Builder, call: &Call) -> Built<Val> {
@@ -78,9 +78,9 @@ fn forward(b: &mut Builder, callee: &Callee, inputs: &[Val]) -> Built<Values> {
 /// Converts the arguments of the dtype `T` to the one that they promote to.
 fn choose_dtype(b: &mut Builder, params: &[Slot], numbers: &mut [Num]) -> Built<DType> {
     let generic: Vec<_> = (0..params.len()).filter(|&at| params[at].dtype.is_none()).collect();
-    let (values, weak) = unify(b, &generic.iter().map(|&at| numbers[at]).collect::<Vec<_>>())?;
-    for (&at, value) in generic.iter().zip(values) {
-        numbers[at] = Num { value, weak }.tensor(b)?.into();
+    let tensors = unify_tensors(b, &generic.iter().map(|&at| numbers[at]).collect::<Vec<_>>())?;
+    for (&at, tensor) in generic.iter().zip(tensors) {
+        numbers[at] = tensor.into();
     }
     Ok(generic.first().map_or(DType::Float32, |&at| b.dtype(numbers[at].value)))
 }

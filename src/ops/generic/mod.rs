@@ -11,16 +11,13 @@ pub(crate) use expect::Dimensions;
 pub(super) use subscript::item_at;
 pub(crate) use text::as_text;
 
-use super::Rule::{Control, Structural, Typed};
+use super::Rule::{Changing, Control, Structural, Typed};
 use super::builtin::{Trips, append, equal, fixed_items};
-use super::value::{Fields, Num, Val};
+use super::value::{Num, Val};
 use super::{Call, InPlace, Kind, MANY, OpDef, Rule, Schema};
 use crate::diagnostic::{nearest, plural};
 use crate::ir::{Builder, Built, ListOp, Op, Problem, ProblemKind};
 use crate::kernels::{BinaryOp, DType, UnaryOp};
-
-/// The most levels of containers in one value.
-const MAX_DEPTH: usize = 64;
 
 /// The operator that stands for each of an application's own.
 pub(crate) const HOST: &str = "Host";
@@ -29,18 +26,18 @@ pub(crate) const HOST: &str = "Host";
 pub(super) const TABLE: &[OpDef] = &[
     generic("Literal", [0, 0, 1, 1], "A weak number, a string, a dtype, `None` or `...`.", Typed(literal)),
     generic("Constant", [0, 0, 1, 1], "The tensor in the argument `value`.", Typed(constant)),
-    generic("Tuple", [0, MANY, 1, 1], "A tuple of the inputs.", Structural(|b, c| nested(b, Val::Tuple(c.inputs[..].into())))),
-    generic("List", [0, MANY, 1, 1], "A list of the inputs.", Structural(|b, c| nested(b, Val::List(c.inputs[..].into())))),
+    generic("Tuple", [0, MANY, 1, 1], "A tuple of the inputs.", Structural(|_, c| Ok(Val::Tuple(c.inputs[..].into())))),
+    generic("List", [0, MANY, 1, 1], "A list of the inputs.", Structural(|_, c| Ok(Val::List(c.inputs[..].into())))),
     generic("Unpack", [1, 1, 0, MANY], "The items of a sequence.", Structural(unpack)),
     generic("Contains", [2, 2, 1, 1], "Whether a sequence has an item.", Typed(contains)),
     generic("Module", [0, 0, 1, 1], "An empty Module.", Structural(|_, _| Ok(Val::Module(Rc::default())))),
     generic("GetField", [1, 1, 1, 1], "A field of a Module.", Structural(|b, c| c.required(b, "name").and_then(|name| get_field(b, &c.inputs[0], name.text(b)?)))),
-    generic("SetField", [2, 2, 1, 1], "A Module with one field set.", Structural(|b, c| c.required(b, "name").and_then(|name| set_field(b, &c.inputs[0], name.text(b)?, &c.inputs[1])))),
+    generic("SetField", [2, 2, 1, 1], "A Module with one field set.", Changing(|b, c, m| c.required(b, "name").and_then(|name| set_field(b, m, name.text(b)?, &c.inputs[1])))),
     generic("Index", [1, MANY, 1, 1], "`x[items]`", Structural(subscript::get)),
-    generic("SetIndex", [2, MANY, 1, 1], "`x` after `x[items] = v`.", Typed(|b, c| subscript::set(b, c, None))),
-    generic("AddIndex", [2, MANY, 1, 1], "`x` after `x[items] += v`.", Typed(subscript::add)),
-    generic("Append", [2, 2, 1, 1], "A list with one more item.", Typed(|b, c| append(b, &c.inputs[0], &c.inputs[1]).and_then(|list| nested_item(b, &c.inputs[1]).map(|()| list)))),
-    generic("Pop", [1, 1, 2, 2], "A list without its last item, and that item.", Typed(pop)),
+    generic("SetIndex", [2, MANY, 1, 1], "`x` after `x[items] = v`.", Changing(|b, c, x| subscript::set(b, c, x, None))),
+    generic("AddIndex", [2, MANY, 1, 1], "`x` after `x[items] += v`.", Changing(subscript::add)),
+    generic("Append", [2, 2, 1, 1], "A list with one more item.", Changing(|b, c, list| append(b, list, &c.inputs[1]))),
+    generic("Pop", [1, 1, 2, 2], "A list without its last item, and that item.", Changing(pop)),
     generic("Truth", [1, 1, 1, 1], "Python's truth of a value.", Typed(truth_operator)),
     generic("IsNone", [1, 1, 1, 1], "Whether a value is `None`.", Structural(is_none)),
     generic("Expect", [0, MANY, 0, MANY], "Checks tensors against annotations, and binds their dimensions.", Structural(expect::expect)),
@@ -96,33 +93,6 @@ fn constant(b: &mut Builder, call: &Call) -> Built<Val> {
     Ok(b.array(crate::net::tensor_proto::to_array(tensor).map_err(Problem::misuse)?).into())
 }
 
-/// Refuses a container that is too deep or too large to walk.
-fn nested(b: &mut Builder, container: Val) -> Built<Val> {
-    nested_item(b, &container).map(|()| container)
-}
-
-fn nested_item(b: &mut Builder, item: &Val) -> Built<()> {
-    fn walk(b: &mut Builder, val: &Val, depth: usize) -> Built<()> {
-        if depth > MAX_DEPTH {
-            let message = format!(
-                "tuples, lists and Modules are nested past the limit of {MAX_DEPTH} levels"
-            );
-            return Err(Problem::new(ProblemKind::Limit, message));
-        }
-        let inside = |b: &mut Builder, item| walk(b, item, depth + 1);
-        match val {
-            Val::Tuple(items) | Val::List(items) => {
-                b.spend(1).and_then(|()| items.iter().try_for_each(|item| inside(b, item)))
-            }
-            Val::Module(fields) => {
-                b.spend(1).and_then(|()| fields.values().try_for_each(|field| inside(b, field)))
-            }
-            _ => Ok(()),
-        }
-    }
-    walk(b, item, 0)
-}
-
 fn unpack(b: &mut Builder, call: &Call) -> Built<Val> {
     let (sequence, wanted) = (&call.inputs[0], call.def.output.len());
     if let Some(items) = sequence.items().filter(|items| items.len() == wanted) {
@@ -152,6 +122,7 @@ fn contains(b: &mut Builder, call: &Call) -> Built<Val> {
     }
     let mut found = Num { value: b.bool(false), weak: true };
     for candidate in fixed_items(b, &sequence)? {
+        item.val.charge(b)?;
         let same = equal(b, [sequence.with(&candidate), item.clone()])?;
         let same = truth(b, &same)?;
         found = Num {
@@ -162,23 +133,22 @@ fn contains(b: &mut Builder, call: &Call) -> Built<Val> {
     Ok(found.into())
 }
 
-fn fields<'v>(b: &Builder, module: &'v Val, name: &str) -> Built<&'v Fields> {
-    match module {
-        Val::Module(fields) => Ok(fields),
-        _ => Err(Problem::mistyped(format!("{} has no field `{name}`", module.describe(b)))
-            .help("only a Module has fields")),
-    }
+fn not_a_module(b: &Builder, val: &Val, name: &str) -> Problem {
+    Problem::mistyped(format!("{} has no field `{name}`", val.describe(b)))
+        .help("only a Module has fields")
 }
 
-fn get_field(b: &Builder, module: &Val, name: &str) -> Built<Val> {
-    if module.is_opaque() {
-        return Ok(module.clone());
-    }
-    let fields = fields(b, module, name)?;
+fn get_field(b: &mut Builder, module: &Val, name: &str) -> Built<Val> {
+    let fields = match module {
+        Val::Module(fields) => fields,
+        _ if module.is_opaque() => return Ok(module.clone()),
+        _ => return Err(not_a_module(b, module, name)),
+    };
     match fields.get(name) {
         Some(Val::Conflict(why)) => Err(Problem::mistyped(format!("the field `{name}` is {why}"))),
         Some(field) => Ok(field.clone()),
         None => {
+            b.spend(fields.len())?;
             let all = || fields.keys().map(|name| &**name);
             let (close, problem) = (
                 nearest(name, all()),
@@ -202,33 +172,31 @@ fn get_field(b: &Builder, module: &Val, name: &str) -> Built<Val> {
     }
 }
 
-fn set_field(b: &mut Builder, module: &Val, name: &str, value: &Val) -> Built<Val> {
-    if module.is_opaque() {
-        return Ok(module.clone());
+fn set_field(b: &mut Builder, mut module: Val, name: &str, value: &Val) -> Built<Val> {
+    match &mut module {
+        Val::Module(fields) => fields.set(b, name, value.clone())?,
+        opaque if opaque.is_opaque() => {}
+        other => return Err(not_a_module(b, other, name)),
     }
-    let mut fields = fields(b, module, name)?.clone();
-    b.spend(fields.len() / 16)?;
-    nested_item(b, value)?;
-    fields.insert(name.into(), value.clone());
-    Ok(Val::Module(Rc::new(fields)))
+    Ok(module)
 }
 
-fn pop(b: &mut Builder, call: &Call) -> Built<Val> {
-    match &call.inputs[0] {
-        Val::List(items) => {
-            let (last, rest) = items
-                .split_last()
-                .ok_or_else(|| Problem::new(ProblemKind::Value, "cannot pop from an empty list"))?;
-            Ok(Val::tuple([Val::List(rest.into()), last.clone()]))
+fn pop(b: &mut Builder, _: &Call, list: Val) -> Built<Val> {
+    match list {
+        Val::List(mut items) => {
+            let empty = || Problem::new(ProblemKind::Value, "cannot pop from an empty list");
+            let last = items.pop(b)?.ok_or_else(empty)?;
+            Ok(Val::tuple([Val::List(items), last]))
         }
-        rows @ Val::Rows(item) => {
+        Val::Rows(ref item) => {
+            item.charge(b)?;
             let popped = item
                 .values()
                 .iter()
                 .map(|&list| b.emit_all(Op::List(ListOp::Pop), &[list]))
                 .collect::<Built<Vec<_>>>()?;
             Ok(Val::tuple([
-                rows.with_values(&mut popped.iter().map(|outs| outs[0])),
+                list.with_values(&mut popped.iter().map(|outs| outs[0])),
                 item.with_values(&mut popped.iter().map(|outs| outs[1])).unpacked(b)?,
             ]))
         }

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{get_field, nested_item, set_field};
+use super::{get_field, set_field};
 use crate::diagnostic::plural;
 use crate::ir::{Builder, Built, Item, ListOp, Op, Problem, ProblemKind, Value};
 use crate::kernels::{BinaryOp, DType, UnaryOp, slice_span};
@@ -96,7 +96,7 @@ pub(in crate::ops) fn item_at(b: &mut Builder, x: &Val, at: Value) -> Built<Val>
     }
 }
 
-fn slice_bounds(b: &mut Builder, bounds: &[Val; 3]) -> Built<[Option<Value>; 3]> {
+fn slice_bounds(b: &mut Builder, bounds: &[Val]) -> Built<[Option<Value>; 3]> {
     let mut bound = |at: usize| match &bounds[at] {
         Val::None => Ok(None),
         val => Arg { name: "the bound of a slice", val: val.clone() }.count(b).map(Some),
@@ -104,7 +104,7 @@ fn slice_bounds(b: &mut Builder, bounds: &[Val; 3]) -> Built<[Option<Value>; 3]>
     Ok([bound(0)?, bound(1)?, bound(2)?])
 }
 
-fn slice_sequence(b: &mut Builder, x: &Val, bounds: &[Val; 3]) -> Built<Val> {
+fn slice_sequence(b: &mut Builder, x: &Val, bounds: &[Val]) -> Built<Val> {
     let ([start, stop, step], trips) = (slice_bounds(b, bounds)?, Trips::of(b, x)?);
     let known =
         |bound: Option<Value>| bound.map_or(Some(None), |value| b.known_int(value).map(Some));
@@ -229,44 +229,40 @@ fn check_mask(b: &mut Builder, x: Value, first: usize, mask: Value) -> Built<()>
     Ok(())
 }
 
-pub(super) fn add(b: &mut Builder, call: &Call) -> Built<Val> {
+pub(super) fn add(b: &mut Builder, call: &Call, x: Val) -> Built<Val> {
     let op = if call.flag(b, "subtract", false)? { BinaryOp::Sub } else { BinaryOp::Add };
-    set(b, call, Some(op))
+    set(b, call, x, Some(op))
 }
 
 /// `x[items] = v`, or `x[items] op= v`.
-pub(super) fn set(b: &mut Builder, call: &Call, op: Option<BinaryOp>) -> Built<Val> {
-    let (x, items) = (&call.inputs[0], &call.inputs[2..]);
-    let mut value = call.arg(1);
+pub(super) fn set(b: &mut Builder, call: &Call, mut x: Val, op: Option<BinaryOp>) -> Built<Val> {
+    let (items, mut value) = (&call.inputs[2..], call.arg(1));
     if let Val::Num(x) = x {
         let x = x.tensor(b)?;
         return Ok(store(b, call, x, items, value, op)?.into());
     }
     if let Some(op) = op {
-        let old = value.with(&read(b, x, items)?);
+        let old = value.with(&read(b, &x, items)?);
         let name = if op == BinaryOp::Add { "add_values" } else { "subtract_values" };
         value.val = (call.prelude)(b, name, &[old.val, value.val])?;
     }
-    nested_item(b, &value.val)?;
-    let at = match (x, items) {
+    let at = match (&x, items) {
         (Val::Tuple(_), _) => {
             return Err(Problem::mistyped("a tuple cannot be changed").help("use a list"));
         }
         (Val::Module(_), [Val::Str(name)]) => return set_field(b, x, name, &value.val),
-        _ => position(b, x, items)?,
+        _ => position(b, &x, items)?,
     };
-    match (x, b.known_int(at)) {
+    match (&mut x, b.known_int(at)) {
         (Val::Module(_), _) => {
-            field_name(b, x, at).and_then(|name| set_field(b, x, &name, &value.val))
+            field_name(b, &x, at).and_then(|name| set_field(b, x, &name, &value.val))
         }
         (Val::List(items), Some(at)) => {
-            let mut items = items.to_vec();
-            let at = fixed_position(at, items.len())?;
-            items[at] = value.val;
-            Ok(Val::List(items.into()))
+            items.set(b, fixed_position(at, items.len())?, value.val)?;
+            Ok(x)
         }
         _ => {
-            let ((form, lists), mut parts) = (into_rows(b, x, Some(&value.val))?, Vec::new());
+            let ((form, lists), mut parts) = (into_rows(b, &x, Some(&value.val))?, Vec::new());
             form.flatten(b, &value.val, &mut parts)?;
             let lists = lists
                 .iter()

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use crate::diagnostic::recurse;
 use crate::ir::{Builder, Built, Hole, Problem, Text, Value};
 use crate::ops::Call;
 use crate::ops::value::Val;
@@ -17,10 +18,13 @@ pub(super) fn format(b: &mut Builder, call: &Call) -> Built<Val> {
         writer.write(b, val, spec, false)?;
         writer.text.push(piece);
     }
-    b.spend(writer.text.pieces.iter().map(|piece| 1 + piece.len() / 64).sum())?;
+
     Ok(match &writer.text.pieces[..] {
         [whole] => Val::Str(whole.as_str().into()),
-        _ => Val::Text(Rc::new((writer.text, writer.values))),
+        pieces => {
+            let bytes = pieces.iter().map(|piece| size_of::<String>() + piece.len()).sum();
+            Val::Text(Rc::new((writer.text, writer.values)), bytes)
+        }
     })
 }
 
@@ -38,6 +42,8 @@ struct Writer {
 
 impl Writer {
     fn write(&mut self, b: &mut Builder, val: &Val, spec: &str, quoted: bool) -> Built<()> {
+        // Each part gets a copy of the spec, and may be padded by it.
+        b.spend(if spec.is_empty() { 0 } else { 4 + spec.len() / 64 })?;
         let parsed = || FormatSpec::parse(spec).map_err(Problem::misuse);
         match val {
             Val::Num(number) if !spec.is_empty() => {
@@ -51,7 +57,7 @@ impl Writer {
             Val::Str(text) => {
                 self.text.push(&parsed()?.apply_text(text).map_err(Problem::mistyped)?)
             }
-            Val::Text(inner) => {
+            Val::Text(inner, _) => {
                 let (text, values) = &**inner;
                 self.text.push(&text.pieces[0]);
                 for ((hole, &value), piece) in text.holes.iter().zip(values).zip(&text.pieces[1..])
@@ -110,8 +116,12 @@ impl Writer {
         self.text.push(open);
         for (at, (name, item)) in items.enumerate() {
             self.text.push(if at > 0 { ", " } else { "" });
-            self.text.push(&name.map_or(String::new(), |name| format!("{name}=")));
-            self.write(b, item, spec, true)?;
+            if let Some(name) = name {
+                b.spend(name.len() / 64)?;
+                self.text.push(name);
+                self.text.push("=");
+            }
+            recurse(|| self.write(b, item, spec, true))?;
         }
         self.text.push(close);
         Ok(())

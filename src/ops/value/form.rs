@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::number::promote_pair;
 use super::{Num, Val};
+use crate::diagnostic::recurse;
 use crate::ir::{Builder, Built, Dim, ListOp, Op, TensorType, Type, Value};
 use crate::kernels::DType;
 use crate::ops::Trips;
@@ -44,8 +45,8 @@ impl PartialEq for Static {
         match (&self.0, &other.0) {
             (Val::Str(a), Val::Str(b)) => a == b,
             (Val::DType(a), Val::DType(b)) => a == b,
-            (Val::Slice(a), Val::Slice(b)) => Rc::ptr_eq(a, b),
-            (Val::Text(a), Val::Text(b)) => Rc::ptr_eq(a, b),
+            (Val::Slice(a), Val::Slice(b)) => a.as_ptr() == b.as_ptr(),
+            (Val::Text(a, _), Val::Text(b, _)) => Rc::ptr_eq(a, b),
             (Val::Iterable(a), Val::Iterable(b)) => Rc::ptr_eq(a, b),
             (a, b) => std::mem::discriminant(a) == std::mem::discriminant(b),
         }
@@ -92,7 +93,7 @@ impl Form {
                 *only = only.filter(|&value| !varies && b.is_visible(value));
                 of.dims.iter_mut().for_each(|dim| *dim = b.visible_dim(dim));
             }
-            Self::Static(Static(val @ (Val::Text(_) | Val::Iterable(_) | Val::Slice(_))))
+            Self::Static(Static(val @ (Val::Text(..) | Val::Iterable(_) | Val::Slice(_))))
                 if !stays_visible(b, val) =>
             {
                 *val = Val::Conflict(
@@ -104,6 +105,10 @@ impl Form {
     }
 
     pub fn join(self, b: &Builder, other: Self, rules: Joining) -> Self {
+        recurse(|| self.join_level(b, other, rules))
+    }
+
+    fn join_level(self, b: &Builder, other: Self, rules: Joining) -> Self {
         use Form::{List, Maybe, Module, Rows, Tuple};
         let pairwise = |a: Vec<Self>, c: Vec<Self>| {
             a.into_iter().zip(c).map(|(a, c)| a.join(b, c, rules)).collect()
@@ -261,6 +266,10 @@ impl Form {
 
     /// Converts `val`, one of the values that were joined, and appends the values that carry it.
     pub fn flatten(&self, b: &mut Builder, val: &Val, out: &mut Vec<Value>) -> Built<()> {
+        recurse(|| self.flatten_level(b, val, out))
+    }
+
+    fn flatten_level(&self, b: &mut Builder, val: &Val, out: &mut Vec<Value>) -> Built<()> {
         match (self, val) {
             (Self::Num { only: Some(_), .. } | Self::Static(_), _) => {}
             (_, Val::Unset | Val::Failed) => {
@@ -303,7 +312,7 @@ impl Form {
             {
                 let (mut lists, count) = (Vec::new(), Trips::of(b, val)?.count);
                 self.flatten(b, &Val::Unset, &mut lists)?;
-                out.extend(b.repeat(count, &lists, |b, at, lists| {
+                out.extend(b.repeat(count, &lists, &mut |b, at, lists| {
                     let (mut lists, item) = (lists.to_vec(), Trips::item(b, val, at)?);
                     form.push(b, &mut lists, &item).map(|()| lists)
                 })?);
@@ -397,7 +406,8 @@ fn stays_visible(b: &Builder, val: &Val) -> bool {
     use super::Iterable::{Enumerate, Range, Reversed, Zip};
     !val.any(&|val| match val {
         Val::Num(number) => !b.is_visible(number.value),
-        Val::Text(text) => !text.1.iter().all(|&value| b.is_visible(value)),
+        Val::Slice(bounds) => !bounds.iter().all(|bound| stays_visible(b, bound)),
+        Val::Text(text, _) => !text.1.iter().all(|&value| b.is_visible(value)),
         Val::Iterable(iterable) => !match &**iterable {
             Range { start, step, count, .. } => {
                 [start, step, count].iter().all(|&&value| b.is_visible(value))
@@ -430,7 +440,7 @@ pub(super) fn map_list(
         return Ok(list);
     }
     let (count, empty) = (b.list(ListOp::Len, &[list])?, b.empty_list(element)?);
-    let converted = b.repeat(count, &[empty], |b, at, carried| {
+    let converted = b.repeat(count, &[empty], &mut |b, at, carried| {
         let item = b.list(ListOp::Get, &[list, at])?;
         let item = convert(b, item)?;
         Ok(vec![b.list(ListOp::Push, &[carried[0], item])?])

@@ -1,28 +1,26 @@
 //! What a blob holds while a net is specialised. Everything but the numbers in it is static.
 
+mod container;
 mod form;
 mod number;
 
 use std::rc::Rc;
 
-use indexmap::IndexMap;
-
+pub(crate) use container::{Fields, Items, charge_copies};
 pub(crate) use form::{Form, Joining};
-pub(crate) use number::{Num, promote, unify};
+pub(crate) use number::{Num, promote, unify, unify_tensors};
 
 use crate::ir::{Builder, Built, Item, Text, Value};
 use crate::kernels::DType;
-
-pub(crate) type Fields = IndexMap<Rc<str>, Val>;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) enum Val {
     Num(Num),
     /// A tensor whose dtype or rank only a run can tell.
     Boxed(Value),
-    Tuple(Rc<[Val]>),
+    Tuple(Items),
     /// A list whose length is known.
-    List(Rc<[Val]>),
+    List(Items),
     /// A list whose length is not: the structure of one item, with a list in place of each number.
     Rows(Rc<Val>),
     /// Only inside `Rows`: a list of numbers of any length, kept as the tensor that stacks it.
@@ -32,8 +30,10 @@ pub(crate) enum Val {
     DType(DType),
     None,
     Ellipsis,
-    Slice(Rc<[Val; 3]>),
-    Text(Rc<(Text, Vec<Value>)>),
+    /// The start, the stop and the step.
+    Slice(Items),
+    /// A text, the values for its holes, and roughly its bytes.
+    Text(Rc<(Text, Vec<Value>)>, usize),
     Iterable(Rc<Iterable>),
 
     #[default]
@@ -51,7 +51,7 @@ pub(crate) enum Val {
 #[derive(Debug)]
 pub(crate) enum Iterable {
     Range { start: Value, step: Value, count: Value, unroll: bool },
-    Zip(Vec<Val>),
+    Zip(Items),
     Enumerate(Val, Value),
     Reversed(Val),
 }
@@ -97,26 +97,26 @@ impl Val {
         }
     }
 
-    /// Whether `test` holds for the value or for anything inside it.
-    pub fn any(&self, test: &impl Fn(&Self) -> bool) -> bool {
-        test(self)
-            || match self {
-                Self::Tuple(items) | Self::List(items) => items.iter().any(|item| item.any(test)),
-                Self::Slice(bounds) => bounds.iter().any(|bound| bound.any(test)),
-                Self::Module(fields) => fields.values().any(|field| field.any(test)),
-                Self::Rows(item) | Self::Packed(item) | Self::Maybe(item, _) => item.any(test),
-                _ => false,
-            }
+    /// The first of the value and its parts for which `test` holds.
+    pub fn find(&self, test: &mut dyn FnMut(&Self) -> bool) -> Option<&Self> {
+        if test(self) {
+            return Some(self);
+        }
+        match self {
+            Self::Tuple(items) | Self::List(items) => items.iter().find_map(|item| item.find(test)),
+            Self::Module(fields) => fields.values().find_map(|field| field.find(test)),
+            Self::Rows(item) | Self::Packed(item) | Self::Maybe(item, _) => item.find(test),
+            _ => None,
+        }
     }
 
-    /// How many values it is made of.
+    pub fn any(&self, test: &dyn Fn(&Self) -> bool) -> bool {
+        self.find(&mut |part| test(part)).is_some()
+    }
+
+    /// Roughly how many values it is made of.
     pub fn weight(&self) -> usize {
-        let count = std::cell::Cell::new(0);
-        self.any(&|_| {
-            count.set(count.get() + 1);
-            false
-        });
-        count.get()
+        self.extent().parts as usize
     }
 
     pub fn is_opaque(&self) -> bool {
@@ -125,35 +125,38 @@ impl Val {
 
     /// The same structure with each number changed. The lists of `Rows` count as numbers.
     pub fn map(&self, change: &mut dyn FnMut(Num) -> Built<Self>) -> Built<Self> {
+        self.map_leaves(&mut |leaf| match leaf {
+            Self::Num(number) => change(*number),
+            other => Ok(other.clone()),
+        })
+    }
+
+    /// The same tuples, lists and Modules, with each other part changed.
+    pub fn map_leaves(&self, change: &mut dyn FnMut(&Self) -> Built<Self>) -> Built<Self> {
+        let mut part = |part: &Self| part.map_leaves(change);
         Ok(match self {
-            Self::Num(number) => change(*number)?,
-            Self::Tuple(items) => {
-                Self::Tuple(items.iter().map(|item| item.map(change)).collect::<Built<_>>()?)
-            }
-            Self::List(items) => {
-                Self::List(items.iter().map(|item| item.map(change)).collect::<Built<_>>()?)
-            }
-            Self::Rows(item) => Self::Rows(Rc::new(item.map(change)?)),
-            Self::Packed(rows) => Self::Packed(Rc::new(rows.map(change)?)),
+            Self::Tuple(items) => Self::Tuple(items.iter().map(part).collect::<Built<_>>()?),
+            Self::List(items) => Self::List(items.iter().map(part).collect::<Built<_>>()?),
+            Self::Rows(item) => Self::Rows(Rc::new(part(item)?)),
+            Self::Packed(rows) => Self::Packed(Rc::new(part(rows)?)),
             Self::Module(fields) => {
-                let fields =
-                    fields.iter().map(|(name, field)| Ok((name.clone(), field.map(change)?)));
+                let fields = fields.iter().map(|(name, field)| Ok((name.clone(), part(field)?)));
                 Self::Module(Rc::new(fields.collect::<Built<_>>()?))
             }
-            other => other.clone(),
+            leaf => change(leaf)?,
         })
     }
 
     /// The numbers that [`Val::map`] visits, in its order.
     pub fn numbers(&self) -> Vec<Num> {
-        let found = std::cell::RefCell::new(Vec::new());
-        self.any(&|val| {
+        let mut found = Vec::new();
+        self.find(&mut |val| {
             if let Self::Num(number) = val {
-                found.borrow_mut().push(*number);
+                found.push(*number);
             }
             false
         });
-        found.into_inner()
+        found
     }
 
     pub fn values(&self) -> Vec<Value> {
@@ -193,6 +196,7 @@ impl Val {
 
     /// The same structure with no weak number in it.
     pub fn settled(&self, b: &mut Builder) -> Built<Self> {
+        charge_copies(b, [self])?;
         self.map(&mut |number| Ok(number.tensor(b)?.into()))
     }
 
@@ -206,7 +210,7 @@ impl Val {
             Self::List(items) => format!("a list of {}", count(items)),
             Self::Rows(_) | Self::Packed(_) => "a list whose length is not a constant".into(),
             Self::Module(_) => "a Module".into(),
-            Self::Str(_) | Self::Text(_) => "a string".into(),
+            Self::Str(_) | Self::Text(..) => "a string".into(),
             Self::DType(dtype) => format!("the dtype {dtype}"),
             Self::None => "`None`".into(),
             Self::Ellipsis => "`...`".into(),

@@ -1,6 +1,7 @@
 //! Tensors and weak numbers, and how their dtypes promote.
 
 use super::Val;
+use crate::diagnostic::recurse;
 use crate::ir::{Builder, Built, Op, Problem, TensorType, Value};
 use crate::kernels::{BinaryOp, DType, ReduceOp};
 
@@ -42,6 +43,17 @@ pub(crate) fn promote(b: &Builder, numbers: &[Num]) -> (DType, bool) {
 pub(crate) fn unify(b: &mut Builder, numbers: &[Num]) -> Built<(Vec<Value>, bool)> {
     let (dtype, weak) = promote(b, numbers);
     Ok((numbers.iter().map(|number| number.to(b, dtype)).collect::<Built<_>>()?, weak))
+}
+
+/// The numbers as tensors of one dtype.
+pub(crate) fn unify_tensors(b: &mut Builder, numbers: &[Num]) -> Built<Vec<Value>> {
+    let (values, weak) = unify(b, numbers)?;
+    // One weak integer that needs int64 makes the others int64 too.
+    let mut dtype = DType::Bool;
+    for &value in &values {
+        dtype = dtype.max(Num { value, weak }.dtype(b)?);
+    }
+    values.into_iter().map(|value| Num { value, weak }.to(b, dtype)).collect()
 }
 
 impl Num {
@@ -129,6 +141,7 @@ impl Val {
         if let Self::Num(number) = self {
             return Ok(Some(*number));
         }
+        self.charge(b)?;
         if self.any(&|val| {
             !matches!(
                 val,
@@ -158,10 +171,11 @@ impl Val {
             Self::Rows(item) | Self::Packed(item) => item.stacked(b, dtype),
             _ => {
                 let items = self.items().expect("a sequence");
-                let parts =
-                    items.iter().map(|item| item.stacked(b, dtype)).collect::<Built<Vec<_>>>()?;
+                let part = |item: &Self| recurse(|| item.stacked(b, dtype));
+                let parts = items.iter().map(part).collect::<Built<Vec<_>>>()?;
                 // Inside `Rows` each part has the list's axis first, and that must stay so.
-                let in_rows = self.numbers().iter().any(|number| b.is_list(number.value))
+                let in_rows = self
+                    .any(&|val| matches!(val, Self::Num(number) if b.is_list(number.value)))
                     && !self.any(&|val| matches!(val, Self::Rows(_)));
                 if parts.is_empty() {
                     let none = b.int(0);

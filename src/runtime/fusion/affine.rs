@@ -3,6 +3,9 @@
 use crate::ir::{Builder, Dim, Instr, Op, SiteId, Value, eval};
 use crate::kernels::{Array, BinaryOp, DType, Operand, Workers};
 
+/// Filters may take no memory, so their number alone must not decide how much planning takes.
+pub(super) const MOST_CHANNELS: i64 = 1 << 14;
+
 /// `gain * y + shift`, for each channel.
 pub(super) struct Layer {
     gains: Vec<f64>,
@@ -81,8 +84,11 @@ impl Layer {
     }
 }
 
+/// `None` for an operand that is large only because it is broadcast.
 fn folded(b: &Builder, op: &Op, args: &[Value]) -> Option<Array<'static>> {
-    let operands = args.iter().map(|&arg| b.constant_array(arg)?.ok().map(Operand::Owned));
+    let is_real = |array: &Array| !array.is_broadcast() || array.len() <= MOST_CHANNELS as usize;
+    let operands =
+        args.iter().map(|&arg| b.constant_array(arg)?.ok().filter(is_real).map(Operand::Owned));
     eval(op, &mut operands.collect::<Option<Vec<_>>>()?, &Workers::new(1)).ok()
 }
 

@@ -231,7 +231,7 @@ impl Product {
         }
         let filters =
             shape[1].constant().filter(|_| affine::is_per_channel(b.dims(other), shape.len()));
-        if let (Some(filters), None) = (filters, self.bias) {
+        if let (Some(filters @ ..=affine::MOST_CHANNELS), None) = (filters, self.bias) {
             let mut layer = self.layer.take().unwrap_or_else(|| Layer::identity(filters as usize));
             let is_folded = layer.then(b, self.instr.args[1], op, other, is_left);
             self.layer = Some(layer);

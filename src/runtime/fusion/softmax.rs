@@ -1,8 +1,8 @@
 //! Spells softmax out, so that it can share a kernel with what comes before and after it.
 
 use super::each_block;
-use crate::ir::{Block, Builder, Dim, Instr, Op, Type, Value};
-use crate::kernels::{BinaryOp, ReduceOp, UnaryOp};
+use crate::ir::{Block, Builder, Dim, Instr, Op, Value, Values};
+use crate::kernels::{Node, softmax_nodes};
 
 pub(super) fn expand(b: &mut Builder, body: &mut Block) {
     each_block(body, &mut |block| {
@@ -23,24 +23,23 @@ fn is_worth_it(b: &Builder, x: Value) -> bool {
         && b.dims(x).last().is_some_and(|dim| !dim.is_one())
 }
 
-/// The steps of `kernels::softmax`.
 fn spell(b: &mut Builder, instr: &Instr, log: bool, instrs: &mut Vec<Instr>) {
     let (x, last) = (instr.args[0], b.rank(instr.args[0]) - 1);
     let whole = b.type_of(x).clone();
     let column = whole.map_dims(|axis, dim| if axis == last { Dim::ONE } else { dim.clone() });
-    let mut emit = |op, args: &[Value], of: &Type| {
-        let out = b.local(of.clone());
-        instrs.push(Instr::new(op, args, &[out], instr.site));
-        out
-    };
-    let fold = |op| Op::Reduce { op, axes: 1 << last, keep: true };
-    let largest = emit(fold(ReduceOp::Max), &[x], &column);
-    let shifted = emit(Op::Binary(BinaryOp::Sub), &[x, largest], &whole);
-    let powers = emit(Op::Unary(UnaryOp::Exp), &[shifted], &whole);
-    let total = emit(fold(ReduceOp::Sum), &[powers], &column);
-    let (op, args) = match log {
-        true => (BinaryOp::Sub, [shifted, emit(Op::Unary(UnaryOp::Log), &[total], &column)]),
-        false => (BinaryOp::Div, [powers, total]),
-    };
-    instrs.push(Instr::new(Op::Binary(op), &args, &instr.outs, instr.site));
+    let (nodes, mut values) = (softmax_nodes(log), vec![x]);
+    for &node in &nodes[1..] {
+        let args: Values = node.operands().map(|operand| values[operand]).collect();
+        let (op, of) = match node {
+            Node::RowReduce(op, _) => {
+                (Op::Reduce { op, axes: 1 << last, keep: true }, column.clone())
+            }
+            Node::Unary(op, _) => (Op::Unary(op), b.type_of(args[0]).clone()),
+            Node::Binary(op, ..) => (Op::Binary(op), whole.clone()),
+            _ => unreachable!("softmax has no {node:?}"),
+        };
+        let out = if values.len() + 1 == nodes.len() { instr.outs[0] } else { b.local(of) };
+        instrs.push(Instr::new(op, &args, &[out], instr.site));
+        values.push(out);
+    }
 }

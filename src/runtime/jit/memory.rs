@@ -156,7 +156,7 @@ impl Translator<'_, '_> {
             None if self.open.iter().any(|looped| looped.trip == scalar) => {
                 return checked(self, index);
             }
-            None if self.assumed.forward => {
+            None if self.assumed.forward && self.may_assume() => {
                 let is_inside = self.b.ins().icmp(IntCC::UnsignedLessThan, index, size);
                 self.assume(is_inside, at);
                 return index;

@@ -56,6 +56,8 @@ struct Assumptions<'a> {
 pub(super) struct Heat {
     /// The trips to interpret before native code is tried.
     pub countdown: u32,
+    /// It has waited for the patience of its region as well.
+    is_ripe: bool,
     /// The trips interpreted for want of a writable array.
     waited: usize,
     /// No index has yet counted from the end.
@@ -70,7 +72,13 @@ impl Heat {
             Policy::WhenHot => HOT_TRIPS + HOT_STEPS / (looped.exit - looped.head),
             Policy::Always => 0,
         };
-        Self { countdown, waited: 0, forward: true, table: Vec::new() }
+        Self {
+            countdown,
+            is_ripe: policy == Policy::Always,
+            waited: 0,
+            forward: true,
+            table: Vec::new(),
+        }
     }
 }
 
@@ -89,6 +97,11 @@ pub(super) fn run_loop(run: &mut Run, number: usize) -> Ran<usize> {
     let Some(region) = compiled.region.get_or_init(|| Region::of(plan, number)) else {
         return give_up(run);
     };
+    let heat = &mut run.heat[number];
+    if !std::mem::replace(&mut heat.is_ripe, true) && region.patience > HOT_TRIPS {
+        heat.countdown = region.patience - HOT_TRIPS;
+        return Ok(head);
+    }
     if region.is_sealed && !make_writable(run, region) {
         return Ok(head);
     }
@@ -109,7 +122,7 @@ pub(super) fn run_loop(run: &mut Run, number: usize) -> Ran<usize> {
 
     table::describe_tapes(run, region, &mut slots);
     let (table, scalars, stop) =
-        (slots.as_mut_ptr(), run.scalars.as_mut_ptr(), run.services.stop.0.as_ptr());
+        (slots.as_mut_ptr(), run.scalars.as_mut_ptr(), run.services.stop.flag());
     let mut host = Host { run, region, table, failure: None };
     // SAFETY: the code was made for this plan and region, and the table describes these registers.
     let at = unsafe { code.call(&mut host, scalars, table, stop) };
@@ -124,7 +137,7 @@ pub(super) fn run_loop(run: &mut Run, number: usize) -> Ran<usize> {
     }
     if let Step::Repeat(_) = plan.steps[at] {
         run.heed_stop(at)?;
-        unreachable!("only the run takes back a request to stop");
+        unreachable!("a request to stop stands until the run has ended");
     }
     // Either this step fails, or it has a negative index and every live scalar is in its register.
     run.heat[number].forward = false;

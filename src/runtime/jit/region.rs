@@ -13,6 +13,13 @@ use crate::runtime::plan::{
 
 /// Compiling cannot be interrupted, so it must stay short.
 const MOST_STEPS: usize = 8000;
+/// Cranelift's time also grows with the variables that live across each jump. This many such
+/// crossings take about half a second.
+const MOST_CROSSINGS: usize = 1 << 20;
+/// One crossing costs about as much as interpreting this many steps.
+const STEPS_PER_CROSSING: usize = 150;
+/// Code that is not sealed describes all its arrays again after each step of the interpreter.
+const MOST_UNSEALED_ARRAYS: usize = 256;
 
 pub(super) struct Region {
     /// The loop's number.
@@ -26,6 +33,8 @@ pub(super) struct Region {
     pub arrays: Vec<UsedArray>,
     pub tapes: IndexSet<u32>,
     pub table_len: usize,
+    /// The interpreted trips that cost as much as compiling the crossings does.
+    pub patience: u32,
 }
 
 /// An array register whose elements or sizes native code reads.
@@ -60,8 +69,17 @@ impl Region {
         }
 
         let (variables, last_reads, arrays, tapes) = Default::default();
-        let mut region =
-            Self { number, is_sealed, variables, last_reads, arrays, tapes, table_len: 0 };
+        let mut region = Self {
+            number,
+            is_sealed,
+            variables,
+            last_reads,
+            arrays,
+            tapes,
+            table_len: 0,
+            patience: 0,
+        };
+        let mut first_writes = FxHashMap::default();
         for (at, step) in (looped.head as usize..).zip(steps) {
             let control = match *step {
                 Step::If { condition, .. } => vec![condition],
@@ -75,9 +93,15 @@ impl Region {
             region
                 .last_reads
                 .extend(reads(step).into_iter().chain(control).map(|scalar| (scalar, at)));
-            region.variables.extend(writes(step));
+            for scalar in writes(step) {
+                first_writes.entry(scalar).or_insert(at);
+            }
             match *step {
-                Step::Repeat(inner) => region.variables.extend(&plan.loops[inner as usize].carried),
+                Step::Repeat(inner) => {
+                    let inner = &plan.loops[inner as usize];
+                    first_writes
+                        .extend(inner.carried.iter().map(|&scalar| (scalar, inner.head as usize)));
+                }
                 Step::Size { array, axis, .. } => region.add_array(array, axis + 1, false),
                 Step::Get { array, ref index, .. } => region.add_array(array, index.len(), false),
                 Step::Set { array, ref index, .. } => region.add_array(array, index.len(), true),
@@ -87,12 +111,36 @@ impl Region {
                 _ => {}
             }
         }
+        let crossings = region.crossings(steps, looped.head as usize, &first_writes);
+        if crossings > MOST_CROSSINGS || !is_sealed && region.arrays.len() > MOST_UNSEALED_ARRAYS {
+            return None;
+        }
+        region.patience = (crossings * STEPS_PER_CROSSING / steps.len()) as u32;
+        region.variables = first_writes.into_keys().collect();
         region.table_len = table::HEADER_WORDS + table::TAPE_WORDS * region.tapes.len();
         for used in &mut region.arrays {
             used.offset = region.table_len;
             region.table_len += table::size(used.axes);
         }
         Some(region)
+    }
+
+    /// About how often a variable lives across a jump, in `steps`, of which the first is number `head`.
+    fn crossings(
+        &self,
+        steps: &[Step],
+        head: usize,
+        first_writes: &FxHashMap<Scalar, usize>,
+    ) -> usize {
+        let mut jumps_before = vec![0];
+        for (at, step) in steps.iter().enumerate() {
+            jumps_before.push(jumps_before[at] + jumps(step));
+        }
+        let crossed = |(scalar, &first): (&Scalar, &usize)| {
+            let last = self.last_reads.get(scalar).map_or(first, |&last| last.max(first));
+            jumps_before[last - head] - jumps_before[first - head]
+        };
+        first_writes.iter().map(crossed).sum()
     }
 
     fn add_array(&mut self, tensor: Tensor, axes: usize, is_written: bool) {
@@ -114,6 +162,18 @@ pub(super) fn is_native(step: &Step) -> bool {
         Size { .. } | Get { .. } | Set { .. } | Release(Bank::Tape, _) => true,
         Tape(step) => !matches!(step.op, ListOp::Join { .. } | ListOp::Add),
         _ => false,
+    }
+}
+
+/// About how many jumps a step becomes. An inner loop may have several copies of its body.
+fn jumps(step: &Step) -> usize {
+    use Step::*;
+    match step {
+        Binary { checked, .. } => 2 * usize::from(*checked),
+        Move { .. } | Unary { .. } | Cast { .. } | Select { .. } | Size { .. } => 0,
+        Jump(_) | Repeat(_) => 0,
+        Enter(_) => 8,
+        _ => 1,
     }
 }
 

@@ -22,6 +22,8 @@ const MOST_SPECULATED: usize = 8;
 /// An innermost loop has copies of its body, up to this many and this many steps in all.
 const MOST_COPIES: usize = 4;
 const MOST_UNROLLED_STEPS: usize = 64;
+/// An assumption has a way out that stores every live scalar. After this many stores none is made.
+const MOST_STORES: usize = 4096;
 
 /// Memory that may change while the code runs.
 pub(super) const MUTABLE: MemFlagsData = MemFlagsData::trusted();
@@ -53,6 +55,8 @@ pub(super) struct Translator<'t, 'f> {
     stop: Value,
     preserving: FuncRef,
     variables: FxHashMap<Scalar, Variable>,
+    /// Those that the assumptions so far have cost.
+    stores: usize,
     /// The step being translated.
     at: usize,
     /// The loops around it, outermost first.
@@ -103,6 +107,7 @@ impl<'t, 'f> Translator<'t, 'f> {
             stop,
             preserving,
             variables: FxHashMap::default(),
+            stores: 0,
             at: 0,
             open: Vec::new(),
             defined: Vec::new(),
@@ -261,6 +266,10 @@ impl<'t, 'f> Translator<'t, 'f> {
         self.leave_unless(condition, at, &reads(&self.plan.steps[at]));
     }
 
+    pub fn may_assume(&self) -> bool {
+        self.stores < MOST_STORES
+    }
+
     /// Leaves for the interpreter to go on from step `at`, unless `condition` holds.
     pub fn assume(&mut self, condition: Value, at: usize) {
         let is_live = |&&(scalar, written): &&(Scalar, usize)| {
@@ -273,6 +282,7 @@ impl<'t, 'f> Translator<'t, 'f> {
         let mut live: Vec<_> = live.chain(self.open.iter().map(|looped| looped.trip)).collect();
         live.sort_unstable();
         live.dedup();
+        self.stores += live.len();
         self.leave_unless(condition, at, &live);
     }
 

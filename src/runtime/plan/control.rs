@@ -1,11 +1,20 @@
 //! Blocks, branches and loops: where each value dies, and how values cross an edge.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use std::iter::successors;
 
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
+use super::reads::Reads;
 use super::{Loop, Plan, Planner, Register, Scalar, Step};
 use crate::diagnostic::recurse;
 use crate::ir::{Block, Instr, Op, Value};
 use crate::kernels::DType;
+
+/// Each arm releases what dies in its branch, so a long chain of `elif`s would release every value
+/// once for each arm. Past this depth, more than so many values wait until the branch has ended.
+const SHALLOW_BRANCHES: usize = if cfg!(test) { 1 } else { 8 };
+const MOST_HANDED_DOWN: usize = if cfg!(test) { 1 } else { 16 };
 
 impl Planner<'_> {
     pub fn body(mut self, body: &Block) -> Plan {
@@ -15,6 +24,7 @@ impl Planner<'_> {
                 instr.args.iter().chain(instr.blocks.iter().flat_map(|block| &block.results)),
             );
         });
+        self.reads = Reads::of(body, &|value| self.bank(value).is_some());
         let mut owned = Vec::new();
         for (at, &param) in body.params.iter().enumerate().filter(|(_, it)| read.contains(it)) {
             self.take_input(param, at);
@@ -30,26 +40,30 @@ impl Planner<'_> {
     /// suit `targets`, and that the caller owns unless they are scalar.
     fn block(&mut self, block: &Block, owned: &[Value], targets: &[Value]) -> Vec<Register> {
         let site = self.site;
-        let held = |value: &Value| self.bank(*value).is_some();
-        let mut reads: Vec<Vec<_>> =
-            block.instrs.iter().map(|instr| instr.reads().filter(held).collect()).collect();
-        reads.push(block.results.iter().copied().filter(held).collect());
-        let defined = owned.iter().chain(block.instrs.iter().flat_map(|instr| &instr.outs));
-        let mut last_uses: FxHashMap<_, _> =
-            defined.copied().filter(held).map(|value| (value, None)).collect();
-        for (at, values) in reads.iter().enumerate() {
-            for &value in values {
-                last_uses.entry(value).and_modify(|last| *last = Some(at));
-            }
-        }
-        let advance = |planner: &mut Self, made: &[Value], at: usize| {
-            for &unused in made.iter().filter(|value| last_uses.get(value) == Some(&None)) {
-                planner.release(unused);
+        // The place of each instruction, of the results, and of what follows them.
+        let places = successors(Some(self.place), |&place| Some(self.reads.after(place)));
+        let mut places: Vec<_> = places.take(block.instrs.len() + 1).collect();
+        places.push(places[block.instrs.len()] + 1);
+        let end = places[block.instrs.len() + 1];
+        // By the position of their last reader.
+        let mut deaths: Vec<SmallVec<[Value; 2]>> = vec![SmallVec::new(); block.instrs.len() + 1];
+        let mut advance = |planner: &mut Self, made: &[Value], at: usize| {
+            for &value in made {
+                if planner.bank(value).is_none() {
+                    continue;
+                }
+                match planner.reads.last(value, places[at]..end) {
+                    Some(last) => {
+                        deaths[places.partition_point(|&place| place <= last) - 1].push(value)
+                    }
+                    None => planner.release(value),
+                }
             }
             planner.settle();
-            for &value in reads[at].iter().filter(|value| last_uses.get(value) == Some(&Some(at))) {
-                *planner.dying.entry(value).or_default() += 1;
+            for &value in &deaths[at] {
+                planner.dying.insert(value, planner.reads.count(value, places[at]..places[at + 1]));
             }
+            planner.place = places[at];
         };
 
         advance(self, owned, 0);
@@ -62,6 +76,7 @@ impl Planner<'_> {
             }
             advance(self, &instr.outs, at + 1);
         }
+        self.place = end;
         self.site = site;
         let results = block
             .results
@@ -93,7 +108,14 @@ impl Planner<'_> {
     }
 
     fn branch(&mut self, instr: &Instr) {
-        let (condition, owned) = (self.scalar(instr.args[0]), self.take_dying());
+        let (condition, mut owned, mut kept) =
+            (self.scalar(instr.args[0]), self.take_dying(), Vec::new());
+        if self.branches >= SHALLOW_BRANCHES && owned.len() > MOST_HANDED_DOWN {
+            let is_taken =
+                |&value: &Value| self.reads.is_taken(value, self.reads.within(self.place));
+            (owned, kept) = owned.into_iter().partition(is_taken);
+        }
+        (self.place, self.branches) = (self.place + 1, self.branches + 1);
         let (start, busy) = (self.here() as usize, self.busy.clone());
         self.emit(Step::Jump(0));
         let results = self.block(&instr.blocks[0], &owned, &instr.outs);
@@ -108,6 +130,8 @@ impl Planner<'_> {
         self.plan.steps[start] = Step::If { condition, otherwise, end };
         self.plan.steps[otherwise as usize - 1] = Step::Jump(end);
         instr.outs.iter().zip(targets).for_each(|(&out, target)| self.define(out, target));
+        kept.into_iter().for_each(|value| self.release(value));
+        self.branches -= 1;
     }
 
     fn repeat(&mut self, instr: &Instr) {
@@ -124,9 +148,12 @@ impl Planner<'_> {
             .zip(&carried)
             .for_each(|(&param, &register)| self.define(param, register));
         // What the body captures must outlive every trip.
-        let captured: FxHashSet<_> = instr.captures().into_iter().collect();
-        let (kept, unused): (Vec<_>, Vec<_>) =
-            self.take_dying().into_iter().partition(|value| captured.contains(value));
+        let inside = self.place + 1..self.reads.after(self.place);
+        self.place = inside.start;
+        let (kept, unused): (Vec<_>, Vec<_>) = self
+            .take_dying()
+            .into_iter()
+            .partition(|&value| self.reads.count(value, inside.clone()) > 0);
         unused.into_iter().for_each(|value| self.release(value));
         self.settle();
 
@@ -153,17 +180,25 @@ impl Planner<'_> {
 
     /// Moves each source to its target, all at once. A target that is not a source is empty.
     fn transfer(&mut self, mut sources: Vec<Register>, targets: &[Register]) {
-        for (at, source) in sources.iter_mut().enumerate() {
+        let mut overwritten = FxHashSet::default();
+        // Which source each register with memory holds.
+        let mut holders = FxHashMap::default();
+        for (at, (source, &target)) in sources.iter_mut().zip(targets).enumerate() {
             match *source {
-                Register::Held(bank, number) => self.busy.set(bank, number, false),
-                Register::Scalar(_) if targets[..at].contains(source) => {
+                Register::Held(bank, number) => {
+                    self.busy.set(bank, number, false);
+                    holders.insert(*source, at);
+                }
+                Register::Scalar(_) if overwritten.contains(source) => {
                     *source = self.detach(*source)
                 }
                 Register::Scalar(_) => {}
             }
+            overwritten.insert(target);
         }
         for (at, &target) in targets.iter().enumerate() {
             let source = sources[at];
+            holders.remove(&source);
             match (source, target) {
                 _ if source == target => {}
                 (Register::Scalar(from), Register::Scalar(to)) => {
@@ -171,10 +206,10 @@ impl Planner<'_> {
                 }
                 (Register::Held(bank, from), Register::Held(_, to)) => {
                     self.emit(Step::Swap(bank, from, to));
-                    sources[at..]
-                        .iter_mut()
-                        .filter(|later| **later == target)
-                        .for_each(|later| *later = source);
+                    if let Some(later) = holders.remove(&target) {
+                        sources[later] = source;
+                        holders.insert(source, later);
+                    }
                 }
                 _ => unreachable!("a result is made to suit its target"),
             }

@@ -41,14 +41,8 @@ impl Planner<'_> {
                     && let Some(index) = self.element(args[0], items, &args[2..]) =>
             {
                 let (from, array) = (self.scalar(args[1]), self.own(args[0]));
-                let dtype = graph.dtype(args[0]);
-                let sum = if dtype == DType::Bool { BinaryOp::Or } else { BinaryOp::Add };
-                self.emit(Step::Set {
-                    array,
-                    index,
-                    from,
-                    add: add.then(|| scalar::binary(sum, dtype)),
-                });
+                let add = add.then(|| scalar::sum(graph.dtype(args[0])));
+                self.emit(Step::Set { array, index, from, add });
                 Register::Held(Bank::Array, array)
             }
             Op::Update { items, add }

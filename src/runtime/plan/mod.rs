@@ -6,6 +6,7 @@
 mod control;
 mod instruction;
 mod quick;
+mod reads;
 mod registers;
 mod step;
 pub(super) mod weights;

@@ -2,6 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::reads::{Place, Reads};
 use super::{Bank, CONSTANT, Plan, Register, Scalar, ScalarRegister, Step, Tensor, Typed};
 use crate::ir::{Graph, SiteId, Type, Value};
 use crate::kernels::{Bits, DType, Dims};
@@ -10,6 +11,11 @@ pub(super) struct Planner<'g> {
     pub graph: &'g Graph,
     pub plan: Plan,
     pub site: SiteId,
+    pub reads: Reads,
+    /// That of the current instruction, or of what follows the block that has just ended.
+    pub place: Place,
+    /// How many branches are open.
+    pub branches: usize,
     pub busy: Busy,
     /// The values whose last use is the current instruction, and how often it reads each.
     pub dying: FxHashMap<Value, usize>,
@@ -54,6 +60,9 @@ impl<'g> Planner<'g> {
             graph,
             plan: Plan::default(),
             site: SiteId::default(),
+            reads: Reads::default(),
+            place: 0,
+            branches: 0,
             busy: Busy::default(),
             dying: FxHashMap::default(),
             spent: Vec::new(),

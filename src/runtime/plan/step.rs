@@ -20,7 +20,7 @@ pub(crate) enum Bank {
     Prepared,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Register {
     Scalar(Scalar),
     Held(Bank, u32),

@@ -58,7 +58,7 @@ fn check_pairs(
         |b, inputs| {
             let count = b.int(a.len() as i64);
             let zeros = b.zeros(result, &[count])?;
-            b.repeat(count, &vec![zeros; seconds.len()], |b, trip, outs| {
+            b.repeat(count, &vec![zeros; seconds.len()], &mut |b, trip, outs| {
                 let at = [Item::At(trip)];
                 let (x, y) = (b.index(inputs[0], &at)?, b.index(inputs[1], &at)?);
                 let store = |(&out, second): (_, &Option<Bits>)| {

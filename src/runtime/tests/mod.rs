@@ -50,3 +50,18 @@ fn check(
         }
     }
 }
+
+#[test]
+fn a_chain_of_elifs_has_steps_in_proportion() {
+    let steps = |count: usize| {
+        let each = |line: fn(usize) -> String| (0..count).map(line).collect::<String>();
+        let (b, body) = crate::optimize::tests::optimized(&format!(
+            "def main(x: float32[N], n: int32) -> (x):\n{}    if n < 0: pass\n{}",
+            each(|at| format!("    v{at} = x + uniform([N])\n")),
+            each(|at| format!("    elif n == {at}: x = cumsum(v{at})\n")),
+        ));
+        Plan::new(&b.graph, &body, false).steps.len()
+    };
+    let (few, many) = (steps(10), steps(100));
+    assert!(many <= 12 * few, "{few} and {many} steps");
+}

@@ -186,7 +186,7 @@ fn build(b: &mut Builder, statements: &[Statement], state: &mut [Value]) -> Buil
                 let old = [state[of(kind + 2, x)], state[of(kind, y)]];
                 let len = b.list(ListOp::Len, &old[..1])?;
                 let has_item = b.binary(BinaryOp::Gt, len, zero)?;
-                let new = b.branch(has_item, |b, taken| {
+                let new = b.branch(has_item, &mut |b, taken| {
                     Ok(if taken {
                         b.emit_all(Op::List(ListOp::Pop), &old[..1])?.to_vec()
                     } else {
@@ -202,12 +202,12 @@ fn build(b: &mut Builder, statements: &[Statement], state: &mut [Value]) -> Buil
             Action::If(ref arms) => {
                 let less = b.binary(BinaryOp::Lt, number, state[z])?;
                 nest(b, state, arms, |b, values, arm| {
-                    b.branch(less, |b, taken| arm(b, taken.into(), values))
+                    b.branch(less, &mut |b, taken| arm(b, taken.into(), values))
                 })?;
             }
             Action::Loop(ref body) => {
                 nest(b, state, std::slice::from_ref(body), |b, values, body| {
-                    b.repeat(place, values, |b, _, carried| body(b, 0, carried))
+                    b.repeat(place, values, &mut |b, _, carried| body(b, 0, carried))
                 })?
             }
         }

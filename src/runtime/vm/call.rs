@@ -174,13 +174,16 @@ fn accumulate<'a>(operands: &mut [Operand<'_, 'a>], services: &Services) -> Outc
 }
 
 fn random(draw: Draw, operands: &[Operand], services: &mut Services) -> Outcome<Array<'static>> {
-    let random = &mut services.random;
+    let Services { random, workers, .. } = services;
     match draw {
-        Draw::Uniform(dtype) => random.uniform(dtype, &ir::sizes(operands)?),
-        Draw::Normal(dtype) => random.normal(dtype, &ir::sizes(operands)?),
-        Draw::Integers => {
-            random.integers(operands[0].int()?, operands[1].int()?, &ir::sizes(&operands[2..])?)
-        }
-        Draw::Permutation => random.permutation(ir::sizes(operands)?[0]),
+        Draw::Uniform(dtype) => random.uniform(dtype, &ir::sizes(operands)?, workers),
+        Draw::Normal(dtype) => random.normal(dtype, &ir::sizes(operands)?, workers),
+        Draw::Integers => random.integers(
+            operands[0].int()?,
+            operands[1].int()?,
+            &ir::sizes(&operands[2..])?,
+            workers,
+        ),
+        Draw::Permutation => random.permutation(ir::sizes(operands)?[0], workers),
     }
 }

@@ -1,4 +1,4 @@
-//! Lists of arrays. In a gradient, an empty array stands for an absent item.
+//! Lists of arrays. In a gradient, an empty array of the items' dtype and rank stands for an absent item.
 
 use std::mem::take;
 
@@ -18,7 +18,7 @@ impl Run<'_, '_> {
         match step.op {
             ListOp::New { .. } => unreachable!("a free register is an empty list"),
             ListOp::Push => {
-                reserve(list, list.len() + 1)?;
+                reserve(list, list.len() + 1, Array::overhead(self.arrays[operand].rank()))?;
                 list.push(compact(take(&mut self.arrays[operand]))?);
             }
             ListOp::Pop => self.arrays[to] = list.pop().ok_or_else(nothing_to_pop)?,
@@ -43,9 +43,20 @@ impl Run<'_, '_> {
             }
             ListOp::Peek => {
                 let item = list.get(index() as usize).filter(|item| item.len() > 0);
+                // The result has the type of the zeros, which later steps rely on.
+                let wanted = array(self.plan, &self.arrays, step.operand).shape();
+                if let Some(found) = item.map(Array::shape).filter(|&found| found != wanted) {
+                    return Err(Fault::new(format!(
+                        "expected an item of shape {wanted:?}, but the list has one of {found:?}"
+                    )));
+                }
                 self.arrays[to] = item.map_or_else(fallback, Array::clone);
             }
-            ListOp::Clear => drop(list.get_mut(index() as usize).map(take)),
+            ListOp::Clear => {
+                if let Some(item) = list.get_mut(index() as usize) {
+                    *item = Array::empty(item.dtype(), item.rank());
+                }
+            }
             ListOp::AddAt => {
                 let at = sparse_position(index())?;
                 add_at(list, at, take(&mut self.arrays[operand]))?;
@@ -74,8 +85,8 @@ fn add_at<'a>(list: &mut Vec<Array<'a>>, at: usize, item: Array<'a>) -> Outcome<
         return Ok(());
     }
     if at >= list.len() {
-        reserve(list, at + 1)?;
-        list.resize_with(at + 1, Array::default);
+        reserve(list, at + 1, Array::overhead(item.rank()))?;
+        list.resize(at + 1, Array::empty(item.dtype(), item.rank()));
     }
     if list[at].len() > 0 {
         return kernels::update(&mut list[at], &[], &item, true, &kernels::Workers::new(1));
@@ -84,16 +95,16 @@ fn add_at<'a>(list: &mut Vec<Array<'a>>, at: usize, item: Array<'a>) -> Outcome<
     Ok(())
 }
 
-/// Makes room for `count` items in all, within the memory limit.
+/// Makes room for `count` items in all, each of which takes `bytes`, within the memory limit.
 #[inline]
-pub(super) fn reserve<T>(items: &mut Vec<T>, count: usize) -> Outcome<()> {
-    if count <= items.capacity() { Ok(()) } else { grow(items, count) }
+pub(super) fn reserve<T>(items: &mut Vec<T>, count: usize, bytes: usize) -> Outcome<()> {
+    if count <= items.capacity() { Ok(()) } else { grow(items, count, bytes) }
 }
 
 #[cold]
-fn grow<T>(items: &mut Vec<T>, count: usize) -> Outcome<()> {
+fn grow<T>(items: &mut Vec<T>, count: usize, bytes: usize) -> Outcome<()> {
     let capacity = count.max(2 * items.capacity()).max(8);
-    Pool::reserve((capacity - items.capacity()).saturating_mul(size_of::<T>()))?;
+    Pool::reserve((capacity - items.capacity()).saturating_mul(bytes))?;
     let refuse = |_| Fault::new(format!("out of memory: cannot make a list of {count} items"));
     items.try_reserve_exact(capacity - items.len()).map_err(refuse)
 }

@@ -17,9 +17,9 @@ use profile::Tally;
 pub(super) use tape::Tape;
 
 use super::plan::{Bank, Plan, Register, Tensor, Typed};
-use super::{Output, Settings, Stop};
+use super::{Output, Settings};
 use crate::diagnostic::Diagnostic;
-use crate::kernels::{Array, Bits, Blank, Operand, Outcome, Random, Workers};
+use crate::kernels::{Array, Bits, Blank, Operand, Outcome, Random, Stop, Workers};
 
 /// The result of a step.
 pub(super) type Ran<T> = Result<T, Box<Diagnostic>>;
@@ -136,7 +136,21 @@ impl Frame {
         if !run.lists.is_empty() {
             self.lists = run.lists.into_iter().map(Array::recycle).collect();
         }
-        Ok(Array::recycle(run.arrays))
+        let registers = Array::recycle(run.arrays);
+        if let Some(limit) = services.settings.max_memory {
+            self.shed_lists(limit);
+        }
+        Ok(registers)
+    }
+
+    /// A run is charged only for the room that it adds to lists, so that must not pile up.
+    fn shed_lists(&mut self, limit: usize) {
+        let tapes = self.tapes.iter().map(|tape| size_of_val(&tape.slots[..]));
+        let lists = self.lists.iter().map(|list| list.capacity() * size_of::<Array>());
+        if tapes.chain(lists).sum::<usize>() > limit {
+            self.tapes.fill_with(Tape::default);
+            self.lists.fill_with(Vec::new);
+        }
     }
 }
 
@@ -148,12 +162,7 @@ impl<'a> Run<'_, 'a> {
 
     #[inline(always)]
     pub fn heed_stop(&self, at: usize) -> Ran<()> {
-        let Services { stop, settings, .. } = &*self.services;
-        if stop.is_requested() {
-            Err(self.plan.error(at, stop.take_reason(settings.timeout)))
-        } else {
-            Ok(())
-        }
+        self.services.stop.heed().map_err(|fault| self.plan.error(at, fault))
     }
 
     /// Empties a register into a result.
@@ -175,11 +184,11 @@ impl<'a> Run<'_, 'a> {
             ),
             Register::Held(Bank::Tape, from) => {
                 let tape = &mut self.tapes[from as usize];
-                let items = tape
-                    .items()
-                    .iter()
-                    .map(|&bits| Array::scalar(dtype, bits, 0))
-                    .collect::<Outcome<_>>()?;
+                let mut items = Vec::new();
+                list::reserve(&mut items, tape.len, Array::overhead(0))?;
+                for &bits in tape.items() {
+                    items.push(Array::scalar(dtype, bits, 0)?);
+                }
                 tape.len = 0;
                 Output::List(items)
             }

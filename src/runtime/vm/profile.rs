@@ -30,6 +30,7 @@ impl Run<'_, '_> {
                 tally.members.resize(call.group.members.len(), Tally::default());
                 let members = RefCell::new(&mut tally.members);
                 self.routine(call, Some(&|member| count(&mut members.borrow_mut()[member])))?;
+                self.heed_stop(next)?;
                 next += 1;
             } else {
                 next = self.step(next)?;

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::{Ran, Run};
 use crate::ir::Hole;
-use crate::kernels::{self, Array, Bits, DType, Fault, Outcome, scalar};
+use crate::kernels::{self, Array, Bits, DType, Fault, Outcome, Pool, scalar};
 use crate::runtime::plan::{Bank, Message, Register, Scalar, Step, Tensor, Typed};
 
 impl Run<'_, '_> {
@@ -47,9 +47,6 @@ impl Run<'_, '_> {
             Step::Set { array, ref index, from, add } => {
                 self.set(array, index, from, add).map_err(locate)?
             }
-            Step::Put { array, ref index, from, add } => {
-                self.put(array, index, from, add).map_err(locate)?
-            }
             Step::Pack { to, dtype, ref shape, ref elements } => {
                 self.pack(to, dtype, shape, elements).map_err(locate)?
             }
@@ -57,7 +54,6 @@ impl Run<'_, '_> {
                 self.write(to, unpack(self.array(array), truth).map_err(locate)?)
             }
 
-            Step::Copy { bank, to, from } => self.copy(bank, to as usize, from).map_err(locate)?,
             Step::Swap(bank, a, b) => match bank {
                 Bank::Array => self.arrays.swap(a as usize, b as usize),
                 Bank::Tape => self.tapes.swap(a as usize, b as usize),
@@ -71,8 +67,23 @@ impl Run<'_, '_> {
                 Bank::Prepared => drop(take(&mut self.weights[number as usize])),
             },
 
-            Step::Tape(ref step) => self.tape(step).map_err(locate)?,
-            Step::List(ref step) => self.list(step).map_err(locate)?,
+            // These may take long.
+            Step::Put { array, ref index, from, add } => {
+                self.put(array, index, from, add).map_err(locate)?;
+                self.heed_stop(at)?;
+            }
+            Step::Copy { bank, to, from } => {
+                self.copy(bank, to as usize, from).map_err(locate)?;
+                self.heed_stop(at)?;
+            }
+            Step::Tape(ref step) => {
+                self.tape(step).map_err(locate)?;
+                self.heed_stop(at)?;
+            }
+            Step::List(ref step) => {
+                self.list(step).map_err(locate)?;
+                self.heed_stop(at)?;
+            }
             Step::Call(ref call) => {
                 self.call(call, at)?;
                 self.heed_stop(at)?;
@@ -85,8 +96,10 @@ impl Run<'_, '_> {
                 self.routine(call, None)?;
                 self.heed_stop(at)?;
             }
-            Step::Prepare(ref prepare) => self.prepare(prepare),
-
+            Step::Prepare(ref prepare) => {
+                self.prepare(prepare);
+                self.heed_stop(at)?;
+            }
             Step::Print { ref message, every, count } => {
                 let skipped = self.read(count);
                 self.write(count, (skipped + 1) % Bits::from(every.max(1)));
@@ -94,7 +107,9 @@ impl Run<'_, '_> {
                     let text = self.render(message).map_err(locate)?;
                     (self.services.printer)(&text);
                 }
+                self.heed_stop(at)?;
             }
+
             Step::Check { condition, .. } if self.read(condition) != 0 => {}
             Step::Check { ref message, .. } => {
                 return Err(plan.error(at, self.render(message).map_err(locate)?));
@@ -150,14 +165,18 @@ impl Run<'_, '_> {
             unreachable!()
         };
         let views = before.iter().chain(&*after).filter(|view| view.shares_buffer(array));
-        if views.map(Array::len).sum::<usize>() < array.len() && !array.is_broadcast() {
+        // Looking through very many registers would cost more than the copy.
+        let is_worth_a_look =
+            before.len() + after.len() < array.len().max(256) && !array.is_broadcast();
+        if is_worth_a_look && views.map(Array::len).sum::<usize>() < array.len() {
             for view in before.iter_mut().chain(after).filter(|view| view.shares_buffer(array)) {
                 *view = view.copied()?;
             }
         }
         // The first write to a filled array only gives it memory.
         self.copies += u64::from(!array.is_writable() && !array.is_broadcast());
-        array.make_writable()
+        array.make_writable()?;
+        self.services.stop.heed()
     }
 
     #[inline(never)]
@@ -197,7 +216,11 @@ impl Run<'_, '_> {
             Bank::List => {
                 let [to, from] =
                     self.lists.get_disjoint_mut([to, from as usize]).expect("two registers");
-                super::list::reserve(to, from.len())?;
+                super::list::reserve(
+                    to,
+                    from.len(),
+                    Array::overhead(from.first().map_or(0, Array::rank)),
+                )?;
                 to.extend_from_slice(from);
                 self.copies += u64::from(!from.is_empty());
             }
@@ -212,18 +235,31 @@ impl Run<'_, '_> {
         message.text.render(|at, hole: &Hole| {
             let Typed { register, dtype, rank } = message.holes[at];
             let single = |&bits: &Bits| hole.fill(&Array::scalar(dtype, bits, rank)?);
-            let items: Outcome<Vec<_>> = match register {
-                Register::Scalar(scalar) => return single(&self.read(scalar)),
+            match register {
+                Register::Scalar(scalar) => single(&self.read(scalar)),
                 Register::Held(Bank::Tape, tape) => {
-                    self.tapes[tape as usize].items().iter().map(single).collect()
+                    self.listing(&mut self.tapes[tape as usize].items().iter().map(single))
                 }
                 Register::Held(Bank::List, list) => {
-                    self.lists[list as usize].iter().map(|item| hole.fill(item)).collect()
+                    self.listing(&mut self.lists[list as usize].iter().map(|item| hole.fill(item)))
                 }
-                Register::Held(_, array) => return hole.fill(self.array(array)),
-            };
-            Ok(format!("[{}]", items?.join(", ")))
+                Register::Held(_, array) => hole.fill(self.array(array)),
+            }
         })
+    }
+
+    /// The text of a list can be far larger than the list, so the limits hold for it too.
+    fn listing(&self, items: &mut dyn Iterator<Item = Outcome<String>>) -> Outcome<String> {
+        let mut text = String::from("[");
+        for (at, item) in items.enumerate() {
+            let parts = [if at > 0 { ", " } else { "" }, &item?];
+            let more = parts[0].len() + parts[1].len() + 1;
+            self.services.stop.heed()?;
+            Pool::check_room(text.len() + more)?;
+            text.try_reserve(more).map_err(|_| Fault::out_of_memory(text.len() + more))?;
+            text.extend(parts);
+        }
+        Ok(text + "]")
     }
 }
 

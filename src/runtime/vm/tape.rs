@@ -3,7 +3,7 @@
 use super::list::{nothing_to_pop, position, reserve, sparse_position};
 use super::{Run, array};
 use crate::ir::ListOp;
-use crate::kernels::{self, BinaryOp, Bits, Outcome, scalar};
+use crate::kernels::{self, Bits, Outcome, scalar};
 use crate::runtime::plan::ListStep;
 
 #[derive(Default)]
@@ -51,7 +51,7 @@ impl Tape {
 
     #[cold]
     fn grow(&mut self, count: usize) -> Outcome<()> {
-        reserve(&mut self.slots, count)?;
+        reserve(&mut self.slots, count, size_of::<Bits>())?;
         self.slots.resize(self.slots.capacity(), 0);
         Ok(())
     }
@@ -63,7 +63,7 @@ impl Run<'_, '_> {
         let (tape, operand, to) =
             (&mut self.tapes[step.list as usize], step.operand as usize, step.to as usize);
         let index = || self.scalars[step.position as usize] as i64;
-        let sum = || scalar::binary(BinaryOp::Add, step.dtype);
+        let sum = || scalar::sum(step.dtype);
         match step.op {
             ListOp::New { .. } => unreachable!("a free register is an empty list"),
             ListOp::Sizes(_) => unreachable!("the items have no axis"),

@@ -16,7 +16,7 @@ impl State<'_> {
             return Err(list_in_rule());
         }
         let mut result = Val::Unset;
-        let outs = b.custom(&args, |b, which, params| {
+        let outs = b.custom(&args, &mut |b, which, params| {
             let (own, rest) = params.split_at(args.len());
             let arguments = with_floats(b, &arguments, own);
             if which == 1 {

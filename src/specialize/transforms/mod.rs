@@ -10,7 +10,7 @@ use super::resolve::{Blob, Nested, Node};
 use crate::diagnostic::{plural, recurse};
 use crate::ir::{Builder, Built, Problem};
 use crate::ops::opaque;
-use crate::ops::value::Val;
+use crate::ops::value::{Val, charge_copies};
 
 /// One use of a transform.
 struct Use<'a> {
@@ -36,10 +36,14 @@ impl State<'_> {
             );
             return Err(Problem::misuse(message));
         };
+        charge_copies(b, &inputs)?;
+        b.spend(nested.written.len() / 16)?;
         let used = Use { node, nested, params, result };
         // A sub-net's blobs are its own, whatever they are called.
         let own = || nested.written.iter().chain(&nested.given);
         let before: Vec<_> = own().map(|&blob| self.get(blob).clone()).collect();
+        self.place.transforms += 1;
+        self.deepest_transform = self.deepest_transform.max(self.place.transforms);
         let val = recurse(|| match (opaque(inputs.iter()), node.op.name) {
             (Some(unknown), _) => {
                 self.run_body(b, &used, vec![unknown.clone(); used.params.len()])?;
@@ -49,8 +53,14 @@ impl State<'_> {
             (None, "CustomGrad") => self.custom(b, &used, &inputs),
             (None, _) => self.differentiate(b, &used, &inputs),
         });
+        self.place.transforms -= 1;
+        if self.place.transforms == 0 {
+            self.deepest_transform = 0;
+        }
         own().zip(before).for_each(|(&blob, val)| self.set(blob, val));
-        self.assign(node, val?);
+        let val = val?;
+        val.check_extent()?;
+        self.assign(node, val);
         Ok(())
     }
 
@@ -82,6 +92,7 @@ impl State<'_> {
         b.site = site;
         let read = |&blob: &Blob| {
             let val = if self.place.ended { Val::Failed } else { self.read(b, blob)? };
+            charge_copies(b, [&val])?;
             if let Some(part) = first_untyped(&val) {
                 return Err(Problem::misuse(format!(
                     "cannot transform a function whose result is {}",
@@ -96,20 +107,11 @@ impl State<'_> {
 
 /// A part of `val` that holds values which are not plain tensors or lists.
 fn first_untyped(val: &Val) -> Option<Val> {
-    let found = std::cell::OnceCell::new();
-    val.any(&|part| {
-        let is_untyped = matches!(
-            part,
-            Val::Boxed(_)
-                | Val::Maybe(..)
-                | Val::Conflict(_)
-                | Val::Text(_)
-                | Val::Iterable(_)
-                | Val::Slice(_)
-        );
-        is_untyped && found.set(part.clone()).is_ok()
-    });
-    found.into_inner()
+    use Val::{Boxed, Conflict, Iterable, Maybe, Slice, Text};
+    val.find(&mut |part| {
+        matches!(part, Boxed(_) | Maybe(..) | Conflict(_) | Text(..) | Iterable(_) | Slice(_))
+    })
+    .cloned()
 }
 
 /// Pairs each number of `val` with its part of `other`, which must have the same structure down to

@@ -11,7 +11,7 @@ mod wrap;
 use super::layout::Layout;
 use super::token::Spanned;
 use super::tree::{Block, ExprKind, Literal, StmtKind, Tree};
-use super::{Dialect, Source, parse, print};
+use super::{Dialect, MAX_SOURCE_BYTES, Source, parse, print};
 use crate::diagnostic::{Diagnostic, FileId};
 
 /// The columns that a line of code may fill.
@@ -29,6 +29,12 @@ pub(crate) fn format(
     let mut formatted = page::write(source, &before.tokens, &before.comments);
     if text.split_once('\n').is_some_and(|(first_line, _)| first_line.ends_with('\r')) {
         formatted = formatted.replace('\n', "\r\n");
+    }
+    if formatted.len() > MAX_SOURCE_BYTES {
+        let limit = MAX_SOURCE_BYTES >> 20;
+        let message =
+            format!("formatted, this file would be over the limit of {limit} MiB of source");
+        return Err(vec![source.error(0, 0, message)]);
     }
     let agrees = |after: Reading| after.program == before.program && after.says() == before.says();
     if formatted != text && !Reading::of(Source { text: &formatted, ..source }).is_ok_and(agrees) {
@@ -50,7 +56,7 @@ struct Reading<'a> {
 impl<'a> Reading<'a> {
     fn of(source: Source<'a>) -> Result<Self, Vec<Diagnostic>> {
         let (mut tree, mut reports) = (Tree::default(), Vec::new());
-        let items = parse(&mut tree, source.file, source.text, source.dialect, &mut reports).items;
+        let items = parse(&mut tree, source.file, source.text, source.dialect, &mut reports);
         reports.retain(Diagnostic::is_error);
         if !reports.is_empty() {
             return Err(reports);

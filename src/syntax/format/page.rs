@@ -4,9 +4,9 @@ use super::leaves::{self, Comment, Comments, Leaf, Role};
 use super::wrap::Writer;
 use super::{INDENT, roles, spelling, statement};
 use crate::diagnostic::Lines;
-use crate::syntax::Source;
 use crate::syntax::layout::Width;
 use crate::syntax::token::{Spanned, Token};
+use crate::syntax::{MAX_SOURCE_BYTES, Source};
 
 /// A statement, or a comment on a line of its own.
 struct Entry {
@@ -28,6 +28,7 @@ enum Kind {
     Other,
 }
 
+/// Stops once the text is over [`MAX_SOURCE_BYTES`].
 pub(super) fn write(source: Source, tokens: &[Spanned], comments: &[(u32, u32)]) -> String {
     let mut page = Page {
         source,
@@ -37,6 +38,7 @@ pub(super) fn write(source: Source, tokens: &[Spanned], comments: &[(u32, u32)])
         margins: Vec::new(),
         last_statement: None,
         end: 0,
+        bytes: 0,
         is_off: false,
     };
     let mut depth = 0;
@@ -46,7 +48,7 @@ pub(super) fn write(source: Source, tokens: &[Spanned], comments: &[(u32, u32)])
             line = rest;
         }
         page.comments_before(line.first().map_or(u32::MAX, |first| first.0), depth);
-        if !line.is_empty() {
+        if !line.is_empty() && page.bytes <= MAX_SOURCE_BYTES {
             page.line(line, depth);
         }
     }
@@ -69,6 +71,8 @@ struct Page<'a> {
     last_statement: Option<Kind>,
     /// Where the last entry ends in the source.
     end: u32,
+    /// Of the statements so far.
+    bytes: usize,
     /// Between `# fmt: off` and `# fmt: on`.
     is_off: bool,
 }
@@ -124,6 +128,9 @@ impl Page<'_> {
                 };
                 self.add(Entry { kind, depth, blanks: std::mem::take(&mut blanks), text });
                 depth += usize::from(kind.opens_block());
+                if self.bytes > MAX_SOURCE_BYTES {
+                    break;
+                }
             }
         }
         if let (Some(comment), Some(last)) = (trailing, self.entries.last_mut()) {
@@ -144,6 +151,7 @@ impl Page<'_> {
 
     fn add(&mut self, entry: Entry) {
         self.last_statement = Some(entry.kind);
+        self.bytes += entry.depth * INDENT.len() + entry.text.len();
         self.entries.push(entry);
     }
 

@@ -9,7 +9,7 @@ use super::leaves::{Leaf, Role, Split, ends_in_comma, has_several_items, outermo
 use super::statement::{Parentheses, Part};
 use super::{INDENT, LINE_WIDTH, spelling};
 use crate::diagnostic::recurse;
-use crate::syntax::Dialect;
+use crate::syntax::{Dialect, MAX_SOURCE_BYTES};
 
 /// The width of what cannot be on one line: a comment, a long string, a last comma.
 const NEVER_FITS: usize = LINE_WIDTH + 1;
@@ -279,7 +279,9 @@ impl<'a> Writer<'a> {
 
     fn new_line(&mut self) {
         self.out.push('\n');
-        self.out.extend(std::iter::repeat_n(INDENT, self.depth));
+        // Past the limit the text is refused.
+        let depth = if self.out.len() > MAX_SOURCE_BYTES { 0 } else { self.depth };
+        self.out.push_str(&INDENT.repeat(depth));
         self.column = self.depth * INDENT.len();
     }
 

@@ -28,6 +28,8 @@ pub(super) fn read(source: &mut dyn Read, size: u64, inflated: bool) -> Result<L
     let mut array = if big_endian || inflated {
         let mut bytes = Vec::new();
         source.read_to_end(&mut bytes).map_err(io_cause)?;
+        // Before the elements are widened, which takes several times the memory.
+        at_end(source.into_inner())?;
         if big_endian {
             bytes.chunks_exact_mut(stored.size()).for_each(<[u8]>::reverse);
         }
@@ -39,6 +41,11 @@ pub(super) fn read(source: &mut dyn Read, size: u64, inflated: bool) -> Result<L
         array = array.permuted(&Vec::from_iter((0..shape.len()).rev())).into_contiguous()?;
     }
     Ok(Loaded::typed(array))
+}
+
+/// At its end, a zip entry verifies its size and its checksum.
+pub(super) fn at_end(source: &mut dyn Read) -> Result<(), String> {
+    source.read(&mut [0]).map(drop).map_err(io_cause)
 }
 
 struct Header {

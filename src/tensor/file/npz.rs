@@ -6,7 +6,7 @@ use std::io::{self, BufReader, Read, Seek, Write};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, System, ZipArchive, ZipWriter};
 
-use super::{Contents, Loaded, foreign, io_cause, npy};
+use super::{Contents, Loaded, foreign, npy};
 use crate::tensor::Tensor;
 
 /// An archive may inflate to this many bytes, and to [`MAX_RATIO`] times its own size on top.
@@ -53,11 +53,7 @@ fn read_entry(archive: &mut Archive, index: usize) -> Result<Loaded, String> {
     let mut entry = archive.by_index(index).map_err(|error| error.to_string())?;
     let (size, inflated) = (entry.size(), entry.size() > entry.compressed_size());
     let loaded = npy::read(&mut entry, size, inflated)?;
-    // Reaching the end also verifies the checksum.
-    match entry.read(&mut [0]).map_err(io_cause)? {
-        0 => Ok(loaded),
-        _ => Err("it inflates past its stated size".into()),
-    }
+    npy::at_end(&mut entry).map(|()| loaded)
 }
 
 pub(super) fn write(out: impl Write + Seek, tensors: &[(String, Tensor)]) -> io::Result<()> {

@@ -90,8 +90,8 @@ impl FormatSpec {
         if marks || self.align == Some('=') || self.kind.is_some_and(|kind| kind != 's') {
             return Err("this format is for numbers, not for a string".into());
         }
-        let text: String = text.chars().take(self.precision.unwrap_or(usize::MAX)).collect();
-        Ok(self.pad("", &text, self.align.unwrap_or('<')))
+        let cut = self.precision.and_then(|count| text.char_indices().nth(count));
+        Ok(self.pad("", &text[..cut.map_or(text.len(), |(at, _)| at)], self.align.unwrap_or('<')))
     }
 
     fn is_kind(&self, kinds: &str) -> bool {

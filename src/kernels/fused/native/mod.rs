@@ -116,6 +116,8 @@ impl Native {
     #[inline]
     pub fn code(&self, form: Form, work: usize) -> Option<&Code> {
         match self.versions[0].get() {
+            // Lets the linker drop the compiler.
+            _ if !cfg!(feature = "jit") => None,
             Some((own, code)) if *own == form => code.as_ref(),
             _ => self.other_code(form, work),
         }
@@ -158,7 +160,7 @@ struct Function {
 }
 
 /// The addresses of the inputs and then the outputs, with room after them.
-pub(super) type Table = [MaybeUninit<*mut u8>; MOST_ENTRIES];
+type Table = [MaybeUninit<*mut u8>; MOST_ENTRIES];
 
 #[repr(align(32))]
 struct Room(MaybeUninit<[[u8; x86::VECTOR_BYTES]; ROOM]>);
@@ -211,13 +213,28 @@ impl Code {
         Some(Self { memory, functions, operands, temporaries, entries, widths, lane_bytes })
     }
 
-    /// Does `rows` rows, moving each input and output on by its stride, in bytes, after each.
+    /// Does rows and columns of these `sizes` from the `addresses` of the inputs and then the outputs, moving each on by
+    /// its stride, in bytes, after each row.
     ///
     /// # Safety
-    /// The table must address such rows in the code's form, and `spare` a row for each temporary.
+    /// They must address such rows in the code's form, and `spare` a row for each temporary.
     /// If there are reductions, the rows must fit a pass, and [`Native::can_fold`] must hold.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn run(
+        &self,
+        addresses: impl Iterator<Item = *mut u8>,
+        strides: &[isize],
+        sizes: [usize; 2],
+        spare: *mut u8,
+    ) {
+        let mut table = [MaybeUninit::uninit(); MOST_ENTRIES];
+        table.iter_mut().zip(addresses).for_each(|(entry, address)| _ = entry.write(address));
+        // SAFETY: the caller's promise.
+        unsafe { self.run_rows(&mut table, strides, sizes, spare) }
+    }
+
+    #[inline]
+    unsafe fn run_rows(
         &self,
         table: &mut Table,
         strides: &[isize],

@@ -117,13 +117,7 @@ impl Trace {
 
     /// One step of a reduction of float32.
     pub fn combine<'t>(&'t self, op: ReduceOp, a: Traced<'t>, b: Traced<'t>) -> Traced<'t> {
-        let op = match op {
-            ReduceOp::Sum => BinaryOp::Add,
-            ReduceOp::Prod => BinaryOp::Mul,
-            ReduceOp::Max => BinaryOp::Max,
-            ReduceOp::Min => BinaryOp::Min,
-        };
-        self.binary(op, DType::Float32, a, b).expect("floats have these")
+        self.binary(op.step(), DType::Float32, a, b).expect("floats have these")
     }
 
     /// Changes nothing that it is combined with.

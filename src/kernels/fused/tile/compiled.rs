@@ -19,14 +19,23 @@ impl<'p> Pass<'p> {
     /// The form and the bytes between rows, if native code can read every input where it lies.
     pub fn direct(&self, slots: &[Slot]) -> Option<(Form, Box<[isize]>)> {
         self.program.native.as_ref()?;
-        let inputs =
-            self.loads.iter().zip(slots).zip(&self.program.inputs).map(|((load, slot), input)| {
-                self.is_in_place(load, slot).then(|| load.row * input.dtype.size() as isize)
-            });
-        let outputs = self
-            .output_sizes(slots)
-            .map(|(size, extent)| Some((size * self.width(extent)) as isize));
-        Some((self.form(slots)?, inputs.chain(outputs).collect::<Option<_>>()?))
+        let is_direct =
+            self.loads.iter().zip(slots).all(|(load, slot)| self.is_in_place(load, slot));
+        Some((self.form(slots).filter(|_| is_direct)?, self.strides(slots, self.columns).collect()))
+    }
+
+    /// The bytes between the rows of each input and output, in a tile of so many `columns`.
+    #[inline(always)]
+    fn strides(&self, slots: &[Slot], columns: usize) -> impl Iterator<Item = isize> {
+        let inputs = self.loads.iter().zip(slots).zip(&self.program.inputs);
+        let inputs = inputs.map(move |((load, slot), input)| {
+            let gathered = || self.width(self.extent(slot)).min(columns) as isize;
+            let row = if self.is_in_place(load, slot) { load.row } else { gathered() };
+            row * input.dtype.size() as isize
+        });
+        inputs.chain(
+            self.output_sizes(slots).map(|(size, extent)| (size * self.width(extent)) as isize),
+        )
     }
 
     pub(super) fn is_all_in_place(&self, slots: &[Slot]) -> bool {
@@ -91,38 +100,35 @@ impl<'p> Pass<'p> {
         slots: &[Slot],
         registers: *mut u8,
     ) {
-        let mut table = [MaybeUninit::uninit(); MOST_ENTRIES];
-        let mut strides = [MaybeUninit::uninit(); MOST_ENTRIES];
-        for (at, (load, slot)) in self.loads.iter().zip(slots).enumerate() {
+        let inputs = self.loads.iter().zip(slots).enumerate().map(|(at, (load, slot))| {
             let size = self.program.inputs[at].dtype.size();
-            let (data, row) = if slot.extent == Extent::Scalar {
-                (slot.data, 0)
+            if slot.extent == Extent::Scalar {
+                slot.data
             } else if self.is_in_place(load, slot) {
                 let offset = tile.top as isize * load.row + tile.left as isize * load.column;
-                (load.data.wrapping_offset(offset * size as isize), load.row)
+                load.data.wrapping_offset(offset * size as isize)
             } else {
-                let (extent, register) = (self.extent(slot), self.input_register(registers, at));
+                let register = self.input_register(registers, at);
                 // SAFETY: the tile is within the input, and the register is this input's own.
-                let data = unsafe { self.load(load, extent, size, tile, register) };
-                (data, self.width(extent).min(tile.columns) as isize)
-            };
-            table[at].write(data.cast_mut());
-            strides[at].write(row * size as isize);
-        }
-        let outputs = self.output_sizes(slots).zip(self.outputs);
-        for (at, ((size, extent), output)) in (self.loads.len()..).zip(outputs) {
-            table[at]
-                .write(output.wrapping_add((tile.top * self.width(extent) + tile.left) * size));
-            strides[at].write((self.width(extent) * size) as isize);
-        }
+                unsafe { self.load(load, self.extent(slot), size, tile, register) }
+            }
+            .cast_mut()
+        });
+        let outputs = self.output_sizes(slots).zip(self.outputs).map(|((size, extent), output)| {
+            output.wrapping_add((tile.top * self.width(extent) + tile.left) * size)
+        });
         let sizes = match self.goes_by_rows() {
             true => [tile.rows, tile.columns],
             false => [1, tile.rows * tile.columns],
         };
-        // SAFETY: each input and output has its entries, and the first registers are for temporaries.
+        let (mut strides, mut count) = ([MaybeUninit::uninit(); MOST_ENTRIES], 0);
+        self.strides(slots, tile.columns).for_each(|stride| {
+            strides[count].write(stride);
+            count += 1;
+        });
+        // SAFETY: these are the tile's rows, and the first registers are for temporaries.
         unsafe {
-            let strides = strides[..self.loads.len() + self.outputs.len()].assume_init_ref();
-            code.run(&mut table, strides, sizes, registers);
+            code.run(inputs.chain(outputs), strides[..count].assume_init_ref(), sizes, registers)
         }
     }
 }

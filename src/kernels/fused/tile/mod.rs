@@ -169,8 +169,8 @@ impl<'p> Pass<'p> {
             return Ok(());
         }
         let tiles = rows.div_ceil(self.tile_rows) * columns.div_ceil(self.tile_columns);
-        let threads =
-            threads_for((rows * columns).saturating_mul(program.cost), workers).min(tiles);
+        let work = (rows * columns).saturating_mul(program.cost);
+        let threads = threads_for(work, workers).min(tiles);
         let each = bytes + size_of_val(slots).next_multiple_of(64);
         let memory = room.uninit::<u8>(threads * each)?.as_mut_ptr().cast::<u8>();
         let shared = &Shared((self, &*slots, memory));
@@ -184,12 +184,7 @@ impl<'p> Pass<'p> {
                 pass.run_range(tiles, std::slice::from_raw_parts_mut(own, slots.len()), registers);
             }
         };
-        if threads == 1 {
-            task(0..tiles, 0)
-        } else {
-            deal(tiles, threads, workers, &task)
-        }
-        Ok(())
+        deal(tiles, work, threads, workers, &task)
     }
 
     /// How many registers hold results.

@@ -6,7 +6,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Uses;
 use crate::ir::{
-    self, Epilogue, Graph, Instr, Item, Items, Op, RoutineGroup, Shared, Subscript, Value, Values,
+    self, Builder, Epilogue, Graph, Instr, Item, Items, Op, RoutineGroup, Shared, Subscript, Value,
+    Values,
 };
 use crate::kernels::{self, Dims, Factor, Fused, Part, Recipe, ReduceOp};
 
@@ -22,11 +23,15 @@ pub(super) enum Role {
 }
 
 /// `None` if `instr` cannot join a routine that gives the values in `own`.
-pub(super) fn role(graph: &Graph, instr: &Instr, own: &FxHashSet<Value>) -> Option<Role> {
+pub(super) fn role(graph: &Builder, instr: &Instr, own: &FxHashSet<Value>) -> Option<Role> {
     let all_small =
         |values: &[Value]| values.iter().all(|&value| small_shape(graph, value).is_some());
     let (args, x) = (&instr.args[..], *instr.args.first()?);
     if !all_small(&instr.outs) || instr.can_fail && !matches!(instr.op, Op::Index(_)) {
+        return None;
+    }
+    // One that is sure to fail has a type that does not follow from its operands.
+    if instr.can_fail && graph.proof(&instr.op, args).is_none() {
         return None;
     }
     let is_single = instr.outs.iter().all(|&out| graph.is_single(out));
@@ -50,7 +55,7 @@ pub(super) fn role(graph: &Graph, instr: &Instr, own: &FxHashSet<Value>) -> Opti
             (Recipe::can_fuse(&group.kernel, inputs), Role::Kernel)
         }
         Op::Reduce { .. } | Op::SumTo => {
-            let axes = all_small(&[x]).then(|| reduced_axes(graph, instr))?;
+            let axes = all_small(&[x]).then(|| reduced_axes(graph, instr))??;
             (
                 axes != 0
                     && (u64::from(axes >> axes.trailing_zeros()) + 1).is_power_of_two()
@@ -120,12 +125,14 @@ fn small_shape(graph: &Graph, value: Value) -> Option<Dims> {
     tensor.exact_len().filter(|count| (1..=MOST_ELEMENTS).contains(count)).and(tensor.exact_shape())
 }
 
-fn reduced_axes(graph: &Graph, instr: &Instr) -> u32 {
+/// `None` for a `SumTo` whose sizes contradict each other, as they may behind a step that must fail.
+fn reduced_axes(graph: &Graph, instr: &Instr) -> Option<u32> {
     if let Op::Reduce { axes, .. } = instr.op {
-        return axes;
+        return Some(axes);
     }
     let sizes = graph.dims(instr.args[0]).iter().zip(graph.dims(instr.outs[0])).enumerate();
-    sizes.fold(0, |axes, (axis, (from, to))| axes | u32::from(from != to) << axis)
+    let mut summed = sizes.filter(|(_, (from, to))| from != to);
+    summed.try_fold(0, |axes, (axis, (_, to))| to.is_one().then_some(axes | 1 << axis))
 }
 
 /// `None` for a convolution.
@@ -212,7 +219,7 @@ impl Writer<'_> {
             Op::Reduce { .. } | Op::SumTo => {
                 let op = if let Op::Reduce { op, .. } = instr.op { op } else { ReduceOp::Sum };
                 let x = self.part(x);
-                self.recipe.reduce(op, x, reduced_axes(graph, instr))
+                self.recipe.reduce(op, x, reduced_axes(graph, instr).expect("it has a role"))
             }
             &Op::ArgReduce { largest, axis, .. } => {
                 let x = self.part(x);

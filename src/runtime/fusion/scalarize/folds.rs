@@ -2,7 +2,7 @@
 
 use super::elements::{axes, offsets};
 use crate::ir::{Builder, Built, Op, Value};
-use crate::kernels::{BinaryOp, ReduceOp, UnaryOp};
+use crate::kernels::{BinaryOp, Node, ReduceOp, softmax_nodes};
 
 /// The elements of `op` on a tensor that has these `elements` and this `shape`.
 pub(super) fn along_axes(
@@ -28,7 +28,7 @@ pub(super) fn along_axes(
             Op::ArgReduce { largest, .. } => reduced.push(arg_reduce(b, largest, &line)?),
             Op::Scan { op, .. } => {
                 for at in 1..line.len() {
-                    line[at] = b.binary(combining(op), line[at - 1], line[at])?;
+                    line[at] = b.binary(op.step(), line[at - 1], line[at])?;
                 }
             }
             _ => line = softmax(b, *op == Op::Softmax { log: true }, &line)?,
@@ -38,15 +38,6 @@ pub(super) fn along_axes(
     Ok(if reduced.is_empty() { elements } else { reduced })
 }
 
-fn combining(op: ReduceOp) -> BinaryOp {
-    match op {
-        ReduceOp::Sum => BinaryOp::Add,
-        ReduceOp::Prod => BinaryOp::Mul,
-        ReduceOp::Max => BinaryOp::Max,
-        ReduceOp::Min => BinaryOp::Min,
-    }
-}
-
 fn reduce(b: &mut Builder, op: ReduceOp, line: &[Value]) -> Built<Value> {
     // A sum starts from zero, as the kernels' do, which settles the sign of a zero result.
     let (start, rest) = if op == ReduceOp::Sum {
@@ -54,7 +45,7 @@ fn reduce(b: &mut Builder, op: ReduceOp, line: &[Value]) -> Built<Value> {
     } else {
         (line[0], &line[1..])
     };
-    rest.iter().try_fold(start, |so_far, &x| b.binary(combining(op), so_far, x))
+    rest.iter().try_fold(start, |so_far, &x| b.binary(op.step(), so_far, x))
 }
 
 /// The first of equals wins, and so does the first NaN.
@@ -73,16 +64,21 @@ fn arg_reduce(b: &mut Builder, largest: bool, line: &[Value]) -> Built<Value> {
 }
 
 fn softmax(b: &mut Builder, log: bool, line: &[Value]) -> Built<Vec<Value>> {
-    let each = |b: &mut Builder, op, line: &[Value], y| {
-        line.iter().map(|&x| b.binary(op, x, y)).collect::<Built<Vec<_>>>()
-    };
-    let largest = reduce(b, ReduceOp::Max, line)?;
-    let shifted = each(b, BinaryOp::Sub, line, largest)?;
-    let powers = shifted.iter().map(|&x| b.unary(UnaryOp::Exp, x)).collect::<Built<Vec<_>>>()?;
-    let sum = reduce(b, ReduceOp::Sum, &powers)?;
-    if !log {
-        return each(b, BinaryOp::Div, &powers, sum);
+    // Each node has a value for each element, or else one for all.
+    let mut values: Vec<Vec<Value>> = Vec::new();
+    for node in softmax_nodes(log) {
+        values.push(match node {
+            Node::Input(_) => line.to_vec(),
+            Node::RowReduce(op, x) => vec![reduce(b, op, &values[x])?],
+            Node::Unary(op, x) => {
+                values[x].iter().map(|&x| b.unary(op, x)).collect::<Built<_>>()?
+            }
+            Node::Binary(op, x, y) => {
+                let pairs = values[x].iter().zip(values[y].iter().cycle());
+                pairs.map(|(&x, &y)| b.binary(op, x, y)).collect::<Built<_>>()?
+            }
+            _ => unreachable!("softmax has no {node:?}"),
+        });
     }
-    let logarithm = b.unary(UnaryOp::Log, sum)?;
-    each(b, BinaryOp::Sub, &shifted, logarithm)
+    Ok(values.pop().expect("there is a result"))
 }

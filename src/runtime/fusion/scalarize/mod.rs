@@ -41,7 +41,7 @@ pub(super) fn scalarize(b: &mut Builder, body: Block) -> Built<Block> {
 fn tiny_shape(graph: &Graph, value: Value) -> Option<Dims> {
     let shape = graph.type_of(value).element()?.exact_shape()?;
     let is_tiny = shape.iter().all(|size| (1..=MAX_SIZE).contains(size))
-        && shape.iter().product::<usize>() <= MAX_ELEMENTS;
+        && shape.iter().copied().fold(1, usize::saturating_mul) <= MAX_ELEMENTS;
     is_tiny.then_some(shape)
 }
 
@@ -155,7 +155,7 @@ impl Scalarize {
 
     fn branch(&mut self, b: &mut Builder, instr: &Instr) -> Built<()> {
         let condition = self.whole(b, instr.args[0])?;
-        let outs = b.branch(condition, |b, taken| {
+        let outs = b.branch(condition, &mut |b, taken| {
             let arm = &instr.blocks[usize::from(!taken)];
             recurse(|| self.block(b, arm))?;
             self.send(b, &arm.results, &instr.outs)

@@ -9,7 +9,7 @@ use crate::kernels::{BinaryOp, Dims, slice_span};
 
 /// How many elements `x[items]` has, if each one's place can be spelled out.
 pub(super) fn selected(b: &Builder, x: Value, items: &[Item]) -> Option<usize> {
-    Some(spans(b, x, items)?.iter().map(|span| span.count).product())
+    Some(spans(b, x, items)?.iter().map(|span| span.count).fold(1, usize::saturating_mul))
 }
 
 /// Whether a subscript that has a `cost` needs its tensor whole.

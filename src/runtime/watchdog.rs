@@ -1,47 +1,17 @@
-//! Ending a run from outside: cancellation and the time limit.
+//! Keeping the time limit.
 
-use std::sync::atomic::AtomicU8;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::diagnostic::Diagnostic;
-
-const CANCELLED: u8 = 1;
-const LATE: u8 = 2;
-
-/// A request to end a run, which looks at it between kernels and between trips.
-#[derive(Debug, Default)]
-pub(crate) struct Stop(pub(super) AtomicU8);
-
-impl Stop {
-    /// Ends the current run, or else the next.
-    pub fn cancel(&self) {
-        self.0.fetch_or(CANCELLED, Relaxed);
-    }
-
-    #[inline]
-    pub(super) fn is_requested(&self) -> bool {
-        self.0.load(Relaxed) != 0
-    }
-
-    /// Takes the request, and says why it was made.
-    #[cold]
-    pub(super) fn take_reason(&self, timeout: Option<Duration>) -> String {
-        match (self.0.swap(0, Relaxed), timeout) {
-            (LATE, Some(limit)) => {
-                format!("the run timed out: the time limit is {} s", limit.as_secs_f64())
-            }
-            _ => "the run was cancelled".to_owned(),
-        }
-    }
-}
+use crate::kernels::Stop;
 
 /// A thread that requests a stop when a deadline passes. Arming it seldom has to wake it.
 pub(super) struct Watchdog(Arc<Clock>);
 
 struct Clock {
     stop: Arc<Stop>,
+    limit: Duration,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -54,8 +24,9 @@ struct State {
 }
 
 impl Watchdog {
-    pub fn start(stop: Arc<Stop>) -> Result<Self, Diagnostic> {
-        let clock = Arc::new(Clock { stop, state: Mutex::default(), changed: Condvar::new() });
+    pub fn start(stop: Arc<Stop>, limit: Duration) -> Result<Self, Diagnostic> {
+        let clock =
+            Arc::new(Clock { stop, limit, state: Mutex::default(), changed: Condvar::new() });
         let watched = clock.clone();
         match std::thread::Builder::new().name("netc-timeout".into()).spawn(move || watched.watch())
         {
@@ -66,10 +37,10 @@ impl Watchdog {
         }
     }
 
-    /// `timeout` must be the same each time, so that no deadline is earlier than the one before.
-    pub fn arm(&self, timeout: Duration) {
+    /// No deadline is earlier than the one before, so a thread that waits for that may sleep on.
+    pub fn arm(&self) {
         let mut state = self.0.lock();
-        state.deadline = Instant::now().checked_add(timeout);
+        state.deadline = Instant::now().checked_add(self.0.limit);
         if std::mem::take(&mut state.is_idle) {
             self.0.changed.notify_one();
         }
@@ -77,12 +48,13 @@ impl Watchdog {
 
     pub fn disarm(&self) {
         self.0.lock().deadline = None;
-        self.0.stop.0.fetch_and(!LATE, Relaxed);
+        self.0.stop.withdraw_time_out();
     }
 }
 
 impl Drop for Watchdog {
     fn drop(&mut self) {
+        self.disarm();
         self.0.lock().is_closed = true;
         self.0.changed.notify_one();
     }
@@ -99,7 +71,7 @@ impl Clock {
             match state.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()))
             {
                 Some(Duration::ZERO) => {
-                    self.stop.0.fetch_or(LATE, Relaxed);
+                    self.stop.time_out(self.limit);
                     state.deadline = None;
                 }
                 Some(left) => {

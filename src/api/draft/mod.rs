@@ -1,22 +1,29 @@
 //! A file that is being written: its names, its mistakes, and the types that can be known so far.
 
+mod carried;
+mod memo;
+#[cfg(test)]
+mod tests;
+mod types;
+
+use std::rc::Rc;
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use indexmap::IndexMap;
+pub(crate) use memo::Memo;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use types::Found;
+pub(crate) use types::{Sighting, Types};
 
-use super::check::{as_warning, spell_with};
+use super::check::as_warning;
 use super::interface::Interface;
 use super::typed::Typed;
-use crate::diagnostic::{Call, CallId, Diagnostic, FileId, Origin, Report, SourceMap, Span};
-use crate::ir::Builder;
-use crate::kernels::DType;
+use crate::diagnostic::{Diagnostic, FileId, Report, SourceMap, Span};
 use crate::lower::Externs;
 use crate::lower::c2s::Script;
-use crate::lower::def::{Item, Library, Load, MAIN, ModuleId, WATCHED};
+use crate::lower::def::{Item, Library, Load, MAIN, MAX_OPERATORS, ModuleId};
 use crate::net::Net;
-use crate::ops::value::Val;
-use crate::specialize::Write;
-use crate::syntax::tree::{Block, Name, Param, StmtKind, Tree};
+use crate::syntax::tree::{Block, Ident, Name, Param, StmtKind, Tree};
 use crate::syntax::{self, Dialect};
 
 pub(crate) struct Draft {
@@ -52,7 +59,7 @@ impl Draft {
             }
             Dialect::C2s => {
                 let (file, mut tree) = (sources.add_file(name, text), Tree::default());
-                let items = syntax::parse(&mut tree, file, text, dialect, &mut Vec::new()).items;
+                let items = syntax::parse(&mut tree, file, text, dialect, &mut Vec::new());
                 // A script keeps no tree, and reports the syntax errors itself.
                 let mut script = Script::default();
                 script.define(file, &externs, &sources, &mut reports);
@@ -93,10 +100,10 @@ impl Draft {
     }
 
     /// The errors and warnings of all functions, whether or not anything calls them, and the types.
-    pub fn check(&self) -> (Vec<Report>, Types) {
+    pub fn check(&self, memo: &mut Memo) -> (Vec<Report>, Types) {
         let mut types = Types::default();
         let (errors, later) = match &self.program {
-            Program::Def(library) => self.check_library(library, &mut types),
+            Program::Def(library) => self.check_library(library, memo, &mut types),
             Program::C2s(script, ..) => (Vec::new(), self.check_script(script, &mut types)),
         };
         let early = self.reports.iter().cloned().chain(errors);
@@ -112,9 +119,12 @@ impl Draft {
     fn check_library(
         &self,
         library: &Library,
+        memo: &mut Memo,
         types: &mut Types,
     ) -> (Vec<Diagnostic>, Vec<Report>) {
         let (mut errors, mut reports, mut inlined) = (Vec::new(), Vec::new(), FxHashSet::default());
+        let mut spent = 0;
+        memo.make_room();
         for id in library.callers_first() {
             // A function is checked at its calls, unless its own annotations tell more.
             let is_typed = |param: &Param| {
@@ -128,8 +138,18 @@ impl Draft {
             if inlined.contains(&id) && annotated.all(is_typed) {
                 continue;
             }
-            let sketch = library.sketch(id, &self.externs, &self.sources);
-            let found = sketch.net.map_or(Vec::new(), |net| types.infer(&net));
+            if spent > MAX_OPERATORS {
+                let Ident { name, span } = &self.tree().0[id].name;
+                errors.push(unchecked(name).at(*span));
+                break;
+            }
+            let sketch = library.sketch(id, &self.externs, &self.sources, memo.shortest);
+            let found = sketch.pieces.map_or(Vec::new(), |pieces| {
+                let sources = pieces.shell.sources().clone();
+                let found = memo.check(pieces, types).into_iter();
+                found.map(|it| Report::new(it, sources.clone())).collect()
+            });
+            spent += sketch.spent;
             if !sketch.is_doubtful {
                 errors.extend(sketch.errors);
                 reports.extend(found);
@@ -143,109 +163,50 @@ impl Draft {
     /// A function of a script comes after those that it calls.
     fn check_script(&self, script: &Script, types: &mut Types) -> Vec<Report> {
         let (mut reports, mut inlined) = (Vec::new(), FxHashSet::default());
+        let mut spent = 0;
         for name in script.names().rev() {
-            if !inlined.contains(name)
-                && let Ok(net) = script.create_net(name, &self.sources, None)
-            {
+            if inlined.contains(name) {
+                continue;
+            }
+            if spent > MAX_OPERATORS {
+                reports.push(Report::new(unchecked(name), self.sources.clone()));
+                break;
+            }
+            if let Ok(net) = script.create_net(name, &self.sources, None) {
+                spent += script.operators(name);
                 inlined.extend(net.sources().calls.iter().map(|call| call.callee.clone()));
-                reports.extend(types.infer(&net));
+                reports.extend(check_net(&net, types).into_iter().map(|it| as_warning(&net, it)));
             }
         }
         reports
     }
 }
 
-/// What the expressions and the variables of a draft hold, each time that they are inlined.
-#[derive(Default)]
-pub(crate) struct Types {
-    /// One for each function that was taken as an entry.
-    graphs: Vec<(Builder, Arc<SourceMap>)>,
-    /// By the name of the file.
-    seen: FxHashMap<Arc<str>, Places>,
+fn unchecked(function: &str) -> Diagnostic {
+    Diagnostic::warning(format!("`{function}`, and maybe other functions, has not been checked"))
+        .note(format!("together, the functions are past the limit of {MAX_OPERATORS} operators"))
 }
 
-/// By the start and the end of a span.
-type Places = FxHashMap<(u32, u32), Vec<Seen>>;
-
-struct Seen {
-    graph: usize,
-    call: Option<CallId>,
-    val: Val,
-}
-
-/// One value of a place in the source.
-#[derive(Clone, Copy)]
-pub(crate) struct Sighting<'a> {
-    pub b: &'a Builder,
-    pub sources: &'a SourceMap,
-    /// The inlined call that it is in.
-    pub call: Option<&'a Call>,
-    pub val: &'a Val,
-}
-
-impl Types {
-    /// Checks one entry, keeps its types, and gives its reports.
-    fn infer(&mut self, net: &Net) -> Vec<Report> {
-        let interface = Interface::unverified(net, net.signature().cloned().unwrap_or_default());
-        let is_script = !interface.signature.checked;
-        let given = interface.stated_types(&[], &[]);
-        let found = given.and_then(|given| Typed::watched(&interface, &given)).map(|mut typed| {
-            let reports = std::mem::take(&mut typed.reports);
-            self.add(net, typed, is_script);
-            reports
-        });
-        let report = |it| {
-            if is_script { as_warning(net, it) } else { Report::new(it, net.sources().clone()) }
+/// Adds the types of a script's function to `types`, and gives its reports.
+fn check_net(net: &Net, types: &mut Types) -> Vec<Diagnostic> {
+    let interface = Interface::unverified(net, net.signature().cloned().unwrap_or_default());
+    let given = interface.stated_types(&[], &[]);
+    let Typed { b, writes, reports, .. } =
+        match given.and_then(|it| Typed::watched(&interface, &it)) {
+            Ok(typed) => typed,
+            Err(limit) => return limit,
         };
-        found.unwrap_or_else(|limit| limit).into_iter().map(report).collect()
+    let (mut origins, mut pending) = (FxHashMap::default(), vec![net.def()]);
+    while let Some(def) = pending.pop() {
+        pending.extend(def.op.iter().flat_map(|op| op.subnets()));
+        let ops = def.op.iter().filter(|op| op.output.len() == 1);
+        origins.extend(ops.filter_map(|op| Some((std::ptr::from_ref(op), net.origin(op)?))));
     }
-
-    fn add(&mut self, net: &Net, Typed { b, sources, writes, .. }: Typed, is_script: bool) {
-        let (mut watched, mut pending) = (FxHashMap::default(), vec![net.def()]);
-        while let Some(def) = pending.pop() {
-            pending.extend(def.op.iter().flat_map(|op| op.subnets()));
-            let ops = def.op.iter().filter(|op| match is_script {
-                true => op.output.len() == 1,
-                false => op.argument(WATCHED).is_some(),
-            });
-            watched.extend(ops.filter_map(|op| Some((std::ptr::from_ref(op), net.origin(op)?))));
-        }
-        for Write { operator, val, .. } in writes {
-            if let Some(&Origin { span, call }) = watched.get(&operator) {
-                let file = self.seen.entry(sources.file(span.file).name.clone()).or_default();
-                let place = file.entry((span.start, span.end)).or_default();
-                // Several operators of a script can make up one expression, whose value is the last.
-                place.pop_if(|last| {
-                    is_script && (last.graph, last.call) == (self.graphs.len(), call)
-                });
-                place.push(Seen { graph: self.graphs.len(), call, val });
-            }
-        }
-        self.graphs.push((b, sources));
-    }
-
-    pub fn at(&self, file: &str, span: Span) -> impl Iterator<Item = Sighting<'_>> + use<'_> {
-        let seen = self.seen.get(file).and_then(|file| file.get(&(span.start, span.end)));
-        seen.into_iter().flatten().map(|Seen { graph, call, val }| {
-            let (b, sources) = &self.graphs[*graph];
-            Sighting { b, sources, call: call.map(|call| sources.call(call)), val }
-        })
-    }
-}
-
-impl Sighting<'_> {
-    /// As an annotation would, but a weak number is an `int` or a `float`. `None` if nothing is known.
-    pub fn spell(&self) -> Option<String> {
-        spell_with(self.val, &|number| match (number.weak, self.b.tensor(number.value)) {
-            (true, of) if of.dims.is_empty() && of.dtype == DType::Int64 => "int".into(),
-            (true, of) if of.dims.is_empty() && of.dtype == DType::Float64 => "float".into(),
-            (_, of) => self.b.show_type(of),
-        })
-    }
-
-    /// Whether both are in the same inlined call of the same entry.
-    pub fn is_beside(&self, other: &Self) -> bool {
-        let call = |it: &Self| it.call.map(std::ptr::from_ref);
-        std::ptr::eq(self.b, other.b) && call(self) == call(other)
-    }
+    // Several operators can make up one expression, whose value is the last.
+    let last = writes.into_iter().filter_map(|it| Some((*origins.get(&it.operator)?, it.val)));
+    let last: IndexMap<_, _, FxBuildHasher> = last.collect();
+    let origins: Vec<_> = last.keys().copied().map(Some).collect();
+    let writes = last.into_values().enumerate().collect();
+    types.add(&Rc::new(Found { b, writes }), &origins, net.sources());
+    reports
 }
