@@ -4,16 +4,16 @@
 //! Each time runs from sending the edit to having read the answer.
 
 #[path = "../tests/lsp/editor.rs"]
-#[allow(dead_code, reason = "shared with the tests")]
 mod editor;
 
 use std::time::{Duration, Instant};
 
 use editor::{Editor, range};
-use serde_json::json;
+use serde_json::{Value, json};
 
 const LINES: usize = 2000;
 const FILE: &str = "model.def";
+const PARAMETERS: &str = "x: float32[N, 64], w: float32[64, 64], gain: float32[64]";
 const TYPED: &str = "    y = y + sum(softmax(y @ y.T, axis=-1), axis=1)[:, None]";
 
 /// A transformer layer with a recurrence, whose functions are numbered by `#`.
@@ -51,49 +51,84 @@ def layer#(x, w, gain):
 
 "#;
 
-fn main() {
-    let layers = LINES.div_ceil(LAYER.lines().count() + 1);
-    let bodies = (0..layers).map(|at| LAYER.replace('#', &at.to_string()));
-    let calls = (0..layers).map(|at| format!("    x = layer{at}(x, w, gain)\n"));
-    let header = "def main(x: float32[N, 64], w: float32[64, 64], gain: float32[64]):\n";
-    let text: String =
-        bodies.chain([header.into()]).chain(calls).chain(["    return x\n".into()]).collect();
-    let line =
-        text.lines().position(|it| it.contains(&format!("y += recur{}(", layers / 2))).unwrap();
-    println!("{} lines, {} edits for each row", text.lines().count(), TYPED.len());
-    println!("{:34}{:>10}{:>10}", "from an edit to", "median", "worst");
+/// A request that follows each edit, given the line of the edit.
+type Request = Option<(&'static str, fn(usize) -> Value)>;
 
-    let at = |column| json!({ "position": { "line": line, "character": column } });
-    let screen = json!({ "range": range([line - 30, 0], [line + 30, 0]) });
-    let formatting = json!({ "options": { "tabSize": 4, "insertSpaces": true } });
-    for (title, request) in [
-        ("diagnostics", None),
-        ("diagnostics and inlay hints", Some(("inlayHint", screen))),
-        ("diagnostics and a hover", Some(("hover", at(4)))),
-        ("diagnostics and completions", Some(("completion", at(8)))),
-        ("diagnostics and signature help", Some(("signatureHelp", at(16)))),
-        ("diagnostics and formatting", Some(("formatting", formatting))),
-    ] {
-        let mut editor = Editor::start(json!({}));
-        editor.open(FILE, &text);
-        editor.edit(FILE, [line, 0], [line, 0], "\n");
-        editor.ask_at("hover", FILE, [0, 0]);
-        let mut times: Vec<Duration> = Vec::new();
-        for column in 0..TYPED.len() {
-            let start = Instant::now();
-            editor.edit(FILE, [line, column], [line, column], &TYPED[column..=column]);
-            match &request {
-                Some((method, params)) => _ = editor.ask(method, FILE, params.clone()),
-                None => _ = editor.listen(),
-            }
-            times.push(start.elapsed());
-        }
-        let last = &editor.published[&editor.uri(FILE)];
-        assert_eq!(
-            (&last["version"], &last["diagnostics"]),
-            (&json!(editor.count - i32::from(request.is_some())), &json!([]))
-        );
-        times.sort();
-        println!("{title:34}{:>10.1?}{:>10.1?}", times[times.len() / 2], times[times.len() - 1]);
+fn main() {
+    fn at(line: usize, column: usize) -> Value {
+        json!({ "position": { "line": line, "character": column } })
     }
+    let hints: Request =
+        Some(("inlayHint", |line| json!({ "range": range([line - 30, 0], [line + 30, 0]) })));
+    let style = |_| json!({ "options": { "tabSize": 4, "insertSpaces": true } });
+    println!("{} edits for each row", TYPED.len());
+    println!("{:48}{:>10}{:>10}", "from an edit to", "median", "worst");
+    let requests: [(_, Request); _] = [
+        ("diagnostics", None),
+        ("diagnostics and inlay hints", hints),
+        ("diagnostics and a hover", Some(("hover", |line| at(line, 4)))),
+        ("diagnostics and completions", Some(("completion", |line| at(line, 8)))),
+        ("diagnostics and signature help", Some(("signatureHelp", |line| at(line, 16)))),
+        ("diagnostics and formatting", Some(("formatting", style))),
+    ];
+    for (title, request) in requests {
+        measure(title, &transformer("main"), "y += recur", request);
+    }
+
+    let small = repeated(
+        LINES / 4,
+        &format!(
+            "def f#({PARAMETERS}):\n    y = tanh(x @ w) * gain + #\n    return y - mean(y)\n\n"
+        ),
+    );
+    let steps = repeated(LINES, "    y = y + tanh(y @ w) * gain - #\n");
+    let long = format!("def main({PARAMETERS}):\n    y = x\n{steps}    return y\n");
+    let trained = transformer("model")
+        + &format!(
+            "def main({PARAMETERS}):\n    return grad(lambda w: sum(model(x, w, gain)))(w)\n"
+        );
+    for (title, text, place) in [
+        ("500 functions that nothing calls", small, "return y"),
+        ("one function", long, "y = y + "),
+        ("the transformer under `grad`", trained, "y += recur"),
+    ] {
+        measure(&format!("the hints, in {title}"), &text, place, hints);
+    }
+}
+
+/// Copies of `text`, each with its number for `#`.
+fn repeated(count: usize, text: &str) -> String {
+    (0..count).map(|at| text.replace('#', &at.to_string())).collect()
+}
+
+fn transformer(name: &str) -> String {
+    let count = LINES.div_ceil(LAYER.lines().count() + 1);
+    let calls = repeated(count, "    x = layer#(x, w, gain)\n");
+    format!("{}def {name}({PARAMETERS}):\n{calls}    return x\n", repeated(count, LAYER))
+}
+
+/// Types above the first line from the middle on that has `place`.
+fn measure(title: &str, text: &str, place: &str, request: Request) {
+    let line = LINES / 2 + text.lines().skip(LINES / 2).position(|it| it.contains(place)).unwrap();
+    let mut editor = Editor::start(json!({}));
+    editor.open(FILE, text);
+    editor.edit(FILE, [line, 0], [line, 0], "\n");
+    editor.ask_at("hover", FILE, [0, 0]);
+    let mut times: Vec<Duration> = Vec::new();
+    for column in 0..TYPED.len() {
+        let start = Instant::now();
+        editor.edit(FILE, [line, column], [line, column], &TYPED[column..=column]);
+        match request {
+            Some((method, params)) => _ = editor.ask(method, FILE, params(line)),
+            None => _ = editor.listen(),
+        }
+        times.push(start.elapsed());
+    }
+    let last = &editor.published[&editor.uri(FILE)];
+    assert_eq!(
+        (&last["version"], &last["diagnostics"]),
+        (&json!(editor.count - i32::from(request.is_some())), &json!([]))
+    );
+    times.sort();
+    println!("{title:48}{:>10.1?}{:>10.1?}", times[times.len() / 2], times[times.len() - 1]);
 }
