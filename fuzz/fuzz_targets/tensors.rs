@@ -1,0 +1,3 @@
+#![no_main]
+
+netc_fuzz::target!(tensors);

@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# Runs the unit tests of the kernels under Valgrind's memcheck, or those that the arguments name,
+# such as `runtime::tests::programs`. Needs valgrind.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+# Pooled and rounded buffers would hide most overruns.
+export NETC_EXACT_BUFFERS=1
+export NETC_KERNEL_SEEDS=${NETC_KERNEL_SEEDS:-40}
+runner='["valgrind", "--error-exitcode=1", "--smc-check=all-non-file", "--redzone-size=128", "--partial-loads-ok=no", "--fair-sched=yes"]'
+exec cargo test --all-features --lib --config "target.'cfg(all())'.runner = $runner" -- "${@:-kernels::}"
