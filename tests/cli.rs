@@ -365,3 +365,41 @@ fn each_shell_gets_completions() {
         folder.expect(&[(&format!("completions {shell}"), 0, "max-memory")]);
     }
 }
+
+#[test]
+fn state_keeps_what_is_no_tensor_and_the_order_of_fields() {
+    let modes = "def main():
+    global mode = 'first'
+    global kind = int32
+    global m = Module(a=1.0)
+    assert mode == 'first', (mode, kind, len(leaves(m)))
+    mode, kind, m = 'é./', float64, Module()
+    return int32(mode == 'é./')";
+    let ordered = "def main():\n    global m = Module(a=1f, b=float64(2))\n    return leaves(m)[0]";
+    let folder = Folder::with(&[("modes.def", modes), ("ordered.def", ordered)]);
+    for state in ["s.npz", "s.json", "s.safetensors"] {
+        let modes = format!("run modes.def --state {state}");
+        let ordered = format!("run ordered.def --state o{state}");
+        folder.expect(&[
+            (&modes, 0, "= 1\n"),
+            (&modes, 1, "('é./', float64, 0)"),
+            (&ordered, 0, "float32 = 1.0\n"),
+            (&ordered, 0, "float32 = 1.0\n"),
+            (&format!("{ordered} -o ./o{state}"), 1, "both the results and the state"),
+        ]);
+    }
+}
+
+#[test]
+fn a_field_that_cannot_be_read_is_never_left_out_silently() {
+    let folder = Folder::with(&[
+        ("count.def", "def main(m):\n    return len(leaves(m))"),
+        ("m.json", r#"{"a": 1, "b": null}"#),
+    ]);
+    for line in ["run count.def -i m=m.json", "compile count.def --const m=m.json -o count.pb"] {
+        let done = folder.command(line).output().unwrap();
+        let messages = String::from_utf8(done.stderr).unwrap();
+        assert!(done.status.success(), "{messages}");
+        assert_eq!(messages.matches("`m/b` in `m.json` was left out").count(), 1, "{messages}");
+    }
+}

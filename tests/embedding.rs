@@ -37,6 +37,16 @@ fn results_go_into_buffers_whole_or_not_at_all() {
 }
 
 #[test]
+fn a_run_whose_buffer_does_not_fit_uses_up_no_random_draws() {
+    let [mut failed, mut fresh] = [(); 2].map(|()| session("def main():\n    return uniform()"));
+    let mut memory = [0f32; 2];
+    assert!(
+        failed.run_into([], [("out", TensorViewMut::new(&[2], &mut memory).unwrap())]).is_err()
+    );
+    assert_eq!(failed.run([]).unwrap()["out"], fresh.run([]).unwrap()["out"]);
+}
+
+#[test]
 fn a_write_to_a_tensor_leaves_its_clones_alone() {
     let first = Tensor::from(vec![1, 2]);
     let mut second = first.clone();

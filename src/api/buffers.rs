@@ -11,7 +11,7 @@ impl Session {
     /// memory, and the others are dropped.
     ///
     /// A buffer must have its result's dtype and shape. After an error, every buffer and the
-    /// session's globals are as they were.
+    /// session are as they were.
     ///
     /// ```
     /// use netc::{CompilationUnit, Program, TensorView, TensorViewMut};
@@ -32,10 +32,12 @@ impl Session {
     ) -> Result<(), Error> {
         let mut buffers: SmallVec<[_; 4]> = buffers.into_iter().collect();
         let globals: SmallVec<[_; 4]> = self.globals.iter().cloned().collect();
+        let draws = self.machine.draws().clone();
         let outputs = self.run(inputs)?;
         deliver(&outputs, &mut buffers).inspect_err(|_| {
             self.clear_globals();
             self.globals.extend(globals);
+            *self.machine.draws() = draws;
         })
     }
 }

@@ -13,6 +13,7 @@ mod emitted;
 mod fields;
 mod inputs;
 mod interface;
+mod marker;
 mod onnx;
 mod operators;
 mod outputs;

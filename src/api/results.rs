@@ -2,16 +2,13 @@
 
 use std::sync::Arc;
 
+use super::marker::{self, EMPTY_LIST};
 use crate::ir::Value;
 use crate::kernels::{Array, Outcome};
 use crate::net::signature::Signature;
 use crate::ops::value::Val;
 use crate::runtime::Output;
 use crate::tensor::Tensor;
-
-/// A global with no tensor in it still counts as set, so it keeps an empty one in such a field.
-pub(super) const EMPTY_LIST: &str = "[]";
-pub(super) const NONE: &str = "None";
 
 /// What a run of results of a block are called.
 #[derive(Default)]
@@ -70,8 +67,10 @@ impl Layout {
                 values.push(*value);
                 self.slots.push(Slot::Tensor(name.into()));
             }
-            Val::Tuple(items) | Val::List(items) if items.is_empty() => {
-                self.mark(&name, EMPTY_LIST)
+            _ if self.has_markers
+                && let Some(marker) = marker::of(val) =>
+            {
+                self.slots.push(Slot::Marker(format!("{name}/{marker}").into()));
             }
             Val::Tuple(items) | Val::List(items) => {
                 items
@@ -100,14 +99,7 @@ impl Layout {
                 let slots = self.slots.split_off(start);
                 self.slots.push(Slot::Maybe(slots));
             }
-            Val::None => self.mark(&name, NONE),
             _ => self.is_broken |= val.is_opaque(),
-        }
-    }
-
-    fn mark(&mut self, name: &str, marker: &str) {
-        if self.has_markers {
-            self.slots.push(Slot::Marker(format!("{name}/{marker}").into()));
         }
     }
 

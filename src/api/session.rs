@@ -48,7 +48,7 @@ type Globals = Vec<Global>;
 /// ```
 pub struct Session {
     program: Program,
-    machine: Machine,
+    pub(super) machine: Machine,
     pub(super) globals: Globals,
     last: Option<Call>,
     /// Empty between runs, and kept for their capacity.

@@ -8,7 +8,8 @@ use rustc_hash::FxHashSet;
 use super::fields::Nested;
 use super::inputs::{Given, Known};
 use super::interface::Interface;
-use super::results::{EMPTY_LIST, Layout, NONE};
+use super::marker;
+use super::results::Layout;
 use crate::diagnostic::{Diagnostic, Error, SourceMap};
 use crate::ir::{Block, Builder, Dim, Problem, TensorType, Type, Value};
 use crate::net::signature::Size;
@@ -226,9 +227,8 @@ pub(super) fn assemble(nested: Nested<Val>, is_global: bool) -> Val {
     let is_list = fields.iter().enumerate().all(|(at, (name, _))| name.parse() == Ok(at));
     let marker = fields.first().map(|(name, _)| *name).filter(|_| is_global && fields.len() == 1);
     let fields = fields.into_iter().map(|(name, field)| (name.into(), assemble(field, is_global)));
-    match marker {
-        Some(EMPTY_LIST) => Val::List([].into()),
-        Some(NONE) => Val::None,
+    match marker.and_then(marker::meaning) {
+        Some(val) => val,
         _ if is_global && is_list => Val::List(fields.map(|(_, item)| item).collect()),
         _ => Val::Module(Rc::new(fields.collect())),
     }

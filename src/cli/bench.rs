@@ -20,7 +20,7 @@ pub(super) fn bench(options: &Bench, console: &Console) -> Result<(), Error> {
     let mut job = Job::new(&options.file, &options.running, &[], console)?;
     console.working("timing");
     let start = Instant::now();
-    job.first_run(console)?;
+    job.run()?;
     let first = start.elapsed().as_nanos() as u64;
 
     let mut times = time(&mut job, options.runs)?;

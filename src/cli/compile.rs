@@ -51,7 +51,7 @@ pub(super) fn compile(options: &Compile, console: &Console) -> Result<(), Error>
 fn export(net: &Net, options: &Compile, console: &Console) -> Result<(), Error> {
     console.working("exporting");
     let (samples, constants, placeholder) =
-        options.values.with_placeholder(&Interface::new(net, &[])?)?;
+        options.values.with_placeholder(&Interface::new(net, &[])?, console)?;
     let save = |samples: &[_]| net.save_onnx(&options.output, samples, &constants);
     // A placeholder serves as a sample if it suits the net. If not, the error asks for a sample.
     let warnings = match save(&[&samples[..], &placeholder].concat()) {
@@ -69,15 +69,19 @@ fn with_values(
     console: &Console,
 ) -> Result<Net, Error> {
     let interface = Interface::new(net, &[])?;
-    let (checked, samples, constants) = check_with(&interface, values)?;
+    let (checked, samples, constants) = check_with(&interface, values, console)?;
     console.report(&checked.warnings);
     let net = if constants.is_empty() { net.clone() } else { api::embed(&interface, &constants)? };
     if optimize { net.optimized(&samples) } else { Ok(net) }
 }
 
 /// Also gives the samples and the constants.
-fn check_with(interface: &Interface, values: &Values) -> Result<(Checked, Named, Named), Error> {
-    let (samples, constants) = values.samples_and_constants(interface)?;
+fn check_with(
+    interface: &Interface,
+    values: &Values,
+    console: &Console,
+) -> Result<(Checked, Named, Named), Error> {
+    let (samples, constants) = values.samples_and_constants(interface, console)?;
     Ok((interface.check(&samples, &constants)?, samples, constants))
 }
 
@@ -85,7 +89,9 @@ pub(super) fn check(options: &Check, console: &Console) -> Result<(), Error> {
     for file in &options.files {
         let nets = load::nets(file, &options.source, options.all, console);
         for net in nets.unwrap_or_else(|error| vec![Err(error)]) {
-            match net.and_then(|net| check_with(&Interface::new(&net, &[])?, &options.values)) {
+            match net
+                .and_then(|net| check_with(&Interface::new(&net, &[])?, &options.values, console))
+            {
                 Ok((Checked { warnings, signature }, ..)) => {
                     console.report(&warnings);
                     let place = if options.files.len() > 1 {

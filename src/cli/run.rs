@@ -9,7 +9,7 @@ use super::console::Console;
 use super::values::{Named, Supplied};
 use super::{leave, load};
 use crate::api::{self, Interface, Outputs, Program, Session};
-use crate::diagnostic::{Error, Report, printable};
+use crate::diagnostic::{Error, printable};
 use crate::kernels::DType;
 use crate::runtime::Settings;
 use crate::tensor::{Tensor, disk, load_tensors, save_tensors, to_json};
@@ -24,6 +24,9 @@ pub(super) fn run(options: &Run, console: &Console) -> Result<(), Error> {
     }
     if let Some(path) = &options.state {
         expect_extension(path, &["npz", "safetensors", "json"])?;
+        if options.output.as_ref().is_some_and(|output| is_same_file(output, path)) {
+            return Err(disk::cannot_write(path, "it is named for both the results and the state"));
+        }
     }
     let mut job = Job::new(&options.file, &options.running, &options.fetch, console)?;
     if let Some(path) = options.state.as_ref().filter(|path| path.exists()) {
@@ -45,7 +48,7 @@ pub(super) fn run(options: &Run, console: &Console) -> Result<(), Error> {
     });
 
     console.working("running");
-    let results = job.first_run(console)?.into_vec();
+    let results = job.run()?.into_vec();
     if let Some(path) = &options.output {
         save_tensors(path, &results)?;
     }
@@ -61,6 +64,12 @@ pub(super) fn run(options: &Run, console: &Console) -> Result<(), Error> {
             .output(fmt::from_fn(|f| results.iter().try_for_each(|(name, it)| show(f, name, it)))),
         (false, Some(_)) => Ok(()),
     }
+}
+
+/// Neither need exist yet.
+fn is_same_file(a: &Path, b: &Path) -> bool {
+    let place = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    place(a) == place(b)
 }
 
 fn show(f: &mut fmt::Formatter<'_>, name: &str, tensor: &Tensor) -> fmt::Result {
@@ -83,7 +92,6 @@ pub(super) struct Job {
     pub program: Program,
     pub session: Session,
     inputs: Named,
-    skipped: Vec<Report>,
 }
 
 impl Job {
@@ -106,8 +114,8 @@ impl Job {
             profile: false,
         };
         console.working("loading");
-        let Supplied { inputs, constants, filled, skipped } =
-            options.values.read(&interface, &settings)?;
+        let Supplied { inputs, constants, filled } =
+            options.values.read(&interface, &settings, console)?;
         // With no annotation, `[1, 2]` is of integers, which the author may not have thought of.
         let is_unforeseen = |(name, tensor): &(String, Tensor)| {
             let is_port =
@@ -125,23 +133,17 @@ impl Job {
             if net.signature().is_none() && options.values.init.is_none() {
                 error = error.help("if its weights are in an init net, add `--init NET`");
             }
-            console.report(&skipped);
             return Err(error.into());
         }
         let mut session = program.session();
         session.configure(|all| *all = settings);
         cancel_on_interrupt(&session, console);
-        Ok(Self { program, session, inputs, skipped })
+        Ok(Self { program, session, inputs })
     }
 
     #[inline]
     pub fn run(&mut self) -> Result<Outputs, Error> {
         self.session.run(self.inputs.iter().map(|(name, tensor)| (name.as_str(), tensor.view())))
-    }
-
-    /// A run whose failure the fields that were left out may explain.
-    pub fn first_run(&mut self, console: &Console) -> Result<Outputs, Error> {
-        self.run().inspect_err(|_| console.report(&self.skipped))
     }
 }
 

@@ -23,7 +23,7 @@ pub(super) fn grad(options: &Grad, console: &Console) -> Result<(), Error> {
     };
     let net = unit.lower(&entry);
     console.report(unit.warnings());
-    let supplied = values.read(&Interface::new(&net?, &[])?, &api::default_settings())?;
+    let supplied = values.read(&Interface::new(&net?, &[])?, &api::default_settings(), console)?;
     let samples = [supplied.all_constants(), supplied.inputs].concat();
     let wrt: Vec<_> = wrt.iter().map(|name| name.trim()).collect();
     let derive =

@@ -5,6 +5,7 @@ use std::path::Path;
 use rustc_hash::FxHashSet;
 
 use super::arguments::Values;
+use super::console::Console;
 use crate::api::{Interface, default_settings, listing, run_init};
 use crate::diagnostic::{Diagnostic, Error, Report};
 use crate::net::Net;
@@ -19,8 +20,6 @@ pub(super) struct Supplied {
     pub constants: Named,
     /// What the init net gave.
     pub filled: Named,
-    /// A warning for each field that could not be read, which matters only if the net asks for it.
-    pub skipped: Vec<Report>,
 }
 
 impl Values {
@@ -32,13 +31,22 @@ impl Values {
     }
 
     /// For a command that runs nothing.
-    pub fn samples_and_constants(&self, interface: &Interface) -> Result<(Named, Named), Error> {
-        self.with_placeholder(interface).map(|(samples, constants, _)| (samples, constants))
+    pub fn samples_and_constants(
+        &self,
+        interface: &Interface,
+        console: &Console,
+    ) -> Result<(Named, Named), Error> {
+        self.with_placeholder(interface, console)
+            .map(|(samples, constants, _)| (samples, constants))
     }
 
     /// Also gives what the init net has for the real input, unless that is among the others.
-    pub fn with_placeholder(&self, interface: &Interface) -> Result<(Named, Named, Named), Error> {
-        let mut supplied = self.read(interface, &default_settings())?;
+    pub fn with_placeholder(
+        &self,
+        interface: &Interface,
+        console: &Console,
+    ) -> Result<(Named, Named, Named), Error> {
+        let mut supplied = self.read(interface, &default_settings(), console)?;
         // Published init nets also fill the real input, with a placeholder.
         let data = interface.net.def().op.first().and_then(|op| op.input.first());
         let data = data.filter(|_| interface.net.signature().is_none());
@@ -50,8 +58,13 @@ impl Values {
         Ok((supplied.inputs, constants, placeholder))
     }
 
-    pub fn read(&self, interface: &Interface, settings: &Settings) -> Result<Supplied, Error> {
-        let mut reader = Reader { interface, skipped: Vec::new() };
+    pub fn read(
+        &self,
+        interface: &Interface,
+        settings: &Settings,
+        console: &Console,
+    ) -> Result<Supplied, Error> {
+        let reader = Reader { interface, console };
         let constants = reader.bindings(&self.constant, true)?;
         let mut inputs = reader.bindings(&self.input, false)?;
         // What an option names wins over a file of many, and a later file over an earlier one.
@@ -78,12 +91,7 @@ impl Values {
         }
         let init =
             self.init.as_ref().map(|path| run_init(&Net::load(path)?, interface, settings.clone()));
-        Ok(Supplied {
-            inputs,
-            constants,
-            filled: init.transpose()?.unwrap_or_default(),
-            skipped: reader.skipped,
-        })
+        Ok(Supplied { inputs, constants, filled: init.transpose()?.unwrap_or_default() })
     }
 }
 
@@ -103,11 +111,11 @@ impl Supplied {
 
 struct Reader<'a> {
     interface: &'a Interface,
-    skipped: Vec<Report>,
+    console: &'a Console,
 }
 
 impl Reader<'_> {
-    fn bindings(&mut self, bindings: &[(String, String)], map: bool) -> Result<Named, Error> {
+    fn bindings(&self, bindings: &[(String, String)], map: bool) -> Result<Named, Error> {
         let mut named = Named::new();
         for (name, value) in bindings {
             let path = Path::new(value);
@@ -167,7 +175,7 @@ impl Reader<'_> {
     }
 
     fn entries(
-        &mut self,
+        &self,
         path: &Path,
         entries: Vec<(String, Result<Loaded, String>)>,
         named: &mut Named,
@@ -184,7 +192,7 @@ impl Reader<'_> {
                         "`{name}` in `{}` was left out: {cause}",
                         path.display()
                     ));
-                    self.skipped.push(Report::new(warning, Default::default()));
+                    self.console.report(&[Report::new(warning, Default::default())]);
                 }
                 Err(cause) => return Err(disk::cannot_read(path, format!("in `{name}`, {cause}"))),
             }

@@ -9,6 +9,5 @@ pub(crate) use source::{Listing, symbol, to_source};
 
 /// The number with the fewest digits that rounds to `value`.
 fn shortest(value: f32) -> f64 {
-    let short = value.to_string().parse().ok();
-    short.filter(|&short: &f64| short as f32 == value).unwrap_or(value.into())
+    crate::tensor::float32_digits(value).parse().unwrap_or(value.into())
 }

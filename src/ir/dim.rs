@@ -326,3 +326,9 @@ impl Dim {
         Some(if lone_quotient { text[1..text.len() - 1].to_owned() } else { text })
     }
 }
+
+/// Whether broadcasting the two shapes together is sure to give `to`.
+pub(crate) fn stretches(from: &[Dim], to: &[Dim]) -> bool {
+    let mut pairs = from.iter().rev().zip(to.iter().rev());
+    from.len() <= to.len() && pairs.all(|(from, to)| from.is_one() || from.is_same(to))
+}

@@ -1,7 +1,9 @@
 //! Typed SSA with regions. Dtypes and ranks are static, and sizes symbolic.
 //!
-//! Every instruction is made through the [`Builder`], which infers its type, folds what is constant
-//! and shares what has been computed already. Knows nothing of blobs, weak numbers or NumPy's names.
+//! [`Builder::emit`] infers an instruction's type, folds what is constant and shares what has been
+//! computed already.
+//!
+//! Knows nothing of blobs, weak numbers or NumPy's names.
 
 mod builder;
 mod control;
@@ -21,7 +23,7 @@ mod text;
 mod verify;
 
 pub(crate) use builder::{Builder, Scope};
-pub(crate) use dim::{Atom, Dim};
+pub(crate) use dim::{Atom, Dim, stretches};
 pub(crate) use eval::{eval, node, sizes};
 pub(crate) use graph::{
     Block, Constant, Graph, Instr, Shape, Site, SiteId, TensorType, Type, Value, Values,

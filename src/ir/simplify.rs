@@ -1,6 +1,6 @@
 //! Rewrites that apply as an instruction is made. None changes a value or hides a failure.
 
-use super::{Builder, Built, Dim, Item, Op, TensorType, Type, Value};
+use super::{Builder, Built, Dim, Item, Op, TensorType, Type, Value, stretches};
 use crate::kernels::{BinaryOp, DType, UnaryOp};
 
 impl Builder {
@@ -62,7 +62,8 @@ impl Builder {
         // Working on what was broadcast, and broadcasting the result, is never more work.
         let source =
             |arg| self.expr(arg).filter(|expr| expr.op == Op::Broadcast).map(|expr| expr.args[0]);
-        let proved_source = |arg| source(arg).filter(|&source| self.stretches_evenly(source, arg));
+        let proved_source =
+            |arg| source(arg).filter(|&source| stretches(self.dims(source), self.dims(arg)));
         let sources: Vec<_> = args.iter().map(|&arg| proved_source(arg).unwrap_or(arg)).collect();
         let keep = |b: &mut Self, value| {
             let shape = b.shape_or(&result.dims, 0)?;
@@ -95,12 +96,6 @@ impl Builder {
             _ => return Ok(None),
         };
         keep(self, same)
-    }
-
-    /// Whether each size of `source` is 1 or provably that of `stretched`.
-    fn stretches_evenly(&self, source: Value, stretched: Value) -> bool {
-        let mut pairs = self.dims(source).iter().rev().zip(self.dims(stretched).iter().rev());
-        pairs.all(|(from, to)| from.is_one() || from.is_same(to))
     }
 
     fn is_count(&self, value: Value) -> bool {

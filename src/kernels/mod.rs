@@ -40,7 +40,7 @@ pub use array::{DType, Element};
 pub(crate) use conv::{ConvExtras, PreparedConv, conv, conv_input_gradient, conv_weight_gradient};
 pub(crate) use fault::{Fault, Outcome};
 pub(crate) use fused::{Fused, Node, Operand};
-pub(crate) use gemm::{Extras, Packed, matmul, matmul_into};
+pub(crate) use gemm::{DEPTH as PRODUCT_DEPTH, Extras, Packed, matmul, matmul_into};
 pub(crate) use index::{Item, index, put, slice_span, update};
 pub(crate) use isa::Isa;
 pub(crate) use join::join;

@@ -8,6 +8,9 @@ use std::ops::RangeInclusive;
 
 use crate::diagnostic::plural;
 
+/// The arguments of an operator with a `body` whose strings are names of blobs.
+const BLOB_ARGUMENTS: [&str; 5] = ["params", "result", "values", "seeds", "gradients"];
+
 /// After this many reports about a file, further ones are left out.
 const MAX_REPORTS: usize = 100;
 

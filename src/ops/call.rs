@@ -54,7 +54,10 @@ impl<'a> Call<'a> {
     pub fn expand(&mut self, b: &mut Builder) -> Built<Val> {
         match self.op.rule {
             Rule::Typed(rule) | Rule::Structural(rule) => rule(b, self),
-            Rule::Fieldwise(rule) => {
+            Rule::Test(rule) if self.inputs.iter().any(|input| matches!(input, Val::None)) => {
+                rule(b, self)
+            }
+            Rule::Fieldwise(rule) | Rule::Test(rule) => {
                 charge_copies(
                     b,
                     self.inputs.iter().filter(|input| matches!(input, Val::Module(_))),
@@ -92,7 +95,9 @@ impl<'a> Call<'a> {
             .iter()
             .filter_map(|val| if let Val::Module(fields) = val { Some(&**fields) } else { None })
             .collect();
-        let Some(first) = modules.first() else { return rule(b, self) };
+        // In `where(m > 0, m, 0)`, it is `m` that tells which fields are floats.
+        let first = modules.iter().find(|fields| !fields.are_truths).or(modules.first());
+        let Some(first) = first else { return rule(b, self) };
         let unmatched =
             |a: &Fields, b: &Fields| a.keys().find(|name| !b.contains_key(*name)).cloned();
         if let Some(name) = modules
@@ -108,14 +113,17 @@ impl<'a> Call<'a> {
                 if let Val::Module(fields) = val { fields[name].clone() } else { val.clone() }
             };
             let call = Self { inputs: self.inputs.iter().map(pick).collect(), ..self.clone() };
-            Ok((name.clone(), recurse(|| call.on_field(b, field, rule))?))
+            Ok((name.clone(), recurse(|| call.on_field(b, field, first.are_truths, rule))?))
         };
-        Ok(Val::Module(Rc::new(first.iter().map(field).collect::<Built<_>>()?)))
+        let mut fields: Fields = first.iter().map(field).collect::<Built<_>>()?;
+        fields.are_truths = matches!(self.op.rule, Rule::Test(_));
+        Ok(Val::Module(Rc::new(fields)))
     }
 
-    fn on_field(&self, b: &mut Builder, field: &Val, rule: Expand) -> Built<Val> {
+    fn on_field(&self, b: &mut Builder, field: &Val, is_truth: bool, rule: Expand) -> Built<Val> {
+        let counts = |dtype: DType| dtype.is_float() || is_truth && dtype == DType::Bool;
         match field {
-            Val::Num(number) if !b.dtype(number.value).is_float() => Ok(field.clone()),
+            Val::Num(number) if !counts(b.dtype(number.value)) => Ok(field.clone()),
             Val::Num(_) | Val::Module(_) => self.fieldwise(b, rule),
             Val::Tuple(items) | Val::List(items) => {
                 let item = |(at, item)| {
@@ -127,7 +135,7 @@ impl<'a> Call<'a> {
                     };
                     let call =
                         Self { inputs: self.inputs.iter().map(pick).collect(), ..self.clone() };
-                    recurse(|| call.on_field(b, item, rule))
+                    recurse(|| call.on_field(b, item, is_truth, rule))
                 };
                 let changed = items.iter().enumerate().map(item).collect::<Built<_>>()?;
                 Ok(if matches!(field, Val::List(_)) {

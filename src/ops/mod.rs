@@ -63,6 +63,8 @@ pub(crate) enum Rule {
     Typed(Expand),
     /// Applies to each float field of a Module.
     Fieldwise(Expand),
+    /// The same, but what it gives for a Module is no condition.
+    Test(Expand),
     /// Only moves values around, so it also takes those whose types are unknown.
     Structural(Expand),
     /// Changes its first input, which it is handed, so that a list or a Module is not copied.

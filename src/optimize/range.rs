@@ -1,6 +1,6 @@
 //! Bounds on integers that are computed from trip counters, sizes and constants.
 
-use crate::ir::{Builder, Dim, Item, Op, TensorType, Type, Value};
+use crate::ir::{Builder, Dim, Item, Op, TensorType, Type, Value, stretches};
 use crate::kernels::{BinaryOp, DType};
 
 /// How many instructions back a bound is looked for.
@@ -47,11 +47,7 @@ pub(super) fn proves(b: &Builder, op: &Op, args: &[Value]) -> bool {
         _ => item.is_whole(),
     };
     let fits = |value| {
-        b.selection(args[0], &items).is_ok_and(|selection| {
-            let mut pairs = b.dims(value).iter().rev().zip(selection.iter().rev());
-            b.rank(value) <= selection.len()
-                && pairs.all(|(from, to)| from.is_one() || from.is_same(to))
-        })
+        b.selection(args[0], &items).is_ok_and(|selection| stretches(b.dims(value), &selection))
     };
     let on_axes = items.iter().filter(|item| **item != Item::NewAxis);
     on_axes.zip(b.dims(args[0])).all(is_inside) && value.is_none_or(fits)

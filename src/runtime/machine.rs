@@ -96,6 +96,12 @@ impl Machine {
         self.services.settings = settings;
     }
 
+    /// Where the random draws have got to.
+    pub fn draws(&mut self) -> &mut Random {
+        self.recover();
+        &mut self.services.random
+    }
+
     /// Starts the random draws again from the seed.
     pub fn reseed(&mut self) {
         self.services.random = Random::new(self.services.settings.seed);

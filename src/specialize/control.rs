@@ -66,7 +66,7 @@ impl State<'_> {
         blobs.iter().map(|&blob| self.get(blob).clone()).collect()
     }
 
-    fn set_all(&mut self, blobs: &[Blob], vals: impl IntoIterator<Item = Val>) {
+    pub(super) fn set_all(&mut self, blobs: &[Blob], vals: impl IntoIterator<Item = Val>) {
         blobs.iter().zip(vals).for_each(|(&blob, val)| self.set(blob, val));
     }
 

@@ -2,6 +2,7 @@
 
 mod control;
 mod dynamic;
+mod effects;
 mod explain;
 mod flow;
 mod incremental;

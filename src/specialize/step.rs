@@ -5,9 +5,9 @@ use std::cell::RefCell;
 use super::resolve::{Nesting, Node, site};
 use super::{Mode, State, Write, prelude};
 use crate::diagnostic::Diagnostic;
-use crate::ir::{Builder, Built, Hole, Op, Problem, ProblemKind, Shared, Text};
+use crate::ir::{Builder, Built, Op, Problem, ProblemKind, Shared};
 use crate::ops::value::Val;
-use crate::ops::{Call, Kind, Rule, as_text, opaque};
+use crate::ops::{Call, Kind, Rule, opaque};
 
 impl State<'_> {
     /// Only a limit, or a problem in the prelude, is an error here; the rest become reports.
@@ -173,56 +173,6 @@ impl State<'_> {
             self.note_annotations(b, &call);
         }
         Ok(val)
-    }
-
-    fn print(&mut self, b: &mut Builder, call: &Call) -> Built<Val> {
-        if call.flag(b, "to_file", false)? {
-            return Err(Problem::misuse(
-                "`Print` cannot have `to_file`: a net never reads or writes a file",
-            ));
-        }
-        let (text, values) = match call.inputs[0] {
-            Val::Num(_) | Val::Boxed(_) => {
-                let limit =
-                    Some(call.int_or(b, "limit", 0)?.natural(b)?).filter(|&limit| limit > 0);
-                let name = call.attribute(b, "name")?;
-                let name = if name.is_none() { &call.def.input[0] } else { name.text(b)? };
-                let mut text = Text::literal(&format!("Tensor {name} "));
-                text.push_hole(Hole::Caffe2(limit.unwrap_or(1000)));
-                text.push("\n");
-                (
-                    text,
-                    vec![if let Val::Boxed(value) = call.inputs[0] {
-                        value
-                    } else {
-                        call.tensor(b, 0)?
-                    }],
-                )
-            }
-            _ => as_text(b, &call.inputs[0])?,
-        };
-        let every = call.int_or(b, "every_n", 1)?.natural(b)?.max(1) as u32;
-        b.emit_all(Op::Print { text: Shared::new(text), every }, &values)?;
-        Ok(Val::None)
-    }
-
-    fn raise(&mut self, b: &mut Builder, node: &Node, message: &[Val]) -> Built<Val> {
-        let (mut text, values) = message
-            .first()
-            .map_or(Ok((Text::literal(""), Vec::new())), |message| as_text(b, message))?;
-        if self.mode.is_some() && node.def.argument("verbatim").is_none() {
-            text.pieces[0].insert_str(
-                0,
-                if message.is_empty() { "assertion failed" } else { "assertion failed: " },
-            );
-        }
-        if !self.place.conditional && self.mode != Some(Mode::Run) {
-            return Err(Problem::mistyped(b.preview(&text, &values)?));
-        }
-        let never = b.bool(false);
-        b.emit_all(Op::Check(Shared::new(text)), &[&[never], &values[..]].concat())?;
-        self.place.ended = true;
-        Ok(Val::None)
     }
 
     /// Deals with a problem, and gives the value that the operator's outputs take.

@@ -111,17 +111,22 @@ impl<'a> Builder<'a> {
         ExprKind::Call { callee, arguments }
     }
 
-    /// `x[(a, b),]` picks rows `a` and `b`, as a list does, where `x[(a, b)]` is `x[a, b]`.
+    /// `x[t,]` picks the rows that the tuple `t` names, where `x[t]` takes an axis for each.
     pub fn subscript(
         &mut self,
         base: ExprId,
-        items: Vec<ExprId>,
+        mut items: Vec<ExprId>,
         trailing_comma: bool,
     ) -> ExprKind {
-        if let ([only], true) = (&items[..], trailing_comma) {
-            let kind = &mut self.tree.exprs[only.0 as usize].kind;
-            if let ExprKind::Tuple(elements) = kind {
-                *kind = ExprKind::List(std::mem::take(elements));
+        if let ([only], true) = (&mut items[..], trailing_comma) {
+            let Expr { kind, span } = &mut self.tree.exprs[only.0 as usize];
+            match kind {
+                ExprKind::Tuple(elements) => *kind = ExprKind::List(std::mem::take(elements)),
+                ExprKind::Slice { .. } | ExprKind::Literal(_) | ExprKind::List(_) => {}
+                _ => {
+                    let tuple = Expr { kind: ExprKind::Tuple(vec![*only]), span: *span };
+                    *only = self.tree.add_expr(tuple);
+                }
             }
         }
         ExprKind::Subscript(base, items)
@@ -134,7 +139,7 @@ impl<'a> Builder<'a> {
             let piece = match run[0] {
                 (true, iterable) => {
                     let [target, element] =
-                        [(); 2].map(|()| self.expr(start, ExprKind::Name("item".into()), end));
+                        [(); 2].map(|()| self.expr(start, ExprKind::Name("item$".into()), end));
                     ExprKind::Comprehension {
                         element,
                         clauses: vec![Clause::For { target, iterable }],

@@ -9,6 +9,7 @@ mod format;
 mod layout;
 mod lexer;
 mod literal;
+mod names;
 mod operators;
 mod pieces;
 mod print;
@@ -37,6 +38,9 @@ pub(crate) use cursor::{Cursor, OpenCall, Place, header_end};
 pub(crate) use format::format;
 use layout::Layout;
 use lexer::Lexer;
+#[cfg(feature = "cli")]
+pub(crate) use names::METHODS;
+pub(crate) use names::{is_method, spelling};
 pub(crate) use pieces::parse_in_pieces;
 pub(crate) use print::{print, print_expression, stars};
 use tree::{Block, Stmt, StmtKind, Tree};

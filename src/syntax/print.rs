@@ -31,7 +31,7 @@ fn with_free_names<'a>(tree: &'a Tree, print: &dyn Fn(&mut Printer<'a>)) -> Stri
     if !printer.renames.is_empty() {
         let mut counts = IndexMap::new();
         for (&name, free) in &mut printer.renames {
-            let stem = name.split('$').next().unwrap_or(name);
+            let stem = super::spelling(name);
             let count: &mut usize = counts.entry(stem).or_default();
             while free.is_empty() || printer.taken.contains(free) {
                 *free = if *count == 0 { stem.into() } else { format!("{stem}_{count}") };

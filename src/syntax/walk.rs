@@ -1,4 +1,4 @@
-//! Questions about expressions that both the parser and template expansion ask.
+//! Questions about a tree that several of its readers ask.
 
 use super::tree::*;
 use crate::diagnostic::{Span, recurse};
@@ -63,6 +63,17 @@ impl Tree {
         }
     }
 
+    /// The variable at the start of `m.h[i].w`.
+    pub fn root(&self, mut place: ExprId) -> Option<(&Name, Span)> {
+        loop {
+            match &self[place].kind {
+                ExprKind::Name(name) => return Some((name, self[place].span)),
+                ExprKind::Field(base, _) | ExprKind::Subscript(base, _) => place = *base,
+                _ => return None,
+            }
+        }
+    }
+
     /// The first part of `target` that cannot be assigned to.
     pub fn unassignable(&self, target: ExprId, may_unpack: bool) -> Option<ExprId> {
         match &self[target].kind {
@@ -102,6 +113,56 @@ impl Tree {
             depths.push(depth);
         }
         cut
+    }
+}
+
+impl Def {
+    pub fn named_results(&self) -> &[Param] {
+        if let Results::Named(results) = &self.results { results } else { &[] }
+    }
+
+    /// The parameters, then the named results.
+    pub fn ports(&self) -> impl Iterator<Item = &Param> {
+        self.params.iter().chain(self.named_results())
+    }
+
+    pub fn annotations(&self) -> impl Iterator<Item = &Annotation> {
+        let typed = if let Results::Typed(result) = &self.results { Some(result) } else { None };
+        self.ports().filter_map(|port| port.annotation.as_ref()).chain(typed)
+    }
+}
+
+impl StmtKind {
+    /// The expressions directly inside, other than a function's.
+    pub fn exprs(&self) -> Vec<ExprId> {
+        match self {
+            Self::Assign { targets, value } => [&[*value], &targets[..]].concat(),
+            Self::AugAssign { target, value, .. } => vec![*target, *value],
+            Self::Expr(value)
+            | Self::While { condition: value, .. }
+            | Self::BlockCall { call: value, .. } => vec![*value],
+            Self::If { branches, .. } => branches.iter().map(|branch| branch.0).collect(),
+            Self::For { target, iterable, .. } => vec![*iterable, *target],
+            Self::Assert { condition, message } => {
+                [*condition].into_iter().chain(*message).collect()
+            }
+            Self::Return(value) | Self::Global { first: value, .. } => Vec::from_iter(*value),
+            Self::Break | Self::Continue | Self::Pass | Self::Error => Vec::new(),
+            Self::Def(_) | Self::Template(_) | Self::Adjoint(_) => Vec::new(),
+            Self::Import { .. } | Self::FromImport { .. } => Vec::new(),
+        }
+    }
+
+    /// The blocks directly inside, other than a function's.
+    pub fn blocks(&self) -> impl Iterator<Item = &Block> {
+        let (branches, last) = match self {
+            Self::If { branches, otherwise } => (&branches[..], otherwise.as_ref()),
+            Self::While { body, .. } | Self::For { body, .. } | Self::BlockCall { body, .. } => {
+                (&[][..], Some(body))
+            }
+            _ => (&[][..], None),
+        };
+        branches.iter().map(|branch| &branch.1).chain(last)
     }
 }
 

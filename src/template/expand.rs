@@ -7,11 +7,7 @@ use super::rewrite::Rewrite;
 use super::{MAX_NESTED_USES, MAX_NODES, scope};
 use crate::diagnostic::{Diagnostic, FileId, SourceMap, Span, recurse};
 use crate::syntax::tree::*;
-use crate::syntax::{MAX_BLOCK_DEPTH, MAX_ERRORS, MAX_EXPRESSION_DEPTH};
-
-/// `x.f(a)` means these before it means a template `f`.
-const METHODS: &str = "append pop all any argmax argmin argsort astype clip cumsum dot flatten max mean min \
-                       nonzero prod reshape round searchsorted sort squeeze std sum swapaxes transpose var";
+use crate::syntax::{MAX_BLOCK_DEPTH, MAX_ERRORS, MAX_EXPRESSION_DEPTH, is_method};
 
 /// A file's top level with each use filled. The definitions of templates stay, for importers.
 ///
@@ -32,6 +28,7 @@ pub(crate) fn expand(
     let mut expander = Expander {
         file: tree[first].span.file,
         most_reports: reports.len() + MAX_ERRORS,
+        reads_blank: scope::reads_blank(tree),
         tree,
         sources,
         imported,
@@ -58,6 +55,7 @@ struct Expander<'a> {
     imported: &'a dyn Fn(Option<&str>, &str) -> Option<DefId>,
     reports: &'a mut Vec<Diagnostic>,
     most_reports: usize,
+    reads_blank: bool,
     file: FileId,
     /// Those of every file so far: an imported template may use its neighbours.
     templates: FxHashMap<(FileId, Name), DefId>,
@@ -124,9 +122,8 @@ impl Rewrite for Expander<'_> {
     fn def(&mut self, id: DefId, _: Option<&StmtKind>) -> DefId {
         let mut def = self.tree[id].clone();
         self.rewrite_outside(&mut def);
-        let variables = scope::ports(&def)
-            .map(|port| port.name.clone())
-            .chain(scope::bound(self.tree, &def.body));
+        let variables =
+            def.ports().map(|port| port.name.clone()).chain(scope::bound(self.tree, &def.body));
         self.enter(variables);
         self.rewrite_inside(&mut def);
         self.scopes.pop();
@@ -233,10 +230,7 @@ impl Expander<'_> {
                         Argument { keyword: None, splice: Splice::None, value: *receiver };
                     let arguments =
                         [receiver].into_iter().chain(arguments.iter().cloned()).collect();
-                    METHODS
-                        .split(' ')
-                        .all(|method| method != &**name)
-                        .then_some((template, arguments))
+                    (!is_method(name)).then_some((template, arguments))
                 }
             },
             _ => None,
@@ -282,7 +276,8 @@ impl Expander<'_> {
         self.homes.insert(file, home);
         self.uses.push((template, span));
         let is_bound = |name: &Name| self.scopes.iter().any(|scope| scope.contains_key(name));
-        let usage = Usage { span, file, is_bound: &is_bound, budget: &mut self.budget };
+        let (reads_blank, budget) = (self.reads_blank, &mut self.budget);
+        let usage = Usage { span, file, is_bound: &is_bound, reads_blank, budget };
         match fill::fill(self.tree, template, fillers, usage) {
             Err(error) if self.budget == 0 => self.report_limit(error),
             outcome => return self.check(outcome),

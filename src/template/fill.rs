@@ -5,6 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::rewrite::{Rewrite, Role};
 use super::{MAX_NODES, scope};
 use crate::diagnostic::{Diagnostic, FileId, Span, plural};
+use crate::syntax::spelling;
 use crate::syntax::tree::*;
 
 /// This much of a name or an f-string counts as one more node.
@@ -115,6 +116,8 @@ pub(super) struct Usage<'a> {
     pub file: FileId,
     /// Whether the user has a variable of this name here.
     pub is_bound: &'a dyn Fn(&Name) -> bool,
+    /// If nothing does, a template can keep the name `_`.
+    pub reads_blank: bool,
     /// How many more nodes may be made.
     pub budget: &'a mut usize,
 }
@@ -249,17 +252,15 @@ impl Rewrite for Substitution<'_, '_> {
 
     fn def(&mut self, id: DefId, owner: Option<&StmtKind>) -> DefId {
         let mut def = self.tree[id].clone();
-        self.spend(4 * (scope::ports(&def).count() / NODE_NAMES));
+        self.spend(4 * (def.ports().count() / NODE_NAMES));
         let is_users = self.filler(&def.name.name).is_some();
         self.rewrite_outside(&mut def);
 
         self.make_own(scope::bound(self.tree, &def.body));
         let is_adjoint = matches!(owner, Some(StmtKind::Adjoint(_)));
         let mut ports = FxHashMap::default();
-        for Ident { name, .. } in scope::ports(&def)
-            .filter(|_| !self.verbatim)
-            .map(|it| it.name.clone())
-            .collect::<Vec<_>>()
+        for Ident { name, .. } in
+            def.ports().filter(|_| !self.verbatim).map(|it| it.name.clone()).collect::<Vec<_>>()
         {
             // A port keeps its name, unless it would hide a variable that a filler means.
             let hides = !is_adjoint
@@ -291,8 +292,8 @@ impl Rewrite for Substitution<'_, '_> {
             && let Expr { kind: ExprKind::Name(name), span } = &self.tree[value]
         {
             // Another template may have taken the name for one of its variables.
-            let written = name.split('$').next().filter(|_| role != Role::Variable);
-            *ident = Ident { name: written.map_or(name.clone(), Name::from), span: *span };
+            let name = if role == Role::Variable { name.clone() } else { spelling(name).into() };
+            *ident = Ident { name, span: *span };
         } else {
             let place = if role == Role::Field { "the name of a field" } else { "a name" };
             self.misfit(&ident.name, ident.span, place, &filler);
@@ -356,7 +357,8 @@ impl Substitution<'_, '_> {
 
     /// Opens a scope whose variables get names that no user can write.
     fn make_own(&mut self, variables: Vec<Ident>) {
-        let own = variables.into_iter().map(|ident| ident.name).filter(|name| &**name != "_");
+        let own = variables.into_iter().map(|ident| ident.name);
+        let own = own.filter(|name| self.usage.reads_blank || &**name != "_");
         self.renames.push(own.map(|name| (name.clone(), self.own_name(&name))).collect());
     }
 

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::MAX_NODES;
 use super::fill::{self, Filler, Fillers, Usage};
+use super::{MAX_NODES, scope};
 use crate::diagnostic::{Diagnostic, Error, SourceMap, Span};
 use crate::syntax::tree::*;
 use crate::syntax::{self, Dialect};
@@ -183,8 +183,8 @@ impl Filling {
         if self.errors.is_empty() {
             let Template { tree, def, .. } = &mut self.template;
             let span = tree[*def].name.span;
-            let usage =
-                Usage { span, file: span.file, is_bound: &|_| false, budget: &mut { MAX_NODES } };
+            let (reads_blank, budget) = (scope::reads_blank(tree), &mut { MAX_NODES });
+            let usage = Usage { span, file: span.file, is_bound: &|_| false, reads_blank, budget };
             match fill::fill(tree, *def, self.fillers, usage)
                 .and_then(|block| print(&self.template, &block, span))
             {

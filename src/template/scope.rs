@@ -4,12 +4,6 @@ use rustc_hash::FxHashSet;
 
 use crate::syntax::tree::*;
 
-/// A function's parameters and named results.
-pub(crate) fn ports(def: &Def) -> impl Iterator<Item = &Param> {
-    let results = if let Results::Named(results) = &def.results { &results[..] } else { &[] };
-    def.params.iter().chain(results)
-}
-
 /// The names that `block` assigns or defines in its own scope, but for those it declares global.
 pub(crate) fn bound(tree: &Tree, block: &[StmtId]) -> Vec<Ident> {
     let (mut names, mut globals) = (Vec::new(), FxHashSet::default());
@@ -29,7 +23,7 @@ pub(crate) fn bound(tree: &Tree, block: &[StmtId]) -> Vec<Ident> {
             }
             _ => {}
         }
-        pending.extend(inner_statements(kind));
+        pending.extend(kind.blocks().flatten());
     }
     names.retain(|ident| !globals.contains(&ident.name));
     names
@@ -47,14 +41,28 @@ pub(crate) fn target_names(tree: &Tree, target: ExprId) -> Vec<Ident> {
     names
 }
 
-pub(crate) fn inner_statements(kind: &StmtKind) -> Vec<StmtId> {
-    match kind {
-        StmtKind::If { branches, otherwise } => {
-            branches.iter().map(|branch| &branch.1).chain(otherwise).flatten().copied().collect()
+/// Whether `_` is ever used as a value, and not only as a target or as a size of any length.
+pub(super) fn reads_blank(tree: &Tree) -> bool {
+    let is_blank = |expr: &Expr| matches!(&expr.kind, ExprKind::Name(name) if &**name == "_");
+    let mut targets = Vec::new();
+    for statement in &tree.stmts {
+        match &statement.kind {
+            StmtKind::Assign { targets: each, .. } => targets.extend(each),
+            StmtKind::For { target, .. } => targets.push(*target),
+            _ => {}
         }
-        StmtKind::While { body, .. }
-        | StmtKind::For { body, .. }
-        | StmtKind::BlockCall { body, .. } => body.clone(),
-        _ => Vec::new(),
     }
+    for expr in &tree.exprs {
+        let ExprKind::Comprehension { clauses, .. } = &expr.kind else { continue };
+        for clause in clauses {
+            if let Clause::For { target, .. } = clause {
+                targets.push(*target);
+            }
+        }
+    }
+    let assigned = targets.into_iter().flat_map(|target| target_names(tree, target));
+    let sizes = tree.defs.iter().flat_map(Def::annotations).flat_map(|it| &it.dims);
+    let unread: FxHashSet<_> =
+        assigned.map(|it| it.span).chain(sizes.map(|size| tree[*size].span)).collect();
+    tree.exprs.iter().any(|expr| is_blank(expr) && !unread.contains(&expr.span))
 }

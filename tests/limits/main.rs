@@ -80,6 +80,17 @@ fn deep_programs_compile_save_load_and_run() {
 }
 
 #[test]
+fn loops_within_loops_do_not_double_the_work_of_inlining_a_script() {
+    // On every level, the result overwrites the parameter only after it has been set again.
+    let nest = lines(40, |i| format!("{0:1$}x = Relu(z)\n{0:1$}while z < 0.0:", "", i + 1));
+    let f = format!("def f(x, z) -> (y):\n y = z\n{nest}{:41}y = Relu(z)\n", "");
+    let net = compiled("nest.c2s", &(f + "def main(x, z) -> (x):\n x = f(x, z)\n"));
+    let [x, z] = [1f32, 2.0].map(|number| Tensor::from(vec![number]));
+    let outputs = Program::new(&net).unwrap().session().run([("x", x.view()), ("z", z.view())]);
+    assert_eq!(outputs.unwrap()[0], z);
+}
+
+#[test]
 fn a_high_derivative_is_within_the_limit() {
     let slopes = lines(18, |i| format!("def f{}(x):\n return grad(f{i})(x)", i + 1));
     let source =

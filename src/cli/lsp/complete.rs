@@ -15,11 +15,10 @@ use super::workspace::Workspace;
 use crate::api::{Draft, Sighting};
 use crate::diagnostic::Span;
 use crate::kernels::DType;
-use crate::lower::def::{ATTRIBUTES, methods};
+use crate::lower::def::ATTRIBUTES;
 use crate::ops::value::Val;
 use crate::syntax::tree::{Expr, ExprKind};
-use crate::syntax::{Cursor, Dialect, Place};
-use crate::template::scope;
+use crate::syntax::{Cursor, Dialect, METHODS, Place};
 use crate::tensor::disk;
 
 pub(super) fn complete(
@@ -132,11 +131,9 @@ impl<'a> Focus<'a> {
         if is_def && !is_module {
             items.extend(ATTRIBUTES.iter().map(|(name, _)| item(name, Kind::PROPERTY)));
             let known: Vec<_> =
-                self.operators().filter(|it| methods().any(|name| *name == *it.name)).collect();
-            let all = self
-                .items(&known)
-                .into_iter()
-                .chain(methods().map(|name| item(name, Kind::METHOD)));
+                self.operators().filter(|it| METHODS.contains(&&*it.name)).collect();
+            let all =
+                self.items(&known).into_iter().chain(METHODS.map(|name| item(name, Kind::METHOD)));
             items.extend(all.map(|item| CompletionItem { kind: Some(Kind::METHOD), ..item }));
         }
         functions.retain(|it| it.is_callable() && (it.span.is_some() || !is_def));
@@ -152,7 +149,7 @@ impl<'a> Focus<'a> {
         let names = self
             .written()
             .filter(|it| matches!(&it.kind, ExprKind::Name(name) if **name == **variable));
-        let ports = scope::ports(def).filter(|port| *port.name.name == **variable);
+        let ports = def.ports().filter(|port| *port.name.name == **variable);
         let is_above =
             |span: &Span| span.start >= def.span.start && span.end as usize <= self.offset;
         let mut spans: Vec<_> =

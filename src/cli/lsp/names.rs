@@ -10,10 +10,10 @@ use super::workspace::{Document, Workspace};
 use crate::api::{Draft, Operator, OperatorKind, operators, source};
 use crate::diagnostic::{Span, recurse};
 use crate::lower::c2s;
-use crate::lower::def::{Item, MAIN, ModuleId, is_method};
+use crate::lower::def::{Item, MAIN, ModuleId};
 use crate::net::Net;
 use crate::syntax::tree::*;
-use crate::syntax::{Cursor, Dialect, Place};
+use crate::syntax::{Cursor, Dialect, Place, is_method};
 use crate::template::scope;
 
 /// A cursor in a document.
@@ -123,13 +123,11 @@ impl<'a> Focus<'a> {
     pub fn visible(&self) -> Vec<Symbol<'a>> {
         let (mut symbols, top_level) = (self.comprehension_variables(), self.members(MAIN));
         for def in self.enclosing() {
-            symbols.extend(scope::ports(def).map(port));
+            symbols.extend(def.ports().map(port));
             let mut dimensions = Vec::new();
             let results =
                 if let Results::Typed(annotation) = &def.results { Some(annotation) } else { None };
-            for annotation in
-                scope::ports(def).filter_map(|it| it.annotation.as_ref()).chain(results)
-            {
+            for annotation in def.ports().filter_map(|it| it.annotation.as_ref()).chain(results) {
                 annotation.dims.iter().for_each(|dim| names_in(self.tree, *dim, &mut dimensions));
             }
             dimensions.retain(|it| top_level.iter().all(|other| other.name != it.name));

@@ -31,27 +31,28 @@ impl Outline<'_> {
     fn block(&self, block: &[StmtId], is_top_level: bool) -> Vec<DocumentSymbol> {
         let (tree, mut symbols) = (self.draft.tree().0, Vec::new());
         for statement in block.iter().map(|id| &tree[*id]) {
-            let (def, keyword, kind) = match &statement.kind {
-                StmtKind::Def(def) => (&tree[*def], "def", SymbolKind::FUNCTION),
-                StmtKind::Adjoint(def) => (&tree[*def], "adjoint", SymbolKind::METHOD),
-                StmtKind::Template(def) => (&tree[*def], "template", SymbolKind::FUNCTION),
-                StmtKind::Assign { targets, .. } if is_top_level => {
-                    let mut names: Vec<_> =
-                        targets.iter().flat_map(|it| scope::target_names(tree, *it)).collect();
-                    names.sort_by_key(|name| name.span);
-                    let constant = SymbolKind::CONSTANT;
-                    symbols.extend(
-                        names.iter().filter_map(|it| {
+            let (def, keyword, kind) =
+                match &statement.kind {
+                    StmtKind::Def(def) => (&tree[*def], "def", SymbolKind::FUNCTION),
+                    StmtKind::Adjoint(def) => (&tree[*def], "adjoint", SymbolKind::METHOD),
+                    StmtKind::Template(def) => (&tree[*def], "template", SymbolKind::FUNCTION),
+                    StmtKind::Assign { targets, .. } if is_top_level => {
+                        let mut names: Vec<_> =
+                            targets.iter().flat_map(|it| scope::target_names(tree, *it)).collect();
+                        names.sort_by_key(|name| name.span);
+                        let constant = SymbolKind::CONSTANT;
+                        symbols.extend(names.iter().filter_map(|it| {
                             self.symbol(&it.name, constant, it.span, statement.span)
-                        }),
-                    );
-                    continue;
-                }
-                other => {
-                    symbols.extend(recurse(|| self.block(&scope::inner_statements(other), false)));
-                    continue;
-                }
-            };
+                        }));
+                        continue;
+                    }
+                    other => {
+                        for block in other.blocks() {
+                            symbols.extend(recurse(|| self.block(block, false)));
+                        }
+                        continue;
+                    }
+                };
             let symbol = self.symbol(&def.name.name, kind, def.name.span, def.span);
             symbols.extend(symbol.map(|symbol| DocumentSymbol {
                 detail: Some(format!(

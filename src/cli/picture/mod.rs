@@ -39,7 +39,7 @@ pub(super) fn draw(options: &Show, path: &Path, console: &Console) -> Result<(),
     // A picture helps most when something is wrong, so a fault of the net only leaves shapes out.
     let (signature, constants, shapes) = match Interface::new(&net, &[]) {
         Ok(interface) => {
-            let (samples, constants) = options.values.samples_and_constants(&interface)?;
+            let (samples, constants) = options.values.samples_and_constants(&interface, console)?;
             let shapes = interface.shapes(&samples, &constants)?;
             (interface.signature, constants, shapes)
         }

@@ -71,16 +71,15 @@ fn ordered(x: Wire) -> Wire {
 
 pub(super) fn scan(op: ReduceOp, x: Wire, axis: usize) -> Wire {
     let (g, always) = (x.g, x.g.bool(true));
-    let (op, neutral) = match op {
+    match op {
         ReduceOp::Sum => return x.like("CumSum", &[g.int(axis as i64)]),
-        ReduceOp::Prod => (BinaryOp::Mul, 1.0),
-        ReduceOp::Max => (BinaryOp::Max, f64::NEG_INFINITY),
-        ReduceOp::Min => (BinaryOp::Min, f64::INFINITY),
-    };
+        ReduceOp::Prod => {}
+        ReduceOp::Max | ReduceOp::Min => unreachable!("only sums and products are scanned"),
+    }
     let rows = x.move_axes(axis..axis + 1, 0);
-    let first = x.number(neutral).expand(&rows.sizes()[1..]);
+    let first = x.number(1.0).expand(&rows.sizes()[1..]);
     let (_, totals) = g.repeat([rows.size(0), always], &[first], |at, total| {
-        let total = vec![binary(op, total[0], rows.gather(0, at))];
+        let total = vec![binary(BinaryOp::Mul, total[0], rows.gather(0, at))];
         Trip { goes_on: always, carried: total.clone(), scanned: total }
     });
     // With no trips, the other sizes are lost.

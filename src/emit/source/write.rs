@@ -214,7 +214,7 @@ impl Writer<'_, '_> {
         }
     }
 
-    /// `print(...)` for a `Print` of a text, and no `name` where the variable has it.
+    /// `print(...)` for a `Print` of a text.
     fn as_print(&self, call: &Expr) -> Expr {
         match call.operands() {
             [_, Expr::Node(Head::Format { pieces, specs }, values)] if call.is_call_of("Print") => {

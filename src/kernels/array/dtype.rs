@@ -101,7 +101,7 @@ impl fmt::Display for DType {
 }
 
 /// One element of any dtype, as a register holds it: a bool is 0 or 1, an integer is
-/// sign-extended, and a float is its bits, zero-extended.
+/// sign-extended, and a float is its bits, in the low half for a float32.
 pub(crate) type Bits = u64;
 
 pub(crate) use sealed::ElementsMut;

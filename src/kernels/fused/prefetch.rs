@@ -28,25 +28,9 @@ impl Prefetcher {
     pub fn advance(&mut self) {
         for (next, lines) in &mut self.streams[..self.count] {
             for _ in 0..*lines {
-                prefetch(*next);
+                crate::kernels::gemm::prefetch_far(*next);
                 *next = next.wrapping_add(LINE);
             }
         }
     }
-}
-
-#[inline(always)]
-fn prefetch(address: *const u8) {
-    // SAFETY: a hint touches no memory, and the instruction is in the baseline.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(address.cast());
-    }
-    // SAFETY: as above.
-    #[cfg(target_arch = "aarch64")]
-    unsafe {
-        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-    }
-    let _ = address;
 }

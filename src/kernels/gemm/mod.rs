@@ -18,10 +18,11 @@ use matrix::{batch_offset, stride};
 pub(super) use micro::{ROWS, Strip};
 pub(crate) use pack::Packed;
 pub(super) use pack::PackedMatrices;
+pub(crate) use product::DEPTH;
 use product::{Batch, Product};
-pub(super) use product::{DEPTH, strips, threads_for};
+pub(super) use product::{strips, threads_for};
 pub(super) use row::{RowProduct, is_row_product};
-pub(super) use vector::{Float, Vector};
+pub(super) use vector::{Float, Vector, prefetch_far};
 
 use super::array::broadcast_into;
 use super::{Array, Bits, DType, Dims, Element, Fault, Outcome, Workers};

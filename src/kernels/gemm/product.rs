@@ -17,7 +17,7 @@ pub(super) const CACHED_BYTES: usize = 1 << 20;
 pub(super) const FEW_ROWS: usize = 8;
 /// The most rows in a block of the right operand. A strip of this depth stays in the first-level
 /// cache.
-pub(in crate::kernels) const DEPTH: usize = 512;
+pub(crate) const DEPTH: usize = 512;
 /// The bytes across a block of the right operand, which stays in the second-level cache.
 /// Machines with wider panels have larger caches, and take four panels.
 pub(super) const BLOCK_BYTES: usize = 512;

@@ -159,13 +159,17 @@ pub(in crate::kernels) fn prefetch<T>(address: *const T) {
 
 /// As [`prefetch`], but only as far as the second-level cache.
 #[inline(always)]
-pub(super) fn prefetch_far<T>(address: *const T) {
+pub(in crate::kernels) fn prefetch_far<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: as in `prefetch`.
     unsafe {
         std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T1);
     }
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: the instruction is in the baseline, and it never faults.
+    unsafe {
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
     let _ = address;
 }
 

@@ -28,11 +28,18 @@ pub(super) struct Flow {
 pub(super) struct Analysis<'a> {
     functions: &'a IndexMap<Name, Function, FxBuildHasher>,
     answers: &'a mut FxHashMap<Question, Flow>,
+    /// For the question at hand, where each loop or branch ends from each start. Without it, every
+    /// level of loops would double the walk.
+    ends: FxHashMap<(*const Step, bool), Flow>,
 }
 
 impl<'a> Analysis<'a> {
     pub fn new(script: &'a mut Script) -> Self {
-        Self { functions: &script.functions, answers: &mut script.flows }
+        Self {
+            functions: &script.functions,
+            answers: &mut script.flows,
+            ends: FxHashMap::default(),
+        }
     }
 
     pub fn flow(&mut self, function: FunctionId, writers: &[Blob], victims: &[Blob]) -> Flow {
@@ -72,7 +79,9 @@ impl<'a> Analysis<'a> {
             return flow;
         }
         let start = Flow { misread: false, overwritten: question.overwritten_at_start };
+        let outer = std::mem::take(&mut self.ends);
         let flow = self.walk(&self.functions[question.function.0].body, &question, start);
+        self.ends = outer;
         self.answers.insert(question, flow);
         flow
     }
@@ -84,7 +93,13 @@ impl<'a> Analysis<'a> {
                 Step::Op(op) => {
                     flow.misread |= flow.overwritten && among(op.inputs(), &question.victims);
                     if let Some((control, nets)) = op.nets() {
-                        flow = recurse(|| self.walk_nets(control, &nets, question, flow));
+                        let key = (std::ptr::from_ref(step), flow.overwritten);
+                        let end = self.ends.get(&key).copied().unwrap_or_else(|| {
+                            let start = Flow { misread: false, ..flow };
+                            recurse(|| self.walk_nets(control, &nets, question, start))
+                        });
+                        self.ends.insert(key, end);
+                        flow = Flow { misread: flow.misread || end.misread, ..end };
                     } else if among(op.outputs(), &question.writers) {
                         flow.overwritten = true;
                     } else if among(op.outputs(), &question.victims) {

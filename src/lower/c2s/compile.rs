@@ -51,7 +51,7 @@ pub(super) fn function<'a>(
     def: &'a Def,
     reports: &'a mut Vec<Diagnostic>,
 ) -> Function {
-    let results = if let Results::Named(results) = &def.results { &results[..] } else { &[] };
+    let results = def.named_results();
     let names = |ports: &[Param]| ports.iter().map(|port| port.name.name.clone()).collect();
     let mut draft = Draft::new(Function {
         name: def.name.name.clone(),
@@ -397,15 +397,14 @@ impl<'a> Compiler<'a> {
 
 impl<'a> Survey<'a> {
     fn scan(&mut self, tree: &'a Tree) {
+        let variable_of = |target| tree.root(target).map(|(name, _)| &**name);
         for_each_statement(tree, self.body, &mut |statement| match statement {
             StmtKind::Assign { targets, .. } => {
                 self.assigned.extend(
-                    elements(tree, &targets[0])
-                        .iter()
-                        .filter_map(|&target| variable_of(tree, target)),
+                    elements(tree, &targets[0]).iter().filter_map(|&target| variable_of(target)),
                 );
             }
-            StmtKind::AugAssign { target, .. } => self.assigned.extend(variable_of(tree, *target)),
+            StmtKind::AugAssign { target, .. } => self.assigned.extend(variable_of(*target)),
             StmtKind::Global { names, .. } => {
                 self.globals.extend(names.iter().map(|name| &*name.name))
             }
@@ -441,25 +440,7 @@ impl<'a> Survey<'a> {
 fn for_each_statement<'a>(tree: &'a Tree, block: &[StmtId], visit: &mut dyn FnMut(&'a StmtKind)) {
     for &id in block {
         visit(&tree[id].kind);
-        let mut inside = |block: &Block| recurse(|| for_each_statement(tree, block, visit));
-        match &tree[id].kind {
-            StmtKind::If { branches, otherwise } => {
-                branches.iter().map(|branch| &branch.1).chain(otherwise).for_each(inside)
-            }
-            StmtKind::While { body, .. } => inside(body),
-            _ => {}
-        }
-    }
-}
-
-/// `m` of `m.a.b`.
-fn variable_of(tree: &Tree, mut target: ExprId) -> Option<&str> {
-    loop {
-        match &tree[target].kind {
-            ExprKind::Name(name) => return Some(name),
-            ExprKind::Field(module, _) => target = *module,
-            _ => return None,
-        }
+        tree[id].kind.blocks().for_each(|block| recurse(|| for_each_statement(tree, block, visit)));
     }
 }
 

@@ -81,8 +81,7 @@ impl Reader<'_> {
         let mut named = Vec::new();
         if self.net.signature().is_some() && op.argument("body").is_some() {
             for (index, argument) in op.arg.iter().enumerate() {
-                if matches!(argument.name(), "params" | "result" | "values" | "seeds" | "gradients")
-                {
+                if crate::lower::BLOB_ARGUMENTS.contains(&argument.name()) {
                     let names = argument.s.iter().chain(&argument.strings);
                     let blobs: Vec<_> =
                         names.map(|name| self.output(&String::from_utf8_lossy(name))).collect();

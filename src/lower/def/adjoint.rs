@@ -7,7 +7,6 @@ use super::inline::Source;
 use super::library::{Item, ModuleId};
 use super::lowerer::Lowerer;
 use super::names::predefined;
-use super::scope::named_results;
 use super::transform::with_body;
 use super::value::{Function, Given, Value};
 use crate::diagnostic::{Diagnostic, Span, plural};
@@ -66,7 +65,7 @@ impl Lowerer<'_> {
 
     fn check_rule(&mut self, function: Function, rule: &Def) {
         let Ident { name, span } = &rule.name;
-        if named_results(rule).is_empty() {
+        if rule.named_results().is_empty() {
             let error =
                 Diagnostic::error("an `adjoint` rule must name the function's results").at(*span);
             self.report(error.help(format!("write `adjoint {name}(x) -> (y):`, and use `dy`")));
@@ -105,7 +104,7 @@ impl Lowerer<'_> {
         let (body, result, value) =
             self.body_net(span, |this| this.call_plainly(function, given, span, wanted));
         let def = &self.tree[rule.def];
-        let results = named_results(def).len();
+        let results = def.named_results().len();
         if let Some(count) = value.tuple_len().filter(|count| *count != results) {
             let (name, results) = (&def.name.name, plural(results, "result"));
             return self.error(
@@ -142,7 +141,7 @@ impl Lowerer<'_> {
         self.in_frame(Some(rule.def), rule.module, None, Some(call), |this| {
             this.set_parameters(&def.params, arguments);
             for ((result, value), seed) in
-                named_results(def).iter().zip(blobs.values).zip(blobs.seeds)
+                def.named_results().iter().zip(blobs.values).zip(blobs.seeds)
             {
                 this.start(&result.name, "", &Value::Blob(*value));
                 this.start(&result.name, "d", &Value::Blob(*seed));

@@ -7,7 +7,7 @@ use super::code::{Arg, Blob, Role};
 use super::fold;
 use super::library::Item;
 use super::lowerer::Lowerer;
-use super::scope::{is_blank, named_results};
+use super::scope::is_blank;
 use super::value::{Const, Value};
 use crate::diagnostic::{Diagnostic, Span, recurse};
 use crate::kernels::DType;
@@ -38,7 +38,8 @@ pub(super) struct Promise {
 pub(super) fn stated_results(def: &Def) -> Vec<(Name, Option<&Annotation>)> {
     match &def.results {
         Results::Typed(annotation) => vec![("out".into(), Some(annotation))],
-        _ => named_results(def)
+        _ => def
+            .named_results()
             .iter()
             .map(|it| (it.name.name.clone(), it.annotation.as_ref()))
             .collect(),
@@ -280,18 +281,6 @@ fn cover(checks: &[Check]) -> Option<Span> {
 }
 
 fn names_in<'c>(checks: impl Iterator<Item = &'c Check>) -> IndexSet<Name> {
-    fn add(size: &Size, names: &mut IndexSet<Name>) {
-        match size {
-            Size::Const(_) => {}
-            Size::Name(name) => drop(names.insert(name.as_str().into())),
-            Size::Binary(_, left, right) => [left, right].into_iter().for_each(|it| add(it, names)),
-        }
-    }
-    let mut names = IndexSet::new();
-    for axis in checks.flat_map(|check| &check.annotation.axes) {
-        if let Axis::Size(size) = axis {
-            add(size, &mut names);
-        }
-    }
-    names
+    let axes = checks.flat_map(|check| &check.annotation.axes);
+    axes.flat_map(Axis::names).map(Name::from).collect()
 }

@@ -6,9 +6,10 @@ use super::code::{Arg, Blob};
 use super::expr::attribute;
 use super::frame::Slot;
 use super::lowerer::Lowerer;
-use super::scope::{Scope, root, spelling};
+use super::scope::Scope;
 use super::value::{Given, Value};
 use crate::diagnostic::{Diagnostic, Span, plural, recurse};
+use crate::syntax::spelling;
 use crate::syntax::tree::*;
 
 /// A variable, or a part of one whose subscripts have been evaluated.
@@ -193,7 +194,7 @@ impl Lowerer<'_> {
     }
 
     fn place(&mut self, target: ExprId) -> Option<Place> {
-        let Some((name, span)) = root(self.tree, target) else {
+        let Some((name, span)) = self.tree.root(target) else {
             if !matches!(self.tree[target].kind, ExprKind::Error) {
                 self.error(self.tree[target].span, "only a part of a variable can be assigned to");
             }
@@ -281,7 +282,7 @@ impl Lowerer<'_> {
         arguments: &[Argument],
         span: Span,
     ) -> Value {
-        let (place, detached) = match root(self.tree, list) {
+        let (place, detached) = match self.tree.root(list) {
             Some(_) => (self.place(list), Value::Unknown),
             None => (None, self.expr(list)),
         };

@@ -5,52 +5,12 @@ use rustc_hash::FxHashMap;
 use super::library::Item;
 use super::lowerer::Lowerer;
 use super::names::predefined;
-use super::scope::{list_change, root, spelling};
+use super::scope::list_change;
 use super::value::{Const, Function, Given, Value};
 use crate::diagnostic::{Diagnostic, Span, plural};
 use crate::ops;
 use crate::syntax::tree::*;
-
-/// NumPy's methods that are the built-in of the same name.
-const BUILTIN_METHODS: [&str; 27] = [
-    "all",
-    "any",
-    "argmax",
-    "argmin",
-    "argsort",
-    "astype",
-    "clip",
-    "cumprod",
-    "cumsum",
-    "diagonal",
-    "dot",
-    "flatten",
-    "max",
-    "mean",
-    "min",
-    "nonzero",
-    "prod",
-    "repeat",
-    "reshape",
-    "round",
-    "searchsorted",
-    "sort",
-    "squeeze",
-    "std",
-    "sum",
-    "swapaxes",
-    "var",
-];
-const OTHER_METHODS: [&str; 8] =
-    ["append", "copy", "extend", "item", "pop", "ravel", "tolist", "transpose"];
-
-pub(crate) fn methods() -> impl Iterator<Item = &'static str> {
-    BUILTIN_METHODS.into_iter().chain(OTHER_METHODS)
-}
-
-pub(crate) fn is_method(name: &str) -> bool {
-    OTHER_METHODS.contains(&name) || BUILTIN_METHODS.contains(&name) && ops::find(name).is_some()
-}
+use crate::syntax::{is_method, spelling};
 
 /// A parameter, as far as matching arguments needs to know it.
 pub(super) struct Formal<'a> {
@@ -69,7 +29,7 @@ impl Lowerer<'_> {
     ) -> Value {
         let (span, callee) = (self.tree[id].span, (callee, &self.tree[callee]));
         if let Some((list, method)) = list_change(self.tree, id)
-            && !root(self.tree, list).is_some_and(|(name, _)| self.is_import(name))
+            && !self.tree.root(list).is_some_and(|(name, _)| self.is_import(name))
         {
             return self.change_list(list, method, arguments, span);
         }

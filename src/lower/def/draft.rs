@@ -6,7 +6,6 @@ use super::code::{Blob, Op, Role, leaves};
 use super::finish::Terminal;
 use super::library::{Item, Library, MAIN};
 use super::lowerer::Lowerer;
-use super::scope::named_results;
 use super::stretch::Pieces;
 use super::value::{Const, Value};
 use crate::diagnostic::{Diagnostic, SourceMap, Span};
@@ -103,7 +102,9 @@ impl Lowerer<'_> {
         draft.is_higher_order |= !value.is_data() && !matches!(value, Value::Import(_));
         let sink = draft.sink;
         let has_type = match value {
-            Value::Const(Const::Str(_) | Const::DType(_) | Const::Ellipsis) => false,
+            Value::Const(Const::Str(_) | Const::DType(_) | Const::Ellipsis | Const::Huge(_)) => {
+                false
+            }
             Value::Blob(_) | Value::Const(_) => true,
             Value::Sequence(_) => value.is_data() && Self::is_worth_knowing(value),
             _ => false,
@@ -133,11 +134,11 @@ impl Lowerer<'_> {
     /// The whole result is watched at the function's name.
     pub fn watch_results(&mut self, def: &Def, value: &Value) {
         self.watch(value, def.name.span);
-        let parts = match named_results(def) {
+        let parts = match def.named_results() {
             [_] => std::slice::from_ref(value),
             _ => value.items().unwrap_or_default(),
         };
-        named_results(def).iter().zip(parts).for_each(|(it, part)| self.watch(part, it.name.span));
+        def.named_results().iter().zip(parts).for_each(|(it, part)| self.watch(part, it.name.span));
     }
 
     pub fn note_higher_order(&mut self) {

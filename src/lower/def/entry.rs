@@ -7,11 +7,11 @@ use super::code::{Role, height};
 use super::finish::{Terminal, Terminals, finish};
 use super::library::{Item, Library, MAIN, ModuleId};
 use super::lowerer::Lowerer;
-use super::scope::spelling;
 use super::value::Value;
 use crate::diagnostic::{Diagnostic, SourceMap};
 use crate::lower::Externs;
 use crate::net::Net;
+use crate::syntax::spelling;
 use crate::syntax::tree::*;
 
 impl Library {

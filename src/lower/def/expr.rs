@@ -108,6 +108,9 @@ impl Lowerer<'_> {
             return folded;
         }
         let kind = match op {
+            _ if fold::overflows(op, &left.0, &right.0) => {
+                return self.too_large(&self.quote(span), span);
+            }
             BinaryOp::Mod if matches!(left.0, Value::Const(Const::Str(_))) => {
                 let error = Diagnostic::error("`%` does not format strings").at(span);
                 return self.report(error.help("use an f-string, as in `f\"{x:.3f}\"`"));

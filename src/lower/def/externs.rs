@@ -9,25 +9,18 @@ use super::library::MAIN;
 use super::lowerer::Lowerer;
 use super::value::{Given, Value};
 use crate::diagnostic::{CallId, Origin, Span, recurse};
+use crate::lower::BLOB_ARGUMENTS;
 use crate::net::Net;
 use crate::net::proto::{Argument, NetDef, OperatorDef};
 use crate::net::signature::Port;
 use crate::ops;
-
-/// The arguments of an operator with a `body` whose strings are names of blobs.
-const BLOB_ARGUMENTS: [&str; 5] = ["params", "result", "values", "seeds", "gradients"];
 
 /// A net's parameters and results.
 pub(super) fn ports(net: &Net) -> (Vec<Port>, Vec<Port>) {
     if let Some(signature) = net.signature() {
         return (signature.params.clone(), signature.results.clone());
     }
-    let port = |blob: &String| Port {
-        name: blob.clone(),
-        blob: blob.clone(),
-        annotation: None,
-        optional: false,
-    };
+    let port = |blob: &String| Port::named(blob);
     let NetDef { external_input, external_output, .. } = net.def();
     (external_input.iter().map(port).collect(), external_output.iter().map(port).collect())
 }
@@ -45,8 +38,7 @@ fn wholes(ports: Vec<Port>, is_ours: bool) -> Vec<Port> {
         if let Some((whole, _)) =
             port.name.split_once('/').filter(|it| is_ours || names.contains(it.0))
         {
-            port =
-                Port { name: whole.into(), blob: whole.into(), annotation: None, optional: false };
+            port = Port::named(whole);
         }
         wholes.entry(port.name.clone()).or_insert(port);
     }
@@ -196,8 +188,7 @@ impl Lowerer<'_> {
                 self.assemble_module(is_param.then_some(whole), &fields, span)
             })
         });
-        let mut values: Vec<_> = values.collect();
-        if values.len() > 1 { Value::tuple(values) } else { values.pop().unwrap_or(Value::NONE) }
+        super::inline::as_one(values.collect())
     }
 
     fn extern_local(&mut self, name: &str, call: CallId) -> Blob {

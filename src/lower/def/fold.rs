@@ -4,6 +4,7 @@
 use std::cmp::Ordering;
 
 use super::value::{Const, Range, Value};
+use crate::kernels::DType;
 use crate::syntax::tree::{BinaryOp, CompareOp, UnaryOp};
 
 /// The longest string or sequence that folding builds.
@@ -27,7 +28,9 @@ pub(super) fn truth(value: &Value) -> Option<bool> {
 pub(super) fn unary(op: UnaryOp, operand: &Value) -> Option<Value> {
     let Value::Const(operand) = operand else { return None };
     Some(Value::Const(match (op, operand) {
-        (UnaryOp::Minus, Const::Int(value)) => Const::Int(value.checked_neg()?),
+        (UnaryOp::Minus, _) if let Some(value) = operand.as_integer() => {
+            Const::integer(value.checked_neg()?)
+        }
         (UnaryOp::Minus, Const::Int64(value)) => Const::Int64(value.checked_neg()?),
         (UnaryOp::Minus, Const::Float(value)) => Const::Float(-value),
         (UnaryOp::Minus, Const::Float32(value)) => Const::Float32(-value),
@@ -69,22 +72,39 @@ fn scalars(op: BinaryOp, left: &Const, right: &Const) -> Option<Const> {
         (BinaryOp::BitAnd, Const::Bool(a), Const::Bool(b)) => Some(Const::Bool(a & b)),
         (BinaryOp::BitOr, Const::Bool(a), Const::Bool(b)) => Some(Const::Bool(a | b)),
         (BinaryOp::BitXor, Const::Bool(a), Const::Bool(b)) => Some(Const::Bool(a ^ b)),
-        (_, &Const::Int(a), &Const::Int(b))
-            if op != BinaryOp::Div && (op != BinaryOp::Pow || b >= 0) =>
+        _ if let (Some(a), Some(b)) = (left.as_integer(), right.as_integer())
+            && op != BinaryOp::Div
+            && (op != BinaryOp::Pow || b >= 0) =>
         {
-            integers(op, a, b).map(Const::Int)
+            wide_integers(op, a, b).map(Const::integer)
         }
-        _ => floats(op, exact_float(left)?, exact_float(right)?).map(Const::Float),
+        _ => floats(op, nearest_float(left)?, nearest_float(right)?).map(Const::Float),
+    }
+}
+
+/// Whether an operation on two integers, which [`binary`] has declined, is past any width.
+pub(super) fn overflows(op: BinaryOp, left: &Value, right: &Value) -> bool {
+    let (Value::Const(left), Value::Const(right)) = (left, right) else { return false };
+    let (Some(a), Some(b)) = (left.as_integer(), right.as_integer()) else { return false };
+    match op {
+        BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul => true,
+        BinaryOp::Pow => a.unsigned_abs() > 1 && b > 0,
+        BinaryOp::Shl => a != 0 && b > 0,
+        _ => false,
     }
 }
 
 pub(super) fn integers(op: BinaryOp, a: i64, b: i64) -> Option<i64> {
+    wide_integers(op, a.into(), b.into())?.try_into().ok()
+}
+
+fn wide_integers(op: BinaryOp, a: i128, b: i128) -> Option<i128> {
     let rounds_down = || a.checked_rem(b).map(|rest| rest != 0 && (rest < 0) != (b < 0));
     match op {
         BinaryOp::Add => a.checked_add(b),
         BinaryOp::Sub => a.checked_sub(b),
         BinaryOp::Mul => a.checked_mul(b),
-        BinaryOp::FloorDiv => Some(a.checked_div(b)? - i64::from(rounds_down()?)),
+        BinaryOp::FloorDiv => Some(a.checked_div(b)? - i128::from(rounds_down()?)),
         BinaryOp::Mod => Some(a.checked_rem(b)? + if rounds_down()? { b } else { 0 }),
         BinaryOp::Pow => a.checked_pow(b.try_into().ok()?),
         BinaryOp::BitAnd => Some(a & b),
@@ -115,6 +135,10 @@ fn floats(op: BinaryOp, a: f64, b: f64) -> Option<f64> {
         _ => return None,
     };
     result.is_finite().then_some(result)
+}
+
+fn nearest_float(number: &Const) -> Option<f64> {
+    number.as_integer().map(|value| value as f64).or_else(|| exact_float(number))
 }
 
 fn exact_float(number: &Const) -> Option<f64> {
@@ -148,7 +172,7 @@ pub(super) fn compare(op: CompareOp, left: &Value, right: &Value) -> Option<bool
 
 fn order(left: &Const, right: &Const) -> Option<Ordering> {
     match (left, right) {
-        (Const::Int(a), Const::Int(b)) => Some(a.cmp(b)),
+        _ if let (Some(a), Some(b)) = (left.as_integer(), right.as_integer()) => Some(a.cmp(&b)),
         (Const::Bool(a), Const::Bool(b)) => Some(a.cmp(b)),
         (Const::Str(a), Const::Str(b)) => Some(a.cmp(b)),
         _ => exact_float(left)?.partial_cmp(&exact_float(right)?),
@@ -159,7 +183,7 @@ fn equal(left: &Value, right: &Value) -> Option<bool> {
     match (left, right) {
         (Value::Const(Const::DType(dtype)), Value::Const(Const::Str(name)))
         | (Value::Const(Const::Str(name)), Value::Const(Const::DType(dtype))) => {
-            Some(dtype.name() == &**name)
+            Some(DType::from_name(name) == Some(*dtype))
         }
         (Value::Const(a @ (Const::Str(_) | Const::DType(_) | Const::None)), Value::Const(b))
         | (Value::Const(b), Value::Const(a @ (Const::Str(_) | Const::DType(_) | Const::None))) => {
@@ -223,6 +247,9 @@ pub(super) fn builtin(name: &str, arguments: &[&Value]) -> Option<Value> {
         }
         ("float32" | "float64", [Value::Const(Const::Str(text))]) => {
             text.trim().parse().ok().map(|number| Value::Const(Const::Float(number)))
+        }
+        ("float32" | "float64", [Value::Const(Const::Huge(value))]) => {
+            Some(Value::Const(Const::Float(*value as f64)))
         }
         _ => None,
     }

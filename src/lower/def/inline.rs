@@ -7,9 +7,10 @@ use super::code::{Blob, Label, Role};
 use super::frame::{Frame, Slot, Variable};
 use super::library::{Item, ModuleId};
 use super::lowerer::Lowerer;
-use super::scope::{Scope, named_results, spelling};
+use super::scope::Scope;
 use super::value::{Const, Function, Given, Value};
 use crate::diagnostic::{CallId, Diagnostic, Span, plural};
+use crate::syntax::spelling;
 use crate::syntax::tree::*;
 
 /// The most calls in progress at once.
@@ -194,7 +195,7 @@ impl Lowerer<'_> {
         let variables = variables.collect();
         let results =
             def.filter(|def| matches!(tree[*def].results, Results::Named(_))).map(|def| {
-                let results = named_results(&tree[def]).iter().map(|result| &result.name);
+                let results = tree[def].named_results().iter().map(|result| &result.name);
                 results
                     .filter_map(|it| Some((scope.variables.get_index_of(&it.name)?, it.span)))
                     .collect()
@@ -431,7 +432,7 @@ impl Lowerer<'_> {
 }
 
 /// A function's results as the value of its call.
-fn as_one(mut results: Vec<Value>) -> Value {
+pub(super) fn as_one(mut results: Vec<Value>) -> Value {
     if results.len() > 1 { Value::tuple(results) } else { results.pop().unwrap_or(Value::NONE) }
 }
 

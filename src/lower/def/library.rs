@@ -3,12 +3,11 @@
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::scope::{parts, spelling};
 use crate::diagnostic::{Diagnostic, FileId, SourceMap, Span, recurse};
 use crate::lower::MAX_REPORTS;
 use crate::lower::lint::lint;
 use crate::syntax::tree::*;
-use crate::syntax::{self, Dialect};
+use crate::syntax::{self, Dialect, spelling};
 use crate::template;
 
 /// The longest chain of files that import one another.
@@ -348,7 +347,7 @@ fn find_globals(tree: &Tree, block: &Block, found: &mut FxHashSet<Name>) {
         match &tree[*stmt].kind {
             StmtKind::Global { names, .. } => found.extend(names.iter().map(|it| it.name.clone())),
             StmtKind::Def(def) => recurse(|| find_globals(tree, &tree[*def].body, found)),
-            other => parts(other).1.for_each(|block| recurse(|| find_globals(tree, block, found))),
+            other => other.blocks().for_each(|block| recurse(|| find_globals(tree, block, found))),
         }
     }
 }

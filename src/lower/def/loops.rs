@@ -4,9 +4,10 @@ use super::code::{Arg, Blob, Label, Op, Role};
 use super::fold;
 use super::frame::{Exits, Outcome, Path, Slot};
 use super::lowerer::Lowerer;
-use super::scope::{Scope, spelling};
+use super::scope::Scope;
 use super::value::Value;
 use crate::diagnostic::{Span, recurse};
+use crate::syntax::spelling;
 use crate::syntax::tree::*;
 
 /// A loop whose body is being lowered.

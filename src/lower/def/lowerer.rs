@@ -56,6 +56,7 @@ pub(super) struct Lowerer<'a> {
     pub scopes: FxHashMap<DefId, Rc<Scope>>,
     /// Top-level constants and defaults. `None` while one is being lowered.
     pub constants: FxHashMap<ExprId, Option<Value>>,
+    pub is_at_top_level: bool,
     /// The items of those that the net unpacks.
     pub unpacked: FxHashMap<(Blob, usize), Vec<Blob>>,
     pub globals: IndexMap<Name, Blob>,
@@ -92,6 +93,7 @@ impl<'a> Lowerer<'a> {
             transformed: Vec::new(),
             scopes: FxHashMap::default(),
             constants: FxHashMap::default(),
+            is_at_top_level: false,
             unpacked: FxHashMap::default(),
             globals: IndexMap::new(),
             side_effects: 0,
@@ -298,6 +300,10 @@ impl<'a> Lowerer<'a> {
         let (name, arg) = match constant {
             Const::Int64(value) => return cast("int64", Const::Int(*value)),
             Const::Float32(value) => return cast("float32", Const::Float((*value).into())),
+            Const::Huge(value) => {
+                let unknown = self.too_large(&value.to_string(), span);
+                return self.write(target, &unknown, span);
+            }
             Const::Int(value) => ("int", Arg::Int(*value)),
             Const::Float(value) => ("float", Arg::Double(*value)),
             Const::Bool(value) => ("bool", Arg::Int((*value).into())),
@@ -307,6 +313,11 @@ impl<'a> Lowerer<'a> {
             Const::Ellipsis => ("ellipsis", Arg::Int(1)),
         };
         self.emit(self.op("Literal", &[], &[target], span).with(name, arg));
+    }
+
+    pub fn too_large(&mut self, integer: &str, span: Span) -> Value {
+        let error = Diagnostic::error(format!("{integer} does not fit in int64")).at(span);
+        self.report(error.help("write a float, as in `1e20` or `2.0 ** 64`"))
     }
 
     pub fn sequence(&mut self, items: Vec<Value>, is_list: bool, span: Span) -> Value {

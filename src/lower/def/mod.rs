@@ -6,7 +6,7 @@ mod adjoint;
 mod advice;
 mod annotation;
 mod assign;
-pub(super) mod call;
+mod call;
 mod code;
 mod draft;
 mod entry;
@@ -35,7 +35,6 @@ mod transform;
 mod unknown;
 mod value;
 
-pub(crate) use call::{is_method, methods};
 pub(crate) use code::Blob;
 pub(crate) use expr::ATTRIBUTES;
 pub(crate) use library::{Item, Library, Load, MAIN, ModuleId};

@@ -5,12 +5,13 @@ use super::code::{Blob, Op, Role};
 use super::frame::{Frame, Slot, Variable};
 use super::library::{Item, MAIN, Module, ModuleId};
 use super::lowerer::Lowerer;
-use super::scope::{Usage, spelling};
+use super::scope::Usage;
 use super::value::{Const, Function, Transform, Value};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::kernels::DType;
 use crate::lower::Externs;
 use crate::ops::{self, Kind};
+use crate::syntax::spelling;
 use crate::syntax::tree::{ExprId, Name};
 
 /// The names that the lowering itself gives a meaning to, and what each is.
@@ -113,7 +114,7 @@ impl Lowerer<'_> {
     pub fn name(&mut self, name: &Name, span: Span) -> Value {
         self.spend_text(name.len(), span);
         let module = self.library.home(self.frame().module, name, span);
-        match self.find_variable(name) {
+        match self.variable_at(name, span) {
             Some((frame, index)) => self.read(frame, index, span),
             None => self.outer_name(module, name, span).unwrap_or_else(|| self.unknown(name, span)),
         }
@@ -122,8 +123,18 @@ impl Lowerer<'_> {
     /// A name that is called. Another function's global does not hide a function.
     pub fn callee_name(&mut self, name: &Name, span: Span) -> Value {
         self.spend_text(name.len(), span);
-        let function = self.find_variable(name).is_none().then(|| self.function_named(name, span));
+        let function =
+            self.variable_at(name, span).is_none().then(|| self.function_named(name, span));
         function.flatten().unwrap_or_else(|| self.name(name, span))
+    }
+
+    /// No variable of the user's hides from an imported template what its own file defines.
+    pub fn variable_at(&self, name: &str, span: Span) -> Option<(usize, usize)> {
+        let module = self.frame().module;
+        self.find_variable(name).filter(|&(frame, index)| {
+            self.frames[frame].variables[index].usage.span.file == span.file
+                || self.library.home(module, name, span) == module
+        })
     }
 
     /// The top-level or predefined function called `name`, unless a constant hides it.
@@ -145,6 +156,8 @@ impl Lowerer<'_> {
     pub fn member(&mut self, module: ModuleId, name: &Name, span: Span) -> Option<Value> {
         let namespace = self.library.module(module);
         match namespace.item(name) {
+            // Constants and defaults are computed before any function has changed a global.
+            Some(item) if self.is_at_top_level => Some(self.item(item, name, span)),
             None | Some(Item::Constant { .. }) if namespace.globals.contains(name) => {
                 let global = self.global(module, name, span);
                 Some(Value::Blob(self.compute("Copy", &[global], span)))
@@ -226,7 +239,9 @@ impl Lowerer<'_> {
     fn at_top_level(&mut self, module: ModuleId, lower: impl FnOnce(&mut Self) -> Value) -> Value {
         let active = std::mem::take(&mut self.active);
         let (transform, order) = (self.transform.take(), std::mem::take(&mut self.rules.order));
+        let was_at_top_level = std::mem::replace(&mut self.is_at_top_level, true);
         let (ops, value) = self.capture(|this| this.in_frame(None, module, None, None, lower));
+        self.is_at_top_level = was_at_top_level;
         (self.active, self.transform, self.rules.order) = (active, transform, order);
         self.code.preamble.extend(ops);
         if !value.is_data() {

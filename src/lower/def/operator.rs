@@ -5,7 +5,6 @@ use super::fold;
 use super::lowerer::Lowerer;
 use super::value::{Const, Given, Value};
 use crate::diagnostic::{Diagnostic, Span, plural};
-use crate::kernels::DType;
 use crate::lower::describe_count;
 use crate::net::proto::{Argument, DataType};
 use crate::ops::{self, InPlace, Kind, OpDef};
@@ -25,7 +24,9 @@ impl Lowerer<'_> {
             let values: Vec<_> = given.iter().map(|given| &given.value).collect();
             if let Some(folded) = fold::builtin(name, &values) {
                 // A number that is read from a string is weak, as `float("inf")` is.
-                return if name == "float64" { self.apply(name, &[folded], span) } else { folded };
+                let is_weak = name == "float32" && matches!(values[0], Value::Const(Const::Str(_)));
+                let converts = name.starts_with("float") && !is_weak;
+                return if converts { self.apply(name, &[folded], span) } else { folded };
             }
         }
         if given.iter().any(|given| !given.value.is_data()) {
@@ -217,13 +218,7 @@ fn integer(value: &Value) -> Option<i64> {
     match value {
         Value::Const(Const::Int(value) | Const::Int64(value)) => Some(*value),
         Value::Const(Const::Bool(value)) => Some((*value).into()),
-        Value::Const(Const::DType(dtype)) => Some(match dtype {
-            DType::Bool => DataType::Bool,
-            DType::Int32 => DataType::Int32,
-            DType::Int64 => DataType::Int64,
-            DType::Float32 => DataType::Float,
-            DType::Float64 => DataType::Double,
-        } as i64),
+        Value::Const(Const::DType(dtype)) => Some(DataType::of(*dtype) as i64),
         _ => None,
     }
 }

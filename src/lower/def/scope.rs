@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use crate::diagnostic::{Span, recurse};
+use crate::syntax::spelling;
 use crate::syntax::tree::*;
 
 /// The variables of one function.
@@ -42,7 +43,7 @@ impl Scope {
             walk.usage(name, *span).is_parameter = true;
         }
         walk.block(&def.body);
-        for result in named_results(def) {
+        for result in def.named_results() {
             let usage = walk.usage(&result.name.name, result.name.span);
             (usage.is_bound, usage.is_result) = (true, true);
         }
@@ -66,28 +67,8 @@ impl Scope {
     }
 }
 
-pub(in crate::lower) fn named_results(def: &Def) -> &[Param] {
-    if let Results::Named(results) = &def.results { results } else { &[] }
-}
-
-/// `name` without the mark that a template gives its own variables.
-pub(in crate::lower) fn spelling(name: &str) -> &str {
-    name.split_once('$').map_or(name, |(name, _)| name)
-}
-
 pub(super) fn is_blank(name: &str) -> bool {
-    name == "_" || name.starts_with("_$")
-}
-
-/// The variable at the start of `m.h[i].w`.
-pub(in crate::lower) fn root(tree: &Tree, mut place: ExprId) -> Option<(&Name, Span)> {
-    loop {
-        match &tree[place].kind {
-            ExprKind::Name(name) => return Some((name, tree[place].span)),
-            ExprKind::Field(base, _) | ExprKind::Subscript(base, _) => place = *base,
-            _ => return None,
-        }
-    }
+    spelling(name) == "_"
 }
 
 /// The list and the method, if `expr` is a call of `append`, `extend` or `pop`.
@@ -95,29 +76,6 @@ pub(in crate::lower) fn list_change(tree: &Tree, expr: ExprId) -> Option<(ExprId
     let ExprKind::Call { callee, .. } = &tree[expr].kind else { return None };
     let ExprKind::Field(list, method) = &tree[*callee].kind else { return None };
     matches!(&*method.name, "append" | "extend" | "pop").then_some((*list, &*method.name))
-}
-
-/// The expressions and the blocks directly inside a statement, other than a function's.
-pub(in crate::lower) fn parts<'a>(
-    stmt: &'a StmtKind,
-) -> (Vec<ExprId>, impl Iterator<Item = &'a Block> + use<'a>) {
-    let (exprs, blocks) = match stmt {
-        StmtKind::Assign { targets, value } => ([&[*value], &targets[..]].concat(), vec![]),
-        StmtKind::AugAssign { target, value, .. } => (vec![*target, *value], vec![]),
-        StmtKind::Expr(value) | StmtKind::Return(Some(value)) => (vec![*value], vec![]),
-        StmtKind::If { branches, otherwise } => (
-            branches.iter().map(|(condition, _)| *condition).collect(),
-            branches.iter().map(|(_, body)| body).chain(otherwise).collect(),
-        ),
-        StmtKind::While { condition, body } => (vec![*condition], vec![body]),
-        StmtKind::For { target, iterable, body } => (vec![*iterable, *target], vec![body]),
-        StmtKind::Assert { condition, message } => {
-            (std::iter::once(*condition).chain(*message).collect(), vec![])
-        }
-        StmtKind::Global { first, .. } => (Vec::from_iter(*first), vec![]),
-        _ => (vec![], vec![]),
-    };
-    (exprs, blocks.into_iter())
 }
 
 struct Walk<'a> {
@@ -144,7 +102,7 @@ impl<'a> Walk<'a> {
     }
 
     fn change(&mut self, place: ExprId, is_volatile: bool) {
-        if let Some((name, span)) = root(self.tree, place) {
+        if let Some((name, span)) = self.tree.root(place) {
             let usage = self.usage(name, span);
             (usage.is_changed, usage.is_rewritten) = (true, true);
             usage.is_volatile |= is_volatile;
@@ -189,9 +147,8 @@ impl<'a> Walk<'a> {
                         .iter()
                         .for_each(|name| self.usage(&name.name, name.span).is_global = true);
                 }
-                let (exprs, blocks) = parts(stmt);
-                exprs.into_iter().for_each(|expr| self.expr(expr));
-                blocks.for_each(|block| self.block(block));
+                stmt.exprs().into_iter().for_each(|expr| self.expr(expr));
+                stmt.blocks().for_each(|block| self.block(block));
             }
         }
     }

@@ -99,6 +99,7 @@ fn each_mistake_gives_one_error() {
 fn constants_fold_as_in_python() {
     for expression in [
         "(-7 // 2, -7 % 2, 7 % -2, 2 ** 3 ** 2, 1 << 40 >> 38, ~5) == (-4, 1, -1, 512, 4, -6)",
+        "(2 ** 64 // 2 ** 62, -(2 ** 70) % 7, 10 ** 20 / 1e19, 2 ** 63 > 0) == (4, 5, 10, True)",
         "(-7.5 // 2, -7.5 % 2, 7 / 2, 2 ** -1, 1 // 0.1) == (-4, 0.5, 3.5, 0.5, 9)",
         "(1, 2, 3, 4)[::-2] + (0,) * 2 == (4, 2, 0, 0) and (1, 2)[5:] == () and [1, 2][-2] == 1",
         "'a' + f'{1 + 1}' == 'a2' and 'b' in ('a', 'b') and 1 < 2 <= 2 and (0 or None) is None",
@@ -106,11 +107,11 @@ fn constants_fold_as_in_python() {
         let net = lower(&format!("def main():\n return {expression}"), &Externs::new()).unwrap();
         assert_eq!(listing(net.def()), "out = Literal() bool=1", "{expression}");
     }
-    for (expression, kind) in
-        [("1 // 0", "floor_divide"), ("2 ** 63", "power"), ("1 << 63", "left_shift")]
-    {
-        let net = lower(&format!("def main():\n return {expression}"), &Externs::new()).unwrap();
-        assert_eq!(net.def().op.last().unwrap().r#type(), kind);
+    let net = lower("def main():\n return 1 // 0", &Externs::new()).unwrap();
+    assert_eq!(net.def().op.last().unwrap().r#type(), "floor_divide");
+    for expression in ["2 ** 63", "1 << 63", "3 ** 100 // 3 ** 99"] {
+        let errors = lower(&format!("def main():\n return {expression}"), &Externs::new());
+        assert!(errors.unwrap_err()[0].contains("does not fit in int64"), "{expression}");
     }
 }
 

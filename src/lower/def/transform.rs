@@ -4,9 +4,9 @@ use super::call::Formal;
 use super::code::{Arg, Blob, Op};
 use super::fold;
 use super::lowerer::Lowerer;
-use super::scope::{parts, spelling};
 use super::value::{Function, Given, Transform, Value};
 use crate::diagnostic::{Diagnostic, Span, plural, recurse};
+use crate::syntax::spelling;
 use crate::syntax::tree::*;
 
 #[derive(Clone)]
@@ -370,7 +370,7 @@ fn widest_return(tree: &Tree, block: &Block) -> usize {
             items.len()
         }
         other => {
-            parts(other).1.map(|block| recurse(|| widest_return(tree, block))).max().unwrap_or(1)
+            other.blocks().map(|block| recurse(|| widest_return(tree, block))).max().unwrap_or(1)
         }
     });
     widths.max().unwrap_or(1)

@@ -3,12 +3,12 @@
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use super::call::is_method;
 use super::library::{Item, Library, MAIN};
 use super::names::{predefined, unknown};
-use super::scope::{Scope, is_blank, named_results, parts, root};
+use super::scope::{Scope, is_blank};
 use crate::diagnostic::{Diagnostic, Span, recurse};
 use crate::lower::Externs;
+use crate::syntax::is_method;
 use crate::syntax::tree::*;
 
 const MAX_REPORTS: usize = 50;
@@ -74,7 +74,7 @@ impl Search<'_> {
             annotation.dims.iter().for_each(|dim| self.declare(*dim));
         }
         if is_rule {
-            let names = def.params.iter().chain(named_results(def));
+            let names = def.ports();
             self.locals.extend(names.map(|param| format!("d{}", param.name.name).into()));
         }
         self.block(&def.body);
@@ -96,9 +96,8 @@ impl Search<'_> {
             if let StmtKind::Def(def) = stmt {
                 recurse(|| self.function(*def, false));
             }
-            let (exprs, blocks) = parts(stmt);
-            exprs.into_iter().for_each(|expr| self.expr(expr));
-            blocks.for_each(|block| recurse(|| self.block(block)));
+            stmt.exprs().into_iter().for_each(|expr| self.expr(expr));
+            stmt.blocks().for_each(|block| recurse(|| self.block(block)));
         }
     }
 
@@ -140,7 +139,7 @@ impl Search<'_> {
     fn is_receiver(&self, base: ExprId) -> bool {
         // A variable can hold an imported file.
         let has_imports = self.library.modules.len() > 1 || self.library.has_errors;
-        !has_imports && root(&self.library.tree, base).is_none_or(|it| self.locals.contains(it.0))
+        !has_imports && self.library.tree.root(base).is_none_or(|it| self.locals.contains(it.0))
     }
 
     fn item(&self, expr: ExprId) -> Option<&Item> {

@@ -23,6 +23,8 @@ pub(super) enum Value {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Const {
     Int(i64),
+    /// An integer past 64 bits, which only folding can use, as in `2**63 - 1`.
+    Huge(i128),
     Float(f64),
     Int64(i64),
     Float32(f32),
@@ -190,6 +192,21 @@ impl Value {
             Self::Range(_) => "a range",
             Self::Function(_) => "a function",
             Self::Import(_) => "an imported file",
+        }
+    }
+}
+
+impl Const {
+    pub fn integer(value: i128) -> Self {
+        i64::try_from(value).map_or(Self::Huge(value), Self::Int)
+    }
+
+    /// The value of a weak integer.
+    pub fn as_integer(&self) -> Option<i128> {
+        match *self {
+            Self::Int(value) => Some(value.into()),
+            Self::Huge(value) => Some(value),
+            _ => None,
         }
     }
 }

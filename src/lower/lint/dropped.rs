@@ -2,8 +2,8 @@
 
 use super::Linter;
 use crate::diagnostic::{Diagnostic, recurse};
-use crate::lower::def::call::is_method;
-use crate::lower::def::scope::{list_change, parts, root};
+use crate::lower::def::scope::list_change;
+use crate::syntax::is_method;
 use crate::syntax::tree::*;
 
 impl Linter<'_> {
@@ -15,14 +15,14 @@ impl Linter<'_> {
                 && let ExprKind::Field(base, method) = &tree[callee].kind
                 && is_method(&method.name)
                 && list_change(tree, call).is_none()
-                && root(tree, *base).is_some_and(|(name, _)| !self.imports.contains(&**name))
+                && tree.root(*base).is_some_and(|(name, _)| !self.imports.contains(&**name))
             {
                 let name = &method.name;
                 let warning = Diagnostic::warning(format!("the result of `{name}` is dropped"));
                 let help = format!("it changes nothing in place: write `x = x.{name}(...)`");
                 self.warnings.push(warning.at(stmt.span).help(help));
             }
-            parts(&stmt.kind).1.for_each(|block| recurse(|| self.dropped_results(block)));
+            stmt.kind.blocks().for_each(|block| recurse(|| self.dropped_results(block)));
         }
     }
 }

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 
 use super::{Function, Linter, is_exempt};
 use crate::diagnostic::{Diagnostic, Span, recurse};
-use crate::lower::def::scope::{list_change, parts, root};
+use crate::lower::def::scope::list_change;
 use crate::syntax::tree::*;
 
 /// The most variables of one function that are followed, which keeps the work linear.
@@ -104,7 +104,7 @@ impl Walk<'_> {
             StmtKind::Break => self.targets.0,
             StmtKind::Continue => self.targets.1,
             StmtKind::Return(value) => value.map_or(self.results, |value| self.reads(value)),
-            _ => parts(stmt).0.into_iter().fold(live, |live, expr| live | self.reads(expr)),
+            _ => stmt.exprs().into_iter().fold(live, |live, expr| live | self.reads(expr)),
         }
     }
 
@@ -133,7 +133,7 @@ impl Walk<'_> {
 
     /// A write to a part of a variable, which reads only its subscripts.
     fn change(&mut self, mut place: ExprId, span: Span, mut live: Live) -> Live {
-        let Some((name, _)) = root(self.tree, place) else { return live | self.reads(place) };
+        let Some((name, _)) = self.tree.root(place) else { return live | self.reads(place) };
         if self.is_final
             && live & self.bit(name) == 0
             && let Some(lost) = self.lost.get_mut(&**name)

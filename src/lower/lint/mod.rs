@@ -1,6 +1,7 @@
 //! Warnings about `.def` functions, found on the tree. When in doubt it says nothing.
 
 mod dropped;
+mod iterated;
 mod liveness;
 mod unreachable;
 mod unused;
@@ -8,7 +9,7 @@ mod unused;
 use rustc_hash::FxHashSet;
 
 use super::MAX_REPORTS;
-use super::def::scope::{Scope, named_results, parts};
+use super::def::scope::Scope;
 use crate::diagnostic::{Diagnostic, recurse};
 use crate::syntax::tree::*;
 
@@ -59,7 +60,7 @@ impl<'a> Linter<'a> {
     fn function(&mut self, def: &'a Def, is_rule: bool, check_params: bool) {
         let results = match is_rule {
             true => def.params.iter().map(|param| format!("d{}", param.name.name).into()).collect(),
-            false => named_results(def).iter().map(|result| result.name.name.clone()).collect(),
+            false => def.named_results().iter().map(|result| result.name.name.clone()).collect(),
         };
         let mut mentions = Mentions::default();
         mentions.function(self.tree, def);
@@ -69,6 +70,7 @@ impl<'a> Linter<'a> {
             self.unused(&function, check_params);
             self.unreachable(&def.body);
             self.dropped_results(&def.body);
+            self.resized_lists(&def.body, &mut Vec::new());
         }
         self.nested_functions(&def.body);
     }
@@ -77,7 +79,7 @@ impl<'a> Linter<'a> {
         for stmt in block {
             recurse(|| match &self.tree[*stmt].kind {
                 StmtKind::Def(def) => self.function(&self.tree[*def], false, false),
-                other => parts(other).1.for_each(|block| self.nested_functions(block)),
+                other => other.blocks().for_each(|block| self.nested_functions(block)),
             });
         }
     }
@@ -109,11 +111,8 @@ impl<'a> Mentions<'a> {
     }
 
     fn function(&mut self, tree: &'a Tree, def: &'a Def) {
-        let ports = def.params.iter().chain(named_results(def));
-        let typed = if let Results::Typed(result) = &def.results { Some(result) } else { None };
-        let annotations = ports.filter_map(|port| port.annotation.as_ref()).chain(typed);
         let defaults = def.params.iter().filter_map(|param| param.default.as_ref());
-        for expr in annotations.flat_map(|annotation| &annotation.dims).chain(defaults) {
+        for expr in def.annotations().flat_map(|annotation| &annotation.dims).chain(defaults) {
             self.expr(tree, *expr);
         }
         self.block(tree, &def.body);
@@ -136,9 +135,8 @@ impl<'a> Mentions<'a> {
                     targets.chain([value]).for_each(|expr| self.expr(tree, *expr));
                 }
                 other => {
-                    let (exprs, blocks) = parts(other);
-                    exprs.into_iter().for_each(|expr| self.expr(tree, expr));
-                    blocks.for_each(|block| recurse(|| self.block(tree, block)));
+                    other.exprs().into_iter().for_each(|expr| self.expr(tree, expr));
+                    other.blocks().for_each(|block| recurse(|| self.block(tree, block)));
                 }
             }
         }
@@ -195,6 +193,13 @@ def in_place(x, ys):
     x.sort()  # the result of `sort` is dropped
     ys.pop()
     return x, ys
+
+def breadth_first(queue):
+    for node in queue:
+        if node < 4:
+            queue.append(2 * node)  # the loop over `queue` does not see this change
+    queue.append(0)
+    return queue
 
 def captured(ys):
     def push(v):

@@ -108,6 +108,12 @@ impl Equation {
                 )));
             }
             for (axis, &label) in labels.iter().enumerate() {
+                // Only across operands does a size of 1 stretch.
+                if let Some(first) = labels[..axis].iter().position(|other| *other == label) {
+                    let pattern =
+                        format!("`{side}` repeats an index on axes of sizes {{}} and {{}}");
+                    b.check_sizes((x, first), (x, axis), &pattern)?;
+                }
                 let (size, owner) = (b.size(x, axis)?, *owners.entry(label).or_insert((x, axis)));
                 equation
                     .learn(b, label, size)

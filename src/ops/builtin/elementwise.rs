@@ -1,12 +1,12 @@
 //! Built-ins that work element by element, Python's operators among them.
 
+use super::equality::{equal, not_equal};
 use super::{builtin, sequence};
-use crate::diagnostic::recurse;
 use crate::ir::{Builder, Built, Op, Problem, Value};
 use crate::kernels::BinaryOp::{self, *};
 use crate::kernels::DType;
 use crate::kernels::UnaryOp::{self, *};
-use crate::ops::Rule::{Fieldwise, Typed};
+use crate::ops::Rule::{Fieldwise, Test, Typed};
 use crate::ops::value::{Num, Val, charge_copies, promote, unify};
 use crate::ops::{Arg, Call, OpDef};
 
@@ -28,12 +28,12 @@ pub(super) const TABLE: &[OpDef] = &[
     builtin("bitwise_xor", "a, b", "`a ^ b`", Typed(|b, c| arithmetic(b, Xor, c.args()))),
     builtin("left_shift", "a, b", "`a << b`", Typed(|b, c| arithmetic(b, Shl, c.args()))),
     builtin("right_shift", "a, b", "`a >> b`", Typed(|b, c| arithmetic(b, Shr, c.args()))),
-    builtin("less", "a, b", "`a < b`", Fieldwise(|b, c| arithmetic(b, Lt, c.args()))),
-    builtin("less_equal", "a, b", "`a <= b`", Fieldwise(|b, c| arithmetic(b, Le, c.args()))),
-    builtin("greater", "a, b", "`a > b`", Fieldwise(|b, c| arithmetic(b, Gt, c.args()))),
-    builtin("greater_equal", "a, b", "`a >= b`", Fieldwise(|b, c| arithmetic(b, Ge, c.args()))),
-    builtin("equal", "a, b", "`a == b`. Two tuples or lists give one bool.", Fieldwise(|b, c| equal(b, c.args()))),
-    builtin("not_equal", "a, b", "`a != b`", Fieldwise(not_equal)),
+    builtin("less", "a, b", "`a < b`", Test(|b, c| arithmetic(b, Lt, c.args()))),
+    builtin("less_equal", "a, b", "`a <= b`", Test(|b, c| arithmetic(b, Le, c.args()))),
+    builtin("greater", "a, b", "`a > b`", Test(|b, c| arithmetic(b, Gt, c.args()))),
+    builtin("greater_equal", "a, b", "`a >= b`", Test(|b, c| arithmetic(b, Ge, c.args()))),
+    builtin("equal", "a, b", "`a == b`. Two tuples or lists give one bool.", Test(|b, c| equal(b, c.args()))),
+    builtin("not_equal", "a, b", "`a != b`", Test(not_equal)),
     builtin("abs", "x", "The absolute value.", Fieldwise(|b, c| signed(b, c, Abs))),
     builtin("sign", "x", "-1, 0 or 1.", Fieldwise(|b, c| signed(b, c, Sign))),
     builtin("relu", "x", "`maximum(x, 0)`, with slope 0 at 0.", Fieldwise(|b, c| signed(b, c, Relu))),
@@ -54,9 +54,9 @@ pub(super) const TABLE: &[OpDef] = &[
     builtin("floor", "x", "Rounds down.", Fieldwise(|b, c| rounded(b, c, Floor))),
     builtin("ceil", "x", "Rounds up.", Fieldwise(|b, c| rounded(b, c, Ceil))),
     builtin("round", "x, decimals=0", "Rounds to the nearest, and halves to even.", Fieldwise(round)),
-    builtin("isnan", "x", "Whether it is NaN.", Fieldwise(|b, c| c.in_prelude(b))),
-    builtin("isinf", "x", "Whether it is an infinity.", Fieldwise(|b, c| c.in_prelude(b))),
-    builtin("isfinite", "x", "Whether it is neither NaN nor an infinity.", Fieldwise(|b, c| c.in_prelude(b))),
+    builtin("isnan", "x", "Whether it is NaN.", Test(|b, c| c.in_prelude(b))),
+    builtin("isinf", "x", "Whether it is an infinity.", Test(|b, c| c.in_prelude(b))),
+    builtin("isfinite", "x", "Whether it is neither NaN nor an infinity.", Test(|b, c| c.in_prelude(b))),
     builtin("maximum", "a, b", "The larger of each pair. NaN wins.", Fieldwise(|b, c| arithmetic(b, Max, c.args()))),
     builtin("minimum", "a, b", "The smaller of each pair. NaN wins.", Fieldwise(|b, c| arithmetic(b, Min, c.args()))),
     builtin("logaddexp", "a, b", "`log(exp(a) + exp(b))`, without overflow.", Fieldwise(|b, c| c.in_prelude(b))),
@@ -142,44 +142,6 @@ pub(in crate::ops) fn power(b: &mut Builder, x: Value, exponent: Value) -> Built
         }
         _ => b.binary(Pow, x, exponent),
     }
-}
-
-pub(in crate::ops) fn equal(b: &mut Builder, [left, right]: [Arg; 2]) -> Built<Val> {
-    let truth = match (&left.val, &right.val) {
-        (Val::Str(x), Val::Str(y)) => x == y,
-        (Val::DType(x), Val::DType(y)) => x == y,
-        (Val::DType(dtype), Val::Str(name)) | (Val::Str(name), Val::DType(dtype)) => {
-            DType::from_name(name) == Some(*dtype)
-        }
-        (Val::None, Val::None) => true,
-        (Val::Str(_) | Val::DType(_) | Val::None, _)
-        | (_, Val::Str(_) | Val::DType(_) | Val::None) => false,
-        (Val::Tuple(x) | Val::List(x), Val::Tuple(y) | Val::List(y)) => {
-            let mut all = b.bool(x.len() == y.len());
-            for (x, y) in x.iter().zip(y.iter()).take(if x.len() == y.len() { x.len() } else { 0 })
-            {
-                let same = recurse(|| equal(b, [left.with(x), right.with(y)]))?;
-                let same = crate::ops::generic::truth(b, &same)?.value;
-                all = b.binary(And, all, same)?;
-            }
-            return Ok(Val::weak(all));
-        }
-        (Val::Rows(_), Val::List(items)) | (Val::List(items), Val::Rows(_)) if items.is_empty() => {
-            let rows = if matches!(left.val, Val::Rows(_)) { &left.val } else { &right.val };
-            let filled = crate::ops::generic::truth(b, rows)?.value;
-            return Ok(Val::weak(b.unary(Not, filled)?));
-        }
-        _ => return arithmetic(b, Eq, [left, right]),
-    };
-    Ok(Val::bool(b, truth))
-}
-
-fn not_equal(b: &mut Builder, call: &Call) -> Built<Val> {
-    if call.inputs.iter().all(|input| matches!(input, Val::Num(_))) {
-        return arithmetic(b, Ne, call.args());
-    }
-    equal(b, call.args())?
-        .map(&mut |same| Ok(Num { value: b.unary(Not, same.value)?, ..same }.into()))
 }
 
 fn apply(b: &mut Builder, op: UnaryOp, x: Num) -> Built<Val> {

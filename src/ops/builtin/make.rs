@@ -199,10 +199,17 @@ fn random(b: &mut Builder, call: &Call, uniform: bool) -> Built<Val> {
     call.warnings
         .borrow_mut()
         .extend(warning.map(|drawn| format!("this draws {drawn}, because {order}")));
-    let shape = optional_shape(b, &shape).map_err(|problem| problem.help(&order))?;
+    let mut shape = optional_shape(b, &shape).map_err(|problem| problem.help(&order))?;
     let (offset, mut scale) = (offset.number(b)?.to(b, float)?, scale.number(b)?.to(b, float)?);
     if uniform {
         scale = b.binary(BinaryOp::Sub, scale, offset)?;
+    }
+    // Each element has a draw of its own, also where only the parameters give the shape.
+    if b.rank(offset) > 0 || b.rank(scale) > 0 {
+        let room = b.zeros(float, &shape).map_err(|problem| problem.help(&order))?;
+        let whole = b.binary(BinaryOp::Add, room, offset)?;
+        let whole = b.binary(BinaryOp::Add, whole, scale)?;
+        shape = b.shape(whole)?;
     }
     let draws = b
         .emit(Op::Random(if uniform { Draw::Uniform(float) } else { Draw::Normal(float) }), &shape)

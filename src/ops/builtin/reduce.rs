@@ -46,7 +46,14 @@ fn reduced(b: &mut Builder, op: ReduceOp, x: Num, axis: &Arg, keep: &Arg) -> Bui
 fn total(b: &mut Builder, call: &Call, op: ReduceOp) -> Built<Val> {
     let [x, axis, dtype, keep] = call.args();
     let x = summand(b, &x, &dtype)?;
-    reduced(b, op, x, &axis, &keep)
+    let total = reduced(b, op, x, &axis, &keep)?;
+    as_asked(b, total, &dtype)
+}
+
+/// A result in the `dtype` that was asked for, where it had to be computed in a higher kind.
+fn as_asked(b: &mut Builder, result: Val, dtype: &Arg) -> Built<Val> {
+    let Some(dtype) = dtype.dtype(b)? else { return Ok(result) };
+    result.map(&mut |number| Ok(number.to(b, dtype)?.into()))
 }
 
 fn quantify(b: &mut Builder, call: &Call, op: ReduceOp) -> Built<Val> {
@@ -70,10 +77,14 @@ pub(super) fn count(b: &mut Builder, x: Value, axes: u32) -> Built<Value> {
 
 fn mean_builtin(b: &mut Builder, call: &Call) -> Built<Val> {
     let [x, axis, dtype, keep] = call.args();
-    let x = summand(b, &x, &dtype)?.real(b)?;
+    let mut x = summand(b, &x, &dtype)?;
+    if dtype.dtype(b)?.is_some_and(|dtype| !dtype.is_float()) {
+        x.value = b.cast(x.value, DType::Float64)?;
+    }
+    let x = x.real(b)?;
     let (axes, keep) = (axis.axes(b, b.rank(x.value))?, keep.flag(b)?);
     let value = mean(b, x.value, axes, keep, 0)?;
-    x.with(b, value)
+    x.with(b, value).and_then(|mean| as_asked(b, mean, &dtype))
 }
 
 /// The sum over `axes`, divided by their count or by `least` if that is more.
@@ -146,7 +157,7 @@ fn scan(b: &mut Builder, call: &Call, op: ReduceOp) -> Built<Val> {
     let [x, axis, dtype] = call.args();
     let x = summand(b, &x, &dtype)?.tensor(b)?;
     let (x, axis) = along(b, x, &axis)?;
-    Ok(b.emit(Op::Scan { op, axis }, &[x])?.into())
+    b.emit(Op::Scan { op, axis }, &[x]).and_then(|totals| as_asked(b, totals.into(), &dtype))
 }
 
 fn softmax_builtin(b: &mut Builder, call: &Call, log: bool) -> Built<Val> {

@@ -276,6 +276,9 @@ pub(super) fn operator(
         (BinaryOp::Add, Val::Tuple(x), Val::Tuple(y) | Val::List(y)) => {
             Val::Tuple([&x[..], y].concat().into())
         }
+        (BinaryOp::Add, Val::Tuple(items), Val::Rows(_)) => {
+            extend(b, &Val::List(items.clone()), &right.val)?
+        }
         (BinaryOp::Add, Val::List(_) | Val::Rows(_), _) if is_sequence(right) => {
             extend(b, &left.val, &right.val)?
         }

@@ -20,7 +20,7 @@ pub(super) const TABLE: &[OpDef] = &[
     op("MaxPool", UNARY, No, POOL, "The largest of each window.", Typed(|b, c| pool(b, c, PoolKind::Max))),
     op("AveragePool", UNARY, No, POOL, "The mean of each window, not counting padding.", Typed(|b, c| pool(b, c, PoolKind::Average))),
     op("PadImage", UNARY, No, "X, *, pad=0, mode=\"constant\", value=0, order=\"NCHW\"", "Pads with a constant, a reflection or the edge. Negative pads crop.", Typed(pad_image)),
-    op("ResizeNearest", [1, 2, 1, 1], No, "X, scales, *, height_scale=1.0, width_scale=1.0, order=\"NCHW\"", "Scales an image, taking the nearest pixel.", Prelude),
+    op("ResizeNearest", [1, 2, 1, 1], No, "X, scales, *, height_scale=1.0, width_scale=1.0, order=\"NCHW\"", "Scales the last two axes, taking the nearest pixel. As in Caffe2, `order` changes nothing.", Prelude),
 ];
 
 /// The three spellings of one part of the geometry.

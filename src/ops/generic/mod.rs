@@ -12,7 +12,7 @@ pub(super) use subscript::item_at;
 pub(crate) use text::as_text;
 
 use super::Rule::{Changing, Control, Structural, Typed};
-use super::builtin::{Trips, append, equal, fixed_items};
+use super::builtin::{Trips, append, contains};
 use super::value::{Num, Val};
 use super::{Call, InPlace, Kind, MANY, OpDef, Rule, Schema};
 use crate::diagnostic::{nearest, plural};
@@ -113,26 +113,6 @@ fn unpack(b: &mut Builder, call: &Call) -> Built<Val> {
     Ok(Val::tuple(Trips::first_items(b, sequence, wanted)?))
 }
 
-fn contains(b: &mut Builder, call: &Call) -> Built<Val> {
-    let [sequence, item] = call.args();
-    if !matches!(sequence.val, Val::Tuple(_) | Val::List(_)) {
-        let all = sequence.with(&sequence.number(b)?.into());
-        let same = equal(b, [all, item])?.values()[0];
-        return Ok(b.reduce(crate::kernels::ReduceOp::Max, same, b.all_axes(same), false)?.into());
-    }
-    let mut found = Num { value: b.bool(false), weak: true };
-    for candidate in fixed_items(b, &sequence)? {
-        item.val.charge(b)?;
-        let same = equal(b, [sequence.with(&candidate), item.clone()])?;
-        let same = truth(b, &same)?;
-        found = Num {
-            value: b.binary(BinaryOp::Or, found.value, same.value)?,
-            weak: found.weak && same.weak,
-        };
-    }
-    Ok(found.into())
-}
-
 fn not_a_module(b: &Builder, val: &Val, name: &str) -> Problem {
     Problem::mistyped(format!("{} has no field `{name}`", val.describe(b)))
         .help("only a Module has fields")
@@ -209,12 +189,12 @@ fn pop(b: &mut Builder, _: &Call, list: Val) -> Built<Val> {
 
 fn truth_operator(b: &mut Builder, call: &Call) -> Built<Val> {
     let truth = truth(b, &call.inputs[0])?;
-    let value = if call.flag(b, "negate", false)? {
-        b.unary(UnaryOp::Not, truth.value)?
+    // `not` gives Python's own bool, which counts as 0 or 1 where NumPy's would be or-ed.
+    Ok(if call.flag(b, "negate", false)? {
+        Val::weak(b.unary(UnaryOp::Not, truth.value)?)
     } else {
-        truth.value
-    };
-    Ok(Num { value, ..truth }.into())
+        truth.into()
+    })
 }
 
 /// Python's truth, as a bool of rank 0.
@@ -233,6 +213,10 @@ pub(crate) fn truth(b: &mut Builder, val: &Val) -> Built<Num> {
         Val::Tuple(_) | Val::List(_) | Val::Rows(_) | Val::Iterable(_) => {
             let count = Trips::of(b, val)?.count;
             b.with_number(BinaryOp::Gt, count, 0)?
+        }
+        Val::Module(fields) if fields.are_truths => {
+            return Err(Problem::mistyped("a condition must be one element, but this is a Module")
+                .help("Modules are compared field by field: test each of `leaves(...)`"));
         }
         Val::Str(text) => b.bool(!text.is_empty()),
         other => b.bool(!matches!(other, Val::None)),

@@ -15,6 +15,10 @@ pub(super) fn format(b: &mut Builder, call: &Call) -> Built<Val> {
     }
     let mut writer = Writer { text: Text::literal(pieces[0]), values: Vec::new() };
     for ((val, spec), piece) in call.inputs.iter().zip(specs).zip(&pieces[1..]) {
+        if matches!(val, Val::Text(..)) && !spec.is_empty() {
+            let warning = format!("`:{spec}` does nothing to a string that has numbers in it");
+            call.warnings.borrow_mut().push(warning);
+        }
         writer.write(b, val, spec, false)?;
         writer.text.push(piece);
     }

@@ -193,6 +193,8 @@ impl FromIterator<Val> for Items {
 pub(crate) struct Fields {
     vals: IndexMap<Rc<str>, Val>,
     extent: Extent,
+    /// They come from a comparison, so their bools stand for float fields, and the Module is no condition.
+    pub are_truths: bool,
 }
 
 impl Fields {
@@ -200,7 +202,7 @@ impl Fields {
         if Rc::strong_count(self) > 1 {
             b.spend(self.len() / 16)?;
         }
-        let (Self { vals, extent }, new) = (Rc::make_mut(self), val.extent());
+        let (Self { vals, extent, .. }, new) = (Rc::make_mut(self), val.extent());
         let old = vals.insert(name.into(), val);
         if !extent.replace(old.map_or(Extent::default(), |old| old.extent()), new) {
             b.spend(vals.len() / 64)?;
@@ -227,6 +229,6 @@ impl Deref for Fields {
 impl FromIterator<(Rc<str>, Val)> for Fields {
     fn from_iter<I: IntoIterator<Item = (Rc<str>, Val)>>(fields: I) -> Self {
         let vals = IndexMap::from_iter(fields);
-        Self { extent: Extent::around(vals.values()), vals }
+        Self { extent: Extent::around(vals.values()), vals, are_truths: false }
     }
 }

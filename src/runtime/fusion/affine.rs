@@ -6,6 +6,9 @@ use crate::kernels::{Array, BinaryOp, DType, Operand, Workers};
 /// Filters may take no memory, so their number alone must not decide how much planning takes.
 pub(super) const MOST_CHANNELS: i64 = 1 << 14;
 
+/// A larger factor is applied to finished sums, since their terms might overflow where they do not.
+pub(super) const MOST_GAIN: f64 = (1 << 24) as f64;
+
 /// `gain * y + shift`, for each channel.
 pub(super) struct Layer {
     gains: Vec<f64>,
@@ -44,12 +47,18 @@ impl Layer {
             (BinaryOp::Div, true) if can_scale => |x| (x.recip(), 0.0),
             _ => return false,
         };
-        for ((gain, shift), &x) in
-            self.gains.iter_mut().zip(&mut self.shifts).zip(numbers.iter().cycle())
-        {
+        let channels = self.gains.iter().zip(&self.shifts).zip(numbers.iter().cycle());
+        let composed = channels.map(|((gain, shift), &x)| {
             let (factor, term) = step(x);
-            (*gain, *shift) = (*gain * factor, *shift * factor + term);
+            (gain * factor, shift * factor + term)
+        });
+        let (gains, shifts): (Vec<_>, Vec<_>) = composed.unzip();
+        if gains.iter().any(|gain| gain.abs() > MOST_GAIN)
+            || shifts.iter().any(|shift| shift.abs() > f32::MAX.into())
+        {
+            return false;
         }
+        *self = Self { gains, shifts };
         true
     }
 

@@ -14,7 +14,7 @@ mod softmax;
 mod tests;
 
 use crate::diagnostic::recurse;
-use crate::ir::{Block, Builder, Built, Dim, Graph, Value};
+use crate::ir::{Block, Builder, Built, Graph, Value};
 use crate::optimize::{debug_verify, remove_dead};
 
 pub(crate) fn tune(b: &mut Builder, body: Block) -> Built<Block> {
@@ -59,10 +59,4 @@ fn each_block(block: &mut Block, change: &mut dyn FnMut(&mut Block)) {
         recurse(|| each_block(inner, change));
     }
     change(block);
-}
-
-/// Whether broadcasting the two shapes together is sure to give `to`.
-fn stretches(from: &[Dim], to: &[Dim]) -> bool {
-    let mut pairs = from.iter().rev().zip(to.iter().rev());
-    from.len() <= to.len() && pairs.all(|(from, to)| from.is_one() || from.is_same(to))
 }

@@ -5,9 +5,11 @@
 use rustc_hash::FxHashMap;
 
 use super::affine::{self, Layer};
-use super::{Uses, each_block, stretches};
-use crate::ir::{Block, Builder, Dim, Epilogue, Instr, Item, Op, TensorType, Type, Value, Values};
-use crate::kernels::{BinaryOp, UnaryOp};
+use super::{Uses, each_block};
+use crate::ir::{
+    Block, Builder, Dim, Epilogue, Instr, Item, Op, TensorType, Type, Value, Values, stretches,
+};
+use crate::kernels::{BinaryOp, PRODUCT_DEPTH, UnaryOp};
 
 pub(super) fn absorb(b: &mut Builder, body: &mut Block) {
     let uses = Uses::count(b, body);
@@ -178,8 +180,12 @@ impl Product {
     }
 
     fn after_matmul(&mut self, b: &mut Builder, op: BinaryOp, other: Value, is_left: bool) -> bool {
-        // The kernel scales partial sums, so zero or an infinity could make a NaN of its own.
-        let is_tame = || b.known_number(other).is_none_or(f64::is_normal);
+        // Deep products scale partial sums, which a huge factor could turn into opposite infinities.
+        let depth = b.dims(self.instr.args[0]).last().and_then(Dim::constant);
+        let is_tame = || match b.known_number(other) {
+            Some(scale) => scale.is_normal() && scale.abs() <= affine::MOST_GAIN,
+            None => depth.is_some_and(|depth| depth <= PRODUCT_DEPTH as i64),
+        };
         match op {
             _ if self.addend.is_some() => false,
             BinaryOp::Mul if self.scale.is_none() && b.is_single(other) && is_tame() => {

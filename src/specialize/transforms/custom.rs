@@ -60,8 +60,10 @@ impl State<'_> {
         for name in ["values", "seeds"] {
             let (blobs, val) = (self.named(used.node, name), result.with_values(&mut given));
             match (blobs.len(), val.items()) {
-                (1, _) => self.bind(&blobs, [val]),
-                (count, Some(items)) if count == items.len() => self.bind(&blobs, items.to_vec()),
+                (1, _) => self.set_all(&blobs, [val]),
+                (count, Some(items)) if count == items.len() => {
+                    self.set_all(&blobs, items.to_vec())
+                }
                 (count, _) => {
                     let found = val.describe(b);
                     return Err(Problem::mistyped(format!(
@@ -71,8 +73,8 @@ impl State<'_> {
             }
         }
         let gradients = self.named(used.node, "gradients");
-        self.bind(&used.params, arguments.items().expect("a tuple").to_vec());
-        self.bind(&gradients, zeros.items().expect("a tuple").to_vec());
+        self.set_all(&used.params, arguments.items().expect("a tuple").to_vec());
+        self.set_all(&gradients, zeros.items().expect("a tuple").to_vec());
         // The rule runs later, if at all.
         let place = self.place;
         self.place = Place { conditional: true, ..place };

@@ -71,13 +71,9 @@ impl State<'_> {
         names.filter_map(|name| self.net.blob(std::str::from_utf8(name).ok()?)).collect()
     }
 
-    fn bind(&mut self, blobs: &[Blob], vals: impl IntoIterator<Item = Val>) {
-        blobs.iter().zip(vals).for_each(|(&blob, val)| self.set(blob, val));
-    }
-
     /// Specialises the body into the open block. Its result is opaque if any part of it is.
     fn run_body(&mut self, b: &mut Builder, used: &Use, arguments: Vec<Val>) -> Built<Val> {
-        self.bind(&used.params, arguments);
+        self.set_all(&used.params, arguments);
         Ok(self.run_for_results(b, &used.nested.nets[0], &[used.result])?.remove(0))
     }
 

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::sync::Arc;
 
+use indexmap::IndexSet;
 use memmap2::Mmap;
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 
@@ -14,6 +15,8 @@ use crate::tensor::raw::{self, Stored};
 
 /// The format's own limit.
 const MAX_HEADER: u64 = 100_000_000;
+/// The metadata that lists the names in the order given, if their data lies in another.
+const ORDER: &str = "netc.order";
 
 pub(super) fn read(file: &mut File, size: u64, map: bool) -> Result<Contents, String> {
     let (metadata, start) = read_header(file, size)?;
@@ -22,6 +25,11 @@ pub(super) fn read(file: &mut File, size: u64, map: bool) -> Result<Contents, St
     let mapping = map.then(|| unsafe { Mmap::map(&*file) }.ok()).flatten().map(Arc::new);
     let mut infos: Vec<_> = metadata.tensors().into_iter().collect();
     infos.sort_unstable_by(|a, b| (a.1.data_offsets, &a.0).cmp(&(b.1.data_offsets, &b.0)));
+    if let Some(order) = metadata.metadata().as_ref().and_then(|all| all.get(ORDER)) {
+        let names: Vec<String> = serde_json::from_str(order).unwrap_or_default();
+        let names = IndexSet::<_>::from_iter(names);
+        infos.sort_by_cached_key(|(name, _)| names.get_index_of(name).unwrap_or(usize::MAX));
+    }
 
     let mut read_array = |info: &TensorInfo| {
         let (stored, offset) = (stored_as(info.dtype)?, start + info.data_offsets.0 as u64);
@@ -93,8 +101,11 @@ pub(super) fn write(out: &mut dyn Write, tensors: &[(String, Tensor)]) -> io::Re
         return Err(io::Error::other("the format reserves the name `__metadata__`"));
     }
     // The format allows no gaps, so only this order keeps every tensor aligned.
+    let widest_first = |(_, tensor): &&(String, Tensor)| std::cmp::Reverse(tensor.dtype().size());
     let mut tensors: Vec<_> = tensors.iter().collect();
-    tensors.sort_by_key(|(_, tensor)| std::cmp::Reverse(tensor.dtype().size()));
+    let order = serde_json::to_string(&Vec::from_iter(tensors.iter().map(|(name, _)| name)))?;
+    let order = (!tensors.is_sorted_by_key(widest_first)).then(|| [(ORDER.into(), order)].into());
+    tensors.sort_by_key(widest_first);
     let mut end = 0;
     let infos = tensors.iter().map(|(name, tensor)| {
         let dtype = match tensor.dtype() {
@@ -111,7 +122,7 @@ pub(super) fn write(out: &mut dyn Write, tensors: &[(String, Tensor)]) -> io::Re
             TensorInfo { dtype, shape: tensor.shape().into(), data_offsets: (start, end) },
         )
     });
-    let metadata = Metadata::new(None, infos.collect()).map_err(io::Error::other)?;
+    let metadata = Metadata::new(order, infos.collect()).map_err(io::Error::other)?;
     let mut header = serde_json::to_vec(&metadata)?;
     header.resize((8 + header.len()).next_multiple_of(64) - 8, b' ');
     out.write_all(&(header.len() as u64).to_le_bytes())?;

@@ -1,0 +1,39 @@
+//! A global with no tensor in it still counts as set, so it keeps an empty one in a field whose name
+//! spells its value. State files have these names.
+
+use std::rc::Rc;
+
+use crate::kernels::DType;
+use crate::ops::value::Val;
+
+pub(super) const EMPTY_LIST: &str = "[]";
+const EMPTY_MODULE: &str = "Module()";
+const NONE: &str = "None";
+const DTYPE: &str = "dtype=";
+/// Its bytes follow in decimal, since `.` and `/` would separate fields.
+const STRING: &str = "str=";
+
+/// The name for `val`, if it holds no tensor and can be kept.
+pub(super) fn of(val: &Val) -> Option<String> {
+    Some(match val {
+        Val::Tuple(items) | Val::List(items) if items.is_empty() => EMPTY_LIST.into(),
+        Val::Module(fields) if fields.is_empty() => EMPTY_MODULE.into(),
+        Val::None => NONE.into(),
+        Val::DType(dtype) => format!("{DTYPE}{dtype}"),
+        Val::Str(text) => text.bytes().fold(STRING.into(), |name, byte| name + &format!("{byte},")),
+        _ => return None,
+    })
+}
+
+pub(super) fn meaning(name: &str) -> Option<Val> {
+    Some(match name {
+        EMPTY_LIST => Val::List([].into()),
+        EMPTY_MODULE => Val::Module(Rc::default()),
+        NONE => Val::None,
+        _ if let Some(dtype) = name.strip_prefix(DTYPE) => Val::DType(DType::from_name(dtype)?),
+        _ => {
+            let bytes = name.strip_prefix(STRING)?.split_terminator(',').map(str::parse);
+            Val::Str(String::from_utf8(bytes.collect::<Result<_, _>>().ok()?).ok()?.into())
+        }
+    })
+}
