@@ -391,6 +391,16 @@ fn state_keeps_what_is_no_tensor_and_the_order_of_fields() {
 }
 
 #[test]
+fn constants_and_defaults_see_the_first_value_of_a_global() {
+    let source = "A = 1\nB = A * 10\ndef f(k=A):\n    return k
+def main():\n    global A\n    A += 1\n    return stack([A, B, f()])";
+    Folder::with(&[("a.def", source)]).expect(&[
+        ("run a.def --state s.npz", 0, "[ 2 10  1]"),
+        ("run a.def --state s.npz", 0, "[ 3 10  1]"),
+    ]);
+}
+
+#[test]
 fn a_field_that_cannot_be_read_is_never_left_out_silently() {
     let folder = Folder::with(&[
         ("count.def", "def main(m):\n    return len(leaves(m))"),

@@ -12,6 +12,8 @@ const NONE: &str = "None";
 const DTYPE: &str = "dtype=";
 /// Its bytes follow in decimal, since `.` and `/` would separate fields.
 const STRING: &str = "str=";
+/// Its name must fit each kind of state file.
+const MAX_STRING_BYTES: usize = 512;
 
 /// The name for `val`, if it holds no tensor and can be kept.
 pub(super) fn of(val: &Val) -> Option<String> {
@@ -20,7 +22,9 @@ pub(super) fn of(val: &Val) -> Option<String> {
         Val::Module(fields) if fields.is_empty() => EMPTY_MODULE.into(),
         Val::None => NONE.into(),
         Val::DType(dtype) => format!("{DTYPE}{dtype}"),
-        Val::Str(text) => text.bytes().fold(STRING.into(), |name, byte| name + &format!("{byte},")),
+        Val::Str(text) if text.len() <= MAX_STRING_BYTES => {
+            text.bytes().fold(STRING.into(), |name, byte| name + &format!("{byte},"))
+        }
         _ => return None,
     })
 }

@@ -96,8 +96,14 @@ impl<'a> Call<'a> {
             .filter_map(|val| if let Val::Module(fields) = val { Some(&**fields) } else { None })
             .collect();
         // In `where(m > 0, m, 0)`, it is `m` that tells which fields are floats.
-        let first = modules.iter().find(|fields| !fields.are_truths).or(modules.first());
-        let Some(first) = first else { return rule(b, self) };
+        let is_float = |val: &Val| matches!(val, Val::Num(it) if b.dtype(it.value).is_float());
+        let is_bool = |val: &Val| matches!(val, Val::Num(it) if b.dtype(it.value) == DType::Bool);
+        let is_mask = |fields: &Fields| {
+            let has = |test: &dyn Fn(&Val) -> bool| fields.values().any(|field| field.any(test));
+            has(&is_bool) && !has(&is_float)
+        };
+        let guide = modules.iter().find(|fields| !is_mask(fields));
+        let Some(first) = guide.or(modules.first()) else { return rule(b, self) };
         let unmatched =
             |a: &Fields, b: &Fields| a.keys().find(|name| !b.contains_key(*name)).cloned();
         if let Some(name) = modules
@@ -113,17 +119,16 @@ impl<'a> Call<'a> {
                 if let Val::Module(fields) = val { fields[name].clone() } else { val.clone() }
             };
             let call = Self { inputs: self.inputs.iter().map(pick).collect(), ..self.clone() };
-            Ok((name.clone(), recurse(|| call.on_field(b, field, first.are_truths, rule))?))
+            Ok((name.clone(), recurse(|| call.on_field(b, field, rule))?))
         };
         let mut fields: Fields = first.iter().map(field).collect::<Built<_>>()?;
         fields.are_truths = matches!(self.op.rule, Rule::Test(_));
         Ok(Val::Module(Rc::new(fields)))
     }
 
-    fn on_field(&self, b: &mut Builder, field: &Val, is_truth: bool, rule: Expand) -> Built<Val> {
-        let counts = |dtype: DType| dtype.is_float() || is_truth && dtype == DType::Bool;
+    fn on_field(&self, b: &mut Builder, field: &Val, rule: Expand) -> Built<Val> {
         match field {
-            Val::Num(number) if !counts(b.dtype(number.value)) => Ok(field.clone()),
+            Val::Num(number) if !b.dtype(number.value).is_float() => Ok(field.clone()),
             Val::Num(_) | Val::Module(_) => self.fieldwise(b, rule),
             Val::Tuple(items) | Val::List(items) => {
                 let item = |(at, item)| {
@@ -135,7 +140,7 @@ impl<'a> Call<'a> {
                     };
                     let call =
                         Self { inputs: self.inputs.iter().map(pick).collect(), ..self.clone() };
-                    recurse(|| call.on_field(b, item, is_truth, rule))
+                    recurse(|| call.on_field(b, item, rule))
                 };
                 let changed = items.iter().enumerate().map(item).collect::<Built<_>>()?;
                 Ok(if matches!(field, Val::List(_)) {

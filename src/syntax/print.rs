@@ -161,7 +161,13 @@ impl<'a> Printer<'a> {
         if annotation.dims.is_empty() {
             self
         } else {
-            self.put("[").exprs(&annotation.dims).put("]")
+            // A template's own `_` still means any size.
+            let size: for<'p> fn(&'p mut Self, &'a ExprId) -> &'p mut Self =
+                |this, &size| match &this.tree[size].kind {
+                    ExprKind::Name(name) if super::spelling(name) == "_" => this.put("_"),
+                    _ => this.any(size),
+                };
+            self.put("[").list(&annotation.dims, size).put("]")
         }
     }
 

@@ -99,6 +99,7 @@ impl Lowerer<'_> {
         self.side_effects += usize::from(usage.is_global || usage.is_volatile);
         if usage.is_global {
             self.check_global_write(&name, span);
+            self.changed_by_constants.extend(self.is_at_top_level.then_some(name));
         }
         self.frame_mut().set(index, Slot::Set(Value::Blob(blob)));
     }

@@ -34,6 +34,7 @@ impl Library {
         let (mut lowerer, terminals) = Lowerer::lower_entry(start, def, module);
         let is_sound = lowerer.errors.is_empty() && !self.has_errors;
         reports.append(&mut lowerer.errors);
+        reports.append(&mut lowerer.warnings);
         is_sound.then(|| finish(entry, lowerer.code, terminals, sources))
     }
 }

@@ -34,8 +34,8 @@ pub(super) fn unary(op: UnaryOp, operand: &Value) -> Option<Value> {
         (UnaryOp::Minus, Const::Int64(value)) => Const::Int64(value.checked_neg()?),
         (UnaryOp::Minus, Const::Float(value)) => Const::Float(-value),
         (UnaryOp::Minus, Const::Float32(value)) => Const::Float32(-value),
-        (UnaryOp::Plus, Const::Int(_) | Const::Float(_)) => operand.clone(),
-        (UnaryOp::Invert, Const::Int(value)) => Const::Int(!value),
+        (UnaryOp::Plus, Const::Int(_) | Const::Huge(_) | Const::Float(_)) => operand.clone(),
+        (UnaryOp::Invert, _) => Const::integer(!operand.as_integer()?),
         _ => return None,
     }))
 }
@@ -94,6 +94,16 @@ pub(super) fn overflows(op: BinaryOp, left: &Value, right: &Value) -> bool {
     }
 }
 
+/// An operand of `op` within 64 bits, if there is one that gives the same result.
+pub(super) fn narrowed(op: BinaryOp, operand: Value) -> Value {
+    let Value::Const(Const::Huge(value)) = operand else { return operand };
+    match op {
+        BinaryOp::Div => Value::Const(Const::Float(value as f64)),
+        BinaryOp::BitAnd | BinaryOp::BitOr | BinaryOp::BitXor => Value::int(value as i64),
+        _ => operand,
+    }
+}
+
 pub(super) fn integers(op: BinaryOp, a: i64, b: i64) -> Option<i64> {
     wide_integers(op, a.into(), b.into())?.try_into().ok()
 }
@@ -111,7 +121,7 @@ fn wide_integers(op: BinaryOp, a: i128, b: i128) -> Option<i128> {
         BinaryOp::BitOr => Some(a | b),
         BinaryOp::BitXor => Some(a ^ b),
         BinaryOp::Shl => a.checked_shl(b.try_into().ok()?).filter(|shifted| shifted >> b == a),
-        BinaryOp::Shr => a.checked_shr(b.try_into().ok()?),
+        BinaryOp::Shr => a.checked_shr(b.min(127).try_into().ok()?),
         BinaryOp::Div | BinaryOp::MatMul => None,
     }
 }
@@ -175,6 +185,9 @@ fn order(left: &Const, right: &Const) -> Option<Ordering> {
         _ if let (Some(a), Some(b)) = (left.as_integer(), right.as_integer()) => Some(a.cmp(&b)),
         (Const::Bool(a), Const::Bool(b)) => Some(a.cmp(b)),
         (Const::Str(a), Const::Str(b)) => Some(a.cmp(b)),
+        (Const::Huge(_), _) | (_, Const::Huge(_)) => {
+            nearest_float(left)?.partial_cmp(&nearest_float(right)?)
+        }
         _ => exact_float(left)?.partial_cmp(&exact_float(right)?),
     }
 }

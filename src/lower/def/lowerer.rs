@@ -40,6 +40,7 @@ pub(super) struct Lowerer<'a> {
     pub sources: &'a SourceMap,
     pub code: Code,
     pub errors: Vec<Diagnostic>,
+    pub warnings: Vec<Diagnostic>,
     /// The names that have been reported as unknown or unassigned, in each function.
     pub faulty: FxHashSet<(Option<DefId>, Name)>,
     /// A limit has been passed, and nothing more is lowered.
@@ -57,7 +58,9 @@ pub(super) struct Lowerer<'a> {
     /// Top-level constants and defaults. `None` while one is being lowered.
     pub constants: FxHashMap<ExprId, Option<Value>>,
     pub is_at_top_level: bool,
-    /// The items of those that the net unpacks.
+    /// The globals that a function has written while computing one of those.
+    pub changed_by_constants: FxHashSet<Name>,
+    /// The items of the constants that the net unpacks.
     pub unpacked: FxHashMap<(Blob, usize), Vec<Blob>>,
     pub globals: IndexMap<Name, Blob>,
     /// How many writes to a global, or to a list within an expression, have been lowered.
@@ -83,6 +86,7 @@ impl<'a> Lowerer<'a> {
             sources,
             code: Code::new(sources),
             errors: Vec::new(),
+            warnings: Vec::new(),
             faulty: FxHashSet::default(),
             is_halted: false,
             frames: Vec::new(),
@@ -94,6 +98,7 @@ impl<'a> Lowerer<'a> {
             scopes: FxHashMap::default(),
             constants: FxHashMap::default(),
             is_at_top_level: false,
+            changed_by_constants: FxHashSet::default(),
             unpacked: FxHashMap::default(),
             globals: IndexMap::new(),
             side_effects: 0,
@@ -301,8 +306,8 @@ impl<'a> Lowerer<'a> {
             Const::Int64(value) => return cast("int64", Const::Int(*value)),
             Const::Float32(value) => return cast("float32", Const::Float((*value).into())),
             Const::Huge(value) => {
-                let unknown = self.too_large(&value.to_string(), span);
-                return self.write(target, &unknown, span);
+                self.warn_of_wrapping(&value.to_string(), span);
+                ("int", Arg::Int(*value as i64))
             }
             Const::Int(value) => ("int", Arg::Int(*value)),
             Const::Float(value) => ("float", Arg::Double(*value)),
@@ -315,9 +320,13 @@ impl<'a> Lowerer<'a> {
         self.emit(self.op("Literal", &[], &[target], span).with(name, arg));
     }
 
-    pub fn too_large(&mut self, integer: &str, span: Span) -> Value {
-        let error = Diagnostic::error(format!("{integer} does not fit in int64")).at(span);
-        self.report(error.help("write a float, as in `1e20` or `2.0 ** 64`"))
+    pub fn warn_of_wrapping(&mut self, integer: &str, span: Span) {
+        let is_new = |old: &Diagnostic| old.origin.is_none_or(|old| old.span != span);
+        if self.warnings.len() < MAX_ERRORS && self.warnings.iter().all(is_new) {
+            let warning =
+                Diagnostic::warning(format!("{integer} does not fit in int64, and wraps"));
+            self.warnings.push(warning.at(span).help("write a float, as in `1e20` or `2.0 ** 64`"));
+        }
     }
 
     pub fn sequence(&mut self, items: Vec<Value>, is_list: bool, span: Span) -> Value {

@@ -128,11 +128,13 @@ impl Lowerer<'_> {
         function.flatten().unwrap_or_else(|| self.name(name, span))
     }
 
-    /// No variable of the user's hides from an imported template what its own file defines.
+    /// No local of the user's hides from an imported template what its own file defines.
     pub fn variable_at(&self, name: &str, span: Span) -> Option<(usize, usize)> {
         let module = self.frame().module;
         self.find_variable(name).filter(|&(frame, index)| {
-            self.frames[frame].variables[index].usage.span.file == span.file
+            let usage = self.frames[frame].variables[index].usage;
+            usage.is_global
+                || usage.span.file == span.file
                 || self.library.home(module, name, span) == module
         })
     }
@@ -156,8 +158,10 @@ impl Lowerer<'_> {
     pub fn member(&mut self, module: ModuleId, name: &Name, span: Span) -> Option<Value> {
         let namespace = self.library.module(module);
         match namespace.item(name) {
-            // Constants and defaults are computed before any function has changed a global.
-            Some(item) if self.is_at_top_level => Some(self.item(item, name, span)),
+            // Constants and defaults are computed before the entry has changed a global.
+            Some(item) if self.is_at_top_level && !self.changed_by_constants.contains(name) => {
+                Some(self.item(item, name, span))
+            }
             None | Some(Item::Constant { .. }) if namespace.globals.contains(name) => {
                 let global = self.global(module, name, span);
                 Some(Value::Blob(self.compute("Copy", &[global], span)))

@@ -100,6 +100,8 @@ fn constants_fold_as_in_python() {
     for expression in [
         "(-7 // 2, -7 % 2, 7 % -2, 2 ** 3 ** 2, 1 << 40 >> 38, ~5) == (-4, 1, -1, 512, 4, -6)",
         "(2 ** 64 // 2 ** 62, -(2 ** 70) % 7, 10 ** 20 / 1e19, 2 ** 63 > 0) == (4, 5, 10, True)",
+        "(+(2 ** 63) - 1, ~(2 ** 64 - 1) & 255, 2 ** 64 >> 200) == (9223372036854775807, 0, 0)",
+        "2 ** 63 > 1.5 and 2 ** 64 == 2.0 ** 64",
         "(-7.5 // 2, -7.5 % 2, 7 / 2, 2 ** -1, 1 // 0.1) == (-4, 0.5, 3.5, 0.5, 9)",
         "(1, 2, 3, 4)[::-2] + (0,) * 2 == (4, 2, 0, 0) and (1, 2)[5:] == () and [1, 2][-2] == 1",
         "'a' + f'{1 + 1}' == 'a2' and 'b' in ('a', 'b') and 1 < 2 <= 2 and (0 or None) is None",
@@ -109,10 +111,6 @@ fn constants_fold_as_in_python() {
     }
     let net = lower("def main():\n return 1 // 0", &Externs::new()).unwrap();
     assert_eq!(net.def().op.last().unwrap().r#type(), "floor_divide");
-    for expression in ["2 ** 63", "1 << 63", "3 ** 100 // 3 ** 99"] {
-        let errors = lower(&format!("def main():\n return {expression}"), &Externs::new());
-        assert!(errors.unwrap_err()[0].contains("does not fit in int64"), "{expression}");
-    }
 }
 
 #[test]

@@ -23,7 +23,7 @@ pub(super) enum Value {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Const {
     Int(i64),
-    /// An integer past 64 bits, which only folding can use, as in `2**63 - 1`.
+    /// An integer past 64 bits, as in `2**63 - 1`. Only folding keeps its value.
     Huge(i128),
     Float(f64),
     Int64(i64),

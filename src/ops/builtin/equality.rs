@@ -10,6 +10,11 @@ use crate::ops::{Arg, Call, truth};
 
 pub(super) fn equal(b: &mut Builder, [left, right]: [Arg; 2]) -> Built<Val> {
     let truth = match (&left.val, &right.val) {
+        (Val::Str(string), Val::Text(parts, _)) | (Val::Text(parts, _), Val::Str(string))
+            if string.is_empty() || parts.0.pieces.iter().any(|piece| !string.contains(piece)) =>
+        {
+            false
+        }
         (Val::Str(_) | Val::Text(..), Val::Str(_) | Val::Text(..)) => {
             known_text(b, &left.val)? == known_text(b, &right.val)?
         }
@@ -28,8 +33,7 @@ pub(super) fn equal(b: &mut Builder, [left, right]: [Arg; 2]) -> Built<Val> {
             }
             return Ok(Val::weak(all));
         }
-        (Val::Rows(_), Val::Rows(_) | Val::List(_) | Val::Tuple(_))
-        | (Val::List(_) | Val::Tuple(_), Val::Rows(_)) => {
+        (x, y) if is_sequence(x) && is_sequence(y) => {
             return equal_lists(b, [left, right]).map(Val::weak);
         }
         _ => return arithmetic(b, Eq, [left, right]),
@@ -37,9 +41,34 @@ pub(super) fn equal(b: &mut Builder, [left, right]: [Arg; 2]) -> Built<Val> {
     Ok(Val::bool(b, truth))
 }
 
-fn are_equal(b: &mut Builder, pair: [Arg; 2]) -> Built<Value> {
-    let same = recurse(|| equal(b, pair))?;
+/// Whether two items of sequences are equal. A row of a tensor counts as the list that it spells.
+fn are_equal(b: &mut Builder, [left, right]: [Arg; 2]) -> Built<Value> {
+    let is_plain_number = |val: &Val| matches!(val, Val::Num(number) if number.weak);
+    if [(&left, &right), (&right, &left)]
+        .iter()
+        .any(|(x, y)| is_plain_number(&x.val) && is_sequence(&y.val))
+    {
+        return Ok(b.bool(false));
+    }
+    let has_tensor = [&left, &right].iter().any(|side| matches!(side.val, Val::Num(_)));
+    let same = recurse(|| equal(b, [left.clone(), right.clone()]))?;
+    if has_tensor
+        && let (Some(x), Some(y)) = (left.val.number(b)?, right.val.number(b)?)
+        && b.rank(x.value) == b.rank(y.value)
+    {
+        let each = same.values()[0];
+        let mut all = b.reduce(ReduceOp::Min, each, b.all_axes(each), false)?;
+        for (m, n) in b.shape(x.value)?.into_iter().zip(b.shape(y.value)?) {
+            let same_size = b.binary(Eq, m, n)?;
+            all = b.binary(And, all, same_size)?;
+        }
+        return Ok(all);
+    }
     Ok(truth(b, &same)?.value)
+}
+
+fn is_sequence(val: &Val) -> bool {
+    matches!(val, Val::Tuple(_) | Val::List(_) | Val::Rows(_) | Val::Iterable(_))
 }
 
 /// For two sequences, of which one at least has a length that is not a constant.
@@ -83,7 +112,7 @@ pub(in crate::ops) fn contains(b: &mut Builder, call: &Call) -> Built<Val> {
     let is_single = |val: &Val| matches!(val, Val::Num(number) if b.rank(number.value) == 0);
     let is_one_comparison = match &sequence.val {
         Val::Rows(each) => is_single(each) && is_single(&item.val),
-        other => !matches!(other, Val::Tuple(_) | Val::List(_) | Val::Iterable(_)),
+        other => !is_sequence(other),
     };
     if is_one_comparison {
         let all = sequence.with(&sequence.number(b)?.into());

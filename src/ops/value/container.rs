@@ -193,7 +193,7 @@ impl FromIterator<Val> for Items {
 pub(crate) struct Fields {
     vals: IndexMap<Rc<str>, Val>,
     extent: Extent,
-    /// They come from a comparison, so their bools stand for float fields, and the Module is no condition.
+    /// They come from a comparison, so the truth that any other Module has would mislead.
     pub are_truths: bool,
 }
 
