@@ -144,9 +144,7 @@ impl Arg {
     pub fn each(&self, b: &mut Builder) -> Built<Vec<Self>> {
         let is_sequence = match &self.val {
             Val::Num(number) => b.rank(number.value) > 0,
-            other => {
-                matches!(other, Val::Tuple(_) | Val::List(_) | Val::Rows(_) | Val::Iterable(_))
-            }
+            other => other.is_sequence(),
         };
         if !is_sequence {
             return Ok(vec![self.clone()]);

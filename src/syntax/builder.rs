@@ -176,9 +176,7 @@ impl<'a> Builder<'a> {
     pub fn def(&mut self, def: Def) -> DefId {
         let named = |param: &&Param| &*param.name.name != "_";
         self.refuse_repeats(def.params.iter().filter(named).map(|param| &param.name), "parameter");
-        if let Results::Named(results) = &def.results {
-            self.refuse_repeats(results.iter().map(|result| &result.name), "result");
-        }
+        self.refuse_repeats(def.named_results().iter().map(|result| &result.name), "result");
         self.tree.add_def(def)
     }
 

@@ -40,7 +40,7 @@ use layout::Layout;
 use lexer::Lexer;
 #[cfg(feature = "cli")]
 pub(crate) use names::METHODS;
-pub(crate) use names::{is_method, spelling};
+pub(crate) use names::{is_blank, is_method, spelling};
 pub(crate) use pieces::parse_in_pieces;
 pub(crate) use print::{print, print_expression, stars};
 use tree::{Block, Stmt, StmtKind, Tree};

@@ -41,6 +41,11 @@ pub(crate) fn is_method(name: &str) -> bool {
     METHODS.contains(&name)
 }
 
+/// `_`, be it the user's or a template's own.
+pub(crate) fn is_blank(name: &str) -> bool {
+    spelling(name) == "_"
+}
+
 /// `name` without the mark, from `$` on, that sets it apart from any that a user can write.
 pub(crate) fn spelling(name: &str) -> &str {
     name.split_once('$').map_or(name, |(name, _)| name)

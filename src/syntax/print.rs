@@ -164,7 +164,7 @@ impl<'a> Printer<'a> {
             // A template's own `_` still means any size.
             let size: for<'p> fn(&'p mut Self, &'a ExprId) -> &'p mut Self =
                 |this, &size| match &this.tree[size].kind {
-                    ExprKind::Name(name) if super::spelling(name) == "_" => this.put("_"),
+                    ExprKind::Name(name) if super::is_blank(name) => this.put("_"),
                     _ => this.any(size),
                 };
             self.put("[").list(&annotation.dims, size).put("]")

@@ -44,6 +44,9 @@ pub(crate) fn target_names(tree: &Tree, target: ExprId) -> Vec<Ident> {
 /// Whether `_` is ever used as a value, and not only as a target or as a size of any length.
 pub(super) fn reads_blank(tree: &Tree) -> bool {
     let is_blank = |expr: &Expr| matches!(&expr.kind, ExprKind::Name(name) if &**name == "_");
+    if !tree.exprs.iter().any(is_blank) {
+        return false;
+    }
     let mut targets = Vec::new();
     for statement in &tree.stmts {
         match &statement.kind {

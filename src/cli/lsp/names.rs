@@ -125,9 +125,7 @@ impl<'a> Focus<'a> {
         for def in self.enclosing() {
             symbols.extend(def.ports().map(port));
             let mut dimensions = Vec::new();
-            let results =
-                if let Results::Typed(annotation) = &def.results { Some(annotation) } else { None };
-            for annotation in def.ports().filter_map(|it| it.annotation.as_ref()).chain(results) {
+            for annotation in def.annotations() {
                 annotation.dims.iter().for_each(|dim| names_in(self.tree, *dim, &mut dimensions));
             }
             dimensions.retain(|it| top_level.iter().all(|other| other.name != it.name));

@@ -51,13 +51,12 @@ pub(super) fn function<'a>(
     def: &'a Def,
     reports: &'a mut Vec<Diagnostic>,
 ) -> Function {
-    let results = def.named_results();
     let names = |ports: &[Param]| ports.iter().map(|port| port.name.name.clone()).collect();
     let mut draft = Draft::new(Function {
         name: def.name.name.clone(),
         span: Some(def.name.span),
         params: names(&def.params),
-        results: names(results),
+        results: names(def.named_results()),
         ..Function::default()
     });
     draft.path_bytes = script.path_bytes;
@@ -74,7 +73,7 @@ pub(super) fn function<'a>(
         counter: 0,
         waiting: Vec::new(),
     };
-    for Param { name: Ident { name, .. }, .. } in def.params.iter().chain(results) {
+    for Param { name: Ident { name, .. }, .. } in def.ports() {
         compiler.survey.globals.remove(&**name);
         compiler.survey.assigned.insert(name);
         compiler.declare(name);

@@ -7,12 +7,12 @@ use super::code::{Arg, Blob, Role};
 use super::fold;
 use super::library::Item;
 use super::lowerer::Lowerer;
-use super::scope::is_blank;
 use super::value::{Const, Value};
 use crate::diagnostic::{Diagnostic, Span, recurse};
 use crate::kernels::DType;
 use crate::net::MAX_SIZE_OPERATORS;
 use crate::net::signature::{self, Axis, Size, SizeOp};
+use crate::syntax::is_blank;
 use crate::syntax::tree::*;
 
 /// The most terms in one size.

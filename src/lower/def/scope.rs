@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use crate::diagnostic::{Span, recurse};
-use crate::syntax::spelling;
+use crate::syntax::is_blank;
 use crate::syntax::tree::*;
 
 /// The variables of one function.
@@ -65,10 +65,6 @@ impl Scope {
         walk.block(block);
         walk.scope
     }
-}
-
-pub(super) fn is_blank(name: &str) -> bool {
-    spelling(name) == "_"
 }
 
 /// The list and the method, if `expr` is a call of `append`, `extend` or `pop`.

@@ -5,11 +5,11 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::library::{Item, Library, MAIN};
 use super::names::{predefined, unknown};
-use super::scope::{Scope, is_blank};
+use super::scope::Scope;
 use crate::diagnostic::{Diagnostic, Span, recurse};
 use crate::lower::Externs;
-use crate::syntax::is_method;
 use crate::syntax::tree::*;
+use crate::syntax::{is_blank, is_method};
 
 const MAX_REPORTS: usize = 50;
 

@@ -33,7 +33,7 @@ pub(super) fn equal(b: &mut Builder, [left, right]: [Arg; 2]) -> Built<Val> {
             }
             return Ok(Val::weak(all));
         }
-        (x, y) if is_sequence(x) && is_sequence(y) => {
+        (x, y) if x.is_sequence() && y.is_sequence() => {
             return equal_lists(b, [left, right]).map(Val::weak);
         }
         _ => return arithmetic(b, Eq, [left, right]),
@@ -46,7 +46,7 @@ fn are_equal(b: &mut Builder, [left, right]: [Arg; 2]) -> Built<Value> {
     let is_plain_number = |val: &Val| matches!(val, Val::Num(number) if number.weak);
     if [(&left, &right), (&right, &left)]
         .iter()
-        .any(|(x, y)| is_plain_number(&x.val) && is_sequence(&y.val))
+        .any(|(x, y)| is_plain_number(&x.val) && y.val.is_sequence())
     {
         return Ok(b.bool(false));
     }
@@ -65,10 +65,6 @@ fn are_equal(b: &mut Builder, [left, right]: [Arg; 2]) -> Built<Value> {
         return Ok(all);
     }
     Ok(truth(b, &same)?.value)
-}
-
-fn is_sequence(val: &Val) -> bool {
-    matches!(val, Val::Tuple(_) | Val::List(_) | Val::Rows(_) | Val::Iterable(_))
 }
 
 /// For two sequences, of which one at least has a length that is not a constant.
@@ -112,7 +108,7 @@ pub(in crate::ops) fn contains(b: &mut Builder, call: &Call) -> Built<Val> {
     let is_single = |val: &Val| matches!(val, Val::Num(number) if b.rank(number.value) == 0);
     let is_one_comparison = match &sequence.val {
         Val::Rows(each) => is_single(each) && is_single(&item.val),
-        other => !is_sequence(other),
+        other => !other.is_sequence(),
     };
     if is_one_comparison {
         let all = sequence.with(&sequence.number(b)?.into());

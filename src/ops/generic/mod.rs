@@ -210,7 +210,7 @@ pub(crate) fn truth(b: &mut Builder, val: &Val) -> Built<Num> {
             let value = b.reshape(number.value, &[])?;
             return Ok(Num { value: b.cast(value, DType::Bool)?, ..*number });
         }
-        Val::Tuple(_) | Val::List(_) | Val::Rows(_) | Val::Iterable(_) => {
+        _ if val.is_sequence() => {
             let count = Trips::of(b, val)?.count;
             b.with_number(BinaryOp::Gt, count, 0)?
         }

@@ -123,6 +123,11 @@ impl Val {
         matches!(self, Self::Unknown | Self::Failed)
     }
 
+    /// Whether it has items and is no tensor.
+    pub fn is_sequence(&self) -> bool {
+        matches!(self, Self::Tuple(_) | Self::List(_) | Self::Rows(_) | Self::Iterable(_))
+    }
+
     /// The same structure with each number changed. The lists of `Rows` count as numbers.
     pub fn map(&self, change: &mut dyn FnMut(Num) -> Built<Self>) -> Built<Self> {
         self.map_leaves(&mut |leaf| match leaf {

@@ -103,9 +103,12 @@ pub(super) fn write(out: &mut dyn Write, tensors: &[(String, Tensor)]) -> io::Re
     // The format allows no gaps, so only this order keeps every tensor aligned.
     let widest_first = |(_, tensor): &&(String, Tensor)| std::cmp::Reverse(tensor.dtype().size());
     let mut tensors: Vec<_> = tensors.iter().collect();
-    let order = serde_json::to_string(&Vec::from_iter(tensors.iter().map(|(name, _)| name)))?;
-    let order = (!tensors.is_sorted_by_key(widest_first)).then(|| [(ORDER.into(), order)].into());
-    tensors.sort_by_key(widest_first);
+    let mut order = None;
+    if !tensors.is_sorted_by_key(widest_first) {
+        let names: Vec<_> = tensors.iter().map(|(name, _)| name).collect();
+        order = Some([(ORDER.into(), serde_json::to_string(&names)?)].into());
+        tensors.sort_by_key(widest_first);
+    }
     let mut end = 0;
     let infos = tensors.iter().map(|(name, tensor)| {
         let dtype = match tensor.dtype() {
