@@ -223,6 +223,9 @@ pub(super) struct Lsp {
     /// Some editors pass this; there is no other channel
     #[arg(long, hide = true)]
     stdio: bool,
+    /// The editor's process, at whose end the server ends too
+    #[arg(long = "clientProcessId", value_name = "PID", hide = true)]
+    pub client_process: Option<u32>,
 }
 
 #[derive(Args)]
