@@ -1,4 +1,5 @@
-//! Nets that a release wrote must open, whole, in every later one. Never regenerate `tests/formats`.
+//! Nets and state files that a release wrote must open, whole, in every later one. Never regenerate
+//! `tests/formats`.
 
 use std::path::Path;
 
@@ -52,4 +53,21 @@ fn the_command_and_the_library_write_the_same_bytes() {
     unit.define("a.c2s", source).unwrap();
     let bytes = unit.create_net("main").unwrap().to_bytes().unwrap();
     assert_eq!(std::fs::read(folder.path().join("a.pb")).unwrap(), bytes);
+}
+
+/// They are from runs with `by` 1 and then 2.
+#[test]
+fn a_state_file_of_version_1_goes_on() {
+    let kept = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats/1");
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["state.npz", "state.safetensors", "state.json"] {
+        std::fs::copy(kept.join(name), folder.path().join(name)).unwrap();
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_netc"));
+        command.current_dir(&folder).arg("run").arg(kept.join("state.def"));
+        let done = command.args(["-i", "by=4", "--state", name]).output().unwrap();
+        assert_eq!(
+            String::from_utf8_lossy(&[done.stderr, done.stdout].concat()),
+            "out0: int32 = 7\nout1: float64[2] = [0.8 1.6]\nout2: float32[3] = [1. 2. 4.]\n"
+        );
+    }
 }

@@ -93,7 +93,7 @@ impl Interface {
     }
 }
 
-/// Finds a name that is given twice, or both as a tensor and as a Module.
+/// Finds a name that is given twice, or a port that is given both as a tensor and as a Module.
 pub(super) fn overlap(interface: &Interface, bound: &[Bound]) -> Option<Diagnostic> {
     let mut seen = FxHashSet::default();
     if let Some(again) = bound.iter().find(|input| !seen.insert(&*input.name)) {
@@ -105,10 +105,7 @@ pub(super) fn overlap(interface: &Interface, bound: &[Bound]) -> Option<Diagnost
                 "the fields of `{name:.60}...` are nested past the limit of {MAX_FIELD_DEPTH} levels"
             ));
         }
-        let whole = name
-            .match_indices('/')
-            .map(|(at, _)| &name[..at])
-            .find(|whole| seen.contains(whole))?;
+        let whole = name.split_once('/').map(|it| it.0).filter(|whole| seen.contains(whole))?;
         Some(format!(
             "`{whole}` is given as a tensor, and also as a Module with the field `{name}`"
         ))

@@ -15,7 +15,7 @@ use super::program::Program;
 use super::results;
 use super::typed::Typed;
 use crate::diagnostic::{Diagnostic, Error};
-use crate::kernels::{Array, Blank, Outcome, Stop};
+use crate::kernels::{Array, Blank, Outcome, Random, Stop};
 use crate::runtime::{Machine, Output, ProfileEntry, Settings};
 use crate::specialize::Mode;
 use crate::tensor::{Tensor, TensorView};
@@ -283,6 +283,10 @@ impl Session {
         let mut settings = self.machine.settings().clone();
         change(&mut settings);
         self.machine.configure(settings);
+    }
+
+    pub(crate) fn draws(&mut self) -> &mut Random {
+        self.machine.draws()
     }
 
     pub(crate) fn take_profile(&mut self) -> Vec<ProfileEntry> {

@@ -165,7 +165,7 @@ impl CompilationUnit {
     }
 
     /// What reports call each text that has been read.
-    pub(super) fn source_names(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn source_names(&self) -> impl Iterator<Item = &str> {
         self.sources.files.iter().map(|file| &*file.name)
     }
 

@@ -7,6 +7,7 @@ use clap::builder::RangedU64ValueParser;
 use clap::{Args, ColorChoice, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
 
+use super::files::Use;
 use crate::syntax::Dialect;
 
 /// The most threads that a run may be given.
@@ -100,7 +101,7 @@ pub(super) struct Run {
     /// Give this blob as a result too
     #[arg(long, value_name = "BLOB")]
     pub fetch: Vec<String>,
-    /// Read the globals from this .npz, .safetensors or .json file if it exists, and write them back
+    /// Keep the globals and the random draws from run to run in this .npz, .safetensors or .json file
     #[arg(long, value_name = "FILE")]
     pub state: Option<PathBuf>,
     #[command(flatten)]
@@ -246,6 +247,9 @@ pub(super) struct Source {
     /// A net that the program calls as a function
     #[arg(long = "extern", value_name = "NAME=NET", value_parser = binding)]
     pub externs: Vec<(String, String)>,
+    /// What the command will write, which no import may turn out to be.
+    #[arg(skip)]
+    pub written: Vec<Use>,
 }
 
 #[derive(Args)]
@@ -275,9 +279,9 @@ pub(super) struct Running {
     /// The most threads to use [default: one for each core]
     #[arg(long, value_name = "N", help_heading = "Running", value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_THREADS))]
     pub threads: Option<usize>,
-    /// The seed of the random draws
-    #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Running")]
-    pub seed: u64,
+    /// The seed of the random draws [default: 0, or that of the state]
+    #[arg(long, value_name = "N", help_heading = "Running")]
+    pub seed: Option<u64>,
     /// Stop a run that takes longer, and show the line that it had reached
     #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = "Running")]
     pub timeout: Option<Duration>,

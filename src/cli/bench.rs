@@ -8,6 +8,7 @@ use super::arguments::Bench;
 use super::console::Console;
 use super::profile::Profile;
 use super::run::Job;
+use super::signals;
 use crate::diagnostic::{Error, plural};
 
 /// How long the runs go on when their number is not given, and the fewest that there are then.
@@ -17,7 +18,11 @@ const MIN_RUNS: usize = 3;
 const MAX_PROFILED_RUNS: usize = 1000;
 
 pub(super) fn bench(options: &Bench, console: &Console) -> Result<(), Error> {
-    let mut job = Job::new(&options.file, &options.running, &[], console)?;
+    let job = Job::new(&options.file, &options.running, &[], console)?;
+    signals::cancelling(job.session.cancel_handle(), || measure(job, options, console))
+}
+
+fn measure(mut job: Job, options: &Bench, console: &Console) -> Result<(), Error> {
     console.working("timing");
     let start = Instant::now();
     job.run()?;

@@ -11,12 +11,6 @@ use crate::tensor::disk;
 
 pub(super) fn compile(options: &Compile, console: &Console) -> Result<(), Error> {
     let Compile { file, output, optimize, source, values } = options;
-    if let (Ok(from), Ok(to)) = (file.canonicalize(), output.canonicalize())
-        && from == to
-        && load::is_program(file, source)?
-    {
-        return Err(disk::cannot_write(output, "it is the program that is being compiled"));
-    }
     if disk::extension(output) == "onnx" {
         return export(&load::net(file, source, console)?, options, console);
     }

@@ -100,6 +100,14 @@ impl Console {
         if state.has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS }
     }
 
+    /// For a process that is about to be ended. Never waits for a write, which may be stuck.
+    pub fn abandon(&self) {
+        if let Ok(mut state) = self.state.try_lock() {
+            state.hide_spinner();
+            state.activity = None;
+        }
+    }
+
     fn spin(&self) {
         let start = Instant::now();
         std::thread::sleep(PATIENCE);

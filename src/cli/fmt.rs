@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
+
 use super::arguments::Fmt;
 use super::console::Console;
 use crate::api::source;
@@ -14,7 +16,12 @@ use crate::tensor::disk;
 
 pub(super) fn fmt(options: &Fmt, console: &Console) -> Result<(), Error> {
     let mut pending: Vec<_> = options.paths.iter().rev().cloned().collect();
+    let mut seen = FxHashSet::default();
     while let Some(path) = pending.pop() {
+        // Once each. A hard link gets its own turn, as replacing the other name leaves it alone.
+        if !seen.insert(disk::resolve(&path)) {
+            continue;
+        }
         let done = match path.as_os_str() != "-" && path.is_dir() {
             true => list(&path).map(|found| pending.extend(found.into_iter().rev())),
             false => file(&path, options, console),

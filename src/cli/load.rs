@@ -2,8 +2,11 @@
 
 use std::path::Path;
 
+use rustc_hash::FxHashSet;
+
 use super::arguments::Source;
 use super::console::Console;
+use super::files::Use;
 use crate::api::CompilationUnit;
 use crate::diagnostic::{Diagnostic, Error};
 use crate::net::Net;
@@ -45,6 +48,9 @@ pub(super) fn unit(
         unit.define_extern(name, Net::load(file)?)?;
     }
     let defined = unit.define_file_as(path, source.dialect);
+    for name in FxHashSet::from_iter(unit.source_names()) {
+        Use::new(name, "an import").keep_from(&source.written)?;
+    }
     let entries: Vec<String> = match (unit.default_entry(), &source.entry) {
         (None, _) => {
             let error = Diagnostic::error(format!("`{}` defines no function", path.display()));

@@ -4,6 +4,7 @@ mod arguments;
 mod bench;
 mod compile;
 mod console;
+mod files;
 mod fmt;
 mod load;
 mod lsp;
@@ -11,7 +12,9 @@ mod ops;
 mod picture;
 mod profile;
 mod run;
+mod signals;
 mod source;
+mod state;
 mod usage;
 mod values;
 
@@ -20,6 +23,8 @@ use std::process::ExitCode;
 use arguments::Command;
 use console::Console;
 
+use crate::diagnostic::Error;
+
 /// Runs the command that the process was started with.
 pub fn command_line() -> ExitCode {
     let arguments = match usage::parse() {
@@ -27,23 +32,28 @@ pub fn command_line() -> ExitCode {
         Err(status) => return status,
     };
     let console = Console::new(arguments.message_format, arguments.color);
-    let done = match &arguments.command {
-        Command::Compile(options) => compile::compile(options, &console),
-        Command::Check(options) => compile::check(options, &console),
-        Command::Expand(options) => compile::expand(options, &console),
-        Command::Show(options) => source::show(options, &console),
-        Command::Grad(options) => source::grad(options, &console),
-        Command::Run(options) => run::run(options, &console),
-        Command::Bench(options) => bench::bench(options, &console),
-        Command::Fmt(options) => fmt::fmt(options, &console),
-        Command::Lsp(options) => lsp::lsp(options),
-        Command::Ops(options) => ops::ops(options, &console),
-        Command::Completions(options) => usage::completions(options, &console),
-    };
-    if let Err(error) = done {
+    _ = signals::watch(&console);
+    if let Err(error) = execute(arguments.command, &console) {
         console.report(error.reports());
     }
     console.finish()
+}
+
+fn execute(mut command: Command, console: &Console) -> Result<(), Error> {
+    files::check(&mut command)?;
+    match &command {
+        Command::Compile(options) => compile::compile(options, console),
+        Command::Check(options) => compile::check(options, console),
+        Command::Expand(options) => compile::expand(options, console),
+        Command::Show(options) => source::show(options, console),
+        Command::Grad(options) => source::grad(options, console),
+        Command::Run(options) => run::run(options, console),
+        Command::Bench(options) => bench::bench(options, console),
+        Command::Fmt(options) => fmt::fmt(options, console),
+        Command::Lsp(options) => lsp::lsp(options),
+        Command::Ops(options) => ops::ops(options, console),
+        Command::Completions(options) => usage::completions(options, console),
+    }
 }
 
 /// Skips taking apart something large, whose memory the end of the process frees at once.

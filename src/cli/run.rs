@@ -2,20 +2,18 @@
 
 use std::fmt;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::arguments::{Run, Running};
 use super::console::Console;
+use super::state::State;
 use super::values::{Named, Supplied};
-use super::{leave, load};
+use super::{leave, load, signals};
 use crate::api::{self, Interface, Outputs, Program, Session};
 use crate::diagnostic::{Error, printable};
 use crate::kernels::DType;
 use crate::runtime::Settings;
-use crate::tensor::{Tensor, disk, load_tensors, save_tensors, to_json};
-
-/// The shell's status for a process that Ctrl-C ended.
-const INTERRUPTED: i32 = 130;
+use crate::tensor::disk::{self, Replacement};
+use crate::tensor::{Tensor, prepare_save, to_json};
 
 pub(super) fn run(options: &Run, console: &Console) -> Result<(), Error> {
     // A wrong name should not cost the user a long run.
@@ -24,22 +22,10 @@ pub(super) fn run(options: &Run, console: &Console) -> Result<(), Error> {
     }
     if let Some(path) = &options.state {
         expect_extension(path, &["npz", "safetensors", "json"])?;
-        if options.output.as_ref().is_some_and(|output| is_same_file(output, path)) {
-            return Err(disk::cannot_write(path, "it is named for both the results and the state"));
-        }
     }
     let mut job = Job::new(&options.file, &options.running, &options.fetch, console)?;
-    if let Some(path) = options.state.as_ref().filter(|path| path.exists()) {
-        for (name, value) in load_tensors(path)? {
-            let restored = job.session.set_global(&name, value);
-            restored.map_err(|_| {
-                disk::cannot_read(
-                    path,
-                    format!("it holds `{name}`, which is no global of this net"),
-                )
-            })?;
-        }
-    }
+    let restore = |path| State::restore(path, &mut job.session, &options.running, console);
+    let state = options.state.as_deref().map(restore).transpose()?;
     let (printer, cancel) = (console.clone(), job.session.cancel_handle());
     job.session.set_printer(move |text| {
         if !printer.print(text) {
@@ -48,28 +34,21 @@ pub(super) fn run(options: &Run, console: &Console) -> Result<(), Error> {
     });
 
     console.working("running");
-    let results = job.run()?.into_vec();
-    if let Some(path) = &options.output {
-        save_tensors(path, &results)?;
-    }
-    if let Some(path) = &options.state {
-        let globals: Named =
-            job.session.globals().map(|(name, value)| (name.into(), value.clone())).collect();
-        save_tensors(path, &globals)?;
-    }
+    let results = signals::cancelling(job.session.cancel_handle(), || job.run())?.into_vec();
+    // No file is replaced until all else has succeeded, and the state comes last.
+    let next = state.as_ref().map(|state| state.updated(&mut job.session)).transpose()?;
     leave(job);
-    match (options.json, &options.output) {
-        (true, _) => console.output(format_args!("{}\n", to_json(&results))),
-        (false, None) => console
-            .output(fmt::from_fn(|f| results.iter().try_for_each(|(name, it)| show(f, name, it)))),
-        (false, Some(_)) => Ok(()),
+    let saved = options.output.as_ref().map(|path| prepare_save(path, &results, None));
+    let saved = saved.transpose()?;
+    if options.json {
+        console.output(format_args!("{}\n", to_json(&results)))?;
+    } else if saved.is_none() {
+        let shown = fmt::from_fn(|f| results.iter().try_for_each(|(name, it)| show(f, name, it)));
+        console.output(shown)?;
     }
-}
-
-/// Neither need exist yet.
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    let place = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-    place(a) == place(b)
+    signals::ignore_from_now();
+    saved.map_or(Ok(()), Replacement::commit)?;
+    next.map_or(Ok(()), Replacement::commit_durably)
 }
 
 fn show(f: &mut fmt::Formatter<'_>, name: &str, tensor: &Tensor) -> fmt::Result {
@@ -108,7 +87,7 @@ impl Job {
         console.report(&warnings);
         let settings = Settings {
             threads: options.threads.unwrap_or_else(|| api::default_settings().threads),
-            seed: options.seed,
+            seed: options.seed.unwrap_or_default(),
             timeout: options.timeout,
             max_memory: options.max_memory,
             profile: false,
@@ -137,7 +116,6 @@ impl Job {
         }
         let mut session = program.session();
         session.configure(|all| *all = settings);
-        cancel_on_interrupt(&session, console);
         Ok(Self { program, session, inputs })
     }
 
@@ -145,18 +123,4 @@ impl Job {
     pub fn run(&mut self) -> Result<Outputs, Error> {
         self.session.run(self.inputs.iter().map(|(name, tensor)| (name.as_str(), tensor.view())))
     }
-}
-
-/// The first Ctrl-C ends the run with a report of its line, and the second the process.
-fn cancel_on_interrupt(session: &Session, console: &Console) {
-    let (cancel, console, asked) =
-        (session.cancel_handle(), console.clone(), AtomicBool::new(false));
-    // Without a handler, Ctrl-C still ends the process.
-    _ = ctrlc::set_handler(move || {
-        if asked.swap(true, Ordering::Relaxed) {
-            console.finish();
-            std::process::exit(INTERRUPTED);
-        }
-        cancel.cancel();
-    });
 }

@@ -65,11 +65,11 @@ impl Values {
         console: &Console,
     ) -> Result<Supplied, Error> {
         let reader = Reader { interface, console };
-        let constants = reader.bindings(&self.constant, true)?;
-        let mut inputs = reader.bindings(&self.input, false)?;
+        let constants = reader.bindings(&self.constant)?;
+        let mut inputs = reader.bindings(&self.input)?;
         // What an option names wins over a file of many, and a later file over an earlier one.
         for path in self.inputs.iter().rev() {
-            let Contents::Named(mut entries) = read_file(path, false)? else {
+            let Contents::Named(mut entries, _) = read_file(path)? else {
                 let error = Diagnostic::error(format!(
                     "`{}` holds one tensor with no name",
                     path.display()
@@ -115,13 +115,13 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn bindings(&self, bindings: &[(String, String)], map: bool) -> Result<Named, Error> {
+    fn bindings(&self, bindings: &[(String, String)]) -> Result<Named, Error> {
         let mut named = Named::new();
         for (name, value) in bindings {
             let path = Path::new(value);
             let contents = match parse_literal(value) {
                 Ok(loaded) => Contents::One(loaded),
-                Err(_) if is_file_name(value) => read_file(path, map)?,
+                Err(_) if is_file_name(value) => read_file(path)?,
                 Err(cause) => {
                     let error = Diagnostic::error(format!(
                         "cannot read `{value:.60}` as the input `{name}`: {cause}"
@@ -133,7 +133,7 @@ impl Reader<'_> {
             };
             match contents {
                 Contents::One(loaded) => named.push((name.clone(), self.fit(name, loaded)?)),
-                Contents::Named(entries) => {
+                Contents::Named(entries, _) => {
                     let entries = self.fields(name, path, entries)?;
                     self.entries(path, entries, &mut named)?;
                 }
@@ -214,6 +214,11 @@ impl Reader<'_> {
         let tensor = array.and_then(|array| Ok(Tensor::from_array(array)?));
         tensor.map_err(|cause| Error::message(format!("in the input `{name}`, {cause}")))
     }
+}
+
+/// The file that the value of `-i` or `--const` names, unless it is a literal.
+pub(super) fn file_of(value: &str) -> Option<&Path> {
+    (is_file_name(value) && parse_literal(value).is_err()).then(|| Path::new(value))
 }
 
 fn is_file_name(value: &str) -> bool {

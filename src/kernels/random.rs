@@ -18,6 +18,15 @@ impl Random {
         }))
     }
 
+    pub fn state(&self) -> [u64; 4] {
+        self.0
+    }
+
+    /// `None` for all zeros, which no seed leads to and from which every draw would be zero.
+    pub fn from_state(state: [u64; 4]) -> Option<Self> {
+        (state != [0; 4]).then_some(Self(state))
+    }
+
     /// Floats from 0 up to but not including 1.
     pub fn uniform(
         &mut self,

@@ -13,7 +13,9 @@ mod value;
 
 pub use buffer::TensorViewMut;
 pub(crate) use convert::convert;
-pub(crate) use file::{Contents, Loaded, parse_literal, read_file, to_json};
+pub(crate) use file::{
+    Contents, Loaded, load_with_note, parse_literal, prepare_save, read_file, to_json,
+};
 pub use file::{load_tensors, map_tensors, save_tensors};
 pub(crate) use number::float32_digits;
 pub use value::{Tensor, TensorView};

@@ -60,10 +60,7 @@ impl Stored {
     /// Like [`Stored::decode`], from a source that is known to hold enough bytes.
     pub fn read(self, shape: &[usize], source: &mut dyn Read) -> Result<Array<'static>, String> {
         if !self.is_native() {
-            let (size, mut bytes) = (self.bytes(shape)?, Vec::new());
-            bytes.try_reserve_exact(size).map_err(|error| error.to_string())?;
-            source.take(size as u64).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
-            return self.decode(shape, &bytes);
+            return self.read_widened(shape, source);
         }
         let mut array = Array::zeros(self.dtype(), shape)?;
         let bytes = match self {
@@ -84,6 +81,36 @@ impl Stored {
         if needed != given {
             return Err(format!("the shape {shape:?} takes {needed} bytes, but there are {given}"));
         }
+        self.read(shape, &mut { bytes })
+    }
+
+    fn read_widened(
+        self,
+        shape: &[usize],
+        source: &mut dyn Read,
+    ) -> Result<Array<'static>, String> {
+        let fill = &mut |bytes: &mut [u8]| {
+            source.read_exact(bytes).map_err(|error| error.to_string())?;
+            self.check(bytes)
+        };
+        match self {
+            Self::Bool => widen(shape, fill, |[byte]| byte != 0),
+            Self::I8 => widen(shape, fill, |b| i32::from(i8::from_le_bytes(b))),
+            Self::I16 => widen(shape, fill, |b| i32::from(i16::from_le_bytes(b))),
+            Self::I32 => widen(shape, fill, i32::from_le_bytes),
+            Self::I64 | Self::U64 => widen(shape, fill, i64::from_le_bytes),
+            Self::U8 => widen(shape, fill, |[byte]| i32::from(byte)),
+            Self::U16 => widen(shape, fill, |b| i32::from(u16::from_le_bytes(b))),
+            Self::U32 => widen(shape, fill, |b| i64::from(u32::from_le_bytes(b))),
+            Self::F16 => widen(shape, fill, |b| f16::from_le_bytes(b).to_f32_const()),
+            Self::BF16 => widen(shape, fill, |b| bf16::from_le_bytes(b).to_f32()),
+            Self::F32 => widen(shape, fill, f32::from_le_bytes),
+            Self::F64 => widen(shape, fill, f64::from_le_bytes),
+        }
+    }
+
+    /// Fails if one of the elements in `bytes` has no value in the dtype.
+    fn check(self, bytes: &[u8]) -> Result<(), String> {
         if self == Self::U64 {
             let mut values = bytes.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes));
             if let Some(value) = values.find(|&value| i64::try_from(value).is_err()) {
@@ -95,20 +122,7 @@ impl Stored {
         {
             return Err(format!("a bool is stored as {byte}, not as 0 or 1"));
         }
-        match self {
-            Self::Bool => widen(shape, bytes, |[byte]| byte != 0),
-            Self::I8 => widen(shape, bytes, |b| i32::from(i8::from_le_bytes(b))),
-            Self::I16 => widen(shape, bytes, |b| i32::from(i16::from_le_bytes(b))),
-            Self::I32 => widen(shape, bytes, i32::from_le_bytes),
-            Self::I64 | Self::U64 => widen(shape, bytes, i64::from_le_bytes),
-            Self::U8 => widen(shape, bytes, |[byte]| i32::from(byte)),
-            Self::U16 => widen(shape, bytes, |b| i32::from(u16::from_le_bytes(b))),
-            Self::U32 => widen(shape, bytes, |b| i64::from(u32::from_le_bytes(b))),
-            Self::F16 => widen(shape, bytes, |b| f16::from_le_bytes(b).to_f32_const()),
-            Self::BF16 => widen(shape, bytes, |b| bf16::from_le_bytes(b).to_f32()),
-            Self::F32 => widen(shape, bytes, f32::from_le_bytes),
-            Self::F64 => widen(shape, bytes, f64::from_le_bytes),
-        }
+        Ok(())
     }
 }
 
@@ -121,15 +135,19 @@ pub(crate) fn little_endian(tensor: &Tensor) -> Cow<'_, [u8]> {
     bytes
 }
 
+/// Takes the bytes from `fill` a piece at a time, so that they are never all in memory.
 fn widen<T: Element, const N: usize>(
     shape: &[usize],
-    bytes: &[u8],
+    fill: &mut dyn FnMut(&mut [u8]) -> Result<(), String>,
     element: impl Fn([u8; N]) -> T,
 ) -> Result<Array<'static>, String> {
+    const PIECE: usize = 1 << 16;
     let mut array = Array::zeros(T::DTYPE, shape)?;
-    let values = array.as_mut_slice().expect("a new array is writable");
-    for (value, &bytes) in values.iter_mut().zip(bytes.as_chunks().0) {
-        *value = element(bytes);
+    let mut stored = vec![[0; N]; PIECE.min(array.len())];
+    for values in array.as_mut_slice().expect("a new array is writable").chunks_mut(PIECE) {
+        let stored = &mut stored[..values.len()];
+        fill(stored.as_flattened_mut())?;
+        values.iter_mut().zip(stored).for_each(|(value, bytes)| *value = element(*bytes));
     }
     Ok(array)
 }

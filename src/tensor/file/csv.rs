@@ -9,9 +9,13 @@ use crate::tensor::number::Number;
 use crate::tensor::{Tensor, disk, elements};
 
 /// What other programs write for a missing value.
-const MISSING: [&str; 6] = ["na", "n/a", "#n/a", "null", "none", "nil"];
+const MISSING: [&str; 9] =
+    ["na", "n/a", "n.a.", "nat", "null", "none", "nil", "missing", "undefined"];
 
 pub(super) fn read(text: &str) -> Result<Loaded, String> {
+    // Python's `csv` module ends lines so on Windows, unless told otherwise.
+    let mended = text.contains("\r\r\n").then(|| text.replace("\r\r\n", "\n"));
+    let text = mended.as_deref().unwrap_or(text);
     read_table(text).map_err(|cause| disk::identify(text.trim().as_bytes()).unwrap_or(cause))
 }
 
@@ -22,8 +26,10 @@ fn read_table(text: &str) -> Result<Loaded, String> {
         .has_headers(false)
         .flexible(true)
         .from_reader(text.as_bytes());
-    let mut table = Table { separator, first: None, has_header: false, numbers: Vec::new() };
-    let mut record = csv::StringRecord::new();
+    let mut table =
+        Table { separator, first: None, has_header: false, counts_from: None, numbers: Vec::new() };
+    // `unread` is the first line after the last row.
+    let (mut record, mut unread) = (csv::StringRecord::new(), 0);
     while reader.read_record(&mut record).map_err(|error| error.to_string())? {
         // A record's position is the end of the one before it.
         let after = record.position().map_or(0, |position| position.byte() as usize);
@@ -34,6 +40,16 @@ fn read_table(text: &str) -> Result<Loaded, String> {
             let cells: Vec<_> =
                 cells.filter(|cell| separator != b' ' || !cell.is_empty()).collect();
             table.add_row(index + 1, &cells)?;
+            if let Some(gap) =
+                (unread..index).find(|&at| table.lacks(at + 1, &text[lines.range(at)]))
+            {
+                return Err(format!(
+                    "row {}, column 1: the row is empty; remove it, or write `nan` for each \
+                     missing number",
+                    gap + 1
+                ));
+            }
+            unread = lines.index(reader.position().byte() as usize - 1) + 1;
         }
     }
     table.finish()
@@ -41,9 +57,11 @@ fn read_table(text: &str) -> Result<Loaded, String> {
 
 /// Whether a line holds no cell: only separators, a comment, or Excel's `sep=;`.
 fn is_blank(line: &str) -> bool {
-    line.chars().all(|c| c.is_whitespace() || matches!(c, ',' | ';' | '|'))
-        || line.starts_with("# ")
-        || line.starts_with("sep=")
+    line.chars().all(|c| c.is_whitespace() || matches!(c, ',' | ';' | '|')) || is_comment(line)
+}
+
+fn is_comment(line: &str) -> bool {
+    line.starts_with("# ") || line.starts_with("sep=")
 }
 
 /// Judged by the last row, since a header may hold any text.
@@ -72,6 +90,8 @@ struct Table {
     separator: u8,
     first: Option<FirstRow>,
     has_header: bool,
+    /// Where the first row starts, if it is whole numbers that count up.
+    counts_from: Option<i64>,
     numbers: Vec<Number>,
 }
 
@@ -96,6 +116,15 @@ impl Table {
                 return Err(format!("row {row}, column 1: the column has no name; {advice}"));
             }
             return Ok(());
+        }
+        if row == first.row && filled[0].is_empty() && width > 1 && counts_from(0, &filled[1..]) {
+            return Err(format!(
+                "row {row}, column 1: the cell is empty; if this row is a header and this column \
+                 numbers the rows, save the table without them (`header=False, index=False`)"
+            ));
+        }
+        if row == first.row {
+            self.counts_from = filled[0].parse().ok().filter(|&start| counts_from(start, filled));
         }
         if self.numbers.is_empty() && is_header(filled) {
             return Err(format!(
@@ -127,6 +156,13 @@ impl Table {
         }
     }
 
+    /// Whether a blank line, with numbers below it, may be a row of missing values.
+    fn lacks(&self, row: usize, line: &str) -> bool {
+        let Some(first) = self.first.filter(|_| !self.numbers.is_empty()) else { return false };
+        let has_cells = self.separator != b' ' && line.as_bytes().contains(&self.separator);
+        !is_comment(line) && (has_cells || first.width == 1 && row > first.row)
+    }
+
     fn number(&self, cell: &str, column: usize) -> Result<Number, String> {
         let may_be_split = column > 0 && !self.has_header && b", ".contains(&self.separator);
         let in_number = |c: char| c.is_ascii_digit() || c.is_whitespace() || "+-.,'eE".contains(c);
@@ -146,14 +182,11 @@ impl Table {
 
     fn finish(self) -> Result<Loaded, String> {
         let first = self.first.filter(|_| !self.numbers.is_empty()).ok_or("it holds no numbers")?;
-        let (top, below) = self.numbers.split_at(first.width);
-        // pandas names columns 0, 1, 2 unless told otherwise.
-        let counts = top.iter().zip(0..).all(|(&number, at)| number == Number::Int(at));
-        let floats = !below.is_empty() && below.iter().all(|n| matches!(n, Number::F64(_)));
-        if !self.has_header && counts && floats && first.width > 1 {
+        let below = self.numbers[first.width..].iter().copied();
+        if self.counts_from.is_some_and(|start| may_be_header(start, first.width, below)) {
             return Err(format!(
-                "row {}, column 1: the row may be a header that numbers the columns; remove it, or \
-                 write `0.0` if it is data",
+                "row {}, column 1: the row may be a header that numbers the columns; remove it \
+                 (`header=False`), or if it is data, add a header of names",
                 first.row
             ));
         }
@@ -177,6 +210,24 @@ fn is_header(cells: &[&str]) -> bool {
     cells.iter().any(is_name) && cells.iter().all(|cell| Number::parse(cell).is_none())
 }
 
+fn counts_from(start: i64, cells: &[&str]) -> bool {
+    cells.iter().zip(i128::from(start)..).all(|(cell, number)| *cell == number.to_string())
+}
+
+/// Whether a first row that counts up from `start` stands out from the numbers `below` it.
+fn may_be_header(start: i64, width: usize, below: impl Iterator<Item = Number>) -> bool {
+    let mut below = below.peekable();
+    let is_int = |number| matches!(number, Number::Int(_));
+    match (start, width) {
+        // pandas names columns 0, 1, 2 unless told otherwise. But many a column starts at 0.
+        (0, 1) => !below.all(is_int),
+        (0, _) => !below.zip(width as i64..).all(|(number, next)| number == Number::Int(next)),
+        // Years, or channels.
+        (_, 3..) => below.peek().is_some() && !below.any(is_int),
+        _ => false,
+    }
+}
+
 /// A vector is written as one column, and bools as 0 and 1.
 pub(super) fn write(out: &mut dyn Write, tensor: &Tensor, separator: char) -> io::Result<()> {
     let width = match *tensor.shape() {
@@ -186,9 +237,18 @@ pub(super) fn write(out: &mut dyn Write, tensor: &Tensor, separator: char) -> io
             return Err(io::Error::other(format!("a table cannot have the shape {shape:?}")));
         }
     };
-    for (bits, count) in elements(tensor.array()).zip(1..) {
+    let numbers = || elements(tensor.array()).map(|bits| Number::new(tensor.dtype(), bits));
+    let written = || numbers().map(|it| it.to_i64().map_or(it, Number::Int));
+    // Any reader takes `+0` for 0, and no header starts so.
+    if !tensor.dtype().is_float()
+        && written().take(width).eq((0..width as i64).map(Number::Int))
+        && may_be_header(0, width, written().skip(width))
+    {
+        out.write_all(b"+")?;
+    }
+    for (number, count) in numbers().zip(1..) {
         let end = if count % width == 0 { '\n' } else { separator };
-        write!(out, "{}{end}", Number::new(tensor.dtype(), bits).digits())?;
+        write!(out, "{}{end}", number.digits())?;
     }
     Ok(())
 }

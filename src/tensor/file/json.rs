@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::tree::{self, Block, Node};
-use super::{Contents, Loaded};
+use super::{Contents, Loaded, METADATA, NOTE};
 use crate::kernels::{DType, element_count};
 use crate::tensor::convert::collect;
 use crate::tensor::number::Number;
@@ -20,13 +20,25 @@ pub(crate) fn parse_literal(text: &str) -> Result<Loaded, String> {
 pub(super) fn read(text: &str) -> Result<Contents, String> {
     let named_cause = |cause| disk::identify(text.trim().as_bytes()).unwrap_or(cause);
     match tree::parse(text).map_err(named_cause)? {
-        Node::Object(fields) if !is_typed(&fields) => {
-            let mut entries = Vec::new();
+        Node::Object(mut fields) if !is_typed(&fields) => {
+            let (note, mut entries) = (take_note(&mut fields), Vec::new());
             flatten("", fields, &mut entries)?;
-            Ok(Contents::Named(entries))
+            Ok(Contents::Named(entries, note))
         }
         node => tensor(node).map(Contents::One),
     }
+}
+
+fn take_note(fields: &mut Vec<(String, Node)>) -> Option<String> {
+    let (at, note) = fields.iter().enumerate().find_map(|(at, field)| match field {
+        (name, Node::Object(inner)) if name == METADATA => match &inner[..] {
+            [(key, Node::Text(note))] if key == NOTE => Some((at, note.clone())),
+            _ => None,
+        },
+        _ => None,
+    })?;
+    fields.remove(at);
+    Some(note)
 }
 
 fn flatten(
@@ -112,14 +124,22 @@ fn sizes(block: Block) -> Result<Vec<usize>, String> {
 
 /// One object of typed tensors, on one line.
 pub(crate) fn to_json(tensors: &[(String, Tensor)]) -> String {
-    let object = fmt::from_fn(|f| {
-        for (at, (name, tensor)) in tensors.iter().enumerate() {
-            let name = serde_json::Value::from(name.as_str());
-            write!(f, "{}{name}: {}", if at == 0 { "" } else { ", " }, typed(tensor))?;
+    object(tensors, None).to_string()
+}
+
+pub(super) fn object(tensors: &[(String, Tensor)], note: Option<&str>) -> impl fmt::Display {
+    fmt::from_fn(move |f| {
+        let mut gap = "";
+        f.write_str("{")?;
+        for (name, tensor) in tensors {
+            write!(f, "{gap}{}: {}", serde_json::Value::from(name.as_str()), typed(tensor))?;
+            gap = ", ";
         }
-        Ok(())
-    });
-    format!("{{{object}}}")
+        if let Some(note) = note.map(serde_json::Value::from) {
+            write!(f, r#"{gap}"{METADATA}": {{"{NOTE}": {note}}}"#)?;
+        }
+        f.write_str("}")
+    })
 }
 
 pub(super) fn typed(tensor: &Tensor) -> impl fmt::Display {

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use memmap2::Mmap;
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
+use serde_json::{Map, json};
 
-use super::{Contents, Loaded, foreign, io_cause};
+use super::{Contents, Loaded, METADATA, NOTE, foreign, io_cause};
 use crate::kernels::{Array, DType};
 use crate::tensor::Tensor;
 use crate::tensor::raw::{self, Stored};
@@ -25,7 +26,8 @@ pub(super) fn read(file: &mut File, size: u64, map: bool) -> Result<Contents, St
     let mapping = map.then(|| unsafe { Mmap::map(&*file) }.ok()).flatten().map(Arc::new);
     let mut infos: Vec<_> = metadata.tensors().into_iter().collect();
     infos.sort_unstable_by(|a, b| (a.1.data_offsets, &a.0).cmp(&(b.1.data_offsets, &b.0)));
-    if let Some(order) = metadata.metadata().as_ref().and_then(|all| all.get(ORDER)) {
+    let text = |key| metadata.metadata().as_ref()?.get(key);
+    if let Some(order) = text(ORDER) {
         let names: Vec<String> = serde_json::from_str(order).unwrap_or_default();
         let names = IndexSet::<_>::from_iter(names);
         infos.sort_by_cached_key(|(name, _)| names.get_index_of(name).unwrap_or(usize::MAX));
@@ -50,7 +52,7 @@ pub(super) fn read(file: &mut File, size: u64, map: bool) -> Result<Contents, St
         stored.read(&info.shape, file)
     };
     let entries = infos.into_iter().map(|(name, info)| (name, read_array(info).map(Loaded::typed)));
-    Ok(Contents::Named(entries.collect()))
+    Ok(Contents::Named(entries.collect(), text(NOTE).cloned()))
 }
 
 /// The header, checked against the file's `size`, and where the data starts.
@@ -96,17 +98,21 @@ fn stored_as(dtype: Dtype) -> Result<Stored, String> {
     })
 }
 
-pub(super) fn write(out: &mut dyn Write, tensors: &[(String, Tensor)]) -> io::Result<()> {
-    if tensors.iter().any(|(name, _)| name == "__metadata__") {
+pub(super) fn write(
+    out: &mut dyn Write,
+    tensors: &[(String, Tensor)],
+    note: Option<&str>,
+) -> io::Result<()> {
+    if tensors.iter().any(|(name, _)| name == METADATA) {
         return Err(io::Error::other("the format reserves the name `__metadata__`"));
     }
     // The format allows no gaps, so only this order keeps every tensor aligned.
     let widest_first = |(_, tensor): &&(String, Tensor)| std::cmp::Reverse(tensor.dtype().size());
     let mut tensors: Vec<_> = tensors.iter().collect();
-    let mut order = None;
+    let mut texts = Map::from_iter(note.map(|note| (NOTE.into(), note.into())));
     if !tensors.is_sorted_by_key(widest_first) {
         let names: Vec<_> = tensors.iter().map(|(name, _)| name).collect();
-        order = Some([(ORDER.into(), serde_json::to_string(&names)?)].into());
+        texts.insert(ORDER.into(), serde_json::to_string(&names)?.into());
         tensors.sort_by_key(widest_first);
     }
     let mut end = 0;
@@ -120,13 +126,12 @@ pub(super) fn write(out: &mut dyn Write, tensors: &[(String, Tensor)]) -> io::Re
         };
         let start = end;
         end += tensor.len() * tensor.dtype().size();
-        (
-            name.clone(),
-            TensorInfo { dtype, shape: tensor.shape().into(), data_offsets: (start, end) },
-        )
+        let info = TensorInfo { dtype, shape: tensor.shape().into(), data_offsets: (start, end) };
+        (name.clone(), json!(info))
     });
-    let metadata = Metadata::new(order, infos.collect()).map_err(io::Error::other)?;
-    let mut header = serde_json::to_vec(&metadata)?;
+    // The crate's own header would list the texts in a random order.
+    let texts = (!texts.is_empty()).then(|| (METADATA.into(), texts.into()));
+    let mut header = serde_json::to_vec(&Map::from_iter(texts.into_iter().chain(infos)))?;
     header.resize((8 + header.len()).next_multiple_of(64) - 8, b' ');
     out.write_all(&(header.len() as u64).to_le_bytes())?;
     out.write_all(&header)?;

@@ -11,7 +11,7 @@ use crate::tensor::convert;
 fn read(name: &str, bytes: &[u8]) -> Result<Contents, Error> {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join(name), bytes).unwrap();
-    read_file(&folder.path().join(name), false)
+    read_file(&folder.path().join(name))
 }
 
 fn describe(loaded: Result<Loaded, String>) -> String {
@@ -26,7 +26,7 @@ fn describe(loaded: Result<Loaded, String>) -> String {
 fn check(name: &str, bytes: impl AsRef<[u8]>, expected: &str) {
     let found = match read(name, bytes.as_ref()) {
         Ok(Contents::One(loaded)) => describe(Ok(loaded)),
-        Ok(Contents::Named(entries)) => {
+        Ok(Contents::Named(entries, _)) => {
             let lines = entries.into_iter().map(|(name, entry)| name + ": " + &describe(entry));
             lines.collect::<Vec<_>>().join("; ")
         }
@@ -80,7 +80,7 @@ fn what_is_written_reads_back_exactly() {
             let path = folder.path().join("a.csv");
             assert_eq!(tensor.save(&path).is_ok(), tensor.shape().len() <= 2);
             if tensor.shape().len() <= 2 && !tensor.is_empty() {
-                let Ok(Contents::One(back)) = read_file(&path, false) else { panic!() };
+                let Ok(Contents::One(back)) = read_file(&path) else { panic!() };
                 let back = convert(&back.fit_rank(tensor.shape().len()).array, tensor.dtype());
                 assert_eq!(bits(&Tensor::from_array(back.unwrap()).unwrap()), bits(tensor));
             }
@@ -162,7 +162,7 @@ fn json_files() {
 fn tables_as_people_save_them() {
     for text in [
         "1,2.5\n3,4",
-        "\u{feff}a,b\r\n1,2.5\r\n\r\n,\r\n3,4\r\n",
+        "\u{feff},\r\na,b\r\n1,2.5\r\n\r\n# one, two\r\n3,4\r\n,\r\n,\r\n",
         "a,b\r1,2.5\r3,4\r",
         "sep=;\nx, in m;y\n1;2.5\n3;4\n;\n",
         "1\t2.5\n3\t4\n",
@@ -185,13 +185,76 @@ fn tables_as_people_save_them() {
         ("1,x\n2,3", "row 1, column 2: `x` is not a number"),
         ("NA\n2", "row 1, column 1: `NA` is not a number"),
         (",a\n0,1.5", "index=False"),
-        ("0,1\n0.5,1.5", "may be a header"),
+        ("0,1\n0.5,1.5", "row 1, column 1: the row may be a header"),
+        ("0,1\n7,0.5\n9,2.25\n", "may be a header"),
+        ("0;1;2\n7;5;3\n", "may be a header"),
+        ("\"0\",\"1\"\nTrue,False\n", "may be a header"),
+        ("0\n0.5\n2.25\n", "may be a header"),
+        ("2019,2020,2021\n0.5,1.0,2.5\n", "may be a header"),
+        (",0,1\n0,0.5,1.5\n", "`header=False, index=False`"),
+        ("0,1,2\n3,4,5\n", "int32[2, 3][[0 1 2] [3 4 5]]"),
+        ("0,1,2\n", "int32[1, 3] [[0 1 2]]"),
+        ("0\n1\n0\n", "int32[3, 1][[0] [1] [0]]"),
+        ("0.0,1\n0.5,2\n", "float32[2, 2][[0.  1. ] [0.5 2. ]]"),
+        ("a,b\n0,1\n7,5\n", "int32[2, 2][[0 1] [7 5]]"),
+        ("a,b\n1,2\n,\n3,4\n", "row 3, column 1: the row is empty"),
+        ("a;b\r\n;\r\n3;4\r\n", "row 2, column 1: the row is empty"),
+        ("\t\n3\t4\n", "row 1, column 1: the row is empty"),
+        ("x\r\n1\r\n\r\n3\r\n", "row 3, column 1: the row is empty"),
+        ("\n1\r\r\n3\r\r\n\n", "int32[2, 1][[1] [3]]"),
+        ("missing\n2", "`missing` is not a number"),
         ("Report,\n\na,b\n1,2", "no title above it"),
         ("Report,\n1,2", "the header or title in row 1 has 1"),
         ("a,b\n", "no numbers"),
     ] {
         check("a.csv", text, expected);
     }
+}
+
+#[test]
+fn a_table_that_starts_as_a_header_would_reads_back() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.csv");
+    for (tensor, text, back) in [
+        (Tensor::new(&[2, 2], vec![0, 1, 7, 5]), "+0,1\n7,5\n", [0, 1, 7, 5]),
+        (Tensor::new(&[2, 2], vec![false, true, true, false]), "+0,1\n1,0\n", [0, 1, 1, 0]),
+        (Tensor::new(&[2, 2], vec![0, 1, 2, 3]), "0,1\n2,3\n", [0, 1, 2, 3]),
+    ] {
+        tensor.unwrap().save(&path).unwrap();
+        assert_eq!(std::fs::read_to_string(&path).unwrap(), text);
+        assert_eq!(Tensor::load(&path).unwrap().as_slice(), Some(&back[..]));
+    }
+}
+
+#[test]
+fn a_note_is_kept_apart_from_the_tensors() {
+    let folder = tempfile::tempdir().unwrap();
+    let tensors = [("a".into(), Tensor::scalar(1)), ("b".into(), Tensor::scalar(2f64))];
+    for path in ["a.npz", "a.safetensors", "a.json"].map(|name| folder.path().join(name)) {
+        for tensors in [&tensors[..], &[]] {
+            prepare_save(&path, tensors, Some("{\"é\": 1}")).unwrap().commit().unwrap();
+            let (back, note) = load_with_note(&path).unwrap();
+            assert_eq!(format!("{back:?}"), format!("{tensors:?}"));
+            assert_eq!(note.as_deref(), Some("{\"é\": 1}"));
+        }
+    }
+}
+
+#[test]
+fn a_file_that_is_saved_again_while_it_is_read_is_refused() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let read = unchanged(file.path(), |_| std::fs::write(&file, "new").map_err(io_cause));
+    assert_eq!(read, Err("it changed while it was read".into()));
+}
+
+#[test]
+fn long_narrow_tensors_are_widened_whole() {
+    let values = Vec::from_iter((0..150_001).map(|at| at % 251));
+    let bytes = Vec::from_iter(values.iter().flat_map(|&value| (value as u16).to_le_bytes()));
+    let Ok(Contents::One(back)) = read("a.npy", &npy("'<u2'", "False", "(150001,)", &bytes)) else {
+        panic!()
+    };
+    assert_eq!(back.array.as_slice::<i32>(), Some(&values[..]));
 }
 
 fn npy(descr: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {

@@ -1,6 +1,9 @@
 //! The `netc` command as a person uses it.
 #![cfg(feature = "cli")]
 
+mod files;
+mod state;
+
 use std::process::Command;
 
 use netc::Tensor;
@@ -21,6 +24,14 @@ impl Folder {
 
     fn write(&self, name: &str, bytes: &[u8]) {
         std::fs::write(self.0.path().join(name), bytes).unwrap();
+    }
+
+    fn names(&self) -> Vec<String> {
+        let entries = std::fs::read_dir(&self.0).unwrap();
+        let mut names =
+            Vec::from_iter(entries.map(|it| it.unwrap().file_name().into_string().unwrap()));
+        names.sort();
+        names
     }
 
     fn command(&self, line: &str) -> Command {
@@ -111,20 +122,6 @@ fn mistakes_get_a_message_and_a_status() {
 }
 
 #[test]
-fn state_lasts_between_runs_that_succeed() {
-    let count = "def main(k) -> (n):\n    global n = 0\n    n += k\n    assert k > 0\n";
-    Folder::with(&[("count.def", count)]).expect(&[
-        ("run count.def -i k=2 --state s.npz", 0, "= 2\n"),
-        ("run count.def -i k=-9 --state s.npz", 1, "count.def:4"),
-        ("run count.def -i k=3 --state s.npz", 0, "= 5\n"),
-        ("run count.def -i k=3 --state m.safetensors", 1, "no global"),
-        ("compile count.def --const n=10 -o count.pb", 0, ""),
-        ("run count.pb -i k=1 --state t.json", 0, "= 11\n"),
-        ("run count.pb -i k=1 --state t.json", 0, "= 12\n"),
-    ]);
-}
-
-#[test]
 #[cfg(target_os = "linux")]
 fn a_run_that_is_stopped_shows_its_line() {
     use std::io::Read;
@@ -148,49 +145,6 @@ fn a_run_that_is_stopped_shows_its_line() {
     // The signal may come before the print has returned.
     let shows_a_line = report.contains("spin.def:2") || report.contains("spin.def:3");
     assert!(done.status.code() == Some(1) && shows_a_line, "{report}");
-}
-
-/// Past a limit on the size of files, a write kills the process, or fails if that signal is ignored.
-#[test]
-#[cfg(unix)]
-fn a_full_disk_or_a_kill_leaves_the_old_file_whole() {
-    let steps = "    x=x*x+g\n".repeat(200);
-    let program =
-        format!("def main(x: float32):\n    global g = arange(999.0)\n{steps}    return x\n");
-    let folder = Folder::with(&[
-        ("a.def", &program),
-        ("b.def", &program.replace("global ", "")),
-        ("state.json", "{}"),
-    ]);
-    let outputs = [
-        ("run a.def -i x=0 -o", &["npy", "npz", "safetensors", "json", "csv"][..]),
-        ("compile b.def -o", &["pb", "pbtxt", "json", "onnx"]),
-        ("show b.def -o", &["svg", "dot"]),
-    ];
-    let outputs = outputs.iter().flat_map(|(line, kinds)| {
-        kinds
-            .iter()
-            .map(|kind| (*line, format!("old.{kind}")))
-            .inspect(|it| folder.write(&it.1, b"old"))
-    });
-    let others = [("run a.def -i x=0 --state", "state.json".into()), ("fmt", "a.def".into())];
-    for (line, file) in outputs.chain(others) {
-        let read = || std::fs::read(folder.0.path().join(&file)).unwrap();
-        let old = read();
-        for (trap, status) in [("trap '' XFSZ;", Some(1)), ("", None)] {
-            let script = format!("{trap} ulimit -c 0; ulimit -f 1; exec \"$0\" {line} {file}");
-            let mut shell = Command::new("sh");
-            shell.args(["-c", &script, env!("CARGO_BIN_EXE_netc")]).current_dir(&folder.0);
-            let done = shell.output().unwrap();
-            let report = String::from_utf8(done.stderr).unwrap();
-            assert_eq!(done.status.code(), status, "{script}\n{report}");
-            assert!(
-                status.is_none() || report.contains(&format!("cannot write `{file}`")),
-                "{report}"
-            );
-            assert_eq!(read(), old, "{script}");
-        }
-    }
 }
 
 #[test]
@@ -367,40 +321,6 @@ fn each_shell_gets_completions() {
 }
 
 #[test]
-fn state_keeps_what_is_no_tensor_and_the_order_of_fields() {
-    let modes = "def main():
-    global mode = 'first'
-    global kind = int32
-    global m = Module(a=1.0)
-    assert mode == 'first', (mode, kind, len(leaves(m)))
-    mode, kind, m = 'é./', float64, Module()
-    return int32(mode == 'é./')";
-    let ordered = "def main():\n    global m = Module(a=1f, b=float64(2))\n    return leaves(m)[0]";
-    let folder = Folder::with(&[("modes.def", modes), ("ordered.def", ordered)]);
-    for state in ["s.npz", "s.json", "s.safetensors"] {
-        let modes = format!("run modes.def --state {state}");
-        let ordered = format!("run ordered.def --state o{state}");
-        folder.expect(&[
-            (&modes, 0, "= 1\n"),
-            (&modes, 1, "('é./', float64, 0)"),
-            (&ordered, 0, "float32 = 1.0\n"),
-            (&ordered, 0, "float32 = 1.0\n"),
-            (&format!("{ordered} -o ./o{state}"), 1, "both the results and the state"),
-        ]);
-    }
-}
-
-#[test]
-fn constants_and_defaults_see_the_first_value_of_a_global() {
-    let source = "A = 1\nB = A * 10\ndef f(k=A):\n    return k
-def main():\n    global A\n    A += 1\n    return stack([A, B, f()])";
-    Folder::with(&[("a.def", source)]).expect(&[
-        ("run a.def --state s.npz", 0, "[ 2 10  1]"),
-        ("run a.def --state s.npz", 0, "[ 3 10  1]"),
-    ]);
-}
-
-#[test]
 fn a_field_that_cannot_be_read_is_never_left_out_silently() {
     let folder = Folder::with(&[
         ("count.def", "def main(m):\n    return len(leaves(m))"),
@@ -412,4 +332,22 @@ fn a_field_that_cannot_be_read_is_never_left_out_silently() {
         assert!(done.status.success(), "{messages}");
         assert_eq!(messages.matches("`m/b` in `m.json` was left out").count(), 1, "{messages}");
     }
+}
+
+#[test]
+fn a_tensor_whose_name_starts_others_keeps_them_all() {
+    let source = "def main(m):\n    return m.h.w + m.b, len(leaves(m)), m";
+    let weights = r#"{"h.w.scale.zero": 8, "h.w": 1, "h.w.scale": 2, "b": 4}"#;
+    let folder = Folder::with(&[("a.def", source), ("m.json", weights)]);
+    let all = "out0: int32 = 5\nout1: int32 = 4\nout2/h/w/scale/zero: int32 = 8\n\
+        out2/h/w: int32 = 1\nout2/h/w/scale: int32 = 2\nout2/b: int32 = 4\n";
+    folder.expect(&[
+        ("run a.def -i m=m.json", 0, all),
+        ("run a.def --const m=m.json", 0, all),
+        ("compile a.def --const m=m.json -o a.pb", 0, ""),
+        ("run a.pb", 0, all),
+        ("compile a.def -O -i m=m.json -o a.pb", 0, ""),
+        ("run a.pb -i m=m.json", 0, all),
+        ("compile a.def -i m=m.json -o a.onnx", 0, ""),
+    ]);
 }
