@@ -44,9 +44,9 @@ mod kernels;
 
 mod tensor;
 
-mod net;
-
 mod syntax;
+
+mod net;
 
 mod template;
 

@@ -118,6 +118,9 @@ pub(super) struct Compile {
     /// Optimise the net for its inputs' dtypes and ranks, from annotations or samples
     #[arg(short = 'O', long)]
     pub optimize: bool,
+    /// Leave all source out of the net; its errors then name variables and functions, but no lines
+    #[arg(long)]
+    pub strip: bool,
     #[command(flatten)]
     pub source: Source,
     #[command(flatten)]

@@ -10,25 +10,29 @@ use crate::net::{EncodedOperators, Net};
 use crate::tensor::disk;
 
 pub(super) fn compile(options: &Compile, console: &Console) -> Result<(), Error> {
-    let Compile { file, output, optimize, source, values } = options;
+    let Compile { file, output, optimize, strip, source, values } = options;
+    let save = |net: &Net| if *strip { net.stripped().save(output) } else { net.save(output) };
     if disk::extension(output) == "onnx" {
         return export(&load::net(file, source, console)?, options, console);
     }
     if !values.is_empty() || *optimize {
         let net = load::net(file, source, console)?;
-        return with_values(&net, values, *optimize, console)?.save(output);
+        return save(&with_values(&net, values, *optimize, console)?);
     }
     if !load::is_program(file, source)? {
         let net = load::net(file, source, console)?;
-        if net.has_unknown_fields() && disk::extension(output) != "pb" {
+        if net.has_unknown_fields() && (*strip || disk::extension(output) != "pb") {
             let warning = Diagnostic::warning("the net has fields that Caffe2's schema lacks");
-            console.report(Error::from(warning.note("only a `.pb` file keeps them")).reports());
+            console.report(
+                Error::from(warning.note("only a `.pb` file that is not stripped keeps them"))
+                    .reports(),
+            );
         }
-        return net.save(output);
+        return save(&net);
     }
     console.working("compiling");
     let (mut unit, entries) = load::unit(file, source, false)?;
-    let mut encoded = (disk::extension(output) == "pb").then(EncodedOperators::default);
+    let mut encoded = (!strip && disk::extension(output) == "pb").then(EncodedOperators::default);
     let net = unit.lower_into(&entries[0], encoded.as_mut());
     console.report(unit.warnings());
     leave(unit);
@@ -37,7 +41,7 @@ pub(super) fn compile(options: &Compile, console: &Console) -> Result<(), Error>
     if net.signature().is_some_and(|signature| signature.checked) {
         console.report(&api::check(&net)?);
     }
-    encoded.map_or_else(|| net.save(output), |encoded| net.save_binary(output, &encoded))?;
+    encoded.map_or_else(|| save(&net), |encoded| net.save_binary(output, &encoded))?;
     leave(net);
     Ok(())
 }

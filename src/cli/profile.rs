@@ -40,6 +40,9 @@ impl Profile {
             (Table::new(), Table::new(), FxHashMap::default());
         for entry in job.session.take_profile() {
             let (place, text) = match entry.site.origin {
+                Some(origin) if sources.file(origin.span.file).is_withheld() => {
+                    ("(stripped)".into(), "")
+                }
                 Some(origin) => {
                     let file = sources.file(origin.span.file);
                     let index =

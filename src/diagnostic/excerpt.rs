@@ -75,6 +75,9 @@ impl Excerpt {
         ends: &[usize],
         moved: &mut BTreeMap<usize, usize>,
     ) {
+        // A net has blanks where its comments were.
+        let code = line.start + text[line.clone()].trim_end_matches(' ').len();
+        let line = line.start..ends.iter().copied().fold(code, usize::max);
         let anchors = if ends.is_empty() { &[line.start] } else { ends };
         let mut clipping = false;
         for (at, c) in text[line.clone()].char_indices().chain([(line.len(), '\n')]) {

@@ -1,6 +1,6 @@
 //! The places that a report points at: its own, and the calls and template uses that led there.
 
-use super::{Call, Diagnostic, Origin, SourceMap, Span};
+use super::{Call, Diagnostic, Origin, SourceFile, SourceMap, Span};
 
 /// A longer trail shows this many steps at each end.
 const STEPS_SHOWN: usize = 4;
@@ -31,8 +31,27 @@ pub(super) fn collect(diagnostic: &Diagnostic, sources: &SourceMap) -> (Vec<Labe
         }
     }
     labels.extend(diagnostic.related.iter().cloned().map(secondary));
-    labels.retain(|label| (label.span.file.0 as usize) < sources.files.len());
+    let file = |span: Span| sources.files.get(span.file.0 as usize);
+    labels.retain(|label| file(label.span).is_some_and(|file| !file.is_withheld()));
+    if let Some(origin) = diagnostic.origin
+        && file(origin.span).is_some_and(SourceFile::is_withheld)
+    {
+        notes.splice(..0, in_words(diagnostic, origin, sources));
+    }
     (labels, notes)
+}
+
+/// What the labels would have said, for a place in a stripped net.
+fn in_words(diagnostic: &Diagnostic, origin: Origin, sources: &SourceMap) -> Vec<String> {
+    let callees = sources.callers(origin).take(2 * STEPS_SHOWN);
+    let callees = Vec::from_iter(callees.map(|call| format!("`{}`", call.callee)));
+    let place =
+        if callees.is_empty() { "the entry".into() } else { callees.join(", called from ") };
+    let label = (!diagnostic.label.is_empty()).then(|| format!("note: {}", diagnostic.label));
+    label
+        .into_iter()
+        .chain([format!("note: in {place}; the net is stripped of its source")])
+        .collect()
 }
 
 /// The template uses and calls around `origin`, innermost first.

@@ -84,7 +84,7 @@ impl Report {
     /// The file's name, the line and the column in characters, both counted from 1.
     pub fn location(&self) -> Option<(&str, usize, usize)> {
         let span = self.diagnostic.origin?.span;
-        let file = self.sources.files.get(span.file.0 as usize)?;
+        let file = self.sources.files.get(span.file.0 as usize).filter(|it| !it.is_withheld())?;
         let (line, column) = file.lines().position(span.start as usize);
         let (name, lines, columns) = file.start();
         Some((name, lines + line, columns + column))

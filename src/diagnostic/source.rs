@@ -62,6 +62,15 @@ impl SourceFile {
         }
     }
 
+    /// Stands in for source that a net does not hold.
+    pub fn withheld() -> Self {
+        Self::new("", "")
+    }
+
+    pub fn is_withheld(&self) -> bool {
+        self.name.is_empty() && self.text.is_empty()
+    }
+
     pub fn lines(&self) -> Lines<'_> {
         Lines::cached(&self.text, &self.line_starts)
     }
@@ -74,7 +83,7 @@ impl SourceFile {
     /// The name of the file that the text is from, and how many lines and columns come before it.
     ///
     /// A net from the tracer has none of the Rust source. Each call is a file of one line, whose
-    /// name is the call's place: `src/main.rs:12:5`.
+    /// name is the call's place: `main.rs:12:5`.
     pub fn start(&self) -> (&str, usize, usize) {
         let place = || {
             let mut parts = self.name.rsplitn(3, ':');

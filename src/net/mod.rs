@@ -2,6 +2,7 @@
 
 mod annotation;
 pub(crate) mod declaration;
+mod disclosure;
 mod file;
 mod metadata;
 mod origin;

@@ -3,6 +3,7 @@
 mod builder;
 #[cfg(feature = "cli")]
 mod cursor;
+mod excise;
 mod explain;
 #[cfg(feature = "cli")]
 mod format;
@@ -34,6 +35,7 @@ use crate::diagnostic::{Diagnostic, FileId, Span};
 use builder::Builder;
 #[cfg(feature = "cli")]
 pub(crate) use cursor::{Cursor, OpenCall, Place, header_end};
+pub(crate) use excise::keep_marked;
 #[cfg(feature = "cli")]
 pub(crate) use format::format;
 use layout::Layout;

@@ -41,7 +41,7 @@ fn no_write_destroys_another_file_of_the_command() {
         ("run net.json -i by=1 -o net.json", 1, "the results and the net"),
         ("run main.def --init net.json -o net.json", 1, "the results and the init net"),
         // Under its own name, a net or an input can be updated in place.
-        ("compile net.json -O -o net.json", 0, ""),
+        ("compile net.json --strip -o net.json", 0, ""),
         ("run net.json --inputs by.json -o x.npy", 0, ""),
         ("run main.def -i by=x.npy -o x.npy", 0, ""),
         ("run main.def -i by=x.npy", 0, "= 4\n"),

@@ -2,6 +2,7 @@
 #![cfg(feature = "cli")]
 
 mod files;
+mod sources;
 mod state;
 
 use std::process::Command;

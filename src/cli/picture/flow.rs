@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::graph::{Graph, Kind, MAX_COLUMNS, Node, NodeId, ROOT, Value, ValueId, clip};
 use super::spell;
 use crate::api::Shapes;
-use crate::diagnostic::CallId;
+use crate::diagnostic::{CallId, SourceMap};
 use crate::net::Net;
 use crate::net::proto::OperatorDef;
 use crate::net::signature::Signature;
@@ -62,6 +62,8 @@ pub(super) enum Form<'n> {
 
 pub(super) struct Flow<'n> {
     pub net: &'n Net,
+    /// What a picture may quote, which has no comments.
+    sources: &'n SourceMap,
     pub shapes: &'n Shapes,
     pub graph: Graph,
     pub blobs: FxHashMap<&'n str, Rc<Operand<'n>>>,
@@ -97,8 +99,10 @@ pub(super) fn graph(
     constants: &FxHashSet<&str>,
     shapes: &Shapes,
 ) -> Result<Graph, TooLarge> {
+    let sources = net.public_sources(&[]);
     let mut flow = Flow {
         net,
+        sources: &sources,
         shapes,
         graph: Graph { nodes: vec![Node::new(Kind::Net, net.name())], values: Vec::new() },
         blobs: FxHashMap::default(),
@@ -449,7 +453,7 @@ impl<'n> Flow<'n> {
     }
 
     pub fn source(&self, op: &OperatorDef) -> &'n str {
-        self.net.origin(op).map_or("", |origin| self.net.sources().snippet(origin.span))
+        self.net.origin(op).map_or("", |origin| self.sources.snippet(origin.span))
     }
 
     fn type_of(&self, op: &OperatorDef, blob: &str) -> String {

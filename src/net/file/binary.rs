@@ -52,18 +52,18 @@ pub(super) fn encode<'o>(
     operators: &'o EncodedOperators,
     limit: usize,
 ) -> Result<Stretches<'o>, String> {
-    let size = operators.0.len() + parts.iter().map(|part| part.encoded_len()).sum::<usize>();
+    let size = operators.bytes.len() + parts.iter().map(|part| part.encoded_len()).sum::<usize>();
     if size > limit {
         return Err(too_large(size) + "; keep the weights in a file of their own");
     }
     let (mut bytes, mut middle, mut last) =
-        (Vec::with_capacity(size - operators.0.len()), &operators.0[..], Vec::new());
+        (Vec::with_capacity(size - operators.bytes.len()), &operators.bytes[..], Vec::new());
     parts.iter().for_each(|part| part.encode_raw(&mut bytes));
     if let [before, def, ..] = parts {
         let name = NetDef { name: def.name.clone(), ..NetDef::default() };
         if next_field(&mut middle).is_ok() {
             last = bytes.split_off(before.encoded_len() + name.encoded_len());
-            bytes.extend_from_slice(&operators.0[..operators.0.len() - middle.len()]);
+            bytes.extend_from_slice(&operators.bytes[..operators.bytes.len() - middle.len()]);
         }
         lead_with_operator(&mut bytes);
     }

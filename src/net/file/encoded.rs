@@ -4,16 +4,23 @@ use prost::Message as _;
 use prost::encoding::{self, WireType, encode_varint};
 
 use super::{MAX_MESSAGE_DEPTH, with_stack};
-use crate::diagnostic::Origin;
+use crate::diagnostic::{Origin, Span};
 use crate::net::origin::write_origin;
 use crate::net::proto::{Argument, NetDef, OperatorDef};
 
 /// The `op` fields of a NetDef, in the bytes that prost would give them.
 #[derive(Default)]
-pub(crate) struct EncodedOperators(pub(super) Vec<u8>);
+pub(crate) struct EncodedOperators {
+    pub(super) bytes: Vec<u8>,
+    /// Where the operators come from, at any depth.
+    pub(super) spans: Vec<Span>,
+}
 
 /// The `arg` fields of the operator being written.
-pub(crate) struct Arguments<'a>(&'a mut Vec<u8>);
+pub(crate) struct Arguments<'a> {
+    bytes: &'a mut Vec<u8>,
+    spans: &'a mut Vec<Span>,
+}
 
 /// Field numbers of NetDef, OperatorDef and Argument.
 mod field {
@@ -35,7 +42,7 @@ mod field {
 impl EncodedOperators {
     /// Makes room for about so many operators.
     pub fn reserve(&mut self, operators: usize) {
-        self.0.reserve(operators * 96);
+        self.bytes.reserve(operators * 96);
     }
 
     #[inline]
@@ -46,32 +53,34 @@ impl EncodedOperators {
         origin: Origin,
         arguments: impl FnOnce(&mut Arguments),
     ) {
-        message(&mut self.0, field::OPERATOR, |out| {
+        self.spans.push(origin.span);
+        message(&mut self.bytes, field::OPERATOR, |out| {
             inputs.for_each(|name| bytes(out, field::INPUT, name.as_bytes()));
             outputs.for_each(|name| bytes(out, field::OUTPUT, name.as_bytes()));
             bytes(out, field::TYPE, kind.as_bytes());
-            arguments(&mut Arguments(out));
+            arguments(&mut Arguments { bytes: out, spans: &mut self.spans });
             message(out, field::DEBUG_INFO, |out| write_origin(origin, out));
         });
     }
 
     pub fn push(&mut self, operator: OperatorDef) {
         let net = NetDef { op: vec![operator], ..NetDef::default() };
-        with_stack(3 * net.depth(), || net.encode_raw(&mut self.0));
+        with_stack(3 * net.depth(), || net.encode_raw(&mut self.bytes));
+        net.each_span(|span| self.spans.push(span));
         net.dismantle();
     }
 
     pub fn decode(&self) -> Vec<OperatorDef> {
         // Each level of messages takes at least two bytes.
-        let depth = MAX_MESSAGE_DEPTH.min(self.0.len() / 2);
-        with_stack(depth, || NetDef::decode(&self.0[..])).expect("netc wrote the bytes").op
+        let depth = MAX_MESSAGE_DEPTH.min(self.bytes.len() / 2);
+        with_stack(depth, || NetDef::decode(&self.bytes[..])).expect("netc wrote the bytes").op
     }
 }
 
 impl Arguments<'_> {
     #[inline(always)]
     fn named(&mut self, name: &str, value: impl FnOnce(&mut Vec<u8>)) {
-        message(self.0, field::ARGUMENT, |out| {
+        message(self.bytes, field::ARGUMENT, |out| {
             bytes(out, field::NAME, name.as_bytes());
             value(out);
         });
@@ -96,11 +105,12 @@ impl Arguments<'_> {
     }
 
     pub fn net(&mut self, name: &str, operators: &EncodedOperators) {
-        self.named(name, |out| bytes(out, field::NET, &operators.0));
+        self.named(name, |out| bytes(out, field::NET, &operators.bytes));
+        self.spans.extend(&operators.spans);
     }
 
     pub fn push(&mut self, argument: &Argument) {
-        encoding::message::encode(field::ARGUMENT, argument, self.0);
+        encoding::message::encode(field::ARGUMENT, argument, self.bytes);
     }
 }
 

@@ -37,6 +37,9 @@ impl Net {
     }
 
     /// Writes a `.pb`, `.pbtxt` or `.json` file, which is replaced whole or not at all.
+    ///
+    /// In every encoding, a net holds only the statements that were compiled, with no comments,
+    /// and its files' names with no folders. [`stripped`](Self::stripped) removes those too.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         save(self, path.as_ref())
     }
@@ -50,7 +53,8 @@ impl Net {
         if let Some(original) = &self.0.original {
             return disk::write_atomically(path, |out| out.write_all(original));
         }
-        let bytes = self.with_parts(|parts| binary::encode(parts, operators, MAX_BYTES));
+        let bytes =
+            self.with_parts(&operators.spans, |parts| binary::encode(parts, operators, MAX_BYTES));
         let (first, middle, last) = bytes.map_err(|cause| disk::cannot_write(path, cause))?;
         disk::write_atomically(path, |out| {
             [&first, middle, &last].into_iter().try_for_each(|it| out.write_all(it))
@@ -77,7 +81,7 @@ impl Net {
         if let Some(original) = &self.0.original {
             return Ok(original.clone());
         }
-        self.with_parts(|parts| {
+        self.with_parts(&[], |parts| {
             binary::encode(parts, &Default::default(), MAX_BYTES).map(|(all, ..)| all)
         })
         .map_err(Error::message)
@@ -85,12 +89,12 @@ impl Net {
 
     /// The net in protobuf's text format.
     pub fn to_text(&self) -> String {
-        self.with_parts(text::print)
+        self.with_parts(&[], text::print)
     }
 
     /// The net in protobuf's JSON mapping.
     pub fn to_json(&self) -> String {
-        self.with_parts(json::print)
+        self.with_parts(&[], json::print)
     }
 
     /// Whether it has fields that are not in the schema, which only the binary encoding keeps.
@@ -99,11 +103,12 @@ impl Net {
     }
 
     /// Gives `write` the messages that merge into the net of a file, and the stack to walk them.
-    fn with_parts<R>(&self, write: impl FnOnce(&[&NetDef]) -> R) -> R {
+    /// `spans` are those of the operators that it adds.
+    fn with_parts<R>(&self, spans: &[Span], write: impl FnOnce(&[&NetDef]) -> R) -> R {
         with_stack(3 * self.def().depth(), || match self.signature() {
             None => write(&[self.def()]),
             Some(signature) => {
-                let [before, after] = metadata::write(signature, self.sources());
+                let [before, after] = metadata::write(signature, &self.public_sources(spans));
                 write(&[&before, self.def(), &after])
             }
         })

@@ -62,7 +62,11 @@ fn each_encoding_keeps_every_bit() {
         net.save(folder.path().join(name)).unwrap();
         let back = Net::load(folder.path().join(name)).unwrap();
         assert_eq!(back.to_bytes().unwrap(), net.to_bytes().unwrap(), "{name}");
-        assert_eq!((back.signature(), back.sources()), (net.signature(), net.sources()));
+        assert_eq!(
+            (back.signature(), back.sources()),
+            (net.signature(), &net.public_sources(&[]).into())
+        );
+        assert_eq!(&*back.sources().files[0].name, "\"é\".def");
         let origins = back.def().op.iter().map(|op| back.origin(op).map(encode_origin));
         assert!(origins.eq([Some("@1:3:6:0".into()), None]));
     }
