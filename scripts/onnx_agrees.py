@@ -6,10 +6,10 @@ It needs onnx, onnxruntime and numpy. Each argument is a file, or a folder to se
 
 - `.jsonl` or `.jsonl.gz` holds one case a line, as `Case.from_json` reads it.
 - A `.def` or `.c2s` program has a case for each line `# run: -i NAME=LITERAL ...`, whose expected
-  values are netc's own.
+  values are netc's own. Its runs must succeed, unless a `.out` file beside it says what they print.
 
 A case agrees, is refused by netc, or is wrong. None may be wrong, and 95% must agree: of `def`,
-`grad` and `reports` together, and of each other suite.
+`grad` and `reports` together, and of each other suite. Each argument must have a case.
 """
 
 import argparse
@@ -84,6 +84,8 @@ def program_cases(netc: Path, path: Path) -> Iterator[Case]:
         words = line.split()[2:]
         arguments = [str(path.resolve()), *words]
         ran = subprocess.run([netc, "run", *arguments, "--json"], capture_output=True)
+        if ran.returncode not in ((0, 1) if path.with_suffix(".out").exists() else (0,)):
+            sys.exit(f"{path}: `{line}` failed\n{ran.stderr.decode()}")
         if ran.returncode != 0 or not (outputs := tensors(json.loads(ran.stdout))):
             continue
         given = (word.split("=") for flag, word in zip(words, words[1:]) if flag == "-i")
@@ -147,11 +149,13 @@ def judge(netc: Path, case: Case) -> tuple[str, str]:
 def suites(netc: Path, paths: list[Path]) -> Iterator[tuple[str, list[Case]]]:
     for path in paths:
         files = sorted(path.rglob("*")) if path.is_dir() else [path]
-        for file in (file for file in files if ".jsonl" in file.suffixes):
-            yield file.name.split(".")[0], list(listed_cases(file))
+        lists = [file for file in files if ".jsonl" in file.suffixes]
+        found = [(file.name.split(".")[0], list(listed_cases(file))) for file in lists]
         programs = [file for file in files if file.suffix in (".def", ".c2s")]
-        if programs:
-            yield str(path), [case for file in programs for case in program_cases(netc, file)]
+        found.append((str(path), [case for file in programs for case in program_cases(netc, file)]))
+        if not any(cases for _, cases in found):
+            sys.exit(f"{path} has no cases")
+        yield from found
 
 
 def main() -> int:
@@ -161,13 +165,12 @@ def main() -> int:
     parser.add_argument("netc", type=Path)
     parser.add_argument("cases", type=Path, nargs="+")
     parser.add_argument("-k", default="", help="only the cases whose name contains this")
-    parser.add_argument("--skip", action="append", default=[], help="leave out the case so named")
     options = parser.parse_args()
     netc = options.netc.resolve()
     pools: dict[str, Counter[str]] = {}
     onnxruntime.set_default_logger_severity(4)
     for suite, cases in suites(netc, options.cases):
-        cases = [case for case in cases if options.k in case.name and case.name not in options.skip]
+        cases = [case for case in cases if options.k in case.name]
         counts: Counter[str] = Counter()
         with ThreadPoolExecutor(2) as pool:
             for case, (verdict, why) in zip(cases, pool.map(judge, [netc] * len(cases), cases)):

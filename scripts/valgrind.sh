@@ -4,6 +4,12 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+# A name that matches no test would pass.
+for name in "${@:-kernels::}"; do
+    listed=$(cargo test --all-features --lib -- --list "$name")
+    grep -q ': test$' <<<"$listed" || { echo "no test matches $name" >&2; exit 1; }
+done
+
 # Pooled and rounded buffers would hide most overruns.
 export NETC_EXACT_BUFFERS=1
 export NETC_KERNEL_SEEDS=${NETC_KERNEL_SEEDS:-40}

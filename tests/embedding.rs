@@ -1,6 +1,7 @@
 //! The caller's memory and build: buffers for results, `ndarray`, and build scripts.
 
-use std::process::Command;
+#[path = "common/again.rs"]
+mod again;
 
 use netc::{CompilationUnit, Net, Program, Session, Tensor, TensorViewMut};
 
@@ -93,10 +94,9 @@ fn a_build_script_tells_cargo_what_it_read() {
     let folder = tempfile::tempdir().unwrap();
     let write = |name: &str, text: &str| std::fs::write(folder.path().join(name), text).unwrap();
     let build = || {
-        let mut script = Command::new(std::env::current_exe().unwrap());
-        script.args(["a_build_script", "--nocapture"]).current_dir(folder.path());
-        let ran = script.env(MODEL, "model.def").env("OUT_DIR", folder.path()).output().unwrap();
-        (ran.status.success(), String::from_utf8([ran.stdout, ran.stderr].concat()).unwrap())
+        again::run_test("a_build_script_tells_cargo_what_it_read", |script| {
+            script.current_dir(&folder).env(MODEL, "model.def").env("OUT_DIR", folder.path())
+        })
     };
     write(
         "model.def",
@@ -116,4 +116,10 @@ fn a_build_script_tells_cargo_what_it_read() {
     write("layers.def", "def f(x):\n    return x @ x[1:]");
     let (succeeded, printed) = build();
     assert!(!succeeded && printed.contains("layers.def:2:12"), "{printed}");
+}
+
+#[test]
+#[should_panic(expected = "did not run")]
+fn a_test_that_is_started_again_must_exist() {
+    again::run_test("renamed", |test| test);
 }

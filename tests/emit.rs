@@ -129,7 +129,7 @@ fn returned_lists_of_lists_survive_show_and_optimising() {
 
 #[test]
 fn examples_have_the_derivatives_that_are_printed() {
-    let folder = Folder::new();
+    let (folder, mut tried) = (Folder::new(), 0);
     for (_, source) in examples() {
         let Some(options) = comment(&source, "# grad:") else { continue };
         let option =
@@ -150,7 +150,9 @@ fn examples_have_the_derivatives_that_are_printed() {
             .map(|(name, (_, value))| format!("-i {name}={value} "))
             .collect();
         folder.derivatives(&source, entry, &wrt, &params, &inputs);
+        tried += 1;
     }
+    assert!(tried > 0, "no example has a line `# grad:`");
 }
 
 #[test]

@@ -25,12 +25,14 @@ fn examples_print_what_is_expected() {
 }
 
 fn check_folder(folder: &Path, expectations: &Path) {
-    let programs = programs_in(folder);
+    let programs = files_in(folder, &["def", "c2s"]);
     assert!(!programs.is_empty());
     let mut failures = Vec::new();
+    let mut unchecked = files_in(expectations, &["out"]);
     for program in programs {
         let Some(printed) = transcript(&program) else { continue };
         let path = expectations.join(program.strip_prefix(folder).unwrap()).with_extension("out");
+        unchecked.retain(|other| *other != path);
         if blessing() {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(&path, &printed).unwrap();
@@ -44,15 +46,14 @@ fn check_folder(folder: &Path, expectations: &Path) {
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
+    assert!(unchecked.is_empty(), "no program has a command for {unchecked:?}");
 }
 
-fn programs_in(folder: &Path) -> Vec<PathBuf> {
+fn files_in(folder: &Path, extensions: &[&str]) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let is_program =
-        |path: &PathBuf| path.extension().is_some_and(|end| end == "def" || end == "c2s");
     paths
-        .flat_map(|path| if path.is_dir() { programs_in(&path) } else { vec![path] })
-        .filter(is_program)
+        .flat_map(|path| if path.is_dir() { files_in(&path, extensions) } else { vec![path] })
+        .filter(|path| extensions.iter().any(|end| path.extension() == Some(end.as_ref())))
         .collect()
 }
 

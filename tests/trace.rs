@@ -212,7 +212,7 @@ fn random_steps_agree_with_their_program() {
         ("-y", |y, _| -y),
         ("y + x", |y, x| y + x),
     ];
-    let (mut random, mut refused) = (fastrand::Rng::with_seed(3), 0);
+    let (mut random, mut refused, mut compared) = (fastrand::Rng::with_seed(3), 0, 0);
     for _ in 0..150 {
         let chosen: Vec<_> = (0..4).map(|_| steps[random.usize(..steps.len())]).collect();
         let body: String = chosen.iter().map(|(text, _)| format!("\n    y = {text}")).collect();
@@ -226,6 +226,7 @@ fn random_steps_agree_with_their_program() {
                 // Only a step that nothing needs may fail in the program alone.
                 if let Ok(expected) = run(&written, 3, 0) {
                     assert_eq!(run(&traced, 3, 0).unwrap(), expected, "{body}");
+                    compared += 1;
                 }
             }
             (Err(traced), Err(written)) => {
@@ -236,6 +237,7 @@ fn random_steps_agree_with_their_program() {
         }
     }
     assert!((10..100).contains(&refused), "{refused} were refused");
+    assert!(compared >= 40, "only {compared} were compared");
 }
 
 #[test]

@@ -122,9 +122,12 @@ fn what_fuzzing_found_stays_fixed() {
         ("net", exercise::net),
         ("tensors", exercise::tensors),
     ];
-    for (name, target) in targets {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/limits/fuzzed").join(name);
-        for path in fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path()) {
+    let all = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/limits/fuzzed");
+    let entries = |folder: &Path| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    for folder in entries(&all) {
+        let (_, target) =
+            targets.iter().find(|it| folder.ends_with(it.0)).expect("a target's name");
+        for path in entries(&folder) {
             println!("{}", path.display());
             on_small_stack(|| target(&fs::read(&path).unwrap()));
         }

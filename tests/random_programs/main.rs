@@ -3,10 +3,11 @@
 //!
 //! `NETC_SEEDS=FIRST..END` tries other programs than the usual ones.
 
+#[path = "../common/again.rs"]
+mod again;
 mod generate;
 mod operators;
 
-use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
@@ -64,13 +65,9 @@ fn interpreted_avx2_kernels_agree() {
 
 /// These choices are read once from the environment, so they take a process of their own.
 fn agrees_with(choices: &[(&str, &str)]) {
-    let mut again = Command::new(std::env::current_exe().unwrap());
-    let output = again
-        .args(["--exact", "every_path_agrees"])
-        .envs(choices.iter().copied())
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+    let (passed, printed) =
+        again::run_test("every_path_agrees", |test| test.envs(choices.iter().copied()));
+    assert!(passed, "{printed}");
 }
 
 fn inputs(rng: &mut Rng, n: usize) -> Vec<(&'static str, Tensor)> {
