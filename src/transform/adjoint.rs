@@ -118,7 +118,8 @@ impl Adjoint<'_> {
             b.reopen(scope);
             let results = changed.iter().zip(&mut zeros).map(|(&at, zeros)| {
                 let gradient = self.or_zero(b, after[at], outer[at])?;
-                *zeros = gradient.zeros.max(*zeros);
+                // What only the other arm reads is as the side that `where` does not select.
+                *zeros = after[at].map_or(Zeros::Unselected, |it| it.zeros).max(*zeros);
                 Ok(gradient.value)
             });
             let (results, mut scope) = (results.collect::<Built<_>>(), b.close());

@@ -84,7 +84,10 @@ impl Adjoint<'_> {
             Op::MatMul | Op::Solve => self.product(b, instr, at, dy)?,
             Op::Cholesky => {
                 let dx = self.apply(b, "cholesky_dx", dy, &[y])?;
-                return Ok(dx.thinned(dx.value));
+                if dy.zeros == Zeros::None {
+                    return Ok(dx);
+                }
+                self.call(b, "without_unselected_matrices", &[dy.value, dx.value])?
             }
             _ => return Ok(dy.thinned(self.windowed(b, instr, at, dy)?)),
         };
@@ -122,7 +125,8 @@ impl Adjoint<'_> {
             {
                 Ok(dy.with(b.binary(op, dy.value, other)?))
             }
-            (BinaryOp::Mul, _) | (BinaryOp::Chain, 0) => self.apply(b, "multiply_dx", dy, &[other]),
+            (BinaryOp::Mul, _) => self.apply(b, "multiply_dx", dy, &[other]),
+            (BinaryOp::Chain, 0) => self.apply(b, "chain_da", dy, &[own, other]),
             (BinaryOp::Chain, _) => {
                 let gradient = self.recall.value(b, other)?;
                 Ok(Gradient {
@@ -189,14 +193,27 @@ impl Adjoint<'_> {
     /// `MatMul` and `Solve`, which broadcast all but two axes.
     fn product(&mut self, b: &mut Builder, instr: &Instr, at: usize, dy: Gradient) -> Built<Value> {
         let (x, y) = (instr.args[at], instr.outs[0]);
-        let wide = if instr.op == Op::Solve {
-            self.apply(b, ["solve_da", "solve_db"][at], dy, &[instr.args[0], y])?.value
-        } else {
-            let mut other = self.recall.value(b, instr.args[1 - at])?;
-            if dy.zeros == Zeros::Unselected {
-                let axis = b.int([-2, -1][at]);
-                other = self.call(b, "without_unselected", &[dy.value, other, axis])?;
+        let cleared = |this: &Self, b: &mut Builder, factor, axis| {
+            if dy.zeros != Zeros::Unselected {
+                return Ok(factor);
             }
+            let axis = b.int(axis);
+            this.call(b, "without_unselected", &[dy.value, factor, axis])
+        };
+        let wide = if instr.op == Op::Solve {
+            // Each column is a system of its own.
+            let db = self.apply(b, "solve_db", dy, &instr.args[..1])?.value;
+            let db = cleared(self, b, db, -2)?;
+            if at == 0 {
+                let solution = self.recall.value(b, y)?;
+                let solution = cleared(self, b, solution, -2)?;
+                self.call(b, "solve_da", &[db, solution])?
+            } else {
+                db
+            }
+        } else {
+            let other = self.recall.value(b, instr.args[1 - at])?;
+            let other = cleared(self, b, other, [-2, -1][at])?;
             if at == 1 && b.rank(x) == 2 && b.rank(y) > 2 {
                 return self.call(b, "matmul_shared_db", &[dy.value, other]);
             }
@@ -220,29 +237,30 @@ impl Adjoint<'_> {
             | Op::ConvInputGradient { window, groups }
             | Op::ConvWeightGradient { window, groups } => {
                 let other = self.recall.value(b, instr.args[1 - at])?;
-                let to_input = |this: &mut Self, b: &mut Builder, pair: [Value; 2]| {
-                    let args = [&pair[..], &this.recall.shape(b, x)?].concat();
-                    b.emit(Op::ConvInputGradient { window: window.clone(), groups }, &args)
+                let (forward, to_input, to_weights) = (
+                    Op::Conv { window: window.clone(), groups },
+                    Op::ConvInputGradient { window: window.clone(), groups },
+                    Op::ConvWeightGradient { window, groups },
+                );
+                let (op, dy_at) = match (&instr.op, at) {
+                    (Op::Conv { .. }, 0) => (to_input, 0),
+                    (Op::Conv { .. }, _) => (to_weights, 1),
+                    (Op::ConvInputGradient { .. }, 0) => (forward, 0),
+                    (Op::ConvInputGradient { .. }, _) => (to_weights, 0),
+                    (_, 0) => (to_input, 1),
+                    _ => (forward, 1),
                 };
-                match (&instr.op, at) {
-                    (Op::Conv { .. }, 0) => to_input(self, b, [dy, other]),
-                    (Op::Conv { .. }, _) => {
-                        let image = match zeros {
-                            Zeros::Unselected => {
-                                self.without_unselected_pixels(b, instr, other, dy)?
-                            }
-                            _ => other,
-                        };
-                        b.emit(Op::ConvWeightGradient { window, groups }, &[image, dy])
-                    }
-                    (Op::ConvInputGradient { .. }, 0) => {
-                        b.emit(Op::Conv { window, groups }, &[dy, other])
-                    }
-                    (Op::ConvInputGradient { .. }, _) => {
-                        b.emit(Op::ConvWeightGradient { window, groups }, &[dy, other])
-                    }
-                    (_, 0) => to_input(self, b, [other, dy]),
-                    _ => b.emit(Op::Conv { window, groups }, &[other, dy]),
+                let sizes = match op {
+                    Op::ConvInputGradient { .. } => self.recall.shape(b, x)?,
+                    _ => Vec::new(),
+                };
+                let convolve = |b: &mut Builder, dy, other| {
+                    let pair = if dy_at == 0 { [dy, other] } else { [other, dy] };
+                    b.emit(op.clone(), &[&pair[..], &sizes].concat())
+                };
+                match zeros {
+                    Zeros::Unselected => self.chain_through(b, dy, other, convolve),
+                    _ => convolve(b, dy, other),
                 }
             }
             Op::Pool { kind: kind @ PoolKind::Average, window } => {
@@ -264,35 +282,32 @@ impl Adjoint<'_> {
         }
     }
 
-    /// Clears the infinities and NaNs of a convolution's image that only meet zeros of `dy`.
-    fn without_unselected_pixels(
-        &mut self,
+    /// A bilinear `product` of `dy` and `factor`, without the terms in which `dy` is zero.
+    fn chain_through(
+        &self,
         b: &mut Builder,
-        conv: &Instr,
-        image: Value,
         dy: Value,
+        factor: Value,
+        product: impl Fn(&mut Builder, Value, Value) -> Built<Value>,
     ) -> Built<Value> {
-        let Op::Conv { window, groups } = conv.op.clone() else { return Ok(image) };
-        let (finite, filters) =
-            (self.call(b, "builtin_isfinite", &[image])?, self.recall.shape(b, conv.args[1])?);
+        let (plain, dtype) = (product(b, dy, factor)?, b.dtype(dy));
+        let finite = self.call(b, "builtin_isfinite", &[factor])?;
         let all_finite = b.reduce(ReduceOp::Min, finite, b.all_axes(finite), false)?;
-        let cleared = b.branch(all_finite, &mut |b, all_finite| {
+        let chained = b.branch(all_finite, &mut |b, all_finite| {
             if all_finite {
-                return Ok(vec![image]);
+                return Ok(vec![plain]);
             }
-            let (selected, one) = (b.with_number(BinaryOp::Ne, dy, 0)?, b.number(b.dtype(dy), 1.0));
-            let args = [
-                vec![b.cast(selected, b.dtype(dy))?, b.broadcast(one, &filters)?],
-                b.shape(image)?,
-            ];
-            let uses =
-                b.emit(Op::ConvInputGradient { window: window.clone(), groups }, &args.concat())?;
-            let (is_used, zero) =
-                (b.with_number(BinaryOp::Gt, uses, 0.5)?, b.number(b.dtype(dy), 0.0));
-            let kept = b.binary(BinaryOp::Or, finite, is_used)?;
-            Ok(vec![b.select(kept, image, zero)?])
+            let (selected, spoilt) =
+                (b.with_number(BinaryOp::Ne, dy, 0)?, b.unary(UnaryOp::Not, finite)?);
+            let (selected, spoilt) = (b.cast(selected, dtype)?, b.cast(spoilt, dtype)?);
+            let meetings = product(b, selected, spoilt)?;
+            let (is_spoilt, zero) =
+                (b.with_number(BinaryOp::Gt, meetings, 0.5)?, b.number(dtype, 0.0));
+            let cleared = b.select(finite, factor, zero)?;
+            let cleared = product(b, dy, cleared)?;
+            Ok(vec![b.select(is_spoilt, plain, cleared)?])
         })?;
-        Ok(cleared[0])
+        Ok(chained[0])
     }
 
     fn join(

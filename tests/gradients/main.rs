@@ -182,6 +182,17 @@ fn edge_cases_have_exact_values() {
 }
 
 #[test]
+fn small_slopes_keep_their_digits() {
+    for &(function, x, wanted) in samples::TAILS {
+        let source = format!("def main(x):\n    return grad(lambda x: {function})(x)");
+        let mut session = session(&source, "main").unwrap();
+        let outputs = session.run([("x", Tensor::from(x).view())]).unwrap();
+        let found = f64::from(outputs[0].item::<f32>().unwrap());
+        assert!((found - wanted).abs() <= 1e-5 * wanted.abs(), "{function} at {x}: {found}");
+    }
+}
+
+#[test]
 fn misuse_is_an_error() {
     for (call, words) in samples::ERRORS {
         let source = format!("{}\ndef main(x: float64[3]):\n    return {call}", samples::HELPERS);

@@ -53,7 +53,7 @@ y = stack([sin(row) * s for row in list(a)] + [v])
 t @ t[0].T + (m @ t)[..., :3] + (v @ t)[:, None, :3] + eye(3, dtype=float64) @ v
 einsum("ijk,jl->lik", t, m) * einsum("ii", m)
 solve(m + 4 * eye(3), t) + solve(m + 4 * eye(3), v)[:, None]
-cholesky(m + 4 * eye(3)) + cholesky(t @ swapaxes(t, 1, 2) + eye(3))
+cholesky(m + m.T + 7 * eye(3)) + cholesky(t @ swapaxes(t, 1, 2) + eye(3))
 FC(a, m, v) + FCTransposed(b, m, w) + MatMul(a, m, trans_b=1)
 BatchMatMul(t, t, trans_a=1)
 ReduceSum(t, axes=[1]) * ReduceMax(t, axes=[1]) + ReduceMin(t, axes=[0]) * ReduceMean(t, axes=[2])
@@ -135,6 +135,31 @@ def masked_later(x, n):
         x = log(x) if i == 0 else where(x > 0, x, 0)
     return sum(x)
 
+def unless(x, y):
+    return sum(where(x[1] > 9, y, 0))
+
+def branched(w, x):
+    y = log(x)[None] @ w
+    return sum(y) if x[1] > 9 else sum(w)
+
+def image(x):
+    return x[None, None, None]
+
+def spoilt_filter(x, w):
+    y = Conv(x, concatenate([w, w * nan]), kernel=1)
+    return sum(where(isnan(y), 0, y * y))
+
+def pooled(x):
+    y = AveragePool(MaxPool(image(log(x)), kernel=1), kernel=1)
+    return sum(where(x > 0, y, 0))
+
+def one_system(a, b):
+    y = solve(a, b)
+    return sum(where(isnan(y), 0, y * y))
+
+def curvature(f, x):
+    return grad(lambda x: sum(grad(f)(x)))(x)
+
 def masked(w, x):
     return sum(where(x[:, None] > 0, log(x)[:, None] @ w, 0))
 ";
@@ -164,6 +189,48 @@ pub const EXACT: &[&str] = &[
     "vmap(lambda s: x if s > 0 else -x)(x[:0]).shape is [0, 3]",
     "vmap(lambda pair: pair[0] * pair[1], in_axes=((0, None),))((x, 2)) is [0, 4, -2]",
     "std(vmap(lambda s: uniform([]))(x)) > 0 is 1",
+    "grad(lambda x: norm(x) + norm(x) ** 2 + std(x + 1))(0 * x) is [0, 0, 0]",
+    "grad(lambda x: sum([norm(x, p) for p in (1, 2, 3, 0.5, 0, -1, inf, -inf)]))(0 * x) is [0, 0, 0]",
+    "grad(lambda m: sum(norm(m, axis=1)))(x[:, None]) is [[0], [1], [-1]]",
+    "grad(lambda m: sum(norm(m, 3, axis=0)))(x[None]) is [[0, 1, -1]]",
+    "isnan(grad(norm)(x * nan)) is [1, 1, 1]",
+    "curvature(norm, 0 * x) is [0, 0, 0]",
+    "grad(lambda a: 2 * cholesky(a)[1, 0])(eye(2) + x[0]) is [[0, 1], [1, 0]]",
+    "grad(lambda a: unless(x, cholesky(a)))(diag(1 / abs(x))) is zeros([3, 3])",
+    "grad(lambda b: unless(x, solve(diag(log(x)), b)))(x) is [0, 0, 0]",
+    "grad(lambda a: unless(x, solve(a, log(x))))(diag(x + 2)) is zeros([3, 3])",
+    "grad(one_system)(x[None, 1:2], sqrt(x[None] + 0.5)) is [[-0.75]]",
+    "grad(one_system, 1)(sqrt(x[1:, None, None] * 2), ones([2, 1, 1], float64)) is [[[0.5]], [[0]]]",
+    "curvature(lambda a: one_system(a, sqrt(x[None] + 0.5)), x[None, 1:2]) is [[1.125]]",
+    "grad(spoilt_filter)(image(x), image(x[1:2])) is [[[[0, 16, -8]]]]",
+    "curvature(lambda y: spoilt_filter(y, image(x[1:2])), image(x)) is [[[[8, 8, 8]]]]",
+    "grad(pooled)(x) is [0, 0.5, 0]",
+    "grad(lambda w: sum(grad(masked, 1)(w, x)))(ones([1, 2], float64)) is [[0.5, 0.5]]",
+    "grad(lambda w: sum(grad(masked_image, 1)(w, x)))(image(x[1:2])) is [[[[0.5]]]]",
+    "grad(branched)(ones([3, 1], float64), x) is [[1], [1], [1]]",
+    "vmap(grad(Softplus))(x / 0)[1:] is [1, 0]",
+];
+
+/// Functions of a float32 `x`, with a place and the slope there, which a careless rule rounds away.
+pub const TAILS: &[(&str, f32, f64)] = &[
+    ("sigmoid(x)", 20.0, 2.061153614e-9),
+    ("sigmoid(x)", -20.0, 2.061153614e-9),
+    ("grad(sigmoid)(x)", 20.0, -2.061153605e-9),
+    ("log(sigmoid(x))", 20.0, 2.061153618e-9),
+    ("tanh(x)", 10.0, 8.244614456e-9),
+    ("tanh(x)", -10.0, 8.244614456e-9),
+    ("tanh(x)", f32::INFINITY, 0.0),
+    ("grad(tanh)(x)", 10.0, -1.648922884e-8),
+    ("grad(tanh)(x)", 1e-6, -2e-6),
+    ("Softplus(x)", -20.0, 2.061153618e-9),
+    ("grad(Softplus)(x)", 20.0, 2.061153614e-9),
+    ("grad(Softplus)(x)", 0.0, 0.25),
+    ("softmax(stack([x, 0.0]))[0]", 20.0, 2.061153614e-9),
+    ("log_softmax(stack([0.0, x]))[1]", 20.0, 2.061153618e-9),
+    ("expm1(x)", -20.0, 2.061153622e-9),
+    ("erf(x)", 5.0, 1.567086653e-11),
+    ("atan2(x, 1e-25)", 1e-25, 5e24),
+    ("atan2(1e25, x)", 1e25, -5e-26),
 ];
 
 pub const ERRORS: &[(&str, &str)] = &[
