@@ -6,6 +6,7 @@
 mod depthwise;
 mod direct;
 mod gradient;
+mod range;
 mod staging;
 #[cfg(test)]
 pub(super) mod tests;
@@ -120,7 +121,8 @@ enum Filters {
     Single {
         panels: PackedMatrices<f32>,
         /// Made on first use, since the size of the images decides whether Winograd's method pays.
-        transformed: OnceLock<PackedMatrices<f32>>,
+        /// `None` if the filters do not suit it.
+        transformed: OnceLock<Option<winograd::Transformed>>,
     },
 }
 

@@ -185,6 +185,68 @@ fn an_infinity_reaches_only_the_windows_that_hold_it() {
     check(&mut rng, &Workers::new(1), [&x, &w], &window, 1, 1e-5);
 }
 
+/// Each output must be accurate beside the sizes of its own terms, whatever its neighbours have.
+#[test]
+fn an_outlier_costs_only_its_own_windows_their_accuracy() {
+    let ([channels, filters], window) = ([17, 19], square(3, 1, 1, Padding::Explicit));
+    let (x_shape, w_shape) = ([1, channels, 10, 11], [filters, channels, 3, 3]);
+    for_each_setting(14, |rng, workers| {
+        let [mut xs, mut ws] = [x_shape, w_shape]
+            .map(|shape| Vec::from_iter(indices(&shape).map(|_| 2.0 * rng.f32() - 1.0)));
+        let huge = [1e3, -1e5, 1e8, 1e19, 1e30, f32::INFINITY, f32::NAN][rng.usize(..7)];
+        let (pixel, filter) = (rng.usize(..110), rng.usize(..filters) * channels * 9);
+        match rng.u8(..6) {
+            0 => xs[pixel] = huge,
+            // In a channel that the others hide, until they are weighted.
+            1 => {
+                xs[110..].iter_mut().for_each(|x| *x *= 1e6);
+                let others = ws.iter_mut().enumerate().filter(|(at, _)| at / 9 % channels > 0);
+                others.for_each(|(_, w)| *w *= 1e-6);
+                xs[pixel] = huge;
+            }
+            2 => xs.iter_mut().skip(pixel % 3).step_by(11).for_each(|x| *x *= huge),
+            3 => xs.chunks_mut(110).for_each(|plane| plane[pixel..].fill(0.0)),
+            4 => ws[filter] = huge,
+            _ => ws[filter..].iter_mut().step_by(9).take(channels).for_each(|w| *w = huge),
+        }
+        let y_shape = [1, filters, 10, 11];
+        let mut sums = vec![(0.0, 0.0); y_shape.iter().product()];
+        for_each_term(&x_shape, &w_shape, &y_shape, &window, |y, x, w| {
+            let term = x.map_or(0.0, |x| f64::from(xs[x])) * f64::from(ws[w]);
+            sums[y] = (sums[y].0 + term, sums[y].1 + term.abs());
+        });
+        let (x, w) =
+            (Array::from_vec(&x_shape, xs).unwrap(), Array::from_vec(&w_shape, ws).unwrap());
+        let prepared = PreparedConv::new(&w, &window, 1, workers).unwrap();
+        let extras = ConvExtras { prepared: Some(&prepared), ..ConvExtras::default() };
+        let y = conv(&x, &w, &window, 1, extras, workers).unwrap();
+        for (found, (wanted, size)) in elements(&y).into_iter().zip(sums) {
+            let is_close = size.is_finite() && (found - wanted).abs() <= 1e-5 * size;
+            assert!(
+                is_close || found == wanted || (found.is_nan() && wanted.is_nan()),
+                "{found} is not {wanted}, with {huge}"
+            );
+        }
+    });
+}
+
+#[test]
+fn ordinary_filters_take_winograds_method() {
+    let (mut rng, workers) = (Rng::with_seed(0), Workers::new(1));
+    let window = square(3, 1, 1, Padding::Explicit);
+    let [x, w] = [[1, 16, 12, 12], [16, 16, 3, 3]].map(|shape| {
+        Array::from_vec(&shape, indices(&shape).map(|_| rng.f32() - 0.5).collect()).unwrap()
+    });
+    let prepared = PreparedConv::new(&w, &window, 1, &workers).unwrap();
+    let [fast, direct] = [Some(&prepared), None].map(|prepared| {
+        let extras = ConvExtras { prepared, ..ConvExtras::default() };
+        elements(&conv(&x, &w, &window, 1, extras, &workers).unwrap())
+    });
+    // The two methods round differently.
+    let same = fast.iter().zip(&direct).filter(|(a, b)| a == b).count();
+    assert!(same < fast.len() / 4, "{same}");
+}
+
 #[test]
 fn output_sizes_follow_the_padding() {
     use Padding::*;

@@ -3,13 +3,15 @@
 //!
 //! Each 6×6 patch of the input and each filter is transformed, which leaves 36 independent matrix
 //! products over the channels. The points of interpolation are 0, ±5/8, ±3/2 and infinity, which
-//! round several times less than the usual 0, ±1 and ±2.
+//! round several times less than the usual 0, ±1 and ±2. A tile whose patch is too
+//! [uneven](super::range) for that is computed directly.
 #![allow(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::range::{Gains, Span};
 use super::{Layer, finish, staging};
 use crate::kernels::gemm::{
     Float, Job, Kernels, Matrix, Output, PackedMatrices, ROWS, ScratchRows, Strip, Vector, strips,
@@ -30,6 +32,13 @@ const TILES: usize = 4 * ROWS;
 /// The filters that are applied before their sums are transformed back: whole panels.
 const FILTERS: usize = 64;
 
+/// Filters that suit the method.
+pub(super) struct Transformed {
+    /// A `[C, M]` matrix for each point.
+    points: PackedMatrices<f32>,
+    gains: Gains,
+}
+
 /// Whether the method applies to `layer` and is faster than the direct one.
 pub(super) fn pays(layer: &Layer<f32>, is_prepared: bool) -> bool {
     let [_, height, width] = layer.geometry.axes;
@@ -47,26 +56,26 @@ pub(super) fn pays(layer: &Layer<f32>, is_prepared: bool) -> bool {
         && 2 * layer.geometry.pixels() >= tiles * TILE * TILE
 }
 
-/// Returns whether it could compute the layer. It cannot if a sum is not finite, because the
-/// transforms would spread that over the whole tile, and turn infinities into NaN.
+/// Returns whether it has computed the layer, which it does if the filters suit it.
 ///
 /// # Safety
 /// The method must apply to `layer`, for which `filters` and `transformed` must have been prepared.
 pub(super) unsafe fn run(
     layer: &Layer<f32>,
     filters: &PackedMatrices<f32>,
-    transformed: &OnceLock<PackedMatrices<f32>>,
+    transformed: &OnceLock<Option<Transformed>>,
     workers: &Workers,
 ) -> Outcome<bool> {
     let (kernels, geometry) = (f32::kernels(), &layer.geometry);
-    let filters = match transformed.get() {
-        Some(filters) => filters,
+    let transformed = match transformed.get() {
+        Some(transformed) => transformed,
         None => {
             // SAFETY: the caller's promises are passed on.
-            let filters = unsafe { transform_filters(layer, filters, workers)? };
-            transformed.get_or_init(|| filters)
+            let made = unsafe { transform_filters(layer, filters, workers)? };
+            transformed.get_or_init(|| made)
         }
     };
+    let Some(Transformed { points, gains }) = transformed else { return Ok(false) };
     let staged = staging::unpadded::<f32>(layer.x, geometry, workers)?;
     let [_, down, across] = geometry.axes.map(|axis| axis.outputs.div_ceil(TILE));
     let grid = Grid { layer, x: Images::of(&staged), down, across };
@@ -83,7 +92,7 @@ pub(super) unsafe fn run(
     // The extra cache line keeps the rows out of each other's cache sets.
     let patches = ScratchRows::<f32>::new(threads * most * POINTS, geometry.channels + 16)?;
     let sums = ScratchRows::<f32>::new(threads * most * POINTS, FILTERS + 16)?;
-    let spoiled = AtomicBool::new(false);
+    assert!(most <= u64::BITS as usize, "each tile of a task has a bit");
     workers.run_on(threads, parts * shares, &|task, thread| {
         let (part, share) = (task / shares, task % shares);
         let tiles = part * tiles / parts..(part + 1) * tiles / parts;
@@ -91,23 +100,26 @@ pub(super) unsafe fn run(
         // SAFETY: the tiles are within the result. These filters of theirs are this task's alone,
         // as is the scratch.
         unsafe {
-            kernels.run(&Inputs { grid: &grid, tiles: tiles.clone(), patches });
+            let inputs =
+                Inputs { grid: &grid, tiles: tiles.clone(), gains, patches, uneven: 0.into() };
+            kernels.run(&inputs);
+            let uneven = inputs.uneven.get();
             for block in share * blocks / shares..(share + 1) * blocks / shares {
                 let columns = block * FILTERS..layer.filters.min((block + 1) * FILTERS);
-                multiply(
-                    kernels,
-                    patches,
-                    filters,
-                    sums,
-                    [tiles.len(), geometry.channels],
-                    columns.clone(),
-                );
-                let (tiles, filters) = (tiles.clone(), columns);
-                kernels.run(&Outputs { grid: &grid, tiles, filters, sums, spoiled: &spoiled });
+                if (uneven.count_ones() as usize) < tiles.len() {
+                    let sizes = [tiles.len(), geometry.channels];
+                    multiply(kernels, patches, points, sums, sizes, columns.clone());
+                    let (tiles, filters) = (tiles.clone(), columns.clone());
+                    kernels.run(&Outputs { grid: &grid, tiles, filters, sums, uneven });
+                }
+                for index in (0..tiles.len()).filter(|index| uneven >> index & 1 == 1) {
+                    let patch = patches.from(index * POINTS, 0);
+                    grid.convolve(tiles.start + index, patch, filters, columns.clone());
+                }
             }
         }
     })?;
-    Ok(!spoiled.into_inner())
+    Ok(true)
 }
 
 /// Multiplies the `[tiles, channels]` patches at each point by some `columns` of its filters.
@@ -151,13 +163,44 @@ impl Grid<'_> {
         let row = tile / self.across;
         (row / self.down, row % self.down * TILE, tile % self.across * TILE)
     }
+
+    /// Computes some `columns` of a tile by the direct method.
+    ///
+    /// # Safety
+    /// `patch` must have a row for each of its pixels, and those outputs must be the caller's alone.
+    unsafe fn convolve(
+        &self,
+        tile: usize,
+        patch: Matrix<f32>,
+        filters: &PackedMatrices<f32>,
+        columns: Range<usize>,
+    ) {
+        let Layer { geometry, bias, out, .. } = *self.layer;
+        let [_, height, width] = geometry.axes.map(|axis| axis.outputs);
+        let ((image, top, left), depth) = (self.locate(tile), geometry.channels);
+        let (taps, count) = (&[0, patch.row, 2 * patch.row], TILE.min(width - left));
+        for i in 0..TILE.min(height - top) {
+            let out = out.from((image * height + top + i) * width + left, columns.start);
+            for row in 0..3 {
+                let a = std::array::from_fn(|j| patch.at((i + row) * PATCH + j, 0).cast_const());
+                let b = filters.panels(0, 3 * row * depth, columns.start);
+                let strip = Strip::new(a, depth, b, columns.len(), out.pass(row == 0, row == 2));
+                let bias = if row == 0 { bias.at(0, columns.start) } else { std::ptr::null_mut() };
+                // SAFETY: the windows lie within the patch, and their outputs within the result.
+                unsafe { f32::kernels().strips[count - 1](&Strip { taps, bias, ..strip }) };
+            }
+        }
+    }
 }
 
-/// Transforms patches of the input into a row of channels for each point.
+/// Transforms patches of the input into a row of channels for each point. An uneven one is copied.
 struct Inputs<'g> {
     grid: &'g Grid<'g>,
     tiles: Range<usize>,
+    gains: &'g Gains,
     patches: Matrix<f32>,
+    /// Receives a bit for each uneven patch.
+    uneven: Cell<u64>,
 }
 
 impl Job<f32> for Inputs<'_> {
@@ -165,6 +208,8 @@ impl Job<f32> for Inputs<'_> {
     unsafe fn run<V: Vector<Lane = f32>>(&self) {
         let geometry = &self.grid.layer.geometry;
         let [_, height, width] = geometry.axes;
+        // Of each column of a patch.
+        let mut spans = [Span::EMPTY; PATCH];
         for (index, tile) in self.tiles.clone().enumerate() {
             let (image, top, left) = self.grid.locate(tile);
             // Null where the patch is outside the image.
@@ -180,6 +225,28 @@ impl Job<f32> for Inputs<'_> {
             }
             // SAFETY: no channel past the last is read, and the scratch has room for whole vectors.
             unsafe {
+                // The first columns were the last of the tile on the left.
+                spans.copy_within(TILE.., 0);
+                for j in if index > 0 && left > 0 { PATCH - TILE } else { 0 }..PATCH {
+                    spans[j] = Span::EMPTY;
+                    for i in 0..PATCH {
+                        if !pixels[j][i].is_null() {
+                            spans[j] =
+                                spans[j].join(Span::of(self.gains.energy::<V>(pixels[j][i])));
+                        }
+                    }
+                }
+                if !spans.into_iter().fold(Span::EMPTY, Span::join).is_even() {
+                    self.uneven.set(self.uneven.get() | 1 << index);
+                    for point in 0..POINTS {
+                        let to = self.patches.at(index * POINTS + point, 0);
+                        match pixels[point % PATCH][point / PATCH] {
+                            from if from.is_null() => to.write_bytes(0, geometry.channels),
+                            from => to.copy_from_nonoverlapping(from, geometry.channels),
+                        }
+                    }
+                    continue;
+                }
                 for channel in (0..geometry.channels).step_by(V::WIDTH) {
                     let mut columns = [[V::zero(); PATCH]; PATCH];
                     for j in 0..PATCH {
@@ -212,7 +279,8 @@ struct Outputs<'g> {
     tiles: Range<usize>,
     filters: Range<usize>,
     sums: Matrix<f32>,
-    spoiled: &'g AtomicBool,
+    /// A bit for each tile to leave out.
+    uneven: u64,
 }
 
 impl Job<f32> for Outputs<'_> {
@@ -222,9 +290,10 @@ impl Job<f32> for Outputs<'_> {
         let [_, height, width] = geometry.axes.map(|axis| axis.outputs);
         // SAFETY: only pixels and filters within the result are touched.
         unsafe {
-            // Zero, until it meets a value that is not finite.
-            let mut probe = V::zero();
             for (index, tile) in self.tiles.clone().enumerate() {
+                if self.uneven >> index & 1 == 1 {
+                    continue;
+                }
                 let (image, top, left) = self.grid.locate(tile);
                 for filter in self.filters.clone().step_by(V::WIDTH) {
                     let count = self.filters.end - filter;
@@ -239,8 +308,6 @@ impl Job<f32> for Outputs<'_> {
                     }
                     for i in 0..TILE.min(height - top) {
                         let row = transform_output(row_of(&columns, i));
-                        probe =
-                            row[0].add(row[1]).add(row[2].add(row[3])).mul_add(V::zero(), probe);
                         let pixel = (image * height + top + i) * width + left;
                         for j in 0..TILE {
                             if left + j < width {
@@ -249,9 +316,6 @@ impl Job<f32> for Outputs<'_> {
                         }
                     }
                 }
-            }
-            if probe.sum().is_nan() {
-                self.spoiled.store(true, Relaxed);
             }
         }
     }
@@ -262,8 +326,12 @@ unsafe fn transform_filters(
     layer: &Layer<f32>,
     from: &PackedMatrices<f32>,
     workers: &Workers,
-) -> Outcome<PackedMatrices<f32>> {
+) -> Outcome<Option<Transformed>> {
     let (kernels, channels) = (f32::kernels(), layer.geometry.channels);
+    // SAFETY: the caller vouches for the matrix.
+    let Some(gains) = (unsafe { Gains::of(from, channels, layer.filters)? }) else {
+        return Ok(None);
+    };
     let to = PackedMatrices::unwritten(POINTS, channels, layer.filters)?;
     workers.run(layer.filters.div_ceil(kernels.panel), &|panel| {
         let first = panel * kernels.panel;
@@ -271,7 +339,7 @@ unsafe fn transform_filters(
         // SAFETY: the panel is within both, and this task's alone.
         unsafe { kernels.run(&FilterPanel { from, to: &to, channels, first, count }) };
     })?;
-    Ok(to)
+    Ok(Some(Transformed { points: to, gains }))
 }
 
 struct FilterPanel<'p> {
