@@ -263,7 +263,39 @@ pub(crate) fn scan(op: ReduceOp, x: &Array, axis: usize) -> Outcome<Array<'stati
     let mut result = x.copied()?;
     if x.len() > 0 {
         let inner = x.shape()[axis + 1..].iter().product();
-        fold::table::<Scan>(op, x.dtype())(&mut result, x.shape()[axis], inner);
+        let length = x.shape()[axis];
+        if (op, x.dtype()) == (ReduceOp::Sum, DType::Float32) && length > SHORT_SCAN {
+            wide_totals(result.as_mut_slice().expect("a fresh copy is writable"), length, inner);
+        } else {
+            fold::table::<Scan>(op, x.dtype())(&mut result, length, inner);
+        }
     }
     Ok(result)
+}
+
+/// Past so many terms, a running float32 total can drift by more than 1e-5.
+const SHORT_SCAN: usize = 1024;
+
+/// Running sums that are carried in float64.
+fn wide_totals(values: &mut [f32], length: usize, inner: usize) {
+    let add = |total: &mut f64, value: &mut f32| {
+        *total += f64::from(*value);
+        *value = *total as f32;
+    };
+    for slab in values.chunks_exact_mut(length * inner) {
+        if inner == 1 {
+            let mut total = -0.0;
+            slab.iter_mut().for_each(|value| add(&mut total, value));
+            continue;
+        }
+        for first in (0..inner).step_by(COLUMNS) {
+            let mut totals = [-0.0; COLUMNS];
+            for row in slab.chunks_exact_mut(inner) {
+                totals
+                    .iter_mut()
+                    .zip(&mut row[first..])
+                    .for_each(|(total, value)| add(total, value));
+            }
+        }
+    }
 }

@@ -90,6 +90,9 @@ fn long_sums_are_accurate_and_ignore_threads() {
             [1, 4].map(|count| reduce(ReduceOp::Sum, &x, 1, false, &Workers::new(count)).unwrap());
         assert_same(&one, &many, shape);
         assert!((numbers(&one).iter().sum::<f64>() / exact - 1.0).abs() < 3e-7);
+        let totals = numbers(&scan(ReduceOp::Sum, &x, 0).unwrap());
+        let last = &totals[totals.len() - shape.len()..];
+        assert!((last.iter().sum::<f64>() / exact - 1.0).abs() < 3e-7);
     }
 }
 

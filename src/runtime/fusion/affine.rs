@@ -1,7 +1,7 @@
 //! Folding the constant per-channel maps that follow a convolution into its weights and bias.
 
 use crate::ir::{Builder, Dim, Instr, Op, SiteId, Value, eval};
-use crate::kernels::{Array, BinaryOp, DType, Operand, Workers};
+use crate::kernels::{Array, BinaryOp, DType, Operand, ReduceOp, Workers};
 
 /// Filters may take no memory, so their number alone must not decide how much planning takes.
 pub(super) const MOST_CHANNELS: i64 = 1 << 14;
@@ -13,6 +13,8 @@ pub(super) const MOST_GAIN: f64 = (1 << 24) as f64;
 pub(super) struct Layer {
     gains: Vec<f64>,
     shifts: Vec<f64>,
+    /// The largest size among each filter's weights, once a gain has needed them.
+    peaks: Option<Vec<f64>>,
 }
 
 /// Whether `dims`, broadcast to `rank` axes, vary only with the channel.
@@ -22,7 +24,7 @@ pub(super) fn is_per_channel(dims: &[Dim], rank: usize) -> bool {
 
 impl Layer {
     pub fn identity(channels: usize) -> Self {
-        Self { gains: vec![1.0; channels], shifts: vec![0.0; channels] }
+        Self { gains: vec![1.0; channels], shifts: vec![0.0; channels], peaks: None }
     }
 
     /// Appends `y op other`, or `other op y`, if that is a finite constant map that `weights` can take.
@@ -58,8 +60,23 @@ impl Layer {
         {
             return false;
         }
-        *self = Self { gains, shifts };
+        if gains != self.gains && !self.keeps_digits(b, weights, &gains) {
+            return false;
+        }
+        (self.gains, self.shifts) = (gains, shifts);
         true
+    }
+
+    /// Whether, in each scaled filter, the weights that matter beside its largest are normal floats.
+    fn keeps_digits(&mut self, b: &Builder, weights: Value, gains: &[f64]) -> bool {
+        let range = match b.dtype(weights) {
+            DType::Float32 => f64::from(f32::MIN_POSITIVE / f32::EPSILON)..=f32::MAX.into(),
+            _ => f64::MIN_POSITIVE / f64::EPSILON..=f64::MAX,
+        };
+        self.peaks = self.peaks.take().or_else(|| peaks(b, weights));
+        let fits =
+            |(&peak, gain): (&f64, &f64)| peak == 0.0 || range.contains(&(peak * gain.abs()));
+        self.peaks.as_ref().is_some_and(|peaks| peaks.iter().zip(gains).all(fits))
     }
 
     pub fn has_bias(&self) -> bool {
@@ -99,6 +116,20 @@ fn folded(b: &Builder, op: &Op, args: &[Value]) -> Option<Array<'static>> {
     let operands =
         args.iter().map(|&arg| b.constant_array(arg)?.ok().filter(is_real).map(Operand::Owned));
     eval(op, &mut operands.collect::<Option<Vec<_>>>()?, &Workers::new(1)).ok()
+}
+
+fn peaks(b: &Builder, weights: Value) -> Option<Vec<f64>> {
+    let [most, least] = [ReduceOp::Max, ReduceOp::Min].map(|op| {
+        let op = Op::Reduce { op, axes: b.all_axes(weights) & !1, keep: false };
+        let extremes = Operand::Owned(folded(b, &op, &[weights])?);
+        eval(&Op::Cast(DType::Float64), &mut [extremes], &Workers::new(1))
+            .ok()?
+            .into_contiguous()
+            .ok()
+    });
+    let (most, least) = (most?, least?);
+    let pairs = most.as_slice::<f64>()?.iter().zip(least.as_slice::<f64>()?);
+    Some(pairs.map(|(most, least)| most.max(-least)).collect())
 }
 
 fn numbers(b: &Builder, constant: Value) -> Option<Vec<f64>> {
