@@ -176,6 +176,36 @@ fn a_check_of_sizes_stays_and_says_what_is_wrong() {
 }
 
 #[test]
+fn dimensions_are_held_to_their_names() {
+    for (ports, checked) in [
+        ("x: int32[N], y: int32[M]", 0),
+        ("x: int32[N], y: int32[N]", 1),
+        ("x: int32[2 * N], y: int32", 1),
+    ] {
+        let graph = exported(&format!("def f({ports}):\n  return x + y"), &[], &[]).0;
+        let checks = graph.node.iter().filter(|node| node.name.contains("its stated size"));
+        assert_eq!(checks.count(), checked, "{ports}");
+    }
+}
+
+#[test]
+fn long_sums_and_delicate_constants_are_not_left_to_the_runtime() {
+    for (port, result, expected) in [
+        ("float32[8]", "sum(x)", &["ReduceSum"][..]),
+        ("float32[N]", "sum(x)", &["Cast", "ReduceSum", "Cast"]),
+        ("float32[N]", "cumsum(x)", &["Cast", "CumSum", "Cast"]),
+        ("float32[2, 99999]", "softmax(x)", &["Cast", "Softmax", "Cast"]),
+        ("float64[N]", "x + 1e-30", &["Add"]),
+        ("float64[N]", "x + 1e-300", &["Sum"]),
+        ("float64[N]", "x / (1 + 1e-12)", &["Neg", "Neg", "Div"]),
+        ("float32[N]", "1e-30 * x", &["Neg", "Mul", "Neg"]),
+    ] {
+        let graph = exported(&format!("def f(x: {port}):\n  return {result}"), &[], &[]).0;
+        assert_eq!(operators(&graph), expected, "{result}");
+    }
+}
+
+#[test]
 fn a_refusal_has_its_place_and_leaves_the_old_file() {
     let chain: String = (1..40).map(|n| format!("  elif x == {n}:\n    x = -x\n")).collect();
     let chain = format!("def f(x: int32):\n  if x == 0:\n    x = 1\n{chain}  return x");

@@ -110,6 +110,16 @@ impl<'g> Writer<'_, 'g> {
             };
             self.held.insert(*symbol, Held::Tensor(size));
         }
+        // A runtime does not hold dimensions to their names.
+        for (name, input) in &ports.inputs {
+            let sizes = self.wire(*input).sizes();
+            for (axis, (dim, size)) in b.dims(*input).iter().zip(sizes).enumerate() {
+                if *dim != Dim::Unknown && self.size(dim) != size {
+                    let message = format!("axis {axis} of `{name}` does not have its stated size");
+                    self.g.check(size.eq(self.size(dim)), &message);
+                }
+            }
+        }
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 //! undefined or defines it otherwise, and wherever ONNX Runtime has no kernel or an inexact one.
 
 use std::f64::consts::{FRAC_2_SQRT_PI, FRAC_PI_2, PI};
+use std::ops::{Div as _, Mul as _};
 
 use super::graph::Attribute::{Int, Text};
 use super::graph::{Trip, Wire};
@@ -49,16 +50,18 @@ pub(super) fn binary<'g>(op: BinaryOp, a: Wire<'g>, b: Wire<'g>) -> Wire<'g> {
         Lt | Le | Gt | Ge if is_bool => binary(op, a.cast(DType::Int32), b.cast(DType::Int32)),
         Div | Rem | FloorDiv | Mod if is_int => divide_integers(op, a, b),
         Pow if is_int => integer_power(a, b),
-        Add => a + b,
+        Add => add(a, b),
+        Sub if is_taken_for(0.0, b) => a.zip("Sum", -b, &[]),
         Sub => a - b,
-        Mul => a * b,
-        Div => a / b,
+        Mul if is_taken_for(1.0, a) || is_extreme(a) => scale(b, a, Wire::mul),
+        Mul => scale(a, b, Wire::mul),
+        Div => scale(a, b, Wire::div),
         Rem => fmod(a, b),
         FloorDiv => floor_div_mod(a, b).0,
         Mod => floor_div_mod(a, b).1,
         Pow => a.zip("Pow", b, &[]),
         Atan2 => atan2(a, b),
-        Chain => (a * b).unless(a.eq(0), 0),
+        Chain => binary(Mul, a, b).unless(a.eq(0), 0),
         And => a.zip("BitwiseAnd", b, &[]),
         Or => a.zip("BitwiseOr", b, &[]),
         Xor => a.zip("BitwiseXor", b, &[]),
@@ -71,6 +74,33 @@ pub(super) fn binary<'g>(op: BinaryOp, a: Wire<'g>, b: Wire<'g>) -> Wire<'g> {
         Le => a.le(b),
         Gt => a.gt(b),
         Ge => a.ge(b),
+    }
+}
+
+/// ONNX Runtime drops an addend that is 0, and a factor that is 1, once it is rounded to float32.
+fn is_taken_for(neutral: f32, x: Wire) -> bool {
+    x.known_float().is_some_and(|x| x as f32 == neutral && x != f64::from(neutral))
+}
+
+/// It also moves a float32 factor across a product, where one like this could overflow or vanish.
+fn is_extreme(x: Wire) -> bool {
+    const MOST: f64 = (1 << 24) as f64;
+    let is_far = |x: f64| x != 0.0 && !(1.0 / MOST..=MOST).contains(&x.abs());
+    x.dtype() == DType::Float32 && x.known_float().is_some_and(is_far)
+}
+
+fn add<'g>(a: Wire<'g>, b: Wire<'g>) -> Wire<'g> {
+    if is_taken_for(0.0, a) || is_taken_for(0.0, b) { a.zip("Sum", b, &[]) } else { a + b }
+}
+
+/// Changes of sign are exact, and hide the factor from ONNX Runtime's optimiser.
+fn scale<'g>(x: Wire<'g>, by: Wire<'g>, op: fn(Wire<'g>, Wire<'g>) -> Wire<'g>) -> Wire<'g> {
+    if is_taken_for(1.0, by) {
+        op(-x, -by)
+    } else if is_extreme(by) {
+        -op(-x, by)
+    } else {
+        op(x, by)
     }
 }
 

@@ -5,7 +5,7 @@ use super::graph::Attribute::{Float, Int};
 use super::graph::{Kind, Wire};
 use super::list::{Column, List};
 use super::proto::data_type;
-use super::reduce::{arg_reduce, reduce, scan, search_sorted, softmax, sum_to, top};
+use super::reduce::{arg_reduce, matmul, reduce, scan, search_sorted, softmax, sum_to, top};
 use super::subscript::{Item, index, update};
 use super::survey::Form;
 use super::wire::concat;
@@ -94,7 +94,9 @@ impl<'g> Writer<'_, 'g> {
                     matches!(source.op, Op::Cast(_)) && b.dtype(source.args[0]) == DType::Bool
                 });
                 match op {
-                    ReduceOp::Sum if is_count => x.reduce("ReduceSum", &axes, *keep),
+                    ReduceOp::Sum if is_count && x.dtype().is_int() => {
+                        x.reduce("ReduceSum", &axes, *keep)
+                    }
                     _ => reduce(*op, x, &axes, *keep),
                 }
             }
@@ -106,7 +108,7 @@ impl<'g> Writer<'_, 'g> {
             Op::SearchSorted { right } => search_sorted(x, args[1], *right),
             Op::NonZero => x.giving("NonZero", &[], &[], Kind::new(DType::Int64, 2)),
             Op::Iota => sizes(0)[0].iota(),
-            Op::MatMul => x.matmul(args[1]),
+            Op::MatMul => matmul(x, args[1]),
             Op::Conv { window, groups } => window::conv(x, args[1], window, *groups),
             Op::ConvInputGradient { window, groups } => {
                 window::conv_input_gradient([x, args[1]], sizes(2), window, *groups)

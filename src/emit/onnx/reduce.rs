@@ -1,5 +1,6 @@
 //! Reductions, running totals, sorting and searching. ONNX leaves their treatment of NaN open, and
-//! ONNX Runtime sums and multiplies integers in floats, so neither is left to the runtime.
+//! ONNX Runtime sums and multiplies integers in floats, so neither is left to the runtime. Nor is a
+//! long sum of float32, whose terms it adds one by one.
 
 use super::elementwise::binary;
 use super::graph::Attribute::Int;
@@ -7,8 +8,45 @@ use super::graph::{Kind, Trip, Wire};
 use super::wire::product;
 use crate::kernels::{BinaryOp, DType, ReduceOp};
 
+/// Up to so many equal terms, ONNX Runtime's float32 sum is within 1e-5.
+const SHORT_SUM: i64 = 1024;
+/// Its products and its softmax sum in lanes or blocks, and are within 5e-5 up to so many.
+const SHORT_PRODUCT: i64 = 1 << 14;
+
+/// `compute`, which sums `terms` terms, in float64 unless they are known to be few.
+fn widened<'g>(x: Wire<'g>, terms: Wire<'g>, compute: impl Fn(Wire<'g>) -> Wire<'g>) -> Wire<'g> {
+    if x.dtype() != DType::Float32 || terms.le(SHORT_SUM).known() == Some(1) {
+        return compute(x);
+    }
+    compute(x.cast(DType::Float64)).cast(DType::Float32)
+}
+
+/// `compute` in `dtype`, or in float64 if `terms` are many. That costs so much that the run decides.
+fn widened_if_long<'g>(
+    dtype: DType,
+    terms: Wire<'g>,
+    compute: impl Fn(DType) -> Wire<'g>,
+) -> Wire<'g> {
+    if dtype != DType::Float32 {
+        return compute(dtype);
+    }
+    let is_long = terms.gt(SHORT_PRODUCT);
+    let arm = |is_long| compute(if is_long { DType::Float64 } else { dtype }).cast(dtype);
+    match is_long.known() {
+        Some(is_long) => arm(is_long == 1),
+        None => terms.g.branch(is_long, |is_long| vec![arm(is_long)])[0],
+    }
+}
+
+pub(super) fn matmul<'g>(a: Wire<'g>, b: Wire<'g>) -> Wire<'g> {
+    let rows = b.size(b.rank() - 2);
+    let depth = if rows.known().is_some() { rows } else { a.size(a.rank() - 1) };
+    widened_if_long(a.dtype(), depth, |dtype| a.cast(dtype).zip("MatMul", b.cast(dtype), &[]))
+}
+
 pub(super) fn reduce<'g>(op: ReduceOp, x: Wire<'g>, axes: &[usize], keep: bool) -> Wire<'g> {
     let (g, dtype) = (x.g, x.dtype());
+    let count = || product(g, &Vec::from_iter(axes.iter().map(|&axis| x.size(axis))));
     match op {
         ReduceOp::Max if dtype == DType::Bool => x.any(axes, keep),
         ReduceOp::Min if dtype == DType::Bool => !(!x).any(axes, keep),
@@ -19,7 +57,7 @@ pub(super) fn reduce<'g>(op: ReduceOp, x: Wire<'g>, axes: &[usize], keep: bool) 
             };
             axes.iter().rev().fold(x, total).unsqueeze(if keep { axes } else { &[] })
         }
-        ReduceOp::Sum => x.reduce("ReduceSum", axes, keep),
+        ReduceOp::Sum => widened(x, count(), |x| x.reduce("ReduceSum", axes, keep)),
         ReduceOp::Prod => x.reduce("ReduceProd", axes, keep),
         ReduceOp::Max | ReduceOp::Min => {
             let (name, sign) =
@@ -29,7 +67,7 @@ pub(super) fn reduce<'g>(op: ReduceOp, x: Wire<'g>, axes: &[usize], keep: bool) 
                 return extreme;
             }
             let extreme = extreme.unless(x.is_nan().any(axes, keep), f64::NAN);
-            let is_empty = product(g, &Vec::from_iter(axes.iter().map(|&axis| x.size(axis)))).eq(0);
+            let is_empty = count().eq(0);
             let largest = if dtype == DType::Float32 { f32::MAX.into() } else { f64::MAX };
             if is_empty.known() == Some(0) {
                 extreme
@@ -72,7 +110,9 @@ fn ordered(x: Wire) -> Wire {
 pub(super) fn scan(op: ReduceOp, x: Wire, axis: usize) -> Wire {
     let (g, always) = (x.g, x.g.bool(true));
     match op {
-        ReduceOp::Sum => return x.like("CumSum", &[g.int(axis as i64)]),
+        ReduceOp::Sum => {
+            return widened(x, x.size(axis), |x| x.like("CumSum", &[g.int(axis as i64)]));
+        }
         ReduceOp::Prod => {}
         ReduceOp::Max | ReduceOp::Min => unreachable!("only sums and products are scanned"),
     }
@@ -87,6 +127,10 @@ pub(super) fn scan(op: ReduceOp, x: Wire, axis: usize) -> Wire {
 }
 
 pub(super) fn softmax(x: Wire, log: bool) -> Wire {
+    widened_if_long(x.dtype(), x.size(x.rank() - 1), |dtype| plain_softmax(x.cast(dtype), log))
+}
+
+fn plain_softmax(x: Wire, log: bool) -> Wire {
     if !(log && x.dtype() == DType::Float64) {
         return x.map(if log { "LogSoftmax" } else { "Softmax" });
     }

@@ -3,7 +3,7 @@
 
 use super::graph::Attribute::{self, Int, Ints};
 use super::graph::Wire;
-use super::reduce::{arg_reduce, reduce};
+use super::reduce::{arg_reduce, matmul, reduce};
 use super::wire::{product, signed};
 use crate::kernels::{DType, Padding, PoolKind, ReduceOp, Window};
 
@@ -14,7 +14,7 @@ pub(super) fn conv<'g>(x: Wire<'g>, w: Wire<'g>, window: &Window, groups: usize)
         named.push(("group", Int(groups as i64)));
         return x.with("Conv", &[w], &named, x.rank());
     }
-    let y = by_group(w, 0, groups, 1).matmul(by_group(slide.patches(x, 0.0), 1, groups, 3));
+    let y = matmul(by_group(w, 0, groups, 1), by_group(slide.patches(x, 0.0), 1, groups, 3));
     y.reshape(&slide.result(x.size(0), w.size(0)))
 }
 
@@ -36,7 +36,7 @@ pub(super) fn conv_input_gradient<'g>(
         return slide.axes.iter().enumerate().fold(reached.pad(2, &[], &short, 0), crop);
     }
     let filters = by_group(w, 0, groups, 1).move_axes(2..3, 1);
-    let patches = filters.matmul(by_group(dy, 1, groups, 2));
+    let patches = matmul(filters, by_group(dy, 1, groups, 2));
     let patches = patches.reshape(&[&sizes[..2], &slide.taps().sizes()].concat());
     slide.spread(patches, slide.taps(), sizes)
 }
@@ -48,10 +48,10 @@ pub(super) fn conv_weight_gradient<'g>(
     groups: usize,
 ) -> Wire<'g> {
     let patches = by_group(Slide::new(window, &x.sizes()).patches(x, 0.0), 1, groups, 3);
-    let each = by_group(dy, 1, groups, 2).matmul(patches.move_axes(3..4, 2));
+    let each = matmul(by_group(dy, 1, groups, 2), patches.move_axes(3..4, 2));
     let kernel = window.kernel.iter().map(|&size| x.g.int(size as i64));
     let sizes: Vec<_> = [dy.size(1), x.size(1) / groups as i64].into_iter().chain(kernel).collect();
-    each.reduce("ReduceSum", &[0], false).reshape(&sizes)
+    reduce(ReduceOp::Sum, each, &[0], false).reshape(&sizes)
 }
 
 /// A matrix for each group of the channels on `axis`, whose columns are the axes from `columns` on.
@@ -64,6 +64,8 @@ fn by_group(x: Wire, axis: usize, groups: usize, columns: usize) -> Wire {
 pub(super) fn pool<'g>(kind: PoolKind, x: Wire<'g>, window: &Window) -> Wire<'g> {
     let slide = Slide::new(window, &x.sizes());
     let is_native = x.dtype() == DType::Float32 && window.dilations.iter().all(|&step| step == 1);
+    // A runtime sums a window term by term.
+    let is_short = || window.kernel.iter().map(|&size| size as f64).product::<f64>() <= 4096.0;
     let pooled = match kind {
         PoolKind::Max if is_native => {
             let largest = |x: Wire<'g>| {
@@ -74,14 +76,14 @@ pub(super) fn pool<'g>(kind: PoolKind, x: Wire<'g>, window: &Window) -> Wire<'g>
             let marks = largest(x.gt(f64::NEG_INFINITY).cast(x.dtype()).unless(x.is_nan(), 2));
             return largest(x).unless(marks.gt(1), f64::NAN).unless(marks.lt(1), f64::NEG_INFINITY);
         }
-        PoolKind::Average if is_native && slide.has_small_pads() => {
+        PoolKind::Average if is_native && slide.has_small_pads() && is_short() => {
             let (x, mut named) = slide.padded(x, 0.0, true);
             named.retain(|(name, _)| *name != "dilations");
             return x.with("AveragePool", &[], &named, x.rank());
         }
         PoolKind::Max => reduce(ReduceOp::Max, slide.patches(x, f64::NEG_INFINITY), &[2], false),
         PoolKind::Average => {
-            slide.patches(x, 0.0).reduce("ReduceSum", &[2], false) / slide.counts(x)
+            reduce(ReduceOp::Sum, slide.patches(x, 0.0), &[2], false) / slide.counts(x)
         }
     };
     pooled.reshape(&slide.result(x.size(0), x.size(1)))
@@ -236,7 +238,7 @@ impl<'w, 'g> Slide<'w, 'g> {
 
     /// How many elements of each window are not padding, in the dtype of `x`.
     fn counts(&self, x: Wire<'g>) -> Wire<'g> {
-        self.taps().lt(self.area()).cast(x.dtype()).reduce("ReduceSum", &[0], false)
+        reduce(ReduceOp::Sum, self.taps().lt(self.area()).cast(x.dtype()), &[0], false)
     }
 
     /// `[N, C, outputs]`: the position of each window's first largest element.

@@ -102,6 +102,18 @@ impl<'g> Wire<'g> {
         }
     }
 
+    /// The value of a constant float of one element.
+    pub fn known_float(self) -> Option<f64> {
+        match &self.g.facts.borrow()[self.id].source {
+            Source::Constant(Constant::Bits(bits))
+                if self.dtype().is_float() && bits.len() == 1 =>
+            {
+                Some(f64::from_bits(scalar::cast(self.dtype(), DType::Float64)(bits[0])))
+            }
+            _ => None,
+        }
+    }
+
     /// A number with this wire's dtype.
     pub fn number(self, number: impl Operand<'g>) -> Self {
         number.beside(self)
@@ -321,10 +333,6 @@ impl<'g> Wire<'g> {
 
     pub fn anywhere(self) -> Self {
         self.any(&Vec::from_iter(0..self.rank()), false)
-    }
-
-    pub fn matmul(self, other: Self) -> Self {
-        self.zip("MatMul", other, &[])
     }
 }
 
