@@ -2,10 +2,10 @@
 #![cfg(feature = "cli")]
 
 mod editor;
+mod protocol;
 mod requests;
 
 use std::fs;
-use std::io::Write;
 
 use editor::{Editor, range};
 use serde_json::{Value, json};
@@ -129,7 +129,7 @@ fn importers_follow_the_buffer_and_else_the_disk() {
     let watching = json!({ "workspace": {
         "didChangeWatchedFiles": { "dynamicRegistration": true },
         "inlayHint": { "refreshSupport": true },
-    }});
+    }, "textDocument": { "publishDiagnostics": { "relatedInformation": true } } });
     let mut editor = Editor::start(watching);
     editor.open("model.def", MODEL);
     assert_starts(&editor.diagnostics("model.def"), &["0:5-11 cannot import `layers`"]);
@@ -195,57 +195,6 @@ fn columns_count_the_units_that_were_agreed_on() {
             );
         }
     }
-}
-
-#[test]
-fn a_slow_check_leaves_no_backlog() {
-    let mut editor = Editor::plain();
-    editor.open(
-        "a.def",
-        "\ndef main(x: float32):\n    for i in unroll(10000):\n        x += i\n    return x\n",
-    );
-    editor.listen();
-    // All the rest arrives while this edit is being checked; one of a comment would be too quick.
-    editor.edit("a.def", [2, 20], [2, 21], "2");
-    std::thread::sleep(std::time::Duration::from_millis(50));
-    let hover = json!({ "textDocument": { "uri": editor.uri("a.def") }, "position": { "line": 1, "character": 9 } });
-    (0..100).for_each(|column| editor.edit("a.def", [0, column], [0, column], "#"));
-    editor.send("textDocument/hover", hover.clone());
-    editor.edit("a.def", [2, 20], [2, 25], "1");
-    editor.send("textDocument/hover", hover);
-    editor.notify("$/cancelRequest", json!({ "id": editor.count }));
-    assert_eq!([(); 2].map(|()| editor.answer().unwrap_err().code), [-32801, -32800]);
-    assert_starts(&editor.diagnostics("a.def"), &[]);
-    assert_eq!(editor.published[&editor.uri("a.def")]["version"], 104);
-    assert!(editor.heard.len() <= 3, "{} checks", editor.heard.len());
-}
-
-#[test]
-fn a_wrong_message_gets_an_error_and_the_server_goes_on() {
-    let mut editor = Editor::spawn(&["--stdio"]);
-    let code = |editor: &mut Editor, method, params| {
-        editor.request(method, params).err().map(|it| it.code)
-    };
-    assert_eq!(code(&mut editor, "textDocument/hover", json!({})), Some(-32002));
-    assert_eq!(code(&mut editor, "initialize", Value::Null), None);
-    editor.input.write_all(b"Content-Length: 5\r\n\r\n{\"id\"").unwrap();
-    editor.notify("textDocument/didOpen", json!({ "textDocument": 3 }));
-    editor.edit("never_opened.def", [0, 0], [9, 9], "x");
-    assert_eq!(code(&mut editor, "textDocument/hover", json!({})), Some(-32602));
-    assert_eq!(code(&mut editor, "textDocument/moniker", json!({})), Some(-32601));
-
-    let document =
-        json!({ "uri": "untitled:1", "languageId": "netc", "version": 1, "text": "import a" });
-    editor.notify("textDocument/didOpen", json!({ "textDocument": document }));
-    let document =
-        json!({ "uri": "file:///[é].def", "languageId": "netc", "version": 1, "text": "" });
-    editor.notify("textDocument/didOpen", json!({ "textDocument": document }));
-    assert_eq!(code(&mut editor, "shutdown", Value::Null), None);
-    assert!(editor.published.contains_key("file:///%5B%C3%A9%5D.def"));
-    assert!(editor.published["untitled:1"].to_string().contains("save it first"));
-    assert_eq!(code(&mut editor, "shutdown", Value::Null), Some(-32600));
-    editor.notify("exit", Value::Null);
-    assert!(editor.server.wait().unwrap().success());
 }
 
 #[test]

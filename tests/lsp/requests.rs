@@ -276,7 +276,8 @@ fn symbols_nest_and_include_what_templates_define() {
         let all: Vec<_> = symbols.as_array().into_iter().flatten().map(one).collect();
         if all.is_empty() { String::new() } else { format!("({})", all.join(" ")) }
     }
-    let mut editor = Editor::plain();
+    let nested = json!({ "documentSymbol": { "hierarchicalDocumentSymbolSupport": true } });
+    let mut editor = Editor::start(json!({ "textDocument": nested }));
     let text = "A, B = 1, 2\ntemplate make(name):\n    def name(x): return x\nmake(f)\n\
                 adjoint f(x) -> (y): dx = dy\ndef main(x):\n    if x:\n        def g(): pass\n    y = (\n";
     editor.open("a.def", text);

@@ -3,14 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use lsp_types::{
-    CompletionItem, CompletionItemKind as Kind, Documentation, TextDocumentPositionParams,
-};
+use lsp_types::{CompletionItem, CompletionItemKind as Kind, TextDocumentPositionParams};
 use rustc_hash::FxHashSet;
 
 use super::hints::label;
 use super::names::{Focus, Meaning, Symbol};
-use super::signature::{Signature, description, keyword_of, markdown};
+use super::signature::{Signature, description, keyword_of};
 use super::workspace::Workspace;
 use crate::api::{Draft, Sighting};
 use crate::diagnostic::Span;
@@ -65,19 +63,21 @@ impl<'a> Focus<'a> {
     }
 
     fn items(&self, symbols: &[Symbol]) -> Vec<CompletionItem> {
+        let client = &self.workspace.client;
         let convert = |symbol: &Symbol| {
             let signature = Signature::of(self.draft, symbol).map(|it| it.label());
             let kind = match symbol.meaning {
                 Meaning::Variable | Meaning::Port(_) | Meaning::Dimension => Kind::VARIABLE,
                 Meaning::File(_) => Kind::MODULE,
                 _ if signature.is_some() => Kind::FUNCTION,
-                _ => Kind::CONSTANT,
+                _ if client.takes_all_completion_kinds => Kind::CONSTANT,
+                _ => Kind::VALUE,
             };
             let first_type = || label(&self.workspace.sightings(self.document, symbol.span?));
-            let documentation = description(self.tree, symbol).map(markdown);
+            let documentation = description(self.tree, symbol);
             CompletionItem {
                 detail: if kind == Kind::VARIABLE { first_type() } else { signature },
-                documentation: documentation.map(Documentation::MarkupContent),
+                documentation: documentation.map(|it| client.completion_format.documentation(it)),
                 ..item(&symbol.name, kind)
             }
         };

@@ -93,6 +93,7 @@ impl<'a> Converter<'a> {
         });
         let places: Vec<_> = places.collect();
         let is_error = report.severity() == Severity::Error;
+        let relates = self.workspace.client.takes_related_places;
         let at = |location: &Location, message| {
             let others = places.iter().filter(|place| place.location != *location).cloned();
             let diagnostic = Diagnostic {
@@ -102,7 +103,7 @@ impl<'a> Converter<'a> {
                     DiagnosticSeverity::WARNING
                 }),
                 source: Some("netc".into()),
-                related_information: Some(others.collect()),
+                related_information: relates.then(|| others.collect()),
                 ..Diagnostic::new_simple(location.range, message)
             };
             (location.uri.clone(), diagnostic)

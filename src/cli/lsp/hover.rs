@@ -7,7 +7,7 @@ use lsp_types::{Hover, HoverContents, TextDocumentPositionParams};
 
 use super::hints::typed_span;
 use super::names::{Focus, Meaning, Symbol};
-use super::signature::{Signature, description, markdown, spell_port};
+use super::signature::{Signature, description, spell_port};
 use super::workspace::Workspace;
 use crate::api::Sighting;
 use crate::diagnostic::{Lines, Span};
@@ -30,7 +30,8 @@ pub(super) fn hover(workspace: &Workspace, params: TextDocumentPositionParams) -
             (span, vec![focus.typed(&focus.quote(span), span)?])
         }
     };
-    let contents = HoverContents::Markup(markdown(paragraphs.join("\n\n")));
+    let contents =
+        HoverContents::Markup(workspace.client.hover_format.content(paragraphs.join("\n\n")));
     Some(Hover { contents, range: Some(focus.positions.range(span)) })
 }
 

@@ -1,5 +1,6 @@
 //! The command `lsp`: the order in which messages are handled, and which function answers each.
 
+mod client;
 mod complete;
 mod diagnostics;
 mod hints;
@@ -8,20 +9,22 @@ mod names;
 mod outline;
 mod positions;
 mod signature;
+mod transport;
 mod workspace;
 
 use std::collections::VecDeque;
-use std::io;
 use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc;
+use std::sync::mpsc::RecvTimeoutError;
 use std::time::{Duration, Instant};
 
+use client::{Client, Process};
 use lsp_server::{ErrorCode, Message, Notification, Request, Response};
 use lsp_types::notification::{self, Notification as _};
 use lsp_types::request::{self, Request as _};
 use serde_json::{Value, json};
-use workspace::{Client, Workspace};
+use transport::{listen, notify, send};
+use workspace::Workspace;
 
 use super::arguments::Lsp;
 use crate::diagnostic::Error;
@@ -30,6 +33,8 @@ use crate::net::Net;
 
 /// If checks take longer, answering for each outdated text would fall ever further behind.
 const SLOW_CHECK: Duration = Duration::from_millis(250);
+/// How often an idle server looks whether the editor's process has ended.
+const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The code and the message of a request's error.
 type Refusal = (ErrorCode, String);
@@ -42,63 +47,31 @@ pub(super) fn lsp(options: &Lsp) -> Result<(), Error> {
         queue: VecDeque::new(),
         last_check: Duration::ZERO,
         requests_sent: 0,
+        editor: options.client_process.and_then(|id| Process::watched(id.into())),
     };
     let messages = listen()?;
     loop {
         server.queue.extend(messages.try_iter());
         let message = match server.queue.pop_front() {
+            Some(message) => message,
             None if server.check_next() => continue,
-            None => messages.recv().ok(),
-            message => message,
+            None => match messages.recv_timeout(WATCH_INTERVAL) {
+                Ok(message) => message,
+                Err(RecvTimeoutError::Timeout) if server.editor.iter().all(Process::is_alive) => {
+                    continue;
+                }
+                Err(_) if server.stage == Stage::Starting => return Ok(()),
+                Err(_) => break,
+            },
         };
-        if message.is_none_or(|message| server.handle(message).is_break()) {
-            return match server.stage {
-                Stage::Starting | Stage::ShutDown => Ok(()),
-                Stage::Running => Err(Error::message("the editor left without sending `shutdown`")),
-            };
+        if server.handle(message).is_break() {
+            break;
         }
     }
-}
-
-/// Reads ahead, so that edits which came during a check can be seen to be stale.
-///
-/// `lsp_server::Connection` would end at the first message that is not well formed.
-fn listen() -> Result<mpsc::Receiver<Message>, Error> {
-    let (sender, receiver) = mpsc::channel();
-    let read = move || {
-        loop {
-            match Message::read(&mut io::stdin().lock()) {
-                Ok(Some(mut message)) => {
-                    if let Message::Request(Request { params, .. })
-                    | Message::Notification(Notification { params, .. }) = &mut message
-                    {
-                        positions::escape_uris(params);
-                    }
-                    _ = sender.send(message);
-                }
-                Err(cause) if cause.kind() == io::ErrorKind::InvalidData => {
-                    let message = format!("a message was dropped: {:.200}", cause.to_string());
-                    notify::<notification::LogMessage>(lsp_types::LogMessageParams {
-                        typ: lsp_types::MessageType::ERROR,
-                        message,
-                    });
-                }
-                Ok(None) | Err(_) => return,
-            }
-        }
-    };
-    let thread = std::thread::Builder::new().spawn(read);
-    thread.map_err(|cause| Error::message(format!("cannot start a thread: {cause}")))?;
-    Ok(receiver)
-}
-
-/// If the editor has gone, the end of the input will tell.
-fn send(message: impl Into<Message>) {
-    _ = message.into().write(&mut io::stdout().lock());
-}
-
-fn notify<N: notification::Notification>(params: N::Params) {
-    send(Notification::new(N::METHOD.into(), params));
+    match server.stage {
+        Stage::ShutDown => Ok(()),
+        _ => Err(Error::message("the editor left without sending `shutdown`")),
+    }
 }
 
 struct Server {
@@ -108,6 +81,7 @@ struct Server {
     queue: VecDeque<Message>,
     last_check: Duration,
     requests_sent: i32,
+    editor: Option<Process>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -207,6 +181,8 @@ impl Server {
     fn initialize(&mut self, params: &Value) -> Value {
         self.stage = Stage::Running;
         self.workspace.client = Client::new(&params["capabilities"]);
+        self.editor =
+            self.editor.take().or_else(|| Process::watched(params["processId"].as_u64()?));
         json!({
             "serverInfo": { "name": "netc", "version": env!("CARGO_PKG_VERSION") },
             "capabilities": {

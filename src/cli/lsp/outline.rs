@@ -1,6 +1,9 @@
 //! Document symbols: the functions, rules, templates and constants of a file.
 
-use lsp_types::{DocumentSymbol, DocumentSymbolParams, SymbolKind};
+use lsp_types::{
+    DocumentSymbol, DocumentSymbolParams, DocumentSymbolResponse, Location, SymbolInformation,
+    SymbolKind, Uri,
+};
 
 use super::positions::Positions;
 use super::signature::Signature;
@@ -13,13 +16,37 @@ use crate::template::scope;
 pub(super) fn symbols(
     workspace: &Workspace,
     params: DocumentSymbolParams,
-) -> Option<Vec<DocumentSymbol>> {
+) -> Option<DocumentSymbolResponse> {
     let document = workspace.document(&params.text_document.uri)?;
     let draft = &workspace.analysis(document).draft;
-    Some(
-        Outline { draft, positions: workspace.positions(&document.text) }
-            .block(draft.tree().1, true),
-    )
+    let outline = Outline { draft, positions: workspace.positions(&document.text) };
+    let symbols = outline.block(draft.tree().1, true);
+    if workspace.client.nests_symbols {
+        return Some(symbols.into());
+    }
+    let mut flat = Vec::new();
+    flatten(symbols, None, &document.uri, &mut flat);
+    Some(flat.into())
+}
+
+fn flatten(
+    symbols: Vec<DocumentSymbol>,
+    container: Option<&str>,
+    uri: &Uri,
+    flat: &mut Vec<SymbolInformation>,
+) {
+    for DocumentSymbol { name, kind, range, children, .. } in symbols {
+        #[allow(deprecated, reason = "the field has to be given")]
+        flat.push(SymbolInformation {
+            name: name.clone(),
+            kind,
+            tags: None,
+            deprecated: None,
+            location: Location::new(uri.clone(), range),
+            container_name: container.map(String::from),
+        });
+        recurse(|| flatten(children.unwrap_or_default(), Some(&name), uri, flat));
+    }
 }
 
 struct Outline<'a> {

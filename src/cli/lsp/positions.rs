@@ -101,14 +101,26 @@ pub(super) fn escape_uris(params: &mut Value) {
     }
 }
 
-/// `None` for a document that is no file, such as a new buffer.
+/// `None` for a document that is no file, such as a new buffer, or that is on another host.
+/// Only Windows has paths for those.
 pub(super) fn path_of(uri: &Uri) -> Option<PathBuf> {
     uri.scheme().filter(|scheme| scheme.eq_lowercase("file"))?;
     let path = percent_decode_str(uri.path().as_str()).decode_utf8().ok()?;
+    let host = uri.authority().map_or("", |authority| authority.as_str());
+    if !(host.is_empty() || host.eq_ignore_ascii_case("localhost")) {
+        let host = percent_decode_str(host).decode_utf8().ok()?;
+        return cfg!(windows).then(|| format!("//{host}{path}").into());
+    }
     Some(if cfg!(windows) { path.trim_start_matches('/') } else { &path }.into())
 }
 
 pub(super) fn uri_of(path: &Path) -> Option<Uri> {
     let path = path.to_str()?.replace(std::path::MAIN_SEPARATOR, "/");
-    format!("file:///{}", utf8_percent_encode(path.trim_start_matches('/'), ESCAPED)).parse().ok()
+    let root = if cfg!(windows) && path.starts_with("//") { "" } else { "/" };
+    let path = utf8_percent_encode(path.trim_start_matches('/'), ESCAPED);
+    format!("file://{root}{path}").parse().ok()
+}
+
+pub(super) fn decoded(uri: &Uri) -> String {
+    percent_decode_str(uri.as_str()).decode_utf8_lossy().into_owned()
 }

@@ -40,9 +40,9 @@ pub(super) fn help(
     let information = SignatureInformation {
         label: signature.label(),
         documentation: description(focus.tree, &callee)
-            .map(|it| Documentation::MarkupContent(markdown(it))),
+            .map(|it| client.signature_format.documentation(it)),
         parameters: Some(parameters.collect()),
-        active_parameter,
+        active_parameter: active_parameter.filter(|_| client.takes_active_parameter),
     };
     Some(SignatureHelp {
         signatures: vec![information],
@@ -150,8 +150,4 @@ fn docstring(tree: &Tree, body: &Block) -> Option<String> {
     let margin = text.lines().skip(1).filter(|line| !line.trim().is_empty()).map(blanks).min();
     let lines = text.lines().map(|line| &line[blanks(line).min(margin.unwrap_or(0))..]);
     Some(lines.collect::<Vec<_>>().join("\n").trim().into())
-}
-
-pub(super) fn markdown(value: String) -> MarkupContent {
-    MarkupContent { kind: MarkupKind::Markdown, value }
 }

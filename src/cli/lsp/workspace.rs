@@ -4,9 +4,9 @@ use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
 
 use lsp_types::*;
-use serde_json::Value;
 
-use super::positions::{Encoding, Positions, path_of, uri_of};
+use super::client::Client;
+use super::positions::{Positions, decoded, path_of, uri_of};
 use crate::api::{Draft, Memo, Sighting, Types, source};
 use crate::diagnostic::{Report, SourceFile, Span};
 use crate::lower::Externs;
@@ -22,21 +22,12 @@ pub(super) struct Workspace {
     memo: RefCell<Memo>,
 }
 
-/// What the editor can do.
-#[derive(Default)]
-pub(super) struct Client {
-    pub encoding: Encoding,
-    pub watches_files: bool,
-    pub refreshes_hints: bool,
-    pub takes_label_offsets: bool,
-}
-
 pub(super) struct Document {
     pub uri: Uri,
     pub version: i32,
     pub text: String,
     pub dialect: Dialect,
-    /// `None` if it is no file.
+    /// `None` if it is no file that this machine can read.
     pub path: Option<PathBuf>,
     pub needs_check: bool,
     /// What its last check found, here and in the files that it imports.
@@ -61,22 +52,6 @@ pub(super) struct Import {
     identity: PathBuf,
 }
 
-impl Client {
-    pub fn new(capabilities: &Value) -> Self {
-        let can = |pointer| capabilities.pointer(pointer) == Some(&Value::Bool(true));
-        let encodings = capabilities["general"]["positionEncodings"].as_array();
-        let takes_utf8 = encodings.is_some_and(|all| all.contains(&Encoding::Utf8.name().into()));
-        Self {
-            encoding: if takes_utf8 { Encoding::Utf8 } else { Encoding::Utf16 },
-            watches_files: can("/workspace/didChangeWatchedFiles/dynamicRegistration"),
-            refreshes_hints: can("/workspace/inlayHint/refreshSupport"),
-            takes_label_offsets: can(
-                "/textDocument/signatureHelp/signatureInformation/parameterInformation/labelOffsetSupport",
-            ),
-        }
-    }
-}
-
 impl Workspace {
     pub fn new(externs: Externs) -> Self {
         let (client, documents, memo) = Default::default();
@@ -86,9 +61,9 @@ impl Workspace {
     pub fn open(&mut self, params: DidOpenTextDocumentParams) {
         let TextDocumentItem { uri, language_id, version, text } = params.text_document;
         let path = path_of(&uri);
-        let dialect = match &path {
-            _ if language_id == "c2s" => Dialect::C2s,
-            path => path.as_deref().map_or(Dialect::Def, source::dialect_of),
+        let dialect = match &*language_id {
+            "c2s" => Dialect::C2s,
+            _ => source::dialect_of(Path::new(uri.path().as_str())),
         };
         let found = self.remove(&uri).map(|old| old.found).unwrap_or_default();
         let (identity, analysis) = (identity_of(&uri), OnceCell::new());
@@ -180,15 +155,21 @@ impl Workspace {
     pub fn analyse(&self, document: &Document, text: &str) -> Analysis {
         let (own, mut imports, mut through) = (document.name(), Vec::new(), String::new());
         let mut load = |importer: &str, module: &str| {
-            document.path.as_ref().ok_or("this buffer is in no folder: save it first")?;
-            let path = source::import_path(importer, module);
-            let (name, identity) = (path.to_string_lossy().into_owned(), identity(&path));
+            let (path, is_local) = (source::import_path(importer, module), document.path.is_some());
+            let name = path.to_string_lossy().into_owned();
+            let identity = if is_local { identity(&path) } else { path };
             let buffer = self.buffer(&identity).map(|it| Ok((name.clone(), it.text.clone())));
             if importer == own {
                 through = module.into();
             }
             imports.push(Import { name, through: through.clone(), identity });
-            buffer.unwrap_or_else(|| source::read_import(importer, module))
+            buffer.unwrap_or_else(|| match document.uri.authority() {
+                _ if is_local => source::read_import(importer, module),
+                Some(_) => {
+                    Err("this file is not on the server's disk: open what it imports".into())
+                }
+                None => Err("this buffer is in no folder: save it first".into()),
+            })
         };
         let draft = Draft::new(own, text, document.dialect, self.externs.clone(), &mut load);
         Analysis { draft, imports, checked: OnceCell::new() }
@@ -251,12 +232,12 @@ impl Workspace {
 impl Document {
     /// What its draft's sources call it.
     pub fn name(&self) -> &str {
-        self.path.as_deref().and_then(Path::to_str).unwrap_or(self.uri.as_str())
+        self.path.as_ref().unwrap_or(&self.identity).to_str().unwrap_or(self.uri.as_str())
     }
 }
 
 fn identity_of(uri: &Uri) -> PathBuf {
-    path_of(uri).map_or_else(|| uri.as_str().into(), |path| identity(&path))
+    path_of(uri).map_or_else(|| decoded(uri).into(), |path| identity(&path))
 }
 
 /// The path without links, also of a file that has not been saved yet.
