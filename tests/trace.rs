@@ -298,7 +298,7 @@ fn an_error_names_the_line_of_its_call() {
 fn a_saved_net_names_the_line_that_fails_as_it_runs() {
     let (line, (net, _)) = (line!(), trace(|_, [_, w, n]| w.index(n)).unwrap());
     let error = run(&Net::from_text(&net.to_text()).unwrap(), 1, 3).unwrap_err();
-    let place = format!("{}:{line}:61", file!());
+    let place = format!("trace.rs:{line}:61");
     let expected = format!("┌─ {place}\n    │\n{line} │ index(...)\n");
     assert!(error.to_string().contains(&expected), "{error}");
     assert!(error.reports()[0].to_json().contains(&format!(r#""line_start":{line},"#)));
