@@ -15,8 +15,8 @@ pub(in crate::kernels) struct Fixed {
     grid: Grid,
     loads: Box<[Load]>,
     slots: Box<[Slot]>,
-    /// What the loads point to.
-    _layouts: Box<[Array<'static>]>,
+    /// What the loads point to. Moving a `Box` would void those pointers.
+    _layouts: Arc<[Array<'static>]>,
     /// If native code can read every input where it lies: its form, and the bytes between rows.
     direct: Option<(Form, Box<[isize]>)>,
 }
@@ -28,7 +28,7 @@ unsafe impl Sync for Fixed {}
 
 impl Fixed {
     /// Only the layouts of `inputs` count. `None` if they do not fit a pass.
-    pub fn new(fused: &Arc<Fused>, inputs: Box<[Array<'static>]>) -> Option<Self> {
+    pub fn new(fused: &Arc<Fused>, inputs: Arc<[Array<'static>]>) -> Option<Self> {
         let program = &fused.program;
         assert!(inputs.len() == program.inputs.len());
         let grid = Grid::of(program, inputs.iter().map(Some))?;

@@ -60,16 +60,21 @@ pub(super) fn run<'a>(
         slot.write(own_slot);
     }
     // SAFETY: there is an operand for each input, so every load has been written.
-    let loads = unsafe { loads.assume_init_ref() };
-    for (slot, load) in slots.iter_mut().zip(loads).filter(|(_, load)| load.array.is_null()) {
-        slot.write(Slot::scalar(&load.scalar));
-    }
+    let loads = unsafe { loads.assume_init_mut() };
     for (slot, constant) in slots[inputs.len()..].iter_mut().zip(&program.constants) {
         slot.write(Slot::scalar(constant));
     }
     let Some(slots) = infer(program, &grid, slots) else { return Ok(false) };
 
     let result = place_outputs(program, &grid.shape, slots, inputs, outputs).and_then(|()| {
+        // Only now that nothing borrows the operands or the loads uniquely do pointers to them last.
+        for (at, operand) in inputs.iter().enumerate() {
+            match operand {
+                Operand::Scalar(_) => slots[at].data = (&raw const loads[at].scalar).cast(),
+                Operand::Owned(array) => loads[at].array = ptr::from_ref(array).cast(),
+                Operand::Borrowed(_) => {}
+            }
+        }
         let mut room = Scratch::new();
         let addresses = room.filled(outputs.len(), ptr::null_mut).map_err(blame)?;
         addresses.iter_mut().zip(&*outputs).for_each(|(address, output)| *address = output.data());
