@@ -16,6 +16,7 @@ mod join;
 mod linalg;
 mod make;
 mod math;
+pub(crate) mod memory;
 mod operation;
 mod order;
 mod policy;

@@ -7,7 +7,7 @@ use std::ptr::{self, NonNull};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering, fence};
 
-use crate::kernels::{Fault, Outcome};
+use crate::kernels::{Fault, Outcome, memory};
 
 /// The most bytes in one tensor.
 pub(super) const MAX_BYTES: usize = if usize::BITS > 40 { (1u64 << 40) as usize } else { 1 << 30 };
@@ -15,6 +15,8 @@ pub(super) const MAX_BYTES: usize = if usize::BITS > 40 { (1u64 << 40) as usize 
 pub(super) const ALIGN: usize = 64;
 /// Sizes are rounded up to one of four steps in each doubling.
 const CLASSES: usize = 4 * 42;
+/// Outside a run, a smaller buffer is not worth the update of a count that all threads share.
+const LEAST_COUNTED: usize = 1 << 16;
 
 /// Sits in the cache line before the data.
 #[repr(align(64))]
@@ -22,6 +24,8 @@ struct Header {
     references: AtomicUsize,
     capacity: usize,
     class: usize,
+    /// What it adds to the count of the memory that the process holds.
+    counted: usize,
     /// The next free buffer of this class, while in a pool.
     next: *mut Header,
     /// What keeps the data alive, if that is not this allocation.
@@ -91,26 +95,6 @@ fn advise_huge_pages(data: *mut u8, bytes: usize) {
 #[cfg(not(all(target_os = "linux", not(miri))))]
 fn advise_huge_pages(_: *mut u8, _: usize) {}
 
-/// An allocator may grant more than the machine has, and the process is then killed for using it.
-fn check_machine_has(bytes: usize) -> Outcome<()> {
-    #[cfg(all(target_os = "linux", not(miri)))]
-    if bytes >= 1 << 30 {
-        // SAFETY: the structure is plain numbers, and the call only fills it.
-        let info = unsafe {
-            let mut info: libc::sysinfo = std::mem::zeroed();
-            (libc::sysinfo(&mut info) == 0).then_some(info)
-        };
-        let total = |it: libc::sysinfo| {
-            (u128::from(it.totalram) + u128::from(it.totalswap)) * u128::from(it.mem_unit)
-        };
-        if info.is_some_and(|info| bytes as u128 > total(info)) {
-            return Err(Fault::out_of_memory(bytes));
-        }
-    }
-    let _ = bytes;
-    Ok(())
-}
-
 impl Buffer {
     /// Room for `bytes`, which is at most `MAX_BYTES`, from the active pool if there is one.
     #[inline(always)]
@@ -132,35 +116,40 @@ impl Buffer {
     #[cold]
     fn from_system(bytes: usize) -> Outcome<Self> {
         // SAFETY: as in `new`.
-        if let Some(pool) = unsafe { ACTIVE.get().as_mut() }
-            && pool.live + pool.idle > pool.limit
+        let pool = unsafe { ACTIVE.get().as_mut() };
+        let counted = if pool.is_some() || bytes >= LEAST_COUNTED { ALIGN + bytes } else { 0 };
+        if let Some(pool) = pool
+            && (pool.live + pool.idle > pool.limit || memory::check_room(counted).is_err())
         {
             pool.trim();
         }
-        check_machine_has(bytes)?;
-        let (class, capacity) = size_class(bytes);
-        Self::allocate(class, capacity, None).inspect(|new| advise_huge_pages(new.data(), bytes))
+        if counted > 0 {
+            memory::check_room(counted)?;
+        }
+        Self::allocate(size_class(bytes), counted, None)
+            .inspect(|new| advise_huge_pages(new.data(), bytes))
     }
 
     /// A read-only buffer that only keeps `owner` alive.
     pub fn owning(owner: Box<dyn Any + Send + Sync>) -> Outcome<Self> {
-        Self::allocate(0, 0, Some(owner))
+        Self::allocate((0, 0), 0, Some(owner))
     }
 
     #[inline(never)]
     fn allocate(
-        class: usize,
-        capacity: usize,
+        (class, capacity): (usize, usize),
+        counted: usize,
         owner: Option<Box<dyn Any + Send + Sync>>,
     ) -> Outcome<Self> {
         // SAFETY: the layout is never empty.
         let header = NonNull::new(unsafe { alloc::alloc(layout(capacity)) }.cast::<Header>())
             .ok_or_else(|| Fault::out_of_memory(capacity))?;
-        let references = AtomicUsize::new(1);
+        if counted > 0 {
+            memory::hold(counted);
+        }
+        let (references, next) = (AtomicUsize::new(1), ptr::null_mut());
         // SAFETY: the allocation starts with room for a header, suitably aligned.
-        unsafe {
-            header.write(Header { references, capacity, class, next: ptr::null_mut(), owner })
-        };
+        unsafe { header.write(Header { references, capacity, class, counted, next, owner }) };
         Ok(Self(header))
     }
 
@@ -232,8 +221,11 @@ impl Drop for Buffer {
 unsafe fn free(header: *mut Header) {
     // SAFETY: the header came from `Buffer::allocate`, with this layout.
     unsafe {
-        let Header { capacity, .. } = header.read();
+        let Header { capacity, counted, .. } = header.read();
         alloc::dealloc(header.cast(), layout(capacity));
+        if counted > 0 {
+            memory::release(counted);
+        }
     }
 }
 
@@ -273,8 +265,16 @@ impl Pool {
     /// Counts memory that is not an array's against the active pool's limit.
     pub fn reserve(bytes: usize) -> Outcome<()> {
         // SAFETY: `enter` holds the pool exclusively for as long as it is active.
-        unsafe { ACTIVE.get().as_mut() }.map_or(Ok(()), |pool| pool.charge(bytes))?;
-        check_machine_has(bytes)
+        let Some(pool) = (unsafe { ACTIVE.get().as_mut() }) else {
+            return memory::check_room(bytes);
+        };
+        pool.charge(bytes)?;
+        // It doubles a list or a text, whose old half is not among the buffers.
+        let whole = bytes.saturating_mul(2);
+        memory::check_room(whole).or_else(|_| {
+            pool.trim();
+            memory::check_room(whole)
+        })
     }
 
     /// As [`reserve`](Self::reserve), for memory that is soon freed.

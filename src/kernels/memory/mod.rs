@@ -1,0 +1,72 @@
+//! How much memory the process may use. An allocator grants more than that, and the process is then
+//! killed for touching it.
+
+#[cfg(all(target_os = "linux", not(miri)))]
+mod cgroup;
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Fault, Outcome};
+
+/// The bytes in the buffers of all threads.
+static HELD: AtomicUsize = AtomicUsize::new(0);
+/// What the system allowed when it was last asked. It is not asked for as little as this.
+static ALLOWED: AtomicUsize = AtomicUsize::new(16 << 20);
+
+pub(super) fn hold(bytes: usize) {
+    HELD.fetch_add(bytes, Relaxed);
+}
+
+pub(super) fn release(bytes: usize) {
+    HELD.fetch_sub(bytes, Relaxed);
+}
+
+/// Fails unless there is room for `bytes` beside the buffers.
+pub(crate) fn check_room(bytes: usize) -> Outcome<()> {
+    let needed = HELD.load(Relaxed).saturating_add(bytes);
+    if needed <= ALLOWED.load(Relaxed) {
+        return Ok(());
+    }
+    let total = usize::try_from(total()).unwrap_or(usize::MAX);
+    // The rest is for code, stacks, nets and the allocator.
+    let allowed = total - total / 16;
+    ALLOWED.store(allowed, Relaxed);
+    if needed <= allowed {
+        return Ok(());
+    }
+    Err(Fault::new(format!(
+        "out of memory: {needed} bytes are needed, and this process may use {allowed}"
+    )))
+}
+
+/// The least of what the machine has, and what the process's cgroups and resource limits allow.
+#[cfg(all(target_os = "linux", not(miri)))]
+fn total() -> u64 {
+    // SAFETY: the structure is plain numbers, and the call only fills it.
+    let info = unsafe {
+        let mut info: libc::sysinfo = std::mem::zeroed();
+        (libc::sysinfo(&mut info) == 0).then_some(info)
+    };
+    let [memory, swap] = info.map_or([u64::MAX; 2], |it| {
+        [it.totalram, it.totalswap].map(|units| wide(units).saturating_mul(it.mem_unit.into()))
+    });
+    let resource_limits = [libc::RLIMIT_DATA, libc::RLIMIT_AS].map(|resource| {
+        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+        // SAFETY: the call only fills the structure, which it leaves alone if it fails.
+        unsafe { libc::getrlimit(resource, &mut limit) };
+        wide(limit.rlim_cur)
+    });
+    resource_limits.into_iter().fold(cgroup::limit("/proc/self".as_ref(), memory, swap), u64::min)
+}
+
+/// The width of C's integers depends on the target.
+#[cfg(all(target_os = "linux", not(miri)))]
+fn wide(number: impl Into<u64>) -> u64 {
+    number.into()
+}
+
+#[cfg(not(all(target_os = "linux", not(miri))))]
+fn total() -> u64 {
+    u64::MAX
+}
