@@ -23,6 +23,9 @@ pub(crate) struct Stop {
 }
 
 impl Stop {
+    /// How long a thread that waits for another may go without a look.
+    pub const POLL: Duration = Duration::from_millis(2);
+
     /// Ends the current run, or else the next.
     pub fn cancel(&self) {
         self.reasons.fetch_or(CANCELLED, Relaxed);

@@ -16,7 +16,7 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::OnceLock;
 
-use code::Code;
+use code::Version;
 use region::Region;
 
 use super::plan::{Loop, Step};
@@ -38,7 +38,7 @@ pub(super) struct Compiled {
     /// The sizes and strides in the table when the loop was first compiled.
     first_layout: OnceLock<Vec<u64>>,
     /// By the layout and the flag of [`Assumptions`].
-    code: [[OnceLock<Option<Code>>; 2]; 3],
+    code: [[Version; 2]; 3],
 }
 
 /// What makes one version of a loop's code faster than another.
@@ -117,7 +117,8 @@ pub(super) fn run_loop(run: &mut Run, number: usize) -> Ran<usize> {
         && region.arrays.iter().all(|used| table::ends_dense(run.array(used.tensor)));
     let forward = run.heat[number].forward;
     let code = compiled.code[if layout.is_some() { 2 } else { dense.into() }][usize::from(forward)]
-        .get_or_init(|| Code::compile(plan, region, Assumptions { layout, dense, forward }));
+        .code(plan, region, Assumptions { layout, dense, forward }, &run.services.stop)
+        .map_err(|fault| plan.error(plan.loops[number].exit as usize - 1, fault))?;
     let Some(code) = code else { return give_up(run) };
 
     table::describe_tapes(run, region, &mut slots);

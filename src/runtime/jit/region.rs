@@ -11,11 +11,13 @@ use crate::runtime::plan::{
     Argument, Bank, ListStep, Message, Plan, Register, Scalar, Step, Tensor,
 };
 
-/// Compiling cannot be interrupted, so it must stay short.
+/// Compiling must stay short, since it goes on after a run that waits for it has been stopped.
 const MOST_STEPS: usize = 8000;
 /// Cranelift's time also grows with the variables that live across each jump. This many such
 /// crossings take about half a second.
 const MOST_CROSSINGS: usize = 1 << 20;
+/// With a sixteenth of either, a loop is large.
+const LARGE: usize = 16;
 /// One crossing costs about as much as interpreting this many steps.
 const STEPS_PER_CROSSING: usize = 150;
 /// Code that is not sealed describes all its arrays again after each step of the interpreter.
@@ -35,6 +37,8 @@ pub(super) struct Region {
     pub table_len: usize,
     /// The interpreted trips that cost as much as compiling the crossings does.
     pub patience: u32,
+    /// Compiling it takes longer than a request to stop should wait.
+    pub is_large: bool,
 }
 
 /// An array register whose elements or sizes native code reads.
@@ -78,6 +82,7 @@ impl Region {
             tapes,
             table_len: 0,
             patience: 0,
+            is_large: false,
         };
         let mut first_writes = FxHashMap::default();
         for (at, step) in (looped.head as usize..).zip(steps) {
@@ -116,6 +121,7 @@ impl Region {
             return None;
         }
         region.patience = (crossings * STEPS_PER_CROSSING / steps.len()) as u32;
+        region.is_large = steps.len() > MOST_STEPS / LARGE || crossings > MOST_CROSSINGS / LARGE;
         region.variables = first_writes.into_keys().collect();
         region.table_len = table::HEADER_WORDS + table::TAPE_WORDS * region.tapes.len();
         for used in &mut region.arrays {
