@@ -47,6 +47,11 @@ fn assert_fails(session: &mut Session, message: &str, line: usize) {
     let is_there = is_in_call || error.contains(&format!("test.def:{line}:"));
     assert!(error.contains(message) && is_there, "{error}");
     session.set_timeout(None);
+    assert_passes(session);
+}
+
+/// This also makes the plan, which a time limit would otherwise count.
+fn assert_passes(session: &mut Session) {
     let results = session.run([("n", Tensor::scalar(0i64).view())]).unwrap();
     assert_eq!(results[0].item(), Some(8i64));
 }
@@ -67,6 +72,7 @@ fn a_late_fault_names_its_values() {
 #[test]
 fn limits_end_an_endless_loop() {
     let mut session = looping("s = s * 3 + 1");
+    assert_passes(&mut session);
     session.set_timeout(Some(Duration::from_millis(300)));
     assert_fails(&mut session, "time limit", 6);
 
@@ -102,6 +108,7 @@ fn the_time_limit_ends_one_long_operator() {
     {
         let mut session = looping(&format!("s += int64(sum((lambda v: {work})(float32(i))))"));
         session.set_threads(1 + number % 2);
+        assert_passes(&mut session);
         session.set_timeout(Some(Duration::from_millis(150)));
         assert_fails(&mut session, "time limit", 7);
     }

@@ -6,7 +6,7 @@ use super::inputs::{self, Given, Known};
 use super::interface::Interface;
 use super::typed::Typed;
 use crate::diagnostic::{Diagnostic, Error, Report, Severity};
-use crate::ir::Builder;
+use crate::ir::{Builder, Limits};
 use crate::net::Net;
 use crate::net::proto::NetDef;
 use crate::net::signature::{Axis, Port, Size};
@@ -37,7 +37,20 @@ impl Interface {
         constants: &[(String, Tensor)],
     ) -> Result<Checked, Error> {
         let given = self.stated_types(samples, constants).map_err(|errors| self.error(errors))?;
-        let (reports, signature) = match Typed::new(self, &given, Mode::Check) {
+        self.judge(Typed::new(self, &given, Mode::Check))
+    }
+
+    /// The warnings before a run with `limits`.
+    pub fn check_within(&self, limits: &Limits) -> Result<Vec<Report>, Error> {
+        let given = self.stated_types(&[], &[]).map_err(|errors| self.error(errors))?;
+        match Typed::within(limits, self, &given, Mode::Check) {
+            Err(refusal) if refusal.is_final => Err(self.error(refusal.reports)),
+            typed => Ok(self.judge(typed.map_err(Vec::from))?.warnings),
+        }
+    }
+
+    fn judge(&self, typed: Result<Typed, Vec<Diagnostic>>) -> Result<Checked, Error> {
+        let (reports, signature) = match typed {
             Ok(typed) => {
                 let signature = self.spell(Some(&typed));
                 (typed.reports, signature)

@@ -4,7 +4,7 @@
 //! symbols, so that further batch sizes cost no new plan.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
@@ -12,9 +12,10 @@ use rustc_hash::FxHashSet;
 use super::inputs::{self, Bound, Given, Known};
 use super::interface::Interface;
 use super::results::Layout;
-use super::typed::{OPAQUE, Typed};
+use super::typed::{OPAQUE, Refusal, Typed};
 use crate::diagnostic::Diagnostic;
-use crate::kernels::DType;
+use crate::ir::Limits;
+use crate::kernels::{DType, Stop};
 use crate::net::signature::Size;
 use crate::runtime::{Plan, fusion};
 use crate::specialize::Mode;
@@ -41,18 +42,54 @@ type Symbols = IndexMap<String, i64>;
 /// Each input's name, and unless it is a constant its dtype and what is of interest of its shape.
 type Key<T> = Vec<(String, Option<(DType, T)>)>;
 
+/// No lock is held while a plan is made, so a session waits only for the one that it needs itself.
 #[derive(Default)]
 pub(super) struct Plans {
+    shelf: Mutex<Shelf>,
+    /// Told when a plan has been made or given up.
+    settled: Condvar,
+}
+
+#[derive(Default)]
+struct Shelf {
     /// The most recently used first.
-    kept: VecDeque<Kept>,
+    kept: VecDeque<(Domain, Arc<Compiled>)>,
+    /// Those of the plans that sessions are making.
+    promised: Vec<Domain>,
     families: VecDeque<Family>,
 }
 
-struct Kept {
+/// The inputs that a plan is for.
+#[derive(Clone, PartialEq)]
+struct Domain {
     types: Key<Vec<Size>>,
     /// The value of each symbol, if the plan depends on it.
     fixed: Vec<Option<i64>>,
-    compiled: Arc<Compiled>,
+}
+
+impl Domain {
+    fn new(types: &Key<Vec<Size>>, symbols: &Symbols, fixed: &Symbols) -> Self {
+        let fixed = symbols.keys().map(|name| fixed.get(name).copied()).collect();
+        Self { types: types.clone(), fixed }
+    }
+
+    fn has(&self, types: &Key<Vec<Size>>, symbols: &Symbols) -> bool {
+        let agrees = |(fixed, &value): (&Option<i64>, _)| {
+            fixed.map_or(value > MAX_FIXED_SIZE, |it| it == value)
+        };
+        self.fixed.iter().zip(symbols.values()).all(agrees) && self.types == *types
+    }
+}
+
+/// Holds back the sessions that need a plan while it is made. A failure may be due to the limits of
+/// its maker, so they then try for themselves.
+struct Promise<'p>(&'p Plans, Domain);
+
+impl Drop for Promise<'_> {
+    fn drop(&mut self) {
+        self.0.shelf().promised.retain(|domain| *domain != self.1);
+        self.0.settled.notify_all();
+    }
 }
 
 /// The inputs that have the same dtypes and ranks.
@@ -65,41 +102,72 @@ struct Family {
 impl Plans {
     /// The plan for `bound`, and the values of its symbols.
     pub fn get(
-        &mut self,
+        &self,
         interface: &Interface,
         bound: &[Bound],
         optimize: bool,
+        limits: &Limits,
     ) -> Result<(Arc<Compiled>, Vec<i64>), Vec<Diagnostic>> {
         let dimensions = inputs::solve(interface, bound)?;
         let (given, symbols) = inputs::symbolic_types(interface, bound, &dimensions);
         let types = key(&given, <[Size]>::to_vec);
-        let fits = |kept: &Kept| {
-            let agrees = |(fixed, &value): (&Option<i64>, _)| {
-                fixed.map_or(value > MAX_FIXED_SIZE, |it| it == value)
-            };
-            kept.fixed.iter().zip(symbols.values()).all(agrees) && kept.types == types
+        let with_sizes = |compiled: Arc<Compiled>| {
+            let sizes = compiled.symbols.iter().map(|name| symbols[name]).collect();
+            Ok((compiled, sizes))
         };
-        let kept = match self.kept.iter().position(fits).and_then(|at| self.kept.remove(at)) {
-            Some(kept) => kept,
+        let mut shelf = self.shelf();
+        loop {
+            if let Some(compiled) = shelf.find(&types, &symbols) {
+                return with_sizes(compiled);
+            }
+            limits.stop.heed().map_err(|fault| vec![Diagnostic::error(fault.to_string())])?;
+            if !shelf.promised.iter().any(|domain| domain.has(&types, &symbols)) {
+                break;
+            }
+            let woken = self.settled.wait_timeout(shelf, Stop::POLL);
+            shelf = woken.unwrap_or_else(PoisonError::into_inner).0;
+        }
+        let mut fixed = shelf.steady_symbols(bound, &given, &symbols);
+        let domain = Domain::new(&types, &symbols, &fixed);
+        shelf.promised.push(domain.clone());
+        drop(shelf);
+        let _promise = Promise(self, domain);
+
+        let compiled = match compile_symbolic(interface, &given, &fixed, optimize, limits)? {
+            Some(compiled) => compiled,
             None => {
-                let mut fixed = self.steady_symbols(bound, &given, &symbols);
-                let compiled = compile_symbolic(interface, &given, &fixed, optimize);
-                let mut compiled = compiled.map(Ok).unwrap_or_else(|| {
-                    fixed = symbols.clone();
-                    let typed = Typed::new(interface, &inputs::exact_types(bound), Mode::Run)?;
-                    compile(typed, &fixed, optimize).map_err(|error| vec![error])
-                })?;
-                let plan = Arc::get_mut(&mut compiled.plan).expect("the plan is new");
-                plan.share_weights(self.kept.iter().map(|kept| &*kept.compiled.plan));
-                let fixed = symbols.keys().map(|name| fixed.get(name).copied()).collect();
-                Kept { types, fixed, compiled: Arc::new(compiled) }
+                fixed = symbols.clone();
+                let typed =
+                    Typed::within(limits, interface, &inputs::exact_types(bound), Mode::Run)?;
+                compile(typed, &fixed, optimize)?
             }
         };
-        let compiled = kept.compiled.clone();
+        with_sizes(self.keep(Domain::new(&types, &symbols, &fixed), compiled))
+    }
+
+    fn keep(&self, domain: Domain, mut compiled: Compiled) -> Arc<Compiled> {
+        // Comparing weights and freeing a plan are slow too.
+        let earlier: Vec<_> = self.shelf().kept.iter().map(|(_, it)| it.plan.clone()).collect();
+        let plan = Arc::get_mut(&mut compiled.plan).expect("the plan is new");
+        plan.share_weights(earlier.iter().map(|plan| &**plan));
+        let (compiled, mut shelf) = (Arc::new(compiled), self.shelf());
+        shelf.kept.push_front((domain, compiled.clone()));
+        shelf.kept.truncate(MAX_KEPT);
+        drop(shelf);
+        compiled
+    }
+
+    fn shelf(&self) -> MutexGuard<'_, Shelf> {
+        self.shelf.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Shelf {
+    fn find(&mut self, types: &Key<Vec<Size>>, symbols: &Symbols) -> Option<Arc<Compiled>> {
+        let at = self.kept.iter().position(|(domain, _)| domain.has(types, symbols))?;
+        let kept = self.kept.remove(at)?;
         self.kept.push_front(kept);
-        self.kept.truncate(MAX_KEPT);
-        let sizes = compiled.symbols.iter().map(|name| symbols[name]).collect();
-        Ok((compiled, sizes))
+        Some(self.kept[0].1.clone())
     }
 
     /// Notes the sizes of `bound`, and gives the symbols that a new plan should fix.
@@ -161,7 +229,8 @@ fn compile_symbolic(
     given: &[Given],
     fixed: &Symbols,
     optimize: bool,
-) -> Option<Compiled> {
+    limits: &Limits,
+) -> Result<Option<Compiled>, Refusal> {
     let mut given = given.to_vec();
     if !interface.signature.checked {
         let replace = |name: &str| {
@@ -169,28 +238,37 @@ fn compile_symbolic(
         };
         for input in &mut given {
             if let Known::Type(_, sizes) = &mut input.known {
-                *sizes = sizes
-                    .iter()
-                    .map(|size| inputs::substitute(size, &replace))
-                    .collect::<Option<_>>()?;
+                let replaced = sizes.iter().map(|size| inputs::substitute(size, &replace));
+                let Some(replaced) = replaced.collect() else { return Ok(None) };
+                *sizes = replaced;
             }
         }
     }
-    let typed = Typed::new(interface, &given, Mode::Run).ok()?;
-    let is_sound = typed.reports.is_empty()
-        && !typed.needs_sizes
-        && !typed.symbols.iter().any(|(name, _)| name.starts_with(OPAQUE));
-    (is_sound || typed.symbols.is_empty()).then(|| compile(typed, fixed, optimize).ok())?
+    let compiled = Typed::within(limits, interface, &given, Mode::Run).and_then(|typed| {
+        let is_sound = typed.reports.is_empty()
+            && !typed.needs_sizes
+            && !typed.symbols.iter().any(|(name, _)| name.starts_with(OPAQUE));
+        (is_sound || typed.symbols.is_empty()).then(|| compile(typed, fixed, optimize)).transpose()
+    });
+    compiled.or_else(|refusal| if refusal.is_final { Err(refusal) } else { Ok(None) })
 }
 
-fn compile(mut typed: Typed, fixed: &Symbols, optimize: bool) -> Result<Compiled, Diagnostic> {
+fn compile(mut typed: Typed, fixed: &Symbols, optimize: bool) -> Result<Compiled, Refusal> {
+    let plan = plan(&mut typed, fixed, optimize).map_err(|error| Refusal {
+        reports: vec![error],
+        is_final: typed.b.has_run_out() || typed.b.stop().is_requested(),
+    })?;
+    let Typed { results, globals, reports, symbols, .. } = typed;
+    let symbols: Vec<_> = symbols.into_iter().map(|(name, _)| name).collect();
+    let (plan, is_exact) = (Arc::new(plan), symbols.is_empty());
+    Ok(Compiled { plan, results, globals, reports, is_exact, symbols })
+}
+
+fn plan(typed: &mut Typed, fixed: &Symbols, optimize: bool) -> Result<Plan, Diagnostic> {
     typed.optimize(&|name| fixed.get(name).copied(), optimize)?;
     let mut body = std::mem::take(&mut typed.body);
     if optimize {
         body = fusion::tune(&mut typed.b, body).map_err(|problem| typed.report(&problem))?;
     }
-    let plan = Arc::new(Plan::new(&typed.b.graph, &body, optimize));
-    let Typed { results, globals, reports, symbols, .. } = typed;
-    let symbols: Vec<_> = symbols.into_iter().map(|(name, _)| name).collect();
-    Ok(Compiled { plan, results, globals, reports, is_exact: symbols.is_empty(), symbols })
+    Plan::new(&typed.b, &body, optimize).map_err(|fault| typed.report(&fault.into()))
 }

@@ -1,7 +1,7 @@
 //! A net that is ready to run, with its constants and its plans.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -12,8 +12,9 @@ use super::interface::Interface;
 use super::plans::{Compiled, Plans};
 use super::session::{Session, default_settings};
 use crate::diagnostic::{Diagnostic, Error};
+use crate::ir::Limits;
 use crate::net::Net;
-use crate::runtime::Settings;
+use crate::runtime::{Machine, Settings};
 use crate::tensor::Tensor;
 
 /// A verified net with its constants. It plans the net for each new set of input types, once.
@@ -41,7 +42,7 @@ struct Shared {
     interface: Interface,
     constants: Vec<(String, Tensor)>,
     optimize: bool,
-    plans: Mutex<Plans>,
+    plans: Plans,
 }
 
 impl Program {
@@ -84,12 +85,12 @@ impl Program {
             };
             bound.into_iter().filter_map(tensor).collect()
         };
-        Ok(Self(Arc::new(Shared { interface, constants, optimize, plans: Mutex::default() })))
+        Ok(Self(Arc::new(Shared { interface, constants, optimize, plans: Plans::default() })))
     }
 
     /// A new session, with no globals set.
     pub fn session(&self) -> Session {
-        Session::new(self.clone())
+        Session::new(self.clone(), Machine::new(default_settings()))
     }
 
     /// The parameters for which there is no constant, in order.
@@ -142,9 +143,9 @@ impl Program {
     pub(super) fn plan(
         &self,
         bound: &[Bound],
+        limits: &Limits,
     ) -> Result<(Arc<Compiled>, Vec<i64>), Vec<Diagnostic>> {
-        let mut plans = self.0.plans.lock().unwrap_or_else(PoisonError::into_inner);
-        plans.get(self.interface(), bound, self.0.optimize)
+        self.0.plans.get(self.interface(), bound, self.0.optimize, limits)
     }
 }
 

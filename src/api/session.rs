@@ -15,6 +15,7 @@ use super::program::Program;
 use super::results;
 use super::typed::Typed;
 use crate::diagnostic::{Diagnostic, Error};
+use crate::ir::Limits;
 use crate::kernels::{Array, Blank, Outcome, Random, Stop};
 use crate::runtime::{Machine, Output, ProfileEntry, Settings};
 use crate::specialize::Mode;
@@ -72,8 +73,7 @@ pub(crate) fn default_settings() -> Settings {
 }
 
 impl Session {
-    pub(super) fn new(program: Program) -> Self {
-        let machine = Machine::new(default_settings());
+    pub(crate) fn new(program: Program, machine: Machine) -> Self {
         let (globals, outputs, next_globals) = Default::default();
         Self { program, machine, globals, last: None, outputs, next_globals }
     }
@@ -107,10 +107,12 @@ impl Session {
     fn run_prepared(&mut self, mut inputs: Vec<Array>) -> Result<Outputs, Error> {
         let call = self.last.as_ref().expect("the run has been prepared");
         call.globals.iter().for_each(|&at| inputs.push(self.globals[at].1.array().clone()));
+        let explain =
+            |failure, limits: &Limits| explain(&self.program, &self.globals, call, failure, limits);
         if let Err(failure) =
-            self.machine.run(&call.compiled.plan, inputs, &call.sizes, &mut self.outputs)
+            self.machine.run(&call.compiled.plan, inputs, &call.sizes, &mut self.outputs, explain)
         {
-            return Err(self.explain(call, failure));
+            return Err(self.program.interface().error(vec![failure]));
         }
         if call.compiled.results.is_broken || call.compiled.globals.is_broken {
             let cause = call.compiled.reports.iter().find(|report| report.is_error()).cloned();
@@ -146,51 +148,14 @@ impl Session {
             inputs.push((name.into(), Blank::new(view.dtype(), view.shape())));
             arrays.push(view.0.to_array());
         }
-        let planned = self
-            .bind(&inputs)
-            .and_then(|(bound, globals)| Ok((self.program.plan(&bound)?, globals)));
+        let planned = self.machine.plan(|limits| {
+            let (bound, globals) = bind(&self.program, &self.globals, &inputs)?;
+            Ok((self.program.plan(&bound, limits)?, globals))
+        })?;
         let ((compiled, sizes), globals) =
             planned.map_err(|errors| self.program.interface().error(errors))?;
         self.last = Some(Call { inputs, globals, sizes, compiled });
         Ok(())
-    }
-
-    /// The inputs, the globals that they do not override, and the constants; and which globals.
-    fn bind<'a>(
-        &'a self,
-        inputs: &'a [Input],
-    ) -> Result<(Vec<Bound<'a>>, Vec<usize>), Vec<Diagnostic>> {
-        let interface = self.program.interface();
-        let mut bound = inputs::bind(
-            interface,
-            inputs.iter().map(|(name, it)| (&**name, it.dtype(), it.shape())),
-        )?;
-        let kept = inputs::bind(
-            interface,
-            self.globals.iter().map(|(name, it)| (&**name, it.dtype(), it.shape())),
-        )?;
-        let given: FxHashSet<usize> = bound.iter().map(|input| input.port).collect();
-        let kept = kept.into_iter().enumerate().filter(|(_, global)| !given.contains(&global.port));
-        let (positions, mut kept): (Vec<_>, Vec<_>) = kept.unzip();
-        bound.append(&mut kept);
-        Ok((self.program.complete(bound)?, positions))
-    }
-
-    /// A kernel knows only its operands. With exact sizes the specialiser may say more of the same
-    /// place, in the author's names.
-    #[cold]
-    fn explain(&self, call: &Call, failure: Diagnostic) -> Error {
-        let interface = self.program.interface();
-        let richer = || {
-            let origin = failure.origin.filter(|_| !call.compiled.is_exact)?;
-            let (bound, _) = self.bind(&call.inputs).ok()?;
-            let exact = Typed::new(interface, &inputs::exact_types(&bound), Mode::Run).ok()?;
-            exact
-                .reports
-                .into_iter()
-                .find(|report| report.is_error() && report.origin == Some(origin))
-        };
-        interface.error(vec![richer().unwrap_or(failure)])
     }
 
     fn commit_globals(&mut self) {
@@ -259,12 +224,12 @@ impl Session {
         self.machine.reseed();
     }
 
-    /// Makes a run that takes longer fail, with the line that it had reached.
+    /// Makes a run that takes longer fail, with the line that it had reached. Planning counts.
     pub fn set_timeout(&mut self, timeout: Option<Duration>) {
         self.configure(|settings| settings.timeout = timeout);
     }
 
-    /// Makes a run that needs more `bytes` for its tensors fail.
+    /// Makes a run that needs more `bytes` for its tensors, or for its planning, fail.
     pub fn set_memory_limit(&mut self, bytes: Option<usize>) {
         self.configure(|settings| settings.max_memory = bytes);
     }
@@ -292,6 +257,47 @@ impl Session {
     pub(crate) fn take_profile(&mut self) -> Vec<ProfileEntry> {
         self.machine.take_profile()
     }
+}
+
+/// The inputs, the globals that they do not override, and the constants; and which globals.
+fn bind<'a>(
+    program: &'a Program,
+    globals: &'a Globals,
+    inputs: &'a [Input],
+) -> Result<(Vec<Bound<'a>>, Vec<usize>), Vec<Diagnostic>> {
+    let interface = program.interface();
+    let mut bound =
+        inputs::bind(interface, inputs.iter().map(|(name, it)| (&**name, it.dtype(), it.shape())))?;
+    let kept = inputs::bind(
+        interface,
+        globals.iter().map(|(name, it)| (&**name, it.dtype(), it.shape())),
+    )?;
+    let given: FxHashSet<usize> = bound.iter().map(|input| input.port).collect();
+    let kept = kept.into_iter().enumerate().filter(|(_, global)| !given.contains(&global.port));
+    let (positions, mut kept): (Vec<_>, Vec<_>) = kept.unzip();
+    bound.append(&mut kept);
+    Ok((program.complete(bound)?, positions))
+}
+
+/// A kernel knows only its operands. With exact sizes the specialiser may say more of the same
+/// place, in the author's names.
+#[cold]
+fn explain(
+    program: &Program,
+    globals: &Globals,
+    call: &Call,
+    failure: Diagnostic,
+    limits: &Limits,
+) -> Diagnostic {
+    let richer = || {
+        let may_help = !call.compiled.is_exact && !limits.stop.is_requested();
+        let origin = failure.origin.filter(|_| may_help)?;
+        let (bound, _) = bind(program, globals, &call.inputs).ok()?;
+        let given = inputs::exact_types(&bound);
+        let exact = Typed::within(limits, program.interface(), &given, Mode::Run).ok()?;
+        exact.reports.into_iter().find(|report| report.is_error() && report.origin == Some(origin))
+    };
+    richer().unwrap_or(failure)
 }
 
 /// Names are so short that a call of `memcmp` would cost more than this loop.

@@ -8,6 +8,7 @@ use super::inputs::{Given, Known};
 use super::interface::Interface;
 use super::typed::Typed;
 use crate::diagnostic::{Diagnostic, Error, Report, Severity};
+use crate::ir::Limits;
 use crate::net::proto::OperatorDef;
 use crate::specialize::{Mode, Write};
 use crate::tensor::Tensor;
@@ -49,14 +50,16 @@ impl Interface {
         &self,
         inputs: &[(String, Tensor)],
         constants: &[(String, Tensor)],
-    ) -> Vec<Report> {
+        limits: &Limits,
+    ) -> Result<Vec<Report>, Error> {
         let given = self.with_defaults(inputs, constants).ok();
-        let typed = given.and_then(|given| Typed::new(self, &given, Mode::Check).ok());
-        let reports = typed.into_iter().flat_map(|typed| typed.reports);
-        reports
-            .filter(|report| !report.is_error())
-            .map(|report| as_warning(&self.net, report))
-            .collect()
+        let reports = match given.map(|given| Typed::within(limits, self, &given, Mode::Check)) {
+            Some(Ok(typed)) => typed.reports,
+            Some(Err(refusal)) if refusal.is_final => return Err(self.error(refusal.reports)),
+            _ => Vec::new(),
+        };
+        let warnings = reports.into_iter().filter(|report| !report.is_error());
+        Ok(warnings.map(|report| as_warning(&self.net, report)).collect())
     }
 
     /// A parameter of which nothing is known takes its default.

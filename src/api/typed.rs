@@ -11,7 +11,7 @@ use super::interface::Interface;
 use super::marker;
 use super::results::Layout;
 use crate::diagnostic::{Diagnostic, Error, SourceMap};
-use crate::ir::{Block, Builder, Dim, Problem, TensorType, Type, Value};
+use crate::ir::{Block, Builder, Dim, Limits, Problem, TensorType, Type, Value};
 use crate::net::signature::Size;
 use crate::ops::Dimensions;
 use crate::ops::value::Val;
@@ -38,6 +38,19 @@ pub(crate) struct Typed {
     pub writes: Vec<Write>,
 }
 
+/// The limit that a net is past.
+pub(crate) struct Refusal {
+    pub reports: Vec<Diagnostic>,
+    /// It is one of steps, time or memory, and so too costly to meet again with other sizes.
+    pub is_final: bool,
+}
+
+impl From<Refusal> for Vec<Diagnostic> {
+    fn from(refusal: Refusal) -> Self {
+        refusal.reports
+    }
+}
+
 impl Typed {
     /// Fails only past a limit. Other problems are in `reports`.
     pub fn new(
@@ -45,21 +58,33 @@ impl Typed {
         given: &[Given],
         mode: Mode,
     ) -> Result<Self, Vec<Diagnostic>> {
-        Self::build(Params::default(), interface, given, mode)
+        Ok(Self::build(Params::default(), interface, given, mode)?)
+    }
+
+    /// As [`Typed::new`], for a run with `limits`, which the passes that follow heed too.
+    pub fn within(
+        limits: &Limits,
+        interface: &Interface,
+        given: &[Given],
+        mode: Mode,
+    ) -> Result<Self, Refusal> {
+        let mut params = Params::default();
+        params.b.set_limits(limits);
+        Self::build(params, interface, given, mode)
     }
 
     /// For a graph that will be written out, whose values remember the author's names.
     pub fn labelled(interface: &Interface, given: &[Given]) -> Result<Self, Error> {
         let mut params = Params::default();
         params.b.keep_labels();
-        Self::build(params, interface, given, Mode::Run).map_err(|errors| interface.error(errors))
+        Self::build(params, interface, given, Mode::Run).map_err(|it| interface.error(it.into()))
     }
 
     /// A check that notes what each operator writes.
     pub fn watched(interface: &Interface, given: &[Given]) -> Result<Self, Vec<Diagnostic>> {
         let mut params = Params::default();
         params.b.keep_labels();
-        Self::build(params, interface, given, Mode::Check)
+        Ok(Self::build(params, interface, given, Mode::Check)?)
     }
 
     fn build(
@@ -67,7 +92,7 @@ impl Typed {
         interface: &Interface,
         given: &[Given],
         mode: Mode,
-    ) -> Result<Self, Vec<Diagnostic>> {
+    ) -> Result<Self, Refusal> {
         let mut leaves: Vec<Vec<_>> = interface.ports().map(|_| Vec::new()).collect();
         for input in given {
             let path = &input.name[interface.port(input.port).name.len()..];
@@ -109,7 +134,7 @@ impl Typed {
         b.host_code.clone_from(&interface.host_code);
         let specialized = specialize(&mut b, &interface.net, blobs, &wanted, mode);
         if specialized.fatal {
-            return Err(specialized.reports);
+            return Err(Refusal { reports: specialized.reports, is_final: b.has_run_out() });
         }
         let (mut body, mut returned) = (specialized.body, specialized.outputs);
         body.params = inputs.iter().chain(&symbols).map(|(_, value)| *value).collect();
@@ -119,6 +144,9 @@ impl Typed {
             kept.iter().map(|(port, _)| &*port.name).zip(&state),
             &mut body.results,
         );
+        if specialized.reports.is_empty() && mode == Mode::Run {
+            optimize::debug_verify(&b, &body, "specialising");
+        }
         let (reports, needs_sizes) = (specialized.reports, specialized.needs_sizes);
         Ok(Self {
             b,

@@ -128,6 +128,11 @@ impl CompilationUnit {
         self.last_script.as_deref().map_or_else(|| syntax::print(tree, block), String::from)
     }
 
+    /// Makes lowering heed the limits of a run.
+    pub(crate) fn set_limits(&mut self, limits: &crate::ir::Limits) {
+        self.library.limits = limits.clone();
+    }
+
     /// The net of `entry`, unchecked. The error includes those of the definitions.
     pub(crate) fn lower(&mut self, entry: &str) -> Result<Net, Error> {
         self.lower_into(entry, None)

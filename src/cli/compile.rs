@@ -85,7 +85,7 @@ fn check_with(
 
 pub(super) fn check(options: &Check, console: &Console) -> Result<(), Error> {
     for file in &options.files {
-        let nets = load::nets(file, &options.source, options.all, console);
+        let nets = load::nets(file, &options.source, options.all, &Default::default(), console);
         for net in nets.unwrap_or_else(|error| vec![Err(error)]) {
             match net
                 .and_then(|net| check_with(&Interface::new(&net, &[])?, &options.values, console))

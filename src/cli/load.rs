@@ -9,12 +9,13 @@ use super::console::Console;
 use super::files::Use;
 use crate::api::CompilationUnit;
 use crate::diagnostic::{Diagnostic, Error};
+use crate::ir::Limits;
 use crate::net::Net;
 use crate::tensor::disk;
 
 /// Loads a net, or lowers a program's entry. The net has not been checked.
 pub(super) fn net(path: &Path, source: &Source, console: &Console) -> Result<Net, Error> {
-    nets(path, source, false, console)?.remove(0)
+    nets(path, source, false, &Limits::default(), console)?.remove(0)
 }
 
 /// The same, but with `all` there is a net for each function of a program. There is at least one.
@@ -22,6 +23,7 @@ pub(super) fn nets(
     path: &Path,
     source: &Source,
     all: bool,
+    limits: &Limits,
     console: &Console,
 ) -> Result<Vec<Result<Net, Error>>, Error> {
     if !is_program(path, source)? {
@@ -30,6 +32,7 @@ pub(super) fn nets(
     }
     console.working("compiling");
     let (mut unit, entries) = unit(path, source, all)?;
+    unit.set_limits(limits);
     // Lowering repeats the errors of the definition, among those that it finds itself.
     let nets = entries.iter().map(|entry| unit.lower(entry)).collect();
     console.report(unit.warnings());

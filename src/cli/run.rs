@@ -11,7 +11,7 @@ use super::{leave, load, signals};
 use crate::api::{self, Interface, Outputs, Program, Session};
 use crate::diagnostic::{Error, printable};
 use crate::kernels::DType;
-use crate::runtime::Settings;
+use crate::runtime::{Machine, Settings};
 use crate::tensor::disk::{self, Replacement};
 use crate::tensor::{Tensor, prepare_save, to_json};
 
@@ -80,11 +80,6 @@ impl Job {
         fetched: &[String],
         console: &Console,
     ) -> Result<Self, Error> {
-        let net = load::net(file, &options.source, console)?;
-        let interface = Interface::new(&net, fetched)?;
-        let is_program = load::is_program(file, &options.source)?;
-        let warnings = if is_program { interface.check(&[], &[])?.warnings } else { Vec::new() };
-        console.report(&warnings);
         let settings = Settings {
             threads: options.threads.unwrap_or_else(|| api::default_settings().threads),
             seed: options.seed.unwrap_or_default(),
@@ -92,6 +87,16 @@ impl Job {
             max_memory: options.max_memory,
             profile: false,
         };
+        // All that prepares the first run is within its limits, but for reading tensors.
+        let mut machine = Machine::new(settings.clone());
+        let is_program = load::is_program(file, &options.source)?;
+        let (net, interface, warnings) = machine.plan(|limits| {
+            let net = load::nets(file, &options.source, false, limits, console)?.remove(0)?;
+            let interface = Interface::new(&net, fetched)?;
+            let warnings = if is_program { interface.check_within(limits)? } else { Vec::new() };
+            Ok::<_, Error>((net, interface, warnings))
+        })??;
+        console.report(&warnings);
         console.working("loading");
         let Supplied { inputs, constants, filled } =
             options.values.read(&interface, &settings, console)?;
@@ -102,7 +107,8 @@ impl Job {
             is_port && tensor.dtype() != DType::Float32 && !tensor.shape().is_empty()
         };
         if is_program && inputs.iter().any(is_unforeseen) {
-            let mut further = interface.warnings_for(&inputs, &constants);
+            let mut further =
+                machine.plan(|limits| interface.warnings_for(&inputs, &constants, limits))??;
             further.retain(|new| warnings.iter().all(|old| old.diagnostic != new.diagnostic));
             console.report(&further);
         }
@@ -114,8 +120,7 @@ impl Job {
             }
             return Err(error.into());
         }
-        let mut session = program.session();
-        session.configure(|all| *all = settings);
+        let session = Session::new(program.clone(), machine);
         Ok(Self { program, session, inputs })
     }
 

@@ -1,20 +1,18 @@
 //! Appending instructions to open blocks, and what is known of each value.
 
 use std::fmt;
+use std::hash::BuildHasher;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::budget::Budget;
 use super::{
-    Block, Built, Constant, Dim, Graph, HostCode, Instr, ListOp, Op, Problem, ProblemKind, Site,
-    SiteId, TensorType, Type, Value, Values, fold,
+    Block, Built, Constant, Dim, Graph, HostCode, Instr, ListOp, Op, Site, SiteId, TensorType,
+    Type, Value, Values, fold,
 };
 use crate::kernels::{Array, Bits, DType};
-
-/// The most steps that one specialisation may take, discarded attempts included. A step is an
-/// operator, an instruction, or as much work.
-const MAX_WORK: usize = 4_000_000;
 
 /// What a pure instruction computes.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -28,9 +26,11 @@ struct Facts {
     site: SiteId,
     expr: Option<Rc<Expr>>,
     /// An int64 of rank 0 as a polynomial, where it is more than itself.
-    symbolic: Option<Dim>,
+    symbolic: Option<Box<Dim>>,
     /// It would be a constant if the sizes of tensors were.
     from_sizes: bool,
+    /// Its instruction has been taken out of its block, and will come after any new one.
+    is_later: bool,
 }
 
 /// A block under construction.
@@ -53,7 +53,8 @@ pub(crate) struct Builder {
     open: Vec<Scope>,
     /// By scope. Scope 0, of constants and inputs, is always open.
     is_open: Vec<bool>,
-    computed: FxHashMap<Rc<Expr>, Value>,
+    /// By the hash of its expression, so that growing the table reads nothing else.
+    computed: FxHashMap<u64, Value>,
     singles: FxHashMap<(DType, Bits, usize), Value>,
     /// The entry's named dimensions.
     names: FxHashMap<Value, String>,
@@ -61,8 +62,7 @@ pub(crate) struct Builder {
     pub last_trips: FxHashMap<Value, Dim>,
     /// What source should call values, if the graph is to be written out.
     pub(super) labels: Option<FxHashMap<Value, Rc<str>>>,
-    work: usize,
-    most_work: usize,
+    pub(super) budget: Budget,
     /// What each step counts as.
     pub step_cost: usize,
     pub(super) folding_budget: usize,
@@ -94,8 +94,7 @@ impl Default for Builder {
             names: FxHashMap::default(),
             last_trips: FxHashMap::default(),
             labels: None,
-            work: 0,
-            most_work: MAX_WORK,
+            budget: Budget::default(),
             step_cost: 1,
             folding_budget: fold::BUDGET,
         }
@@ -123,15 +122,20 @@ impl Builder {
         if let Some(Dim::Const(n)) = symbolic {
             return Ok([self.int(n)][..].into());
         }
-        let expr = Rc::new(Expr { op, args: args.into() });
-        if let Some(&older) = self.computed.get(&expr).filter(|&&older| self.is_visible(older)) {
+        let expr = Expr { op, args: args.into() };
+        let hash = FxBuildHasher.hash_one(&expr);
+        if let Some(&older) = self.computed.get(&hash)
+            && self.is_visible(older)
+            && self.facts[older.0 as usize].expr.as_deref() == Some(&expr)
+        {
             return Ok([older][..].into());
         }
         let outs = self.append(expr.op.clone(), args, types, can_fail);
         let from_sizes = args.iter().all(|&arg| self.depends_on_sizes_alone(arg));
         let facts = &mut self.facts[outs[0].0 as usize];
-        (facts.expr, facts.symbolic, facts.from_sizes) = (Some(expr.clone()), symbolic, from_sizes);
-        self.computed.insert(expr, outs[0]);
+        (facts.expr, facts.symbolic) = (Some(Rc::new(expr)), symbolic.map(Box::new));
+        facts.from_sizes = from_sizes;
+        self.computed.insert(hash, outs[0]);
         Ok(outs)
     }
 
@@ -157,36 +161,10 @@ impl Builder {
 
     fn push(&mut self, instr: Instr) -> Values {
         let outs = instr.outs.clone();
-        self.work = self.work.saturating_add(outs.len() / 2);
+        self.budget.owe(outs.len() / 2);
         self.instrs().push(instr);
         outs.iter().for_each(|&out| self.name_sizes(out));
         outs
-    }
-
-    /// Counts work against the limit that ends a runaway specialisation.
-    pub fn spend(&mut self, work: usize) -> Built<()> {
-        self.work = self.work.saturating_add(work.saturating_mul(self.step_cost));
-        if self.work > self.most_work { Err(self.exhausted()) } else { Ok(()) }
-    }
-
-    #[cold]
-    fn exhausted(&self) -> Problem {
-        let message =
-            format!("the program is past the limit of {MAX_WORK} operators after unrolling");
-        let help = "those that gradients and built-ins are made of count too, \
-                    and so do long lists and strings";
-        Problem::new(ProblemKind::Limit, message).help(help)
-    }
-
-    /// Allows for a net, reading whose arguments once takes `steps`.
-    pub fn allow_for_reading(&mut self, steps: usize) {
-        // An operator in a loop is specialised again until the loop's types settle.
-        self.most_work = MAX_WORK.saturating_add(steps.saturating_mul(8));
-    }
-
-    /// Starts the count of work afresh, for a pass over a graph that was within the limit.
-    pub fn reset_work(&mut self) {
-        (self.work, self.step_cost) = (0, 1);
     }
 
     /// Gives each unknown size of a new tensor a value. Reading it at once means that nothing
@@ -209,7 +187,7 @@ impl Builder {
     }
 
     pub(super) fn mark_natural(&mut self, value: Value) -> Dim {
-        self.facts[value.0 as usize].symbolic.insert(Dim::of(value, true)).clone()
+        Dim::clone(self.facts[value.0 as usize].symbolic.insert(Dim::of(value, true).into()))
     }
 
     fn add_value(&mut self, of: Type, constant: Option<Constant>, scope: u32) -> Value {
@@ -219,6 +197,7 @@ impl Builder {
             expr: None,
             symbolic: None,
             from_sizes: constant.is_some(),
+            is_later: false,
         });
         self.graph.add_value(of, constant)
     }
@@ -339,9 +318,41 @@ impl Builder {
         &mut self.open.last_mut().expect("a block is open").block.instrs
     }
 
+    /// Takes the instructions from `start` on out of the innermost open block.
+    pub fn take_from(&mut self, start: usize) -> Vec<Instr> {
+        let instrs = self.instrs();
+        if 2 * start >= instrs.len() {
+            return instrs.split_off(start);
+        }
+        // The longer part keeps the memory, since it may be most of what planning holds.
+        let earlier = instrs.drain(..start).collect();
+        std::mem::replace(instrs, earlier)
+    }
+
+    /// Appends instructions that were taken out.
+    pub fn put_back(&mut self, mut later: Vec<Instr>) {
+        let instrs = self.instrs();
+        if later.len() > instrs.len() {
+            later.reserve_exact(instrs.len());
+            later.splice(..0, std::mem::take(instrs));
+            *instrs = later;
+        } else {
+            instrs.append(&mut later);
+        }
+    }
+
+    /// Says whether `instrs`, which were taken out, will come after the next new instructions. If
+    /// so, those cannot share their results.
+    pub fn set_later(&mut self, instrs: &[Instr], is_later: bool) {
+        for out in instrs.iter().flat_map(|instr| &instr.outs) {
+            self.facts[out.0 as usize].is_later = is_later;
+        }
+    }
+
     /// Whether a new instruction may read `value`.
     pub fn is_visible(&self, value: Value) -> bool {
-        self.is_open[self.facts[value.0 as usize].scope as usize]
+        let facts = &self.facts[value.0 as usize];
+        self.is_open[facts.scope as usize] && !facts.is_later
     }
 
     /// `dim`, or unknown if it mentions a value of a closed block.
@@ -359,7 +370,7 @@ impl Builder {
 
     /// An int64 of rank 0, as a size.
     pub fn dim_of(&self, value: Value) -> Dim {
-        let symbolic = || self.facts[value.0 as usize].symbolic.clone();
+        let symbolic = || self.facts[value.0 as usize].symbolic.as_deref().cloned();
         self.known_int(value)
             .map(Dim::Const)
             .or_else(symbolic)

@@ -1,9 +1,9 @@
 //! Computing a primitive of constants when compiling, for as long as a budget lasts.
 //!
-//! No limit of a run applies yet, so what the budget cannot pay for is left to the run.
+//! What the budget cannot pay for, or the memory limit cannot hold, is left to the run.
 
 use super::{Builder, Built, Constant, Item, Op, TensorType, Value, eval};
-use crate::kernels::{Dims, Operand, Workers, scalar};
+use crate::kernels::{Dims, Operand, scalar};
 
 /// A folded tensor may have this many more elements than its operands.
 const SLACK: usize = 4096;
@@ -58,10 +58,11 @@ impl Builder {
             return Ok(None);
         }
         let cost = self.cost(op, args, result);
+        let made = cost.min(bytes(result) as usize);
         match self.folding_budget.checked_sub(cost) {
-            Some(left) => self.folding_budget = left,
-            None if cost <= NEGLIGIBLE => {}
-            None => return Ok(None),
+            Some(left) if self.budget.admits_constant(made) => self.folding_budget = left,
+            _ if cost <= NEGLIGIBLE => {}
+            _ => return Ok(None),
         }
         let operand = |&arg: &Value| {
             let (source, shape) =
@@ -70,8 +71,10 @@ impl Builder {
             shape.map_or(Ok(array.clone()), |shape| array.broadcast(&shape)).map(Operand::Owned)
         };
         let mut operands = args.iter().map(operand).collect::<Result<Vec<_>, _>>()?;
-        let array = eval(op, &mut operands, &Workers::new(1))?;
-        Ok(Some(self.add_array(array)))
+        let array = eval(op, &mut operands, &self.budget.workers());
+        // A kernel that was stopped has found no fault in the program.
+        self.heed()?;
+        Ok(Some(self.add_array(array?)))
     }
 
     /// The constant and the shape, if `value` is a small broadcast of a constant.

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 use smallvec::SmallVec;
 
 use super::{Dim, Op};
@@ -15,13 +16,13 @@ pub(crate) struct Value(pub u32);
 pub(crate) type Values = SmallVec<[Value; 4]>;
 pub(crate) type Shape = SmallVec<[Dim; 3]>;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct TensorType {
     pub dtype: DType,
     pub dims: Shape,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Type {
     Tensor(TensorType),
     List(TensorType),
@@ -209,28 +210,30 @@ impl Drop for Block {
 /// The tables that instructions refer to.
 #[derive(Debug, Default)]
 pub(crate) struct Graph {
-    types: Vec<Type>,
+    /// Each type once, and by value its place there.
+    types: IndexSet<Type, FxBuildHasher>,
+    type_ids: Vec<u32>,
     constants: Vec<Option<Constant>>,
     pub sites: Vec<Site>,
 }
 
 impl Graph {
     pub fn add_value(&mut self, of: Type, constant: Option<Constant>) -> Value {
-        self.types.push(of);
+        self.type_ids.push(self.types.insert_full(of).0 as u32);
         self.constants.push(constant);
-        Value(self.types.len() as u32 - 1)
+        Value(self.type_ids.len() as u32 - 1)
     }
 
     pub fn value_count(&self) -> usize {
-        self.types.len()
+        self.type_ids.len()
     }
 
     pub(super) fn retype(&mut self, value: Value, to: Type) {
-        self.types[value.0 as usize] = to;
+        self.type_ids[value.0 as usize] = self.types.insert_full(to).0 as u32;
     }
 
     pub fn type_of(&self, value: Value) -> &Type {
-        &self.types[value.0 as usize]
+        &self.types[self.type_ids[value.0 as usize] as usize]
     }
 
     /// The type of a tensor, or of a list's elements.

@@ -5,6 +5,7 @@
 //!
 //! Knows nothing of blobs, weak numbers or NumPy's names.
 
+mod budget;
 mod builder;
 mod control;
 mod dim;
@@ -22,6 +23,7 @@ mod simplify;
 mod text;
 mod verify;
 
+pub(crate) use budget::{Limits, MAX_STEPS};
 pub(crate) use builder::{Builder, Scope};
 pub(crate) use dim::{Atom, Dim, stretches};
 pub(crate) use eval::{eval, node, sizes};

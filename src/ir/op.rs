@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::eval::elementwise_kernel;
 use super::{Graph, HostCall, Instr, SiteId, Text, Value, Values};
 use crate::diagnostic::Diagnostic;
-use crate::kernels::{BinaryOp, DType, Dims, Fused, PoolKind, ReduceOp, Routine, UnaryOp, Window};
+use crate::kernels::{BinaryOp, DType, Fused, PoolKind, ReduceOp, Routine, UnaryOp, Window};
 use crate::net::proto::OperatorDef;
 
 /// Sizes, counts and positions are int64 operands of rank 0. Axes are bit masks.
@@ -28,7 +28,7 @@ pub(crate) enum Op {
     Broadcast,
     /// `x, sizes...`: undoes a broadcast, summing each axis whose new size is 1. Keeps the rank.
     SumTo,
-    Transpose(Dims),
+    Transpose(Arc<[usize]>),
     /// `x, operands of the items...`
     Index(Items),
     /// `x, value, operands of the items...`

@@ -1,7 +1,7 @@
 //! One session's means of running plans, and what it keeps from run to run.
 
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
 
@@ -9,7 +9,7 @@ use super::plan::{Plan, Step};
 use super::vm::{Frame, Services};
 use super::watchdog::Watchdog;
 use crate::diagnostic::Diagnostic;
-use crate::ir::Site;
+use crate::ir::{Limits, Site};
 use crate::kernels::{Array, Lease, Pool, Random, Stop, Workers};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,6 +42,8 @@ pub(crate) struct Machine {
     services: Services,
     pool: Pool,
     watchdog: Option<Watchdog>,
+    /// The time that planning has taken from the next run.
+    spent: Duration,
     frames: Vec<(Weak<Plan>, Frame)>,
     /// The results of the last two runs. If ours is the last handle on one, the pool gets it back.
     lent: [Vec<Lease>; 2],
@@ -66,6 +68,7 @@ impl Machine {
             services,
             pool: Pool::default(),
             watchdog: None,
+            spent: Duration::ZERO,
             frames: Vec::new(),
             lent: Default::default(),
             registers: Vec::new(),
@@ -121,7 +124,45 @@ impl Machine {
         std::mem::take(&mut self.registers)
     }
 
+    /// Does `work` under the limits of the next run, and in its time. If it fails, so has that run.
+    pub fn plan<T, E>(
+        &mut self,
+        work: impl FnOnce(&Limits) -> Result<T, E>,
+    ) -> Result<Result<T, E>, Diagnostic> {
+        let (start, spent) = (Instant::now(), self.spent);
+        self.start()?;
+        let outcome = work(&self.limits());
+        self.watchdog.iter().for_each(Watchdog::disarm);
+        self.draws_before = None;
+        match outcome {
+            Ok(_) => self.spent = spent + start.elapsed(),
+            Err(_) => self.services.stop.withdraw_cancellation(),
+        }
+        Ok(outcome)
+    }
+
+    fn limits(&self) -> Limits {
+        Limits { stop: self.stop_flag(), memory: self.services.settings.max_memory }
+    }
+
+    /// Starts the clock.
+    #[inline]
+    fn start(&mut self) -> Result<(), Diagnostic> {
+        self.recover();
+        let spent = std::mem::take(&mut self.spent);
+        if let Some(timeout) = self.services.settings.timeout {
+            let watchdog = match &mut self.watchdog {
+                Some(watchdog) => watchdog,
+                absent => absent.insert(Watchdog::start(self.services.stop.clone(), timeout)?),
+            };
+            watchdog.arm(spent);
+        }
+        self.draws_before = Some(self.services.random.clone());
+        Ok(())
+    }
+
     /// Runs `plan`, whose parameters are `inputs` and then `sizes`, and replaces `results`.
+    /// `explain` may say more of a failure, in the time that is left.
     #[inline]
     pub fn run(
         &mut self,
@@ -129,17 +170,10 @@ impl Machine {
         inputs: Vec<Array>,
         sizes: &[i64],
         results: &mut Vec<Output>,
+        explain: impl FnOnce(Diagnostic, &Limits) -> Diagnostic,
     ) -> Result<(), Diagnostic> {
-        self.recover();
-        if let Some(timeout) = self.services.settings.timeout {
-            let watchdog = match &mut self.watchdog {
-                Some(watchdog) => watchdog,
-                absent => absent.insert(Watchdog::start(self.services.stop.clone(), timeout)?),
-            };
-            watchdog.arm();
-        }
+        self.start()?;
         let at = self.frame_of(plan);
-        self.draws_before = Some(self.services.random.clone());
         let Self { services, pool, frames, lent: [last, older], registers, .. } = self;
         let outcome = pool.enter(services.settings.max_memory.unwrap_or(usize::MAX), || {
             results.clear();
@@ -156,19 +190,21 @@ impl Machine {
             Ok(())
         });
         self.services.workers.rest();
-        if let Some(watchdog) = &self.watchdog {
-            watchdog.disarm();
-        }
-        let draws = self.draws_before.take();
-        outcome.map_err(|diagnostic: Box<Diagnostic>| {
-            self.services.stop.withdraw_cancellation();
-            self.services.random = draws.expect("they were kept above");
+        let outcome = outcome.map_err(|diagnostic: Box<Diagnostic>| {
             // A run that went wrong may have grown without bounds.
             results.clear();
             self.frames.swap_remove(at);
             self.pool = Pool::default();
-            *diagnostic
-        })
+            let diagnostic = explain(*diagnostic, &self.limits());
+            self.services.stop.withdraw_cancellation();
+            self.services.random = self.draws_before.take().expect("the start has kept them");
+            diagnostic
+        });
+        if let Some(watchdog) = &self.watchdog {
+            watchdog.disarm();
+        }
+        self.draws_before = None;
+        outcome
     }
 
     /// Clears up after a run that a panic has ended, if there was one.

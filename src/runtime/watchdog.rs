@@ -37,10 +37,11 @@ impl Watchdog {
         }
     }
 
-    /// No deadline is earlier than the one before, so a thread that waits for that may sleep on.
-    pub fn arm(&self) {
+    /// `spent` of the limit has gone since the last deadline was set. So no deadline is earlier than
+    /// the one before, and a thread that waits for that may sleep on.
+    pub fn arm(&self, spent: Duration) {
         let mut state = self.0.lock();
-        state.deadline = Instant::now().checked_add(self.0.limit);
+        state.deadline = Instant::now().checked_add(self.0.limit.saturating_sub(spent));
         if std::mem::take(&mut state.is_idle) {
             self.0.changed.notify_one();
         }

@@ -183,7 +183,11 @@ impl<'r> State<'r> {
     /// limit comes sooner. A transform works on what those inside it made, so the whole nest counts.
     fn step_cost(&self) -> usize {
         let by_loops = if self.place.loops > 20 { 4 } else { 1 };
-        let by_transforms = if self.deepest_transform > 24 { 32 } else { 1 };
+        let by_transforms = match self.deepest_transform {
+            ..=8 => 1,
+            9..=24 => 2,
+            _ => 32,
+        };
         by_transforms.max(by_loops)
     }
 

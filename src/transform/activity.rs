@@ -3,13 +3,13 @@
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::flow::Flow;
+use super::flow::{Flow, ValueSet};
 use crate::diagnostic::recurse;
 use crate::ir::{Graph, Instr, ListOp, Op, Value};
 use crate::kernels::{BinaryOp, UnaryOp};
 
 pub(super) struct Activity {
-    active: FxHashSet<Value>,
+    active: ValueSet,
     /// By the first result of a branch or a loop.
     captures: FxHashMap<Value, Vec<Value>>,
 }
@@ -30,9 +30,8 @@ impl Activity {
             });
         }
         flow.retain(|value| graph.type_of(value).holds_floats());
-        let (mut varied, useful) = (flow.downstream(arguments.to_vec()), flow.upstream(results));
-        varied.retain(|value| useful.contains(value));
-        let mut activity = Self { active: varied, captures: FxHashMap::default() };
+        let active = flow.downstream(arguments.to_vec()).intersection(&flow.upstream(results));
+        let mut activity = Self { active, captures: FxHashMap::default() };
         primal.iter().for_each(|instr| drop(activity.find_captures(instr)));
         activity
     }
@@ -58,7 +57,7 @@ impl Activity {
     }
 
     pub fn has(&self, value: Value) -> bool {
-        self.active.contains(&value)
+        self.active.contains(value)
     }
 
     pub fn has_any(&self, values: &[Value]) -> bool {

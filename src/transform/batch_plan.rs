@@ -2,12 +2,12 @@
 
 use rustc_hash::FxHashSet;
 
-use super::flow::Flow;
+use super::flow::{Flow, ValueSet};
 use crate::diagnostic::recurse;
 use crate::ir::{Block, Draw, Graph, Instr, Item, ListOp, Op, Type, Value};
 
 pub(super) struct BatchPlan {
-    batched: FxHashSet<Value>,
+    batched: ValueSet,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,7 +52,7 @@ impl BatchPlan {
     }
 
     pub fn has(&self, value: Value) -> bool {
-        self.batched.contains(&value)
+        self.batched.contains(value)
     }
 
     fn has_any(&self, values: &[Value]) -> bool {

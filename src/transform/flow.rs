@@ -1,6 +1,6 @@
 //! Which values depend on which, across branches and round loops.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::ir::{Instr, Op, Value};
 
@@ -49,12 +49,12 @@ impl Flow {
     }
 
     /// `from`, and everything that is made from it.
-    pub fn downstream(&self, from: impl IntoIterator<Item = Value>) -> FxHashSet<Value> {
+    pub fn downstream(&self, from: impl IntoIterator<Item = Value>) -> ValueSet {
         reach(self.edges.iter().copied(), from)
     }
 
     /// `from`, and everything that it is made from.
-    pub fn upstream(&self, from: impl IntoIterator<Item = Value>) -> FxHashSet<Value> {
+    pub fn upstream(&self, from: impl IntoIterator<Item = Value>) -> ValueSet {
         reach(self.edges.iter().map(|&(source, target)| (target, source)), from)
     }
 }
@@ -62,14 +62,36 @@ impl Flow {
 fn reach(
     edges: impl Iterator<Item = (Value, Value)>,
     from: impl IntoIterator<Item = Value>,
-) -> FxHashSet<Value> {
-    let mut next = FxHashMap::<_, Vec<_>>::default();
-    edges.for_each(|(source, target)| next.entry(source).or_default().push(target));
-    let (mut pending, mut reached) = (Vec::from_iter(from), FxHashSet::default());
+) -> ValueSet {
+    let mut edges: Vec<_> = edges.collect();
+    edges.sort_unstable_by_key(|&(source, _)| source);
+    let (mut pending, mut reached) = (Vec::from_iter(from), ValueSet::default());
     while let Some(value) = pending.pop() {
         if reached.insert(value) {
-            pending.extend(next.remove(&value).unwrap_or_default());
+            let rest = &edges[edges.partition_point(|&(source, _)| source < value)..];
+            pending.extend(rest.iter().take_while(|edge| edge.0 == value).map(|edge| edge.1));
         }
     }
     reached
+}
+
+/// A word of bits for each 64 values, since those of one function have neighbouring numbers.
+#[derive(Default)]
+pub(super) struct ValueSet(FxHashMap<u32, u64>);
+
+impl ValueSet {
+    pub fn contains(&self, value: Value) -> bool {
+        self.0.get(&(value.0 / 64)).is_some_and(|word| word >> (value.0 % 64) & 1 == 1)
+    }
+
+    pub fn intersection(mut self, other: &Self) -> Self {
+        self.0.iter_mut().for_each(|(at, word)| *word &= other.0.get(at).unwrap_or(&0));
+        self
+    }
+
+    /// Tells whether it is new.
+    fn insert(&mut self, value: Value) -> bool {
+        let (word, bit) = (self.0.entry(value.0 / 64).or_default(), 1 << (value.0 % 64));
+        std::mem::replace(word, *word | bit) & bit == 0
+    }
 }

@@ -21,7 +21,7 @@ use gradient::{Gradient, Zeros};
 use recall::Recall;
 
 use crate::diagnostic::recurse;
-use crate::ir::{Block, Builder, Built, Instr, Op, Value};
+use crate::ir::{Block, Builder, Built, Instr, Op, ProblemKind, Value};
 use crate::kernels::BinaryOp;
 use crate::ops::Prelude;
 
@@ -82,12 +82,14 @@ impl Primal {
 
     /// Appends the adjoint to the open block.
     fn in_place(&self, b: &mut Builder, seeds: &[(Value, Gradient)]) -> Built<Vec<Value>> {
-        let mut primal = b.instrs().split_off(self.start);
+        let mut primal = b.take_from(self.start);
         let gradients = self.walk_back(b, &mut primal, seeds);
-        let mut adjoint = b.instrs().split_off(self.start);
-        b.instrs().append(&mut primal);
-        let threaded = tape::thread(b, self.start, &mut adjoint);
-        b.instrs().append(&mut adjoint);
+        if gradients.as_ref().is_err_and(|problem| problem.kind == ProblemKind::Limit) {
+            return gradients;
+        }
+        let mut adjoint = b.take_from(self.start);
+        let threaded = tape::thread(b, primal, &mut adjoint);
+        b.put_back(adjoint);
         threaded.and(gradients)
     }
 
@@ -97,12 +99,16 @@ impl Primal {
         b: &mut Builder,
         build: impl FnOnce(&mut Builder, &mut Vec<Instr>) -> Built<Vec<Value>>,
     ) -> Built<Block> {
-        let mut primal = b.instrs().split_off(self.start);
-        let built = b.scoped(|b| build(b, &mut primal));
-        b.instrs().append(&mut primal);
-        let (mut scope, results) = built?;
+        let mut primal = b.take_from(self.start);
+        let (mut scope, results) = match b.scoped(|b| build(b, &mut primal)) {
+            Ok(built) => built,
+            Err(problem) => {
+                b.put_back(primal);
+                return Err(problem);
+            }
+        };
         scope.block.results = results;
-        tape::thread(b, self.start, &mut scope.block.instrs)?;
+        tape::thread(b, primal, &mut scope.block.instrs)?;
         Ok(scope.block)
     }
 
@@ -112,7 +118,7 @@ impl Primal {
         primal: &mut Vec<Instr>,
         seeds: &[(Value, Gradient)],
     ) -> Built<Vec<Value>> {
-        b.spend(walking(primal, 0) / 32)?;
+        b.spend(primal.len() / 8 + walking(primal, 0) / 32)?;
         let activity = Activity::new(b, primal, &self.arguments, seeds.iter().map(|seed| seed.0));
         let measures = list_rules::measure_lists(b, primal, &activity);
         let settings = (b.site, b.trusted, b.dense_gradients);

@@ -3,6 +3,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, VecDeque};
+use std::slice;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -17,13 +18,20 @@ const SHARING_DEPTH: usize = 32;
 /// Each tape's list as it is at some point of a block.
 type Lists = FxHashMap<Value, Value>;
 
-/// The primal is the open block from `start`.
-pub(super) fn thread(b: &mut Builder, start: usize, adjoint: &mut Vec<Instr>) -> Built<()> {
+/// Puts `primal`, which was taken from the end of the open block, back there.
+pub(super) fn thread(b: &mut Builder, primal: Vec<Instr>, adjoint: &mut Vec<Instr>) -> Built<()> {
+    if adjoint.iter().all(|instr| instr.blocks.is_empty()) {
+        b.put_back(primal);
+        return Ok(());
+    }
     let wanted = wanted_tapes(b, adjoint);
+    // A new tape goes before its first user, so its sizes must not share what is computed after that.
+    b.set_later(&primal, true);
+    b.set_later(adjoint, true);
     let mut threader =
         Threader { b, wanted, shared: FxHashMap::default(), passing: VecDeque::new() };
     let (mut lists, mut outcome) = (Lists::default(), Ok(()));
-    for mut instr in threader.b.instrs().split_off(start) {
+    for mut instr in primal {
         threader.share(&instr, 1, &mut FxHashMap::default());
         for tape in threader.survey(&instr) {
             match threader.new_tape(tape, &instr) {
@@ -35,8 +43,10 @@ pub(super) fn thread(b: &mut Builder, start: usize, adjoint: &mut Vec<Instr>) ->
         if outcome.is_ok() {
             threader.carry(&mut instr, &mut lists);
         }
+        threader.b.set_later(slice::from_ref(&instr), false);
         threader.b.instrs().push(instr);
     }
+    threader.b.set_later(adjoint, false);
     outcome.inspect_err(|_| adjoint.clear())?;
     for instr in adjoint {
         threader.survey(instr);
@@ -129,8 +139,6 @@ impl Threader<'_> {
         for dim in &dims {
             let lasting = self.b.visible_dim(dim) != Dim::Unknown;
             let size = lasting.then(|| self.b.materialize(dim)).transpose()?;
-            // The builder may share a size that is only computed further down.
-            let size = size.filter(|&size| size < saved || self.b.constant(size).is_some());
             known.push(size.is_some());
             sizes.extend(size);
         }

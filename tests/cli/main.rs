@@ -134,8 +134,8 @@ fn a_run_that_is_stopped_shows_its_line() {
     let grow = "def main():\n    ys = []\n    while True: ys.append(normal([1000]))\n";
     let folder = Folder::with(&[("spin.def", spin), ("grow.def", grow)]);
     folder.expect(&[
-        ("run spin.def --timeout 0.1", 1, "spin.def:3"),
-        ("bench spin.def --timeout 0.1", 1, "spin.def:3"),
+        ("run spin.def --timeout 1", 1, "spin.def:3"),
+        ("bench spin.def --timeout 1", 1, "spin.def:3"),
         ("run grow.def --max-memory 1M --timeout 60", 1, "grow.def:3"),
     ]);
     let mut run = folder.command("run spin.def").stderr(Stdio::piped()).spawn().unwrap();

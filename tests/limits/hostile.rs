@@ -59,6 +59,12 @@ pub const SLOW: &[Hostile] = &[
         let templates = format!("template t0(y):\n    y = sin(y)\n{}", lines(40, uses));
         [templates.into(), main("t40(x)\nreturn x")].concat()
     }),
+    ("derivative.def", "limit of 2000000 operators", || {
+        let nest = format!("{}lambda x: sin(x) * exp(x){}", "grad(".repeat(24), ")".repeat(24));
+        returning(&format!("{nest}(x)"))
+    }),
+    ("chain.def", "limit of 1000000 operators", || gradient_of_chain(450_000)),
+    ("shorter_chain.def", "limit of 2000000 operators", || gradient_of_chain(249_000)),
     ("tuples.def", "limit", || main(&format!("{}return x", "x = (x, x)\n".repeat(60)))),
     ("strings.def", "limit", || {
         main(&format!("s = 'ab'\n{}print(s)\nreturn x", "s = f'{s}{s}'\n".repeat(60)))
@@ -109,6 +115,12 @@ fn doubling(expression: &str) -> Vec<u8> {
     };
     let functions = format!("def f0(x):\n    return sin(x) * exp(x)\n{}", lines(40, function));
     [functions.into(), returning("f40(x)")].concat()
+}
+
+fn gradient_of_chain(links: usize) -> Vec<u8> {
+    let f =
+        format!("def f(x):\n    for i in unroll({links}):\n        x = sin(x) * x\n    return x\n");
+    [f.into(), returning("grad(f)(x)")].concat()
 }
 
 /// Arguments and nets within each other, written from the inside out.

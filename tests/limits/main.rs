@@ -2,6 +2,7 @@
 
 mod exercise;
 mod hostile;
+mod planning;
 
 use std::fs;
 use std::path::Path;

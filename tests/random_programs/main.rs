@@ -7,6 +7,7 @@
 mod again;
 mod generate;
 mod operators;
+mod transforms;
 
 use std::sync::{Arc, Mutex};
 

@@ -3,12 +3,13 @@
 use rustc_hash::FxHashSet;
 
 use super::annotation::stated_results;
-use super::code::{Role, height};
+use super::code::{Arg, Op, Role, height};
 use super::finish::{Terminal, Terminals, finish};
 use super::library::{Item, Library, MAIN, ModuleId};
 use super::lowerer::Lowerer;
 use super::value::Value;
-use crate::diagnostic::{Diagnostic, SourceMap};
+use crate::diagnostic::{Diagnostic, SourceMap, Span, recurse};
+use crate::ir::MAX_STEPS;
 use crate::lower::Externs;
 use crate::net::Net;
 use crate::syntax::spelling;
@@ -32,6 +33,7 @@ impl Library {
         };
         let start = || Lowerer::new(self, externs, sources);
         let (mut lowerer, terminals) = Lowerer::lower_entry(start, def, module);
+        lowerer.check_size(self.tree[def].name.span);
         let is_sound = lowerer.errors.is_empty() && !self.has_errors;
         reports.append(&mut lowerer.errors);
         reports.append(&mut lowerer.warnings);
@@ -39,7 +41,41 @@ impl Library {
     }
 }
 
+/// About what an operator of a net takes.
+const OPERATOR_BYTES: usize = 500;
+
+/// How many operators there are, and how many of them are differentiated.
+fn count(ops: &[Op]) -> [usize; 2] {
+    let [mut all, mut differentiated] = [ops.len(), 0];
+    for op in ops.iter().filter(|op| op.height > 0) {
+        for (_, arg) in &op.args {
+            let Arg::Net(inner) = arg else { continue };
+            let [inside, deeper] = recurse(|| count(inner));
+            all += inside;
+            differentiated +=
+                if ["Grad", "Vjp", "Jacobian"].contains(&op.kind) { inside } else { deeper };
+        }
+    }
+    [all, differentiated]
+}
+
 impl Lowerer<'_> {
+    /// Refuses a net that could not be planned, before it takes its memory. An operator takes a
+    /// step to read and one to write, and its derivative as many again.
+    fn check_size(&mut self, span: Span) {
+        let ([all, differentiated], most) = (count(&self.code.ops), MAX_STEPS / 2);
+        if all + differentiated > most {
+            let message = format!(
+                "inlining and unrolling take this program past the limit of {most} operators"
+            );
+            let note = "one that is differentiated counts twice";
+            let help = "a loop over `range` compiles its body once";
+            self.halt(Diagnostic::error(message).at(span).note(note).help(help));
+        } else if let Err(fault) = self.library.limits.heed(all * OPERATOR_BYTES) {
+            self.halt(Diagnostic::error(fault.to_string()).at(span));
+        }
+    }
+
     pub fn entry(&mut self, id: DefId, module: ModuleId) -> Terminals {
         let def = &self.tree[id];
         let (mut params, mut results) = (Vec::new(), Vec::new());

@@ -156,7 +156,10 @@ impl Writer {
             }
             Some(self.operator(op))
         };
-        NetDef { op: ops.into_iter().filter_map(&mut write).collect(), ..NetDef::default() }
+        let ops = ops.into_iter();
+        let mut written = Vec::with_capacity(ops.size_hint().0);
+        written.extend(ops.filter_map(&mut write));
+        NetDef { op: written, ..NetDef::default() }
     }
 
     pub fn joins_plainly(&self, op: &Op) -> bool {

@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::diagnostic::{Diagnostic, FileId, SourceMap, Span, recurse};
+use crate::ir::Limits;
 use crate::lower::MAX_REPORTS;
 use crate::lower::lint::lint;
 use crate::syntax::tree::*;
@@ -22,6 +23,8 @@ pub(crate) struct Library {
     pub(super) tree: Tree,
     pub(super) modules: Vec<Module>,
     pub(super) has_errors: bool,
+    /// Those of the run, if one waits for the net.
+    pub limits: Limits,
     imported: FxHashMap<String, ModuleId>,
     /// For each expansion of an imported template, the file that defines it.
     homes: FxHashMap<FileId, ModuleId>,
@@ -63,8 +66,16 @@ pub(crate) enum Item {
 
 impl Default for Library {
     fn default() -> Self {
-        let (tree, imported, homes, last) = Default::default();
-        Self { tree, modules: vec![Module::default()], has_errors: false, imported, homes, last }
+        let (tree, limits, imported, homes, last) = Default::default();
+        Self {
+            tree,
+            modules: vec![Module::default()],
+            has_errors: false,
+            limits,
+            imported,
+            homes,
+            last,
+        }
     }
 }
 

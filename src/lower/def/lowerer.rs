@@ -169,6 +169,9 @@ impl<'a> Lowerer<'a> {
             let help = "a loop over `range` compiles its body once";
             self.halt(Diagnostic::error(message).at(span).note(note).help(help));
         }
+        if let Err(fault) = self.library.limits.stop.heed() {
+            self.halt(Diagnostic::error(fault.to_string()).at(span));
+        }
     }
 
     pub fn spend_text(&mut self, bytes: usize, span: Span) {

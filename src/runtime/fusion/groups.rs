@@ -30,10 +30,12 @@ pub(super) fn fuse(b: &mut Builder, body: &mut Block) {
             owners: FxHashMap::default(),
             fallible: None,
         };
-        std::mem::take(&mut block.instrs)
-            .into_iter()
-            .enumerate()
-            .for_each(|(at, instr)| pass.visit(at, instr));
+        for (at, instr) in std::mem::take(&mut block.instrs).into_iter().enumerate() {
+            if pass.b.stop().is_requested() {
+                return;
+            }
+            pass.visit(at, instr);
+        }
         pass.close_all();
         block.instrs = pass.done;
     });

@@ -18,17 +18,22 @@ use crate::ir::{Block, Builder, Built, Graph, Value};
 use crate::optimize::{debug_verify, remove_dead};
 
 pub(crate) fn tune(b: &mut Builder, body: Block) -> Built<Block> {
+    type Pass = fn(&mut Builder, &mut Block);
+    let passes: [(&str, Pass); 6] = [
+        ("folding work into products", products::absorb),
+        ("removing dead code", |b, body| remove_dead(b, body)),
+        ("preparing weights", prepare::prepare),
+        ("expanding softmax", softmax::expand),
+        ("fusing", groups::fuse),
+        ("gathering routines", |b, body| routines::gather(b, body)),
+    ];
     let mut body = scalarize::scalarize(b, body)?;
-    products::absorb(b, &mut body);
-    remove_dead(b, &mut body);
-    debug_verify(b, &body, "folding work into products");
-    prepare::prepare(b, &mut body);
-    debug_verify(b, &body, "preparing weights");
-    softmax::expand(b, &mut body);
-    groups::fuse(b, &mut body);
-    debug_verify(b, &body, "fusing");
-    routines::gather(b, &mut body);
-    debug_verify(b, &body, "gathering routines");
+    for (name, pass) in passes {
+        pass(b, &mut body);
+        // A pass that is asked to stop may leave a broken graph.
+        b.heed()?;
+        debug_verify(b, &body, name);
+    }
     Ok(body)
 }
 

@@ -9,7 +9,7 @@ use super::reads::Reads;
 use super::{Loop, Plan, Planner, Register, Scalar, Step};
 use crate::diagnostic::recurse;
 use crate::ir::{Block, Instr, Op, Value};
-use crate::kernels::DType;
+use crate::kernels::{DType, Outcome};
 
 /// Each arm releases what dies in its branch, so a long chain of `elif`s would release every value
 /// once for each arm. Past this depth, more than so many values wait until the branch has ended.
@@ -17,7 +17,7 @@ const SHALLOW_BRANCHES: usize = if cfg!(test) { 1 } else { 8 };
 const MOST_HANDED_DOWN: usize = if cfg!(test) { 1 } else { 16 };
 
 impl Planner<'_> {
-    pub fn body(mut self, body: &Block) -> Plan {
+    pub fn body(mut self, body: &Block) -> Outcome<Plan> {
         let mut read: FxHashSet<Value> = body.results.iter().copied().collect();
         body.walk(&mut |instr| {
             read.extend(
@@ -30,15 +30,20 @@ impl Planner<'_> {
             self.take_input(param, at);
             owned.push(param);
         }
-        let registers = self.block(body, &owned, &body.results);
+        let registers = self.block(body, &owned, &body.results)?;
         let results = body.results.iter().zip(registers);
         self.plan.results = results.map(|(&value, register)| self.typed(value, register)).collect();
-        self.plan
+        Ok(self.plan)
     }
 
     /// Plans a block that must use up the values in `owned`. Its results are left in registers that
     /// suit `targets`, and that the caller owns unless they are scalar.
-    fn block(&mut self, block: &Block, owned: &[Value], targets: &[Value]) -> Vec<Register> {
+    fn block(
+        &mut self,
+        block: &Block,
+        owned: &[Value],
+        targets: &[Value],
+    ) -> Outcome<Vec<Register>> {
         let site = self.site;
         // The place of each instruction, of the results, and of what follows them.
         let places = successors(Some(self.place), |&place| Some(self.reads.after(place)));
@@ -68,10 +73,11 @@ impl Planner<'_> {
 
         advance(self, owned, 0);
         for (at, instr) in block.instrs.iter().enumerate() {
+            self.stop.heed()?;
             self.site = instr.site;
             match instr.op {
-                Op::If => recurse(|| self.branch(instr)),
-                Op::Loop => recurse(|| self.repeat(instr)),
+                Op::If => recurse(|| self.branch(instr))?,
+                Op::Loop => recurse(|| self.repeat(instr))?,
                 _ => self.instruction(instr),
             }
             advance(self, &instr.outs, at + 1);
@@ -85,7 +91,7 @@ impl Planner<'_> {
             .map(|(&value, &target)| self.pass(value, target))
             .collect();
         self.settle();
-        results
+        Ok(results)
     }
 
     fn pass(&mut self, value: Value, target: Value) -> Register {
@@ -107,7 +113,7 @@ impl Planner<'_> {
         to
     }
 
-    fn branch(&mut self, instr: &Instr) {
+    fn branch(&mut self, instr: &Instr) -> Outcome<()> {
         let (condition, mut owned, mut kept) =
             (self.scalar(instr.args[0]), self.take_dying(), Vec::new());
         if self.branches >= SHALLOW_BRANCHES && owned.len() > MOST_HANDED_DOWN {
@@ -118,13 +124,13 @@ impl Planner<'_> {
         (self.place, self.branches) = (self.place + 1, self.branches + 1);
         let (start, busy) = (self.here() as usize, self.busy.clone());
         self.emit(Step::Jump(0));
-        let results = self.block(&instr.blocks[0], &owned, &instr.outs);
+        let results = self.block(&instr.blocks[0], &owned, &instr.outs)?;
         let targets: Vec<_> = results.into_iter().map(|result| self.detach(result)).collect();
         self.emit(Step::Jump(0));
 
         let otherwise = self.here();
         self.busy = busy;
-        let results = self.block(&instr.blocks[1], &owned, &instr.outs);
+        let results = self.block(&instr.blocks[1], &owned, &instr.outs)?;
         self.transfer(results, &targets);
         let end = self.here();
         self.plan.steps[start] = Step::If { condition, otherwise, end };
@@ -132,9 +138,10 @@ impl Planner<'_> {
         instr.outs.iter().zip(targets).for_each(|(&out, target)| self.define(out, target));
         kept.into_iter().for_each(|value| self.release(value));
         self.branches -= 1;
+        Ok(())
     }
 
-    fn repeat(&mut self, instr: &Instr) {
+    fn repeat(&mut self, instr: &Instr) -> Outcome<()> {
         let body = &instr.blocks[0];
         let (limit, first) = (self.scalar(instr.args[0]), self.scalar(instr.args[1]));
         let trip = self.new_scalar(DType::Int64);
@@ -162,7 +169,7 @@ impl Planner<'_> {
         self.plan.loops.push(Loop::default());
         self.emit(Step::Enter(number as u32));
         let head = self.here();
-        let mut results = self.block(body, &body.params, &body.params);
+        let mut results = self.block(body, &body.params, &body.params)?;
         let Register::Scalar(mut again) = results.remove(0) else {
             unreachable!("a condition is one bool")
         };
@@ -176,6 +183,7 @@ impl Planner<'_> {
             Loop { trip, limit, first, again, carried: scalars, head, exit: self.here() };
         instr.outs.iter().zip(carried).for_each(|(&out, register)| self.define(out, register));
         kept.into_iter().for_each(|value| self.release(value));
+        Ok(())
     }
 
     /// Moves each source to its target, all at once. A target that is not a source is empty.

@@ -21,8 +21,8 @@ pub(super) use step::{
 };
 
 use crate::diagnostic::Diagnostic;
-use crate::ir::{Block, Graph, Site, SiteId};
-use crate::kernels::{Array, Bits, Blank, DType, Packed, PreparedConv};
+use crate::ir::{Block, Builder, Site, SiteId};
+use crate::kernels::{Array, Bits, Blank, DType, Outcome, Packed, PreparedConv};
 
 #[derive(Default)]
 pub(crate) struct Plan {
@@ -62,12 +62,12 @@ pub(super) enum Prepared {
 }
 
 impl Plan {
-    /// `native` lets hot loops be compiled.
+    /// `native` lets hot loops be compiled. Fails only on a request to stop.
     #[cfg_attr(not(feature = "jit"), allow(unused_variables))]
-    pub fn new(graph: &Graph, body: &Block, native: bool) -> Self {
-        let mut plan = Planner::new(graph).body(body);
+    pub fn new(b: &Builder, body: &Block, native: bool) -> Outcome<Self> {
+        let mut plan = Planner::new(b, b.stop()).body(body)?;
         plan.quick = (0..plan.steps.len()).map(|at| Quick::of(&plan, at)).collect();
-        plan.sites = graph.sites.clone();
+        plan.sites = b.sites.clone();
         plan.singles =
             plan.results.iter().map(|it| Blank::new(it.dtype, &vec![1; it.rank])).collect();
         #[cfg(feature = "jit")]
@@ -76,7 +76,7 @@ impl Plan {
                 if native { crate::kernels::Policy::chosen() } else { Default::default() };
             plan.compiled.resize_with(plan.loops.len(), Default::default);
         }
-        plan
+        Ok(plan)
     }
 
     pub(super) fn dtype(&self, scalar: Scalar) -> DType {

@@ -5,10 +5,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::reads::{Place, Reads};
 use super::{Bank, CONSTANT, Plan, Register, Scalar, ScalarRegister, Step, Tensor, Typed};
 use crate::ir::{Graph, SiteId, Type, Value};
-use crate::kernels::{Bits, DType, Dims};
+use crate::kernels::{Bits, DType, Dims, Stop};
 
 pub(super) struct Planner<'g> {
     pub graph: &'g Graph,
+    pub stop: &'g Stop,
     pub plan: Plan,
     pub site: SiteId,
     pub reads: Reads,
@@ -55,9 +56,10 @@ impl Busy {
 }
 
 impl<'g> Planner<'g> {
-    pub fn new(graph: &'g Graph) -> Self {
+    pub fn new(graph: &'g Graph, stop: &'g Stop) -> Self {
         Self {
             graph,
+            stop,
             plan: Plan::default(),
             site: SiteId::default(),
             reads: Reads::default(),

@@ -24,7 +24,7 @@ fn check(
     (body.params, body.results) = (params, results);
     for way in ["stepwise", "quick", "native"] {
         #[cfg_attr(not(feature = "jit"), allow(unused_mut))]
-        let mut plan = Plan::new(&b.graph, &body, false);
+        let mut plan = Plan::new(&b, &body, false).unwrap();
         #[cfg(feature = "jit")]
         if way == "native" {
             plan.policy = crate::kernels::Policy::Always;
@@ -40,7 +40,13 @@ fn check(
         // The second run finds the registers as the first left them.
         for _ in 0..2 {
             machine
-                .run(&plan, inputs.iter().map(Array::borrowed).collect(), &[], &mut outputs)
+                .run(
+                    &plan,
+                    inputs.iter().map(Array::borrowed).collect(),
+                    &[],
+                    &mut outputs,
+                    |failure, _| failure,
+                )
                 .unwrap();
             let flatten = |output: &Output| match output {
                 Output::Tensor(array) => elements(array).collect(),
@@ -60,7 +66,7 @@ fn a_chain_of_elifs_has_steps_in_proportion() {
             each(|at| format!("    v{at} = x + uniform([N])\n")),
             each(|at| format!("    elif n == {at}: x = cumsum(v{at})\n")),
         ));
-        Plan::new(&b.graph, &body, false).steps.len()
+        Plan::new(&b, &body, false).unwrap().steps.len()
     };
     let (few, many) = (steps(10), steps(100));
     assert!(many <= 12 * few, "{few} and {many} steps");

@@ -60,7 +60,7 @@ fn specialize(
     let (mut b, body, by_value) = crate::specialize::specialize_dynamic(operator, operands)?;
     let body = crate::optimize::plain(&mut b, &body, &[])
         .map_err(|problem| Diagnostic::error(&problem.message))?;
-    let plan = Plan::new(&b.graph, &body, false);
+    let plan = Plan::new(&b, &body, false).map_err(|fault| Diagnostic::error(fault.to_string()))?;
     let types =
         operands.iter().map(|array| (array.dtype(), Dims::from_slice(array.shape()))).collect();
     let (operator, frame) = (operator.clone(), Frame::new(&plan));

@@ -21,7 +21,8 @@ pub(super) fn gather(b: &Builder, body: &mut Block) {
     let uses = Uses::count(b, body);
     each_block(body, &mut |block| {
         let mut pass = Gathering { b, uses: &uses, done: Vec::new(), run: Run::default() };
-        std::mem::take(&mut block.instrs).into_iter().for_each(|instr| pass.visit(instr));
+        let instrs = std::mem::take(&mut block.instrs).into_iter();
+        instrs.take_while(|_| !b.stop().is_requested()).for_each(|instr| pass.visit(instr));
         pass.close();
         block.instrs = pass.done;
     });
