@@ -89,8 +89,8 @@ fn needless_work_goes_and_failures_stay() {
         ("y = x\nfor t in range(N):\n y = cos(y)\n x = sin(x)", "Loop1{Sin}"),
         // Invariants leave a loop, but not if they may fail and it may not run.
         ("for t in range(N): x = x + exp(v)", "Exp Loop1{Add}"),
-        ("for t in range(5): x = x + sum(exp(rows), axis=0)", "Exp Sum Loop1{Add}"),
-        ("for t in range(N): x = x + sum(exp(rows), axis=0)", "Gt If{Exp Sum Loop1{Add}}{}"),
+        ("for t in range(5): x = x + sum(exp(rows), axis=0)", "Exp ReduceSum Loop1{Add}"),
+        ("for t in range(N): x = x + sum(exp(rows), axis=0)", "Gt If{Exp ReduceSum Loop1{Add}}{}"),
         ("for t in range(N): x = x + v[i]", "Cast Loop1{Index? Add}"),
         ("for t in range(5): x = x + v[i]", "Cast Index? Loop1{Add}"),
         ("for t in range(5):\n print(t)\n x = x + v[i]", "Cast Loop1{Print Index? Add}"),
