@@ -298,3 +298,22 @@ fn a_server_that_has_seen_edits_answers_as_a_new_one() {
         }
     }
 }
+
+#[test]
+#[cfg(unix)]
+fn an_import_sees_the_open_text_under_any_name() {
+    for is_hard in [true, false] {
+        let mut editor = Editor::plain();
+        let [open, imported] = ["open.def", "layers.def"].map(|it| editor.folder.path().join(it));
+        if is_hard {
+            editor.save("open.def", "");
+            fs::hard_link(open, imported).unwrap();
+        } else {
+            std::os::unix::fs::symlink(open, imported).unwrap();
+        }
+        editor.open("model.def", MODEL);
+        assert_eq!(editor.diagnostics("model.def").len(), 1);
+        editor.open("open.def", LAYERS);
+        assert_eq!(editor.diagnostics("model.def"), [""; 0]);
+    }
+}

@@ -11,6 +11,7 @@ use crate::api::{Draft, Memo, Sighting, Types, source};
 use crate::diagnostic::{Report, SourceFile, Span};
 use crate::lower::Externs;
 use crate::syntax::{self, Dialect};
+use crate::tensor::disk::{is_same_file, resolve};
 
 pub(super) struct Workspace {
     pub client: Client,
@@ -122,7 +123,9 @@ impl Workspace {
     }
 
     fn forget_importers(&mut self, file: &Path) {
-        self.forget(|_, analysis| analysis.imports.iter().any(|import| import.identity == file));
+        self.forget(|_, analysis| {
+            analysis.imports.iter().any(|import| is_same_file(&import.identity, file))
+        });
     }
 
     fn forget(&mut self, is_stale: impl Fn(&Document, &Analysis) -> bool) {
@@ -139,7 +142,7 @@ impl Workspace {
     }
 
     fn buffer(&self, identity: &Path) -> Option<&Document> {
-        self.documents.iter().find(|document| document.identity == identity)
+        self.documents.iter().find(|document| is_same_file(&document.identity, identity))
     }
 
     pub fn analysis<'a>(&self, document: &'a Document) -> &'a Analysis {
@@ -157,7 +160,7 @@ impl Workspace {
         let mut load = |importer: &str, module: &str| {
             let (path, is_local) = (source::import_path(importer, module), document.path.is_some());
             let name = path.to_string_lossy().into_owned();
-            let identity = if is_local { identity(&path) } else { path };
+            let identity = if is_local { resolve(&path) } else { path };
             let buffer = self.buffer(&identity).map(|it| Ok((name.clone(), it.text.clone())));
             if importer == own {
                 through = module.into();
@@ -188,9 +191,10 @@ impl Workspace {
         let others = self.documents.iter().filter(|other| other.uri != document.uri);
         let seen_by = |viewer: &'a Document| {
             let Analysis { imports, .. } = self.analysis(viewer);
-            let name = match Some(&*viewer.identity) == file {
+            let is_file = |path: &Path| file.is_some_and(|file| is_same_file(path, file));
+            let name = match is_file(&viewer.identity) {
                 true => viewer.name(),
-                false => &imports.iter().find(|import| Some(&*import.identity) == file)?.name,
+                false => &imports.iter().find(|import| is_file(&import.identity))?.name,
             };
             Some(self.checked(viewer).1.at(name, span))
         };
@@ -237,11 +241,5 @@ impl Document {
 }
 
 fn identity_of(uri: &Uri) -> PathBuf {
-    path_of(uri).map_or_else(|| decoded(uri).into(), |path| identity(&path))
-}
-
-/// The path without links, also of a file that has not been saved yet.
-fn identity(path: &Path) -> PathBuf {
-    let by_folder = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
-    path.canonicalize().ok().or_else(by_folder).unwrap_or_else(|| path.into())
+    path_of(uri).map_or_else(|| decoded(uri).into(), |path| resolve(&path))
 }
