@@ -47,7 +47,9 @@ fn in_words(diagnostic: &Diagnostic, origin: Origin, sources: &SourceMap) -> Vec
     let callees = Vec::from_iter(callees.map(|call| format!("`{}`", call.callee)));
     let place =
         if callees.is_empty() { "the entry".into() } else { callees.join(", called from ") };
-    let label = (!diagnostic.label.is_empty()).then(|| format!("note: {}", diagnostic.label));
+    // An operand with no name is called by its expression, of which only this is left.
+    let is_telling = !diagnostic.label.is_empty() && !diagnostic.label.contains("`(...)`");
+    let label = is_telling.then(|| format!("note: {}", diagnostic.label));
     label
         .into_iter()
         .chain([format!("note: in {place}; the net is stripped of its source")])

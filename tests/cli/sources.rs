@@ -124,3 +124,14 @@ fn a_stripped_net_has_no_source_and_still_explains_itself() {
         ("compile whole.pb --strip -o a.onnx", 0, ""),
     ]);
 }
+
+#[test]
+fn a_stripped_net_speaks_only_of_operands_that_have_names() {
+    let source = "def main(x, y):\n    z = x @ y\n    return x[1:] @ (y * z)\n";
+    let folder = Folder::with(&[("a.def", source)]);
+    folder.expect(&[
+        ("compile a.def --strip -o a.pb", 0, ""),
+        ("run a.pb -i x=[1] -i y=[1,2]", 1, "= note: `x` has 1 element, but `y` has 2"),
+        ("run a.pb -i x=[1,2] -i y=[1,2]", 1, "by a [2] vector\n = note: in the entry;"),
+    ]);
+}
