@@ -285,10 +285,10 @@ pub(super) struct Running {
     /// The seed of the random draws [default: 0, or that of the state]
     #[arg(long, value_name = "N", help_heading = "Running")]
     pub seed: Option<u64>,
-    /// Stop a run that takes longer, and show the line that it had reached
+    /// Stop a run that takes longer, planning included, and show the line that it had reached
     #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = "Running")]
     pub timeout: Option<Duration>,
-    /// Stop a run that needs more memory for its tensors; K, M and G are powers of 1024
+    /// Stop a run that needs more memory for its tensors or its planning; K, M and G are powers of 1024
     #[arg(long, value_name = "BYTES", value_parser = bytes, help_heading = "Running")]
     pub max_memory: Option<usize>,
     /// Run each operator as it is written, without optimising

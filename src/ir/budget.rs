@@ -11,10 +11,10 @@ pub(crate) const MAX_STEPS: usize = 2_000_000;
 /// How many steps go by between two looks at the run's limits.
 const STEPS_UNWATCHED: usize = 256;
 
-/// About what a value with its instruction takes, an operator that has been specialised, and a
-/// step that makes an item of a list.
-const VALUE_BYTES: usize = 320;
-const SITE_BYTES: usize = 200;
+/// About what is held for a value with its instruction, for an operator of the net, and for a step
+/// that makes an item of a list. The room in which tables grow is included.
+const VALUE_BYTES: usize = 480;
+const SITE_BYTES: usize = 600;
 const STEP_BYTES: usize = 16;
 /// Planning may take this much under any limit, so that a small one is about tensors alone.
 const FREE_BYTES: usize = 16 << 20;
@@ -35,8 +35,7 @@ impl Limits {
                 "the memory limit of {limit} bytes is reached: planning needs more"
             )));
         }
-        // A table that grows is there twice for a moment, and failing to allocate one is fatal.
-        memory::check_room(bytes.saturating_add(bytes / 2))
+        memory::check_room(bytes)
     }
 }
 

@@ -2,6 +2,7 @@
 #![cfg(feature = "cli")]
 
 mod files;
+mod limits;
 mod sources;
 mod state;
 

@@ -64,7 +64,7 @@ pub const SLOW: &[Hostile] = &[
         returning(&format!("{nest}(x)"))
     }),
     ("chain.def", "limit of 1000000 operators", || gradient_of_chain(450_000)),
-    ("shorter_chain.def", "limit of 2000000 operators", || gradient_of_chain(249_000)),
+    ("shorter_chain.def", "limit of 2000000 operators", || gradient_of_chain(166_000)),
     ("tuples.def", "limit", || main(&format!("{}return x", "x = (x, x)\n".repeat(60)))),
     ("strings.def", "limit", || {
         main(&format!("s = 'ab'\n{}print(s)\nreturn x", "s = f'{s}{s}'\n".repeat(60)))

@@ -100,3 +100,22 @@ fn a_loop_that_makes_no_trips_takes_no_memory() {
         assert_eq!(run(&mut session, Tensor::scalar(1f64)), Ok(1.0), "{head}");
     }
 }
+
+/// Such a loop is compiled on a thread of its own, for which one session waits and one may not.
+#[test]
+fn sessions_share_the_native_code_of_a_large_loop() {
+    let steps = "  s = (s * 31 + i) % 1000003\n".repeat(200);
+    let source =
+        format!("def main(x):\n s = 1LL\n for i in range(int64(x)):\n{steps} return float64(s)");
+    let program = Program::new(&compiled("a.def", &source)).unwrap();
+    let expected = (0..20_000 * 200).fold(1i64, |s, step| (s * 31 + step / 200) % 1_000_003);
+    let (mut first, mut second) = (program.session(), program.session());
+    assert_eq!(run(&mut first, Tensor::scalar(0f64)), Ok(1.0));
+    first.set_timeout(Some(Duration::from_millis(200)));
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            assert!(run(&mut first, Tensor::scalar(1e15)).unwrap_err().contains("time limit"))
+        });
+        assert_eq!(run(&mut second, Tensor::scalar(20_000f64)), Ok(expected as f64));
+    });
+}

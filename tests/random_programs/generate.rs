@@ -98,7 +98,8 @@ impl Writer<'_> {
         self.line("stacked = stack(items)");
     }
 
-    /// A function whose derivative needs tapes.
+    /// A function whose derivative needs tapes. Its steps are damped, so that the trips do not
+    /// magnify a rounding.
     fn differentiable(&mut self) {
         self.line("def smooth(x, m, rows):\n    total = float64(0)\n    for row in rows:");
         self.depth = 2;
@@ -111,7 +112,7 @@ impl Writer<'_> {
                 "x = softmax(x) * row + log_softmax(m)[1] / 9",
                 "x = solve(m @ m.T + eye(3), x)",
                 "x = cholesky(outer(x, x) + eye(3))[:, 0] / 2",
-                "for _ in range(2): x = sin(x[::-1] * row)",
+                "for _ in range(2): x = sin(x[::-1] * row) / 4",
                 "if row[1] > 4: break",
                 "if row[2] < -2: continue",
             ]);

@@ -60,8 +60,8 @@ fn count(ops: &[Op]) -> [usize; 2] {
 }
 
 impl Lowerer<'_> {
-    /// Refuses a net that could not be planned, before it takes its memory. An operator takes a
-    /// step to read and one to write, and its derivative as many again.
+    /// Refuses a net that is too large to plan, before it takes its memory. Most operators take a
+    /// step to read and one to write, and their derivatives at least as many again.
     fn check_size(&mut self, span: Span) {
         let ([all, differentiated], most) = (count(&self.code.ops), MAX_STEPS / 2);
         if all + differentiated > most {
