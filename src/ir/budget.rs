@@ -49,13 +49,24 @@ pub(super) struct Budget {
     next_look: usize,
     /// The bytes of the constants that have been computed.
     folded: usize,
+    /// What planning may come to hold before the allocator is next asked for room.
+    assured: usize,
     has_run_out: bool,
 }
 
 impl Default for Budget {
     fn default() -> Self {
         let (limits, most) = (Limits::default(), MAX_STEPS);
-        Self { limits, spent: 0, most, taken: 0, next_look: 0, folded: 0, has_run_out: false }
+        Self {
+            limits,
+            spent: 0,
+            most,
+            taken: 0,
+            next_look: 0,
+            folded: 0,
+            assured: FREE_BYTES,
+            has_run_out: false,
+        }
     }
 }
 
@@ -63,6 +74,16 @@ impl Budget {
     /// Counts steps that the next [`Builder::spend`] answers for.
     pub fn owe(&mut self, steps: usize) {
         self.spent = self.spent.saturating_add(steps);
+    }
+
+    fn heed(&mut self, bytes: usize) -> Outcome<()> {
+        self.limits.heed(bytes)?;
+        if bytes > self.assured {
+            // A transform may double and copy the largest tables without taking a step.
+            memory::check_allocator(bytes)?;
+            self.assured = bytes.saturating_add(bytes / 16);
+        }
+        Ok(())
     }
 
     /// Takes the memory for a constant, unless the run is better off computing it and letting go.
@@ -105,7 +126,7 @@ impl Builder {
         let tables = self.value_count() * VALUE_BYTES + self.sites.len() * SITE_BYTES;
         let budget = &mut self.budget;
         let bytes = budget.taken.saturating_mul(STEP_BYTES).saturating_add(tables + budget.folded);
-        if let Err(fault) = budget.limits.heed(bytes) {
+        if let Err(fault) = budget.heed(bytes) {
             (budget.next_look, budget.has_run_out) = (0, true);
             return Err(Problem::new(ProblemKind::Limit, fault));
         }

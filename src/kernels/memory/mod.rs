@@ -40,6 +40,17 @@ pub(crate) fn check_room(bytes: usize) -> Outcome<()> {
     )))
 }
 
+/// Fails unless the allocator would grant `bytes`, for a caller that would be aborted otherwise.
+/// How much of a limited address space the allocator has mapped is known only to itself.
+pub(crate) fn check_allocator(bytes: usize) -> Outcome<()> {
+    if address_space() < u64::MAX {
+        let mut trial = Vec::<u8>::new();
+        trial.try_reserve_exact(bytes).map_err(|_| Fault::out_of_memory(bytes))?;
+        std::hint::black_box(trial);
+    }
+    Ok(())
+}
+
 /// The least of what the machine has, and what the process's cgroups and resource limits allow.
 #[cfg(all(target_os = "linux", not(miri)))]
 fn total() -> u64 {
@@ -51,13 +62,19 @@ fn total() -> u64 {
     let [memory, swap] = info.map_or([u64::MAX; 2], |it| {
         [it.totalram, it.totalswap].map(|units| wide(units).saturating_mul(it.mem_unit.into()))
     });
-    let resource_limits = [libc::RLIMIT_DATA, libc::RLIMIT_AS].map(|resource| {
+    cgroup::limit("/proc/self".as_ref(), memory, swap).min(address_space())
+}
+
+/// What the resource limits allow the process to map.
+#[cfg(all(target_os = "linux", not(miri)))]
+fn address_space() -> u64 {
+    let [data, all] = [libc::RLIMIT_DATA, libc::RLIMIT_AS].map(|resource| {
         let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
         // SAFETY: the call only fills the structure, which it leaves alone if it fails.
         unsafe { libc::getrlimit(resource, &mut limit) };
-        wide(limit.rlim_cur)
+        if limit.rlim_cur == libc::RLIM_INFINITY { u64::MAX } else { wide(limit.rlim_cur) }
     });
-    resource_limits.into_iter().fold(cgroup::limit("/proc/self".as_ref(), memory, swap), u64::min)
+    data.min(all)
 }
 
 /// The width of C's integers depends on the target.
@@ -68,5 +85,10 @@ fn wide(number: impl Into<u64>) -> u64 {
 
 #[cfg(not(all(target_os = "linux", not(miri))))]
 fn total() -> u64 {
+    address_space()
+}
+
+#[cfg(not(all(target_os = "linux", not(miri))))]
+fn address_space() -> u64 {
     u64::MAX
 }
