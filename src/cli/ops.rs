@@ -5,14 +5,16 @@ use std::fmt::{self, Write};
 use super::arguments::Ops;
 use super::console::Console;
 use crate::api::{Operator, OperatorKind, operators};
-use crate::diagnostic::{Diagnostic, Error};
+use crate::diagnostic::{Diagnostic, Error, mistakable};
 
 pub(super) fn ops(options: &Ops, console: &Console) -> Result<(), Error> {
     let all = operators();
     let Some(name) = &options.name else { return console.output(fmt::from_fn(|f| list(f, &all))) };
     let Some(Operator { parameters, kind, doc, .. }) = all.iter().find(|it| it.name == name) else {
         let error = Diagnostic::error(format!("there is no built-in or operator called `{name}`"));
-        return Err(error.suggest(name, all.iter().map(|it| it.name)).into());
+        return Err(error
+            .suggest(name, mistakable(name, all.iter().map(|it| -> &str { it.name })))
+            .into());
     };
     let parameters = parameters.map_or(String::new(), |list| format!("({list})"));
     let kind = match kind {

@@ -14,7 +14,7 @@ pub(crate) use excerpt::printable;
 pub(crate) use lines::Lines;
 pub use report::{Error, Report};
 pub(crate) use source::{Call, CallId, FileId, Origin, SourceFile, SourceMap, Span};
-pub(crate) use suggest::{did_you_mean, nearest};
+pub(crate) use suggest::{did_you_mean, is_library_name, mistakable, nearest};
 
 /// Whether a report stops the work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

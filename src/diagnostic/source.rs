@@ -4,6 +4,9 @@ use std::sync::Arc;
 
 use super::lines::{LineStarts, Lines};
 
+/// A longer call is not quoted as the name of its result.
+const MAX_QUOTED: usize = 40;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct FileId(pub u32);
 
@@ -171,12 +174,28 @@ impl SourceMap {
     }
 
     /// The name of the variable that `blob` is at `origin`, without what inlining and templates
-    /// added. `None` for a temporary.
+    /// added; for the result of a call, the text of that call. `None` for a temporary.
     pub fn variable(&self, blob: &str, origin: Origin) -> Option<String> {
-        let own = self.callers(origin).find_map(|call| blob.strip_prefix(&call.prefix));
-        let is_temporary = blob.rsplit('/').next().is_some_and(|last| last.starts_with('$'));
-        let stem = own.unwrap_or(blob).split('$').next().filter(|_| !is_temporary)?;
-        Some(stem.replace('/', "."))
+        if blob.rsplit('/').next().is_some_and(|last| last.starts_with('$')) {
+            return None;
+        }
+        let open = self.callers(origin).find_map(|call| blob.strip_prefix(&call.prefix));
+        let mut name = open.unwrap_or(blob);
+        let owns = |call: &&Call| blob.starts_with(&call.prefix);
+        let ended = name.contains('/').then(|| self.calls.iter().filter(owns));
+        if let Some(call) = ended.and_then(|calls| calls.max_by_key(|call| call.prefix.len()))
+            && blob.len() - call.prefix.len() < name.len()
+        {
+            name = &blob[call.prefix.len()..];
+            let (Span { file, start, end }, site) = (origin.span, call.site.span);
+            let is_operand = site.file == file && start <= site.start && site.end <= end;
+            let text = self.snippet(site);
+            let is_short = (1..=MAX_QUOTED).contains(&text.len()) && !text.contains('\n');
+            if is_operand || name == "out" {
+                return Some(if is_short { text.into() } else { format!("{}(...)", call.callee) });
+            }
+        }
+        Some(name.split('$').next()?.replace('/', "."))
     }
 
     /// The text under `span`; empty if the span is not in its file.

@@ -7,9 +7,10 @@ use rustc_hash::FxHashMap;
 use super::State;
 use super::resolve::Resolved;
 use crate::diagnostic::{Error, SourceMap};
-use crate::ir::{Builder, Built};
+use crate::ir::{Builder, Built, Problem};
 use crate::lower::def::Library;
 use crate::net::Net;
+use crate::ops;
 use crate::ops::prelude::{FILES, STORED};
 use crate::ops::value::Val;
 
@@ -24,11 +25,23 @@ pub(crate) fn prelude(b: &mut Builder, function: &str, args: &[Val]) -> Built<Va
             state.set(blob, arg.clone());
         }
     }
-    state.run(b, &resolved.nodes)?;
+    state.run(b, &resolved.nodes).map_err(|problem| in_the_callers_words(problem, function))?;
     let blobs = signature.results.iter().filter_map(|port| resolved.blob(&port.blob));
     let mut results = blobs.map(|blob| state.read(b, blob)).collect::<Built<Vec<_>>>()?;
     let is_alone = matches!(&signature.results[..], [only] if only.name != "out0");
     Ok(if is_alone { results.remove(0) } else { Val::tuple(results) })
+}
+
+/// Keeps a message from naming a parameter of a built-in that only the prelude has called.
+fn in_the_callers_words(problem: Problem, function: &str) -> Problem {
+    let called = function.strip_prefix("builtin_").and_then(ops::find);
+    let demand = problem.message.strip_prefix('`').and_then(|rest| rest.split_once("` must "));
+    let (Some(called), Some((name, demand))) = (called, demand) else { return problem };
+    if called.params.split(", ").any(|param| param.split('=').next() == Some(name)) {
+        return problem;
+    }
+    let message = format!("an argument of `{}` must {}", called.name, demand);
+    problem.help.iter().fold(Problem::new(problem.kind, message), Problem::help)
 }
 
 /// The prelude is finite, so its nets are kept for as long as the process lives.
@@ -94,7 +107,7 @@ fn compile(function: &str) -> Result<Net, Error> {
 mod tests {
     use super::*;
     use crate::net::proto::NetDef;
-    use crate::ops::{self, Rule};
+    use crate::ops::Rule;
 
     /// A problem in the prelude is reported at its caller, so its nets need no origins.
     fn strip(net: &mut NetDef) {

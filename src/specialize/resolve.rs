@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::Usage;
 use super::flow::{self, Summary};
-use crate::diagnostic::{Diagnostic, did_you_mean, plural, recurse};
+use crate::diagnostic::{Diagnostic, did_you_mean, mistakable, plural, recurse};
 use crate::ir::Site;
 use crate::net::Net;
 use crate::net::proto::{NetDef, OperatorDef};
@@ -189,7 +189,8 @@ fn missing_operators(missing: &IndexMap<&str, usize>) -> Diagnostic {
         report = report.note("a net never reads or writes a file: pass tensors in as inputs, and take them out as results");
     }
     let near = named().filter_map(|(name, _)| {
-        did_you_mean(name, ops::all().map(|op| op.name)).map(|help| format!("for `{name}`, {help}"))
+        did_you_mean(name, mistakable(name, ops::all().map(|op| -> &str { op.name })))
+            .map(|help| format!("for `{name}`, {help}"))
     });
     near.take(MAX_REPORTS).fold(report, Diagnostic::help).help("`netc ops` lists the operators")
 }

@@ -143,6 +143,7 @@ impl<'a> Builder<'a> {
                     ExprKind::Comprehension {
                         element,
                         clauses: vec![Clause::For { target, iterable }],
+                        is_generator: false,
                     }
                 }
                 (false, _) => ExprKind::List(run.iter().map(|item| item.1).collect()),

@@ -205,8 +205,8 @@ impl<'a> Printer<'a> {
                 self.put("(").exprs(items).put(if items.len() == 1 { ",)" } else { ")" })
             }
             ExprKind::List(items) => self.put("[").exprs(items).put("]"),
-            ExprKind::Comprehension { element, clauses } => {
-                self.put("[").any(*element);
+            ExprKind::Comprehension { element, clauses, is_generator } => {
+                self.put(if *is_generator { "(" } else { "[" }).any(*element);
                 for clause in clauses {
                     match *clause {
                         Clause::For { target, iterable } => {
@@ -215,7 +215,7 @@ impl<'a> Printer<'a> {
                         Clause::If(condition) => self.put(" if ").at(condition, Precedence::Or),
                     };
                 }
-                self.put("]")
+                self.put(if *is_generator { ")" } else { "]" })
             }
             ExprKind::Unary(UnaryOp::Not, operand) => self.put("not ").at(*operand, own),
             ExprKind::Unary(op, operand) => self.put(op.symbol()).at(*operand, own),

@@ -161,6 +161,8 @@ pub(crate) enum ExprKind {
     Comprehension {
         element: ExprId,
         clauses: Vec<Clause>,
+        /// It is in round brackets.
+        is_generator: bool,
     },
     Unary(UnaryOp, ExprId),
     Binary(BinaryOp, ExprId, ExprId),

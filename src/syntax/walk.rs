@@ -16,7 +16,7 @@ impl Tree {
                 }
             }
             ExprKind::Tuple(items) | ExprKind::List(items) => items.iter().copied().for_each(visit),
-            ExprKind::Comprehension { element, clauses } => {
+            ExprKind::Comprehension { element, clauses, .. } => {
                 for clause in clauses {
                     match *clause {
                         Clause::For { target, iterable } => {

@@ -59,7 +59,7 @@ pub(super) trait Rewrite {
             ExprKind::Tuple(items) | ExprKind::List(items) => {
                 items.iter_mut().for_each(|item| self.update(item))
             }
-            ExprKind::Comprehension { element, clauses } => {
+            ExprKind::Comprehension { element, clauses, .. } => {
                 for clause in clauses {
                     match clause {
                         Clause::For { target, iterable } => {

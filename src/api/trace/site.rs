@@ -6,7 +6,7 @@ use super::arg::Kind;
 use super::control::MAX_NESTING;
 use super::recorder::{Blob, Id, Step, needed};
 use super::{Arg, Size, Traced, Tracer};
-use crate::diagnostic::{Diagnostic, Error, Origin, SourceMap};
+use crate::diagnostic::{Diagnostic, Error, Origin, SourceMap, mistakable};
 use crate::kernels::{Array, DType};
 use crate::net::declaration::is_word;
 use crate::net::proto::{Argument, NetDef, OperatorDef};
@@ -69,7 +69,10 @@ impl<'t> Site<'t> {
         };
         ops::find(name).filter(is_callable).ok_or_else(|| {
             let error = Diagnostic::error(format!("the tracer has no operator called `{name}`"));
-            self.report(error.suggest(name, ops::all().filter(is_callable).map(|op| op.name)))
+            self.report(error.suggest(
+                name,
+                mistakable(name, ops::all().filter(is_callable).map(|op| -> &str { op.name })),
+            ))
         })
     }
 

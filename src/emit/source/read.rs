@@ -99,6 +99,7 @@ impl<'n> Reader<'n> {
                 let operands = [vec![Expr::bool(false)], self.inputs(op)].concat();
                 block.push(Stmt::new(Kind::Assert, Vec::new(), operands));
             }
+            ("Refuse", _, 0) => {}
             ("Forget", 0, _) => {
                 let forget = |var| Stmt::assign(var, Expr::call(UNASSIGNED, Vec::new()));
                 block.extend(self.outputs(op).into_iter().map(forget));

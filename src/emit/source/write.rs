@@ -1,6 +1,8 @@
 //! From statements to the Def tree.
 
-use super::code::{Change, Counts, Expr, Function, Head, Kind, Parameter, Stmt, Var, Variables};
+use super::code::{
+    Change, Counts, Expr, Function, Head, Kind, Parameter, Stmt, Var, Variables, walk,
+};
 use super::names::{Names, identifier};
 use super::operators::field_item;
 use crate::diagnostic::{Span, recurse};
@@ -176,7 +178,7 @@ impl Writer<'_, '_> {
             }
             Kind::For => StmtKind::For {
                 target: self.target(targets[0]),
-                iterable: self.expr(&operands[0]),
+                iterable: self.expr(&as_it_began(targets[0], &operands[0], &blocks[0])),
                 body: self.block(&blocks[0]),
             },
             Kind::Break => StmtKind::Break,
@@ -363,4 +365,24 @@ impl Writer<'_, '_> {
             [0, 1, 2].map(|at| (bounds[at] != Expr::NONE).then(|| self.expr(&bounds[at])));
         self.node(ExprKind::Slice { start, stop, step })
     }
+}
+
+/// `For` goes over copies of the items that it began with. A `for` sees its `body` change a list,
+/// and may refuse a write to its `item`.
+fn as_it_began(item: Var, iterable: &Expr, body: &[Stmt]) -> Expr {
+    let (mut pending, mut is_changed) = (vec![iterable], false);
+    walk(body, &mut |stmt| is_changed |= stmt.targets.contains(&item));
+    is_changed &= !iterable.is_call_of("range") && !iterable.is_call_of("unroll");
+    while let Some(expr) = pending.pop() {
+        match expr {
+            Expr::Var(var) => walk(body, &mut |stmt| is_changed |= stmt.targets.contains(var)),
+            Expr::Node(Head::Field(_) | Head::Subscript, operands) => pending.push(&operands[0]),
+            _ if ["enumerate", "zip", "reversed"].iter().any(|name| expr.is_call_of(name)) => {
+                pending.extend(expr.operands());
+            }
+            _ => {}
+        }
+    }
+    let copy = || Expr::Node(Head::Field("copy".into()), vec![iterable.clone()]);
+    if is_changed { copy().called(Vec::new(), Vec::new(), false) } else { iterable.clone() }
 }

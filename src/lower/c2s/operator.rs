@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::compile::Compiler;
 use super::external;
 use super::function::{Blob, Form, FunctionId};
-use crate::diagnostic::{Diagnostic, Span};
+use crate::diagnostic::{Diagnostic, Span, mistakable};
 use crate::lower::describe_count;
 use crate::net::proto::{Argument, DataType};
 use crate::ops::{self, InPlace, Kind, OpDef};
@@ -104,7 +104,11 @@ impl<'a> Compiler<'a> {
                 Diagnostic::error(format!("there is no function or operator called `{name}`"))
                     .suggest(
                         name,
-                        self.script.names().chain(externs).chain(BUILT_INS).chain(operators),
+                        self.script
+                            .names()
+                            .chain(externs)
+                            .chain(BUILT_INS)
+                            .chain(mistakable(name, operators)),
                     )
             }
         };

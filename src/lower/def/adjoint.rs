@@ -139,7 +139,7 @@ impl Lowerer<'_> {
         let def = &self.tree[rule.def];
         let call = self.record_call(&def.name.name, &def.params, arguments, true, span);
         self.in_frame(Some(rule.def), rule.module, None, Some(call), |this| {
-            this.set_parameters(&def.params, arguments);
+            this.set_parameters(def, arguments);
             for ((result, value), seed) in
                 def.named_results().iter().zip(blobs.values).zip(blobs.seeds)
             {

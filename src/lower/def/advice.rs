@@ -12,8 +12,15 @@ pub(super) fn advice(name: &str) -> Option<&'static str> {
         "set" => "use a list, or a tensor of bools as a mask",
         "str" | "repr" | "format" => "use an f-string, as in `f\"{x:.3f}\"`",
         "map" | "filter" => "use a comprehension, as in `[f(x) for x in xs if x > 0]`",
-        "sorted" => "use `sort(x)`",
+        "sorted" => "for a vector, use `sort(x)`",
         "reverse" => "write `xs = xs[::-1]`",
+        "shuffle" => "write `x = x[permutation(len(x))]`",
+        "insert" => {
+            "write `xs = xs[:at] + [item] + xs[at:]`, or `concatenate` the parts of a tensor"
+        }
+        "remove" => "drop the item at a position with `xs.pop(at)`",
+        "clear" => "write `xs = []`",
+        "put" => "write `x[positions] = values`",
         "pow" => "write `x ** y`",
         "divmod" => "write `a // b, a % b`",
         "isinstance" | "type" => "test `x.dtype`, `x.ndim` or `x is None`",
@@ -30,7 +37,9 @@ pub(super) fn advice(name: &str) -> Option<&'static str> {
         "identity" => "use `eye`",
         "fill" => "write `x[...] = value`",
         "append" => "use a list's `ys.append(v)`, or `concatenate([x, y])`",
-        "cat" | "hstack" | "vstack" => "use `concatenate` with an `axis`",
+        "cat" | "hstack" | "vstack" => {
+            "use `concatenate` with an `axis`, or `stack` for a new axis"
+        }
         "column_stack" => "write `stack([a, b], axis=1)`",
         "rand" => "use `uniform(shape)`",
         "randn" => "use `normal(shape)`",
@@ -45,9 +54,9 @@ pub(super) fn advice(name: &str) -> Option<&'static str> {
         "log10" => "write `log(x) / log(10)`",
         "logical_and" | "logical_or" | "logical_not" => "combine masks with `&`, `|` and `~`",
         "isclose" | "allclose" => "write `all(abs(a - b) <= 1e-8 + 1e-5 * abs(b))`",
-        "array_equal" => "write `all(a == b)`",
+        "array_equal" => "write `a.shape == b.shape and all(a == b)`",
         "count_nonzero" => "write `sum(x != 0)`",
-        "diff" => "write `x[1:] - x[:-1]`",
+        "diff" => "write `x[..., 1:] - x[..., :-1]`",
         "median" => {
             "sort, and take the middle: `mean(sort(x)[(len(x) - 1) // 2 : len(x) // 2 + 1])`"
         }
@@ -56,7 +65,7 @@ pub(super) fn advice(name: &str) -> Option<&'static str> {
         }
         "trace" => "write `sum(diag(a))`",
         "inv" => "use `solve(a, b)`, or `solve(a, eye(len(a)))` for the inverse itself",
-        "lstsq" | "polyfit" => "solve the normal equations: `solve(a.T @ a, a.T @ y)`",
+        "lstsq" => "solve the normal equations: `solve(a.T @ a, a.T @ y)`",
         "hessian" => "write `jacobian(grad(f))`",
         "jit" => "every function is compiled: call it as it is",
         _ => return None,

@@ -6,7 +6,9 @@ use super::code::{Arg, Blob};
 use super::expr::attribute;
 use super::frame::Slot;
 use super::lowerer::Lowerer;
+use super::part::Part;
 use super::scope::Scope;
+use super::sharing::Share;
 use super::value::{Given, Value};
 use crate::diagnostic::{Diagnostic, Span, plural, recurse};
 use crate::syntax::spelling;
@@ -26,26 +28,28 @@ enum Step {
 }
 
 impl Lowerer<'_> {
-    pub fn assignment(&mut self, targets: &[ExprId], value: ExprId) {
-        let span = self.tree[value].span;
-        match (targets, targets.first().map(|target| &self.tree[*target].kind)) {
-            ([target], Some(ExprKind::Name(name))) => {
-                let value = self.expr(value);
-                self.assign_name(name, value, self.tree[*target].span);
+    pub fn assignment(&mut self, targets: &[ExprId], expr: ExprId) {
+        let span = self.tree[expr].span;
+        targets.iter().for_each(|target| self.keep_iterated(*target));
+        let only = if let [target] = targets { Some(&self.tree[*target]) } else { None };
+        let wanted = match only.map(|target| &target.kind) {
+            Some(ExprKind::Tuple(items) | ExprKind::List(items)) => Some(items.len()),
+            _ => None,
+        };
+        let mut value = match self.library.idle.contains(&span) {
+            true => self.dropped(expr),
+            false => self.expr_for(expr, wanted),
+        };
+        let share = self.held_share(expr);
+        if let Some(Expr { kind: ExprKind::Name(name), span }) = only {
+            self.assign_name(name, value, *span);
+        } else {
+            if wanted.is_some() || targets.len() > 1 {
+                value = self.shield(&value, targets, span);
             }
-            ([target], Some(ExprKind::Tuple(items) | ExprKind::List(items))) => {
-                let value = self.expr_for(value, Some(items.len()));
-                let value = self.shield(&value, targets, span);
-                self.assign(*target, &value, span);
-            }
-            _ => {
-                let mut value = self.expr(value);
-                if targets.len() > 1 {
-                    value = self.shield(&value, targets, span);
-                }
-                targets.iter().for_each(|target| self.assign(*target, &value, span));
-            }
+            targets.iter().for_each(|target| self.assign(*target, &value, span));
         }
+        targets.iter().for_each(|target| self.note_targets(*target, share.clone(), false));
     }
 
     /// Copies the variables in `value` that assigning to `targets` will change.
@@ -86,16 +90,19 @@ impl Lowerer<'_> {
         if is_global || value.is_data() {
             self.write(blob, value, span);
         }
+        let is_generator = matches!(value, Value::Blob(it) if self.generators.contains(it));
         match known {
             Some(known) => self.frame_mut().set(index, Slot::Set(known)),
             None => self.written(index, span),
         }
+        self.generators.extend(is_generator.then_some(blob));
     }
 
     /// Notes that an operator has written the variable's blob.
     pub fn written(&mut self, index: usize, span: Span) {
         let variable = &self.frame().variables[index];
         let (name, blob, usage) = (variable.name.clone(), variable.blob, variable.usage);
+        self.generators.remove(&blob);
         self.side_effects += usize::from(usage.is_global || usage.is_volatile);
         if usage.is_global {
             self.check_global_write(&name, span);
@@ -165,9 +172,15 @@ impl Lowerer<'_> {
         if let ExprKind::Name(name) = kind {
             let old = (self.name(name, *target_span), *target_span);
             let new = self.binary(op, old, value, span);
-            return self.assign_name(name, new, *target_span);
+            self.assign_name(name, new, *target_span);
+            return self.note_write((target, None), true, Share::Nothing, *target_span);
         }
         let Some(place) = self.place(target) else { return drop(self.expr(value)) };
+        if let Some(probe) = self.sharing.probe_at_next() {
+            let old = self.load(&place, place.steps.len())[place.steps.len()];
+            self.emit(self.op("Shares", &[old], &[probe], span));
+        }
+        self.note_write((target, None), true, Share::Nothing, *target_span);
         let (Some((Step::Index(items), _)), BinaryOp::Add | BinaryOp::Sub) =
             (place.steps.last(), op)
         else {
@@ -289,6 +302,7 @@ impl Lowerer<'_> {
         };
         let Some(given) = self.arguments(arguments) else { return Value::Unknown };
         let argument = match (method, &given[..]) {
+            (_, [.., last]) if last.is_starred => return self.unknown_length(last.span),
             ("pop", []) => None,
             (_, [one @ Given { keyword: None, .. }]) => Some(one),
             ("pop", _) => return self.error(span, "`pop` takes nothing, or an index"),
@@ -296,6 +310,11 @@ impl Lowerer<'_> {
                 return self.error(span, format!("`{method}` takes 1 argument, without a keyword"));
             }
         };
+        if let (Some((name, span)), "pop") = (self.tree.root(list), method) {
+            self.note_read(name, span);
+        }
+        let stored = argument.filter(|_| method == "append").map(|item| item.share.clone());
+        self.note_write((list, Some(Part::Length)), false, stored.unwrap_or_default(), span);
         if let (Some(place), "append", Some(item)) = (&place, method, argument)
             && place.steps.is_empty()
             && self.append_function(place.variable, &item.value, span)

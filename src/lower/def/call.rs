@@ -6,6 +6,7 @@ use super::library::Item;
 use super::lowerer::Lowerer;
 use super::names::predefined;
 use super::scope::list_change;
+use super::sharing::Share;
 use super::value::{Const, Function, Given, Value};
 use crate::diagnostic::{Diagnostic, Span, plural};
 use crate::ops;
@@ -28,6 +29,8 @@ impl Lowerer<'_> {
         wanted: Option<usize>,
     ) -> Value {
         let (span, callee) = (self.tree[id].span, (callee, &self.tree[callee]));
+        // Until the function is known, the result shares nothing.
+        self.note_value(span, Share::Nothing);
         if let Some((list, method)) = list_change(self.tree, id)
             && !self.tree.root(list).is_some_and(|(name, _)| self.is_import(name))
         {
@@ -39,25 +42,33 @@ impl Lowerer<'_> {
                 (base @ (Value::Import(_) | Value::Unknown), base_span) => {
                     self.field(&base, base_span, method, callee.1.span)
                 }
-                (base, base_span) => {
+                (value, base_span) => {
+                    let share = self.share(*base);
                     let Some(mut given) = self.arguments(arguments) else { return Value::Unknown };
-                    given.insert(0, Given::positional(base, base_span));
+                    given.insert(0, Given { share, ..Given::positional(value, base_span) });
                     return self.method(method, given, span, wanted);
                 }
             },
             _ => self.expr(callee.0),
         };
-        if let Value::Function(Function::Print) = function {
-            return self.print(arguments, span);
+        match function {
+            Value::Function(Function::Print) => return self.print(arguments, span),
+            Value::Function(Function::Operator(name)) => {
+                match self.consume_generator(name, arguments) {
+                    Some(value) => return value,
+                    None => self.note_builtin(name),
+                }
+            }
+            _ => {}
         }
         let given = self.arguments(arguments);
         match (self.callable(&function, callee.1.span), given) {
-            (Some(function), Some(given)) => self.call(function, given, span, wanted),
+            (Some(function), Some(given)) => self.noted_call(function, given, span, wanted),
             _ => Value::Unknown,
         }
     }
 
-    fn is_import(&self, name: &str) -> bool {
+    pub fn is_import(&self, name: &str) -> bool {
         match self.find_variable(name) {
             Some(_) => matches!(self.peek(name), Some(Value::Import(_))),
             None => {
@@ -93,23 +104,23 @@ impl Lowerer<'_> {
         let (mut given, mut is_known) = (Vec::with_capacity(arguments.len()), true);
         for argument in arguments {
             let (value, span) = (self.expr(argument.value), self.tree[argument.value].span);
+            let share = self.share(argument.value);
             match (argument.splice, value.items()) {
                 (Splice::None, _) => {
                     let keyword = argument.keyword.as_ref().map(|keyword| keyword.name.clone());
-                    given.push(Given { keyword, value, span });
+                    given.push(Given { keyword, value, span, is_starred: false, share });
                 }
                 (Splice::Positional, Some(items)) => {
                     self.spend(0, items.len(), span);
-                    given.extend(items.iter().map(|item| Given::positional(item.clone(), span)));
+                    given.extend(items.iter().enumerate().map(|(at, item)| Given {
+                        share: share.at(at),
+                        ..Given::positional(item.clone(), span)
+                    }));
                 }
                 (Splice::Positional, None) => {
-                    is_known = false;
                     self.note_higher_order();
-                    if !matches!(value, Value::Unknown) {
-                        let error =
-                            Diagnostic::error("`*` needs a tuple whose length is known here");
-                        self.report(error.at(span).help("unpack it first, as in `a, b = values`"));
-                    }
+                    is_known &= !matches!(value, Value::Unknown);
+                    given.push(Given { keyword: None, value, span, is_starred: true, share });
                 }
                 (Splice::Keywords, _) => {
                     is_known = false;
@@ -151,7 +162,7 @@ impl Lowerer<'_> {
             Function::Transformed(index) => self.call_transformed(index, given, span),
             Function::Module if given.iter().all(|given| given.keyword.is_some()) => {
                 let mut module = self.compute("Module", &[], span);
-                for Given { keyword, value, span } in given {
+                for Given { keyword, value, span, .. } in given {
                     let value = self.operand(&value, span);
                     module = self.set_field(module, &keyword.unwrap_or_default(), value, span);
                 }
@@ -177,22 +188,26 @@ impl Lowerer<'_> {
         let name = match &*method.name {
             name if !is_method(name) => {
                 let Some(function) = self.function_as_method(method) else { return Value::Unknown };
-                return self.call(function, given, span, wanted);
+                return self.noted_call(function, given, span, wanted);
             }
-            name @ ("copy" | "item" | "tolist") if given.len() > 1 => {
+            name @ ("copy" | "item" | "ravel") if given.len() > 1 => {
                 return self.error(span, format!("`{name}` takes no arguments"));
             }
             "copy" => return given.remove(0).value,
-            "tolist" => {
-                let (empty, rows) =
-                    (self.compute("List", &[], span), self.operand(&given[0].value, span));
-                return Value::Blob(self.extend(empty, rows, span));
-            }
             "item" => {
                 given.push(Given::positional(Value::tuple([]), span));
                 "reshape"
             }
             "ravel" => "flatten",
+            name @ ("reshape" | "transpose") if positional == 2 => {
+                given[1].is_starred = false;
+                name
+            }
+            name @ ("reshape" | "transpose") if given.iter().any(|it| it.is_starred) => {
+                let sizes = self.joined(given.drain(1..positional).collect());
+                given.insert(1, sizes);
+                name
+            }
             name @ ("reshape" | "transpose") if positional > 2 => {
                 let sizes = Value::tuple(given.drain(1..positional).map(|given| given.value));
                 given.insert(1, Given::positional(sizes, span));
@@ -206,7 +221,7 @@ impl Lowerer<'_> {
             name => name,
         };
         match ops::find(name) {
-            Some(op) => self.call(Function::Operator(op.name), given, span, wanted),
+            Some(op) => self.noted_call(Function::Operator(op.name), given, span, wanted),
             None => self.unknown(&method.name, method.span),
         }
     }
@@ -250,9 +265,11 @@ fn match_arguments(
     let positional = given.iter().take_while(|given| given.keyword.is_none()).count();
     let keywords = given.split_off(positional);
     let rest = formals.iter().position(|formal| formal.takes_rest);
-    if let Some(rest) = rest.filter(|rest| *rest <= positional) {
+    let is_gathered = given.last().is_some_and(|last| last.is_starred);
+    if let Some(rest) = rest.filter(|rest| *rest <= positional && !is_gathered) {
+        let share = Share::items(given[rest..].iter().map(|given| given.share.clone()));
         let extra = Value::tuple(given.drain(rest..).map(|given| given.value));
-        given.push(Given::positional(extra, span));
+        given.push(Given { share, ..Given::positional(extra, span) });
     }
     if let Some(extra) = given.get(formals.len()) {
         let at_most = if formals.iter().any(|formal| formal.is_optional) { "at most " } else { "" };

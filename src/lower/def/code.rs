@@ -17,7 +17,7 @@ pub(super) const MAX_PREFIX_CALLS: usize = 8;
 pub(crate) struct Blob(pub u32);
 
 /// Where a jump lands. Of two labels that are open, the inner one is the greater.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Label(u32);
 
 pub(super) enum Role {

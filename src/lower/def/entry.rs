@@ -7,6 +7,7 @@ use super::code::{Arg, Op, Role, height};
 use super::finish::{Terminal, Terminals, finish};
 use super::library::{Item, Library, MAIN, ModuleId};
 use super::lowerer::Lowerer;
+use super::sharing::Holder;
 use super::value::Value;
 use crate::diagnostic::{Diagnostic, SourceMap, Span, recurse};
 use crate::ir::MAX_STEPS;
@@ -80,12 +81,16 @@ impl Lowerer<'_> {
         let def = &self.tree[id];
         let (mut params, mut results) = (Vec::new(), Vec::new());
         self.in_frame(Some(id), module, None, None, |this| {
+            this.start_checks(def.name.span);
             this.find_rules();
             this.check_parameters(def);
             params.extend(def.params.iter().filter_map(|param| this.entry_parameter(param)));
             results = this.entry_results(def);
             Value::NONE
         });
+        for (name, blob) in &self.globals {
+            self.sharing.read(Holder::Variable(*blob), name);
+        }
         let height = height(&self.code.ops).max(height(&self.code.preamble));
         self.check_height(height, def.name.span);
         let globals = self.globals.iter().map(|(name, &blob)| Terminal {

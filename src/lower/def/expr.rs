@@ -30,6 +30,7 @@ impl Lowerer<'_> {
     pub fn expr_for(&mut self, id: ExprId, wanted: Option<usize>) -> Value {
         let Expr { kind, span } = &self.tree[id];
         let span = *span;
+        self.note_step(id);
         let value = self.nested(span, |this| match kind {
             ExprKind::Name(name) => this.name(name, span),
             ExprKind::Literal(literal) => Value::Const(literal.into()),
@@ -38,9 +39,7 @@ impl Lowerer<'_> {
                 let items = items.iter().map(|item| this.expr(*item)).collect();
                 this.sequence(items, matches!(kind, ExprKind::List(_)), span)
             }
-            ExprKind::Comprehension { element, clauses } => {
-                this.comprehension(id, *element, clauses)
-            }
+            ExprKind::Comprehension { .. } => this.comprehension(id),
             ExprKind::Unary(op, operand) => this.unary(id, *op, *operand),
             ExprKind::Binary(op, left, right) => {
                 let left = (this.expr(*left), this.tree[*left].span);
@@ -50,7 +49,12 @@ impl Lowerer<'_> {
             ExprKind::Logical(op, left, right) => this.logical(*op, *left, *right, span),
             ExprKind::Conditional { condition, then, otherwise } => {
                 let condition = this.condition(*condition);
-                this.select(&condition, span, |this| this.expr(*then), |this| this.expr(*otherwise))
+                let side = |this: &mut Self, side: ExprId| {
+                    let value = this.expr(side);
+                    this.note_value(span, this.share(side));
+                    value
+                };
+                this.select(&condition, span, |it| side(it, *then), |it| side(it, *otherwise))
             }
             ExprKind::Call { callee, arguments } => this.call_expr(id, *callee, arguments, wanted),
             ExprKind::Field(base, field) => {
@@ -178,6 +182,7 @@ impl Lowerer<'_> {
                 let bounds = self.bounds([start, stop, step]);
                 if is_alone && let Some(part) = fold::slice(&value, &bounds) {
                     self.spend(0, part.size(), span);
+                    self.probe_subscript(&value, &[Value::Const(Const::Ellipsis)], span);
                     return part;
                 }
                 self.apply("slice", &bounds, *item_span)
@@ -185,6 +190,7 @@ impl Lowerer<'_> {
                 self.expr(item)
             };
             if is_alone && let Some(item) = fold::item(&value, &index) {
+                self.probe_subscript(&value, &[index], span);
                 return item;
             }
             if let (false, Some(held)) = (value.is_data(), value.items()) {
@@ -195,6 +201,11 @@ impl Lowerer<'_> {
         if matches!(value, Value::Unknown) {
             return value;
         }
+        self.probe_subscript(
+            &value,
+            &Vec::from_iter(indices.iter().copied().map(Value::Blob)),
+            span,
+        );
         indices.insert(0, self.operand(&value, self.tree[base].span));
         Value::Blob(self.compute("Index", &indices, span))
     }

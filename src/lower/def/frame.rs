@@ -47,6 +47,12 @@ pub(super) struct Variable {
     pub slot: Slot,
 }
 
+impl Variable {
+    pub fn holds_data(&self) -> bool {
+        matches!(&self.slot, Slot::Set(value) if value.is_data())
+    }
+}
+
 #[derive(Clone)]
 pub(super) enum Slot {
     Unset,
@@ -120,7 +126,7 @@ impl Frame {
     /// Keeps only that the variable has a value, if it holds data.
     pub fn blur(&mut self, index: usize) {
         let variable = &self.variables[index];
-        if matches!(&variable.slot, Slot::Set(value) if value.is_data()) {
+        if variable.holds_data() {
             self.set(index, Slot::Set(Value::Blob(variable.blob)));
         }
     }

@@ -8,6 +8,7 @@ use super::frame::{Frame, Slot, Variable};
 use super::library::{Item, ModuleId};
 use super::lowerer::Lowerer;
 use super::scope::Scope;
+use super::sharing::{Binding, Holder, Share};
 use super::value::{Const, Function, Given, Value};
 use crate::diagnostic::{CallId, Diagnostic, Span, plural};
 use crate::syntax::spelling;
@@ -82,10 +83,12 @@ impl Lowerer<'_> {
         self.active.push(call);
         let def = &self.tree[source.def];
         let call = self.record_call(&def.name.name, &def.params, &arguments, rename, span);
-        let value = self.rehearsed(function, &arguments, span, |this| {
-            this.in_frame(Some(source.def), source.module, source.closure, Some(call), |this| {
-                this.set_parameters(&def.params, &arguments);
-                this.body(def)
+        let value = self.noting_call(span, |this| {
+            this.rehearsed(function, &arguments, span, |this| {
+                this.in_frame(Some(source.def), source.module, source.closure, Some(call), |this| {
+                    this.set_parameters(def, &arguments);
+                    this.body(def)
+                })
             })
         });
         self.active.pop();
@@ -239,10 +242,13 @@ impl Lowerer<'_> {
         value
     }
 
-    pub fn set_parameters(&mut self, params: &[Param], arguments: &[Given]) {
-        for (param, argument) in params.iter().zip(arguments) {
-            let index = self.variable(&param.name.name, param.name.span);
-            self.store(index, &argument.value, param.name.span);
+    pub fn set_parameters(&mut self, def: &Def, arguments: &[Given]) {
+        for (Param { name: Ident { name, span }, .. }, given) in def.params.iter().zip(arguments) {
+            let index = self.variable(name, *span);
+            self.store(index, &given.value, *span);
+            let (callee, name) = (def.name.name.clone(), name.clone());
+            let binding = Binding::Passed { callee, name, argument: given.span };
+            self.note_binding(index, given.share.clone(), binding, *span);
         }
     }
 
@@ -257,12 +263,13 @@ impl Lowerer<'_> {
     }
 
     pub fn statements(&mut self, def: &Def) -> Value {
-        self.borrow_variables();
+        self.borrow_variables(def);
         let start = self.code.ops.len();
         self.block(&def.body);
         if self.frame().is_reachable {
-            self.give(None, def.name.span);
+            self.give(None, Share::Nothing, def.name.span);
         }
+        self.sharing.end_call(self.frame().returns.end);
         let Frame { returns, variables, .. } = &self.frames[self.current];
         if returns.has_jumped {
             self.code.land(start, returns.end, true);
@@ -274,7 +281,7 @@ impl Lowerer<'_> {
     }
 
     /// Gives the function its own copy of each outer value that it changes a part of.
-    fn borrow_variables(&mut self) {
+    fn borrow_variables(&mut self, def: &Def) {
         let scope = self.frame().scope.clone();
         let module = self.library.module(self.frame().module);
         for (name, usage) in &scope.borrowed {
@@ -290,9 +297,12 @@ impl Lowerer<'_> {
                 }
             };
             if is_value {
+                let share = self.share_of_name(name, usage.span);
                 let value = self.name(name, usage.span);
                 let index = self.variable(name, usage.span);
                 self.store(index, &value, usage.span);
+                let binding = Binding::Borrowed { callee: def.name.name.clone() };
+                self.note_binding(index, share, binding, usage.span);
             }
         }
     }
@@ -321,13 +331,14 @@ impl Lowerer<'_> {
             }
             value
         });
-        self.give(value, span);
+        self.give(value, expr.map_or(Share::Nothing, |expr| self.share(expr)), span);
     }
 
     /// Ends the call with `value`, or with what a bare `return` gives.
-    fn give(&mut self, value: Option<Value>, span: Span) {
+    fn give(&mut self, value: Option<Value>, mut share: Share, span: Span) {
         let values = match (self.frame().results.clone(), value) {
             (Some(results), None) => {
+                share = self.read_results(&results);
                 results.iter().map(|&(index, span)| self.read(self.current, index, span)).collect()
             }
             (Some(results), Some(_)) if results.is_empty() => Vec::new(),
@@ -340,6 +351,9 @@ impl Lowerer<'_> {
                 vec![value.unwrap_or(Value::NONE)]
             }
         };
+        let end = self.frame().returns.end;
+        self.sharing.bind(Holder::Result(end), share);
+        self.sharing.jump(end, false);
         let frame = self.frame();
         let is_last = frame.conditions == 0 && !frame.loops.iter().any(|state| state.has_exits());
         if is_last && frame.returns.blobs.is_empty() {

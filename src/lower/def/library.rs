@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+use super::scope::{Change, Scope};
 use crate::diagnostic::{Diagnostic, FileId, SourceMap, Span, recurse};
 use crate::ir::Limits;
 use crate::lower::MAX_REPORTS;
@@ -25,6 +26,8 @@ pub(crate) struct Library {
     pub(super) has_errors: bool,
     /// Those of the run, if one waits for the net.
     pub limits: Limits,
+    /// The writes to loops' variables that reach nothing, and the calls that give such a value.
+    pub(super) idle: FxHashSet<Span>,
     imported: FxHashMap<String, ModuleId>,
     /// For each expansion of an imported template, the file that defines it.
     homes: FxHashMap<FileId, ModuleId>,
@@ -45,6 +48,9 @@ pub(super) struct Module {
     pub rules: Vec<DefId>,
     /// The names in its functions' `global` statements.
     pub globals: FxHashSet<Name>,
+    with_globals: FxHashSet<DefId>,
+    /// What those functions write to their globals.
+    pub global_writes: Vec<(DefId, (ExprId, Change))>,
     /// A top-level statement could not be parsed, so it may define more than it seems to.
     pub is_broken: bool,
 }
@@ -66,16 +72,9 @@ pub(crate) enum Item {
 
 impl Default for Library {
     fn default() -> Self {
-        let (tree, limits, imported, homes, last) = Default::default();
-        Self {
-            tree,
-            modules: vec![Module::default()],
-            has_errors: false,
-            limits,
-            imported,
-            homes,
-            last,
-        }
+        let (tree, limits, idle, imported, homes, last) = Default::default();
+        let modules = vec![Module::default()];
+        Self { tree, modules, has_errors: false, limits, idle, imported, homes, last }
     }
 }
 
@@ -146,6 +145,28 @@ impl Module {
         self.items.get(name).map(|(item, _)| item)
     }
 
+    /// Notes the globals of `def`, whose body `block` is or is in.
+    fn find_globals(&mut self, tree: &Tree, def: DefId, block: &Block) {
+        for stmt in block {
+            match &tree[*stmt].kind {
+                StmtKind::Global { names, .. } => {
+                    self.globals.extend(names.iter().map(|it| it.name.clone()));
+                    if self.with_globals.insert(def) {
+                        let Scope { variables, writes, .. } = Scope::of(tree, &tree[def]);
+                        let is_global = |(place, _): &(ExprId, Change)| {
+                            let usage = tree.root(*place).and_then(|(name, _)| variables.get(name));
+                            usage.is_some_and(|usage| usage.is_global)
+                        };
+                        self.global_writes
+                            .extend(writes.into_iter().filter(is_global).map(|it| (def, it)));
+                    }
+                }
+                StmtKind::Def(def) => recurse(|| self.find_globals(tree, *def, &tree[*def].body)),
+                other => other.blocks().for_each(|it| recurse(|| self.find_globals(tree, def, it))),
+            }
+        }
+    }
+
     /// The report for `name`, which this imported file lacks.
     pub fn lacks(&self, name: &Ident) -> Diagnostic {
         Diagnostic::error(format!("`{}` does not define `{}`", self.name, name.name))
@@ -177,7 +198,8 @@ impl Reader<'_, '_> {
         items.iter().for_each(|item| self.item(module, *item));
         items.iter().for_each(|item| self.template(module, *item));
         if !self.reports[before..].iter().any(Diagnostic::is_error) {
-            lint(&self.library.tree, &items, module != MAIN, self.reports);
+            let idle = lint(&self.library.tree, &items, module != MAIN, self.reports);
+            self.library.idle.extend(idle);
         }
         items
     }
@@ -280,7 +302,7 @@ impl Reader<'_, '_> {
         let own = &mut modules[module.0];
         match &tree[stmt].kind {
             &StmtKind::Def(def) => {
-                find_globals(tree, &tree[def].body, &mut own.globals);
+                own.find_globals(tree, def, &tree[def].body);
                 let name = tree[def].name.clone();
                 self.add(module, &name, Item::Function(def, module));
             }
@@ -349,16 +371,6 @@ impl Reader<'_, '_> {
                     .at(name.span)
                     .related(*first, "first defined here"),
             ),
-        }
-    }
-}
-
-fn find_globals(tree: &Tree, block: &Block, found: &mut FxHashSet<Name>) {
-    for stmt in block {
-        match &tree[*stmt].kind {
-            StmtKind::Global { names, .. } => found.extend(names.iter().map(|it| it.name.clone())),
-            StmtKind::Def(def) => recurse(|| find_globals(tree, &tree[*def].body, found)),
-            other => other.blocks().for_each(|block| recurse(|| find_globals(tree, block, found))),
         }
     }
 }

@@ -116,10 +116,13 @@ impl Lowerer<'_> {
         otherwise: impl FnOnce(&mut Self) -> T,
     ) -> [(Vec<Op>, T); 2] {
         let (mark, path) = (self.frame().mark(), Path { span, label: "on one side of this" });
+        let parted = self.sharing.here;
         let then = self.capture(then);
+        let taken = std::mem::replace(&mut self.sharing.here, parted);
         let first = self.frame().outcome(mark, path);
         self.frame_mut().undo(mark);
         let otherwise = self.capture(otherwise);
+        self.sharing.meet(taken);
         let outcomes: Vec<_> = first.into_iter().chain(self.frame().outcome(mark, path)).collect();
         self.frame_mut().join(mark, &outcomes, span);
         [then, otherwise]

@@ -1,12 +1,14 @@
-//! `while`, `for`, comprehensions, and the ways out of them.
+//! `while` and `for`, and the ways out of them.
 
-use super::code::{Arg, Blob, Label, Op, Role};
+use super::code::{Arg, Blob, Label, Op};
 use super::fold;
 use super::frame::{Exits, Outcome, Path, Slot};
+use super::iterated::Iterated;
 use super::lowerer::Lowerer;
 use super::scope::Scope;
+use super::sharing::Share;
 use super::value::Value;
-use crate::diagnostic::{Span, recurse};
+use crate::diagnostic::Span;
 use crate::syntax::spelling;
 use crate::syntax::tree::*;
 
@@ -39,15 +41,17 @@ struct Trips {
     ends: Vec<Outcome>,
 }
 
-type Body<'b, 'a> = dyn FnMut(&mut Lowerer<'a>) + 'b;
+pub(super) type Body<'b, 'a> = dyn FnMut(&mut Lowerer<'a>) + 'b;
 
 impl<'a> Lowerer<'a> {
     pub fn while_loop(&mut self, condition: ExprId, body: &[StmtId]) {
         let span = self.tree[condition].span;
-        let written = self.written_by(Scope::written_by(self.tree, &[condition], &[], body), span);
+        let scope = self.written_in_loop(&[condition], &[], body, span);
+        let written = self.written_by(scope, span);
         let mark = self.enter_loop(&written, span);
+        let head = self.sharing.pass();
         let go = self.code.temporary();
-        let (mut test, truth) = self.capture(|this| {
+        let (test, truth) = self.capture(|this| {
             let truth = this.condition(condition);
             if !matches!(truth, Value::Blob(blob) if this.code.redirect(blob, go)) {
                 this.write(go, &truth, span);
@@ -57,32 +61,48 @@ impl<'a> Lowerer<'a> {
         let skipped = Path { span, label: "it has no value if this is false at once" };
         let exit = self.frame().outcome(mark, skipped).filter(|_| truth != Some(true));
         let body = if truth == Some(false) { &[] } else { body };
+        let tested = self.sharing.here.filter(|_| truth != Some(true));
         let Trips { ops, mut state, ends } = self.trips(mark, span, &mut |this| this.block(body));
-        let origin = self.origin(span);
+        self.sharing.repeat(head);
+        self.sharing.here = tested;
+        let op = self.while_op(go, [test, ops], &state);
+        let exits = Vec::from_iter(state.breaks.take().into_iter().chain(exit));
+        self.finish_loop(op, &state, [&ends, &exits], &written);
+    }
+
+    /// A loop that runs `body` for as long as `test` leaves `go` true.
+    fn while_op(&mut self, go: Blob, [mut test, body]: [Vec<Op>; 2], state: &Loop) -> Op {
+        let origin = self.origin(state.span);
         if let Some(stop) = state.stop {
             test = vec![Op::branch(stop, vec![Op::flag(go, false, origin)], test, origin)];
         }
         self.emit(Op::flag(go, true, origin));
-        let op = self.op("While", &[go], &[], span).with("cond_net", Arg::Net(test));
-        let exits = Vec::from_iter(state.breaks.take().into_iter().chain(exit));
-        let op = op.with("loop_net", Arg::Net(ops)).with("unify", Arg::Int(1));
-        self.finish_loop(op, &state, [&ends, &exits], &written);
+        let op = Op::new("While", &[go], &[], origin).with("cond_net", Arg::Net(test));
+        op.with("loop_net", Arg::Net(body)).with("unify", Arg::Int(1))
     }
 
     pub fn for_loop(&mut self, target: ExprId, iterable: ExprId, body: &[StmtId]) {
-        let (items, span) = (self.expr(iterable), self.tree[iterable].span);
-        let written = self.written_by(Scope::written_by(self.tree, &[], &[target], body), span);
-        self.for_each(target, &items, span, &written, &mut |this| this.block(body));
+        let span = self.tree[iterable].span;
+        let items = self.iterable(iterable, &Scope::written_by(self.tree, &[], &[], body));
+        let share = self.held_share(iterable);
+        let scope = self.written_in_loop(&[], &[target], body, span);
+        let written = self.written_by(scope, span);
+        self.for_each(target, (items, share), span, &written, &mut |this| this.block(body));
     }
 
-    fn for_each(
+    pub fn for_each(
         &mut self,
         target: ExprId,
-        items: &Value,
+        ((items, iterated), share): ((Value, Option<Iterated>), Share),
         span: Span,
         written: &[usize],
         body: &mut Body<'_, 'a>,
     ) {
+        let (items, share) = (&items, share.item(span));
+        let body: &mut Body = &mut |this| {
+            this.note_targets(target, share.clone(), true);
+            body(this);
+        };
         let is_entered = match items {
             Value::Range(range) if range.unroll => {
                 return self.unroll(
@@ -102,26 +122,65 @@ impl<'a> Lowerer<'a> {
             _ => matches!(items, Value::Unknown),
         };
         let items = if let Value::Blob(_) = items { &self.snapshot(items, span) } else { items };
-        let items = self.operand(items, span);
+        let mut items = self.operand(items, span);
         let mark = self.enter_loop(written, span);
+        let (before, head) = (self.sharing.here, self.sharing.pass());
         let variable = match &self.tree[target].kind {
             ExprKind::Name(name) => {
                 self.frame().find(name).map(|it| self.frame().variables[it].blob)
             }
             _ => None,
         };
-        let item = variable.unwrap_or_else(|| self.code.temporary());
+        let item = variable.filter(|_| iterated.is_none()).unwrap_or_else(|| self.code.temporary());
+        // A loop whose list may change in length counts its trips itself, in `item`.
+        let resized = iterated.as_ref().filter(|iterated| iterated.may_resize());
+        match (resized, &iterated) {
+            (Some(_), _) => self.write(item, &Value::int(0), span),
+            (_, Some(_)) => items = self.compute("enumerate", &[items], span),
+            _ => {}
+        }
+        let outer = self.iterating.len();
+        self.iterating.extend(iterated.iter().flat_map(Iterated::changed));
         let Trips { ops, mut state, ends } = self.trips(mark, span, &mut |this| {
-            this.assign(target, &Value::Blob(item), this.tree[target].span);
+            let value = match &iterated {
+                None => Value::Blob(item),
+                Some(iterated) => this.next_item(iterated, item, span),
+            };
+            this.keep_iterated(target);
+            this.assign(target, &value, this.tree[target].span);
             body(this);
         });
+        self.iterating.truncate(outer);
+        self.sharing.repeat(head);
+        self.sharing.meet(before.filter(|_| !is_entered));
         let skipped = Path { span, label: "it has no value if this loop does not run" };
         let skipped = (!is_entered).then_some(Outcome { path: skipped, slots: Vec::new() });
         let exits = skipped.into_iter().chain(ends.iter().cloned()).chain(state.breaks.take());
         let exits = Vec::from_iter(exits);
-        let inputs: Vec<_> = std::iter::once(items).chain(state.stop).collect();
-        let op = self.op("For", &inputs, &[item], span).with("loop_net", Arg::Net(ops));
+        let op = if let Some(iterated) = resized {
+            let go = self.code.temporary();
+            let (test, ()) = self.capture(|this| {
+                let remains = this.has_item(iterated, item, span);
+                this.write(go, &remains, span);
+            });
+            self.while_op(go, [test, ops], &state)
+        } else {
+            let inputs: Vec<_> = std::iter::once(items).chain(state.stop).collect();
+            self.op("For", &inputs, &[item], span).with("loop_net", Arg::Net(ops))
+        };
         self.finish_loop(op, &state, [&ends, &exits], written);
+    }
+
+    /// `trip` holds the count of the trips so far, or else an item of `enumerate`.
+    fn next_item(&mut self, iterated: &Iterated, trip: Blob, span: Span) -> Value {
+        if !iterated.may_resize() {
+            let first = self.operand(&Value::int(0), span);
+            let at = self.compute("Index", &[trip, first], span);
+            return self.item_at(iterated, at, span);
+        }
+        let (item, one) = (self.item_at(iterated, trip, span), self.operand(&Value::int(1), span));
+        self.emit(self.op("add", &[trip, one], &[trip], span));
+        item
     }
 
     /// Keeps of the `written` variables only what holds at the start of every trip.
@@ -146,6 +205,7 @@ impl<'a> Lowerer<'a> {
             body(this);
             let state = this.close_loop();
             this.code.land(0, state.trip_end, false);
+            this.sharing.land(state.trip_end, false);
             state
         });
         self.frame_mut().conditions -= 1;
@@ -189,6 +249,7 @@ impl<'a> Lowerer<'a> {
             self.emit(Op::flag(flag, false, origin));
         }
         self.emit(op);
+        self.sharing.land(state.trip_end, true);
         self.frame_mut().join(mark, exits, origin.span);
         written.iter().for_each(|index| self.frame_mut().blur(*index));
         match state.returned {
@@ -224,9 +285,12 @@ impl<'a> Lowerer<'a> {
             body(self);
             let state = &mut self.frame_mut().loops[depth];
             let (trip_end, continues) = (state.trip_end, state.continues.take());
+            self.sharing.land(trip_end, false);
             self.meet_jumps(trip_start, trip_end, trip_mark, continues, path);
         }
-        let breaks = self.close_loop().breaks.take();
+        let mut state = self.close_loop();
+        self.sharing.land(state.trip_end, true);
+        let breaks = state.breaks.take();
         self.meet_jumps(start, end, mark, breaks, path);
     }
 
@@ -262,6 +326,7 @@ impl<'a> Lowerer<'a> {
             self.raise_flag(&mut state.stop, span);
         }
         self.emit(Op::jump(state.end.filter(|_| is_break).unwrap_or(state.trip_end), origin));
+        self.sharing.jump(state.trip_end, is_break);
         self.frame_mut().loops.push(state);
         self.frame_mut().is_reachable = false;
     }
@@ -286,56 +351,5 @@ impl<'a> Lowerer<'a> {
         };
         self.frame_mut().loops = loops;
         self.emit(Op::jump(label, self.origin(span)));
-    }
-
-    pub fn comprehension(&mut self, id: ExprId, element: ExprId, clauses: &[Clause]) -> Value {
-        let (span, outer) = (self.tree[id].span, self.frame().declared.len());
-        let list = self.declare(&"$list".into(), span);
-        self.frame_mut().variables[list].blob = self.code.blob(Role::Temporary { pinned: true });
-        self.store(list, &Value::sequence(Vec::new(), true), span);
-        self.clauses(id, element, clauses, list);
-        self.frame_mut().declared.truncate(outer);
-        self.read(self.current, list, span)
-    }
-
-    fn clauses(&mut self, id: ExprId, element: ExprId, clauses: &[Clause], list: usize) {
-        let Some((clause, rest)) = clauses.split_first() else {
-            let (item, span) = (self.expr(element), self.tree[element].span);
-            if !self.append_function(list, &item, span) {
-                let (item, blob) = (self.operand(&item, span), self.frame().variables[list].blob);
-                self.emit(self.op("Append", &[blob, item], &[blob], span));
-                self.written(list, span);
-            }
-            return;
-        };
-        let mut inner = |this: &mut Self| recurse(|| this.clauses(id, element, rest, list));
-        match *clause {
-            Clause::If(condition) => {
-                let (truth, span) = (self.condition(condition), self.tree[condition].span);
-                match fold::truth(&truth) {
-                    Some(true) => inner(self),
-                    Some(false) => {}
-                    None => {
-                        let truth = self.operand(&truth, span);
-                        let [(then, ()), (otherwise, ())] = self.both_ways(span, inner, |_| ());
-                        self.emit(Op::branch(truth, then, otherwise, self.origin(span)));
-                    }
-                }
-            }
-            Clause::For { target, iterable } => {
-                let (items, span) = (self.expr(iterable), self.tree[iterable].span);
-                let outer = self.frame().declared.len();
-                for (name, usage) in Scope::written_by(self.tree, &[], &[target], &[]).variables {
-                    if usage.is_bound {
-                        self.declare(&name, usage.span);
-                    }
-                }
-                let scope = Scope::written_by(self.tree, &[id], &[target], &[]);
-                let mut written = self.written_by(scope, span);
-                written.push(list);
-                self.for_each(target, &items, span, &written, &mut inner);
-                self.frame_mut().declared.truncate(outer);
-            }
-        }
     }
 }

@@ -10,9 +10,11 @@ use super::code::{Arg, Blob, Code, Op};
 use super::draft::Drafting;
 use super::frame::{Closure, Frame};
 use super::inline::Active;
+use super::iterated::Changed;
 use super::library::Library;
 use super::rehearsal::Rehearsal;
 use super::scope::Scope;
+use super::sharing::Sharing;
 use super::transform::Transformed;
 use super::value::{Const, Value};
 use crate::diagnostic::{Diagnostic, Origin, SourceMap, Span, recurse};
@@ -70,6 +72,11 @@ pub(super) struct Lowerer<'a> {
     pub rules: Rules,
     pub draft: Option<Drafting>,
     pub rehearsal: Option<Rehearsal>,
+    pub sharing: Sharing,
+    /// The lists that the loops around this point go over and change.
+    pub iterating: Vec<Changed>,
+    /// The blobs that hold the items of a generator expression.
+    pub generators: FxHashSet<Blob>,
 
     pub operators: usize,
     pub steps: usize,
@@ -106,6 +113,9 @@ impl<'a> Lowerer<'a> {
             rules: Rules::default(),
             draft: None,
             rehearsal: None,
+            sharing: Sharing::default(),
+            iterating: Vec::new(),
+            generators: FxHashSet::default(),
             operators: 0,
             text_bytes: 0,
             steps: 0,

@@ -7,12 +7,12 @@ use super::library::{Item, MAIN, Module, ModuleId};
 use super::lowerer::Lowerer;
 use super::scope::Usage;
 use super::value::{Const, Function, Transform, Value};
-use crate::diagnostic::{Diagnostic, Span};
+use crate::diagnostic::{Diagnostic, Span, is_library_name, mistakable};
 use crate::kernels::DType;
 use crate::lower::Externs;
 use crate::ops::{self, Kind};
 use crate::syntax::spelling;
-use crate::syntax::tree::{ExprId, Name};
+use crate::syntax::tree::{Expr, ExprId, ExprKind, Name};
 
 /// The names that the lowering itself gives a meaning to, and what each is.
 pub(crate) const INTRINSICS: &[(&str, &str)] = &[
@@ -56,7 +56,7 @@ pub(crate) const INTRINSICS: &[(&str, &str)] = &[
 ];
 
 /// Operators whose form only the compiler can write.
-const UNCALLABLE: [&str; 11] = [
+const UNCALLABLE: [&str; 12] = [
     "If",
     "While",
     "For",
@@ -68,6 +68,7 @@ const UNCALLABLE: [&str; 11] = [
     "Literal",
     "Forget",
     "Expect",
+    "Refuse",
 ];
 
 /// The meaning of a name that no file defines.
@@ -98,25 +99,60 @@ pub(super) fn unknown<'a>(
     externs: &'a Externs,
 ) -> Diagnostic {
     let name = spelling(name);
-    let error = Diagnostic::error(format!("unknown name `{name}`")).at(span);
+    let mut error = Diagnostic::error(format!("unknown name `{name}`")).at(span);
     if let Some(advice) = advice(name) {
         return error.help(advice);
     }
+    if is_library_name(name) {
+        error = error.label(format!("netc has no built-in `{name}`"));
+    }
     let own = locals.chain(module.items.keys()).chain(&module.globals).map(|name| spelling(name));
-    let operators = ops::all().filter(|op| op.kind != Kind::Generic);
+    let operators = ops::all().filter(|op| op.kind != Kind::Generic).map(|op| -> &str { op.name });
     let mut known: Vec<&str> = own.chain(externs.keys().map(String::as_str)).collect();
-    known.extend(INTRINSICS.iter().map(|(name, _)| *name));
-    operators.for_each(|op| known.push(op.name));
+    known.extend(mistakable(name, operators.chain(INTRINSICS.iter().map(|(name, _)| *name))));
     error.suggest(name, known)
 }
 
 impl Lowerer<'_> {
     pub fn name(&mut self, name: &Name, span: Span) -> Value {
         self.spend_text(name.len(), span);
+        self.note_read(name, span);
         let module = self.library.home(self.frame().module, name, span);
         match self.variable_at(name, span) {
             Some((frame, index)) => self.read(frame, index, span),
             None => self.outer_name(module, name, span).unwrap_or_else(|| self.unknown(name, span)),
+        }
+    }
+
+    /// The blob of the variable `name`, or of that global if it has been met.
+    pub fn blob_of(&self, name: &str, span: Span) -> Option<Blob> {
+        match self.variable_at(name, span) {
+            Some((frame, index)) => Some(self.frames[frame].variables[index].blob),
+            None => {
+                let home = self.library.home(self.frame().module, name, span);
+                self.globals.get(&self.port(home, name)).copied()
+            }
+        }
+    }
+
+    /// The built-in that `callee` names, if nothing hides it.
+    pub fn builtin_named(&self, callee: ExprId) -> Option<&'static str> {
+        let Expr { kind: ExprKind::Name(name), span } = &self.tree[callee] else { return None };
+        match self
+            .variable_at(name, *span)
+            .is_none()
+            .then(|| self.function_named(name, *span))??
+        {
+            Value::Function(Function::Operator(name)) => Some(name),
+            _ => None,
+        }
+    }
+
+    /// What the net calls the global `name` of `module`.
+    fn port(&self, module: ModuleId, name: &str) -> Name {
+        match module {
+            MAIN => name.into(),
+            _ => format!("{}.{name}", self.library.module(module).name).into(),
         }
     }
 
@@ -244,7 +280,9 @@ impl Lowerer<'_> {
         let active = std::mem::take(&mut self.active);
         let (transform, order) = (self.transform.take(), std::mem::take(&mut self.rules.order));
         let was_at_top_level = std::mem::replace(&mut self.is_at_top_level, true);
+        let around = (std::mem::take(&mut self.iterating), self.sharing.statement.take());
         let (ops, value) = self.capture(|this| this.in_frame(None, module, None, None, lower));
+        (self.iterating, self.sharing.statement) = around;
         self.is_at_top_level = was_at_top_level;
         (self.active, self.transform, self.rules.order) = (active, transform, order);
         self.code.preamble.extend(ops);
@@ -257,8 +295,7 @@ impl Lowerer<'_> {
     /// The blob of a global. A top-level constant of the same name is its first value.
     pub fn global(&mut self, module: ModuleId, name: &Name, span: Span) -> Blob {
         let namespace = self.library.module(module);
-        let port: Name =
-            if module == MAIN { name.clone() } else { format!("{}.{name}", namespace.name).into() };
+        let port = self.port(module, name);
         if let Some(blob) = self.globals.get(&port) {
             return *blob;
         }

@@ -9,6 +9,11 @@ use crate::lower::describe_count;
 use crate::net::proto::{Argument, DataType};
 use crate::ops::{self, InPlace, Kind, OpDef};
 
+/// The built-ins that are also Python's operators on lists. Called by name they are NumPy's, so
+/// their operands go through `positive`, which makes a tensor of a list.
+const LIST_OPERATORS: [&str; 8] =
+    ["add", "multiply", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal"];
+
 impl Lowerer<'_> {
     pub fn call_operator(
         &mut self,
@@ -19,6 +24,19 @@ impl Lowerer<'_> {
     ) -> Value {
         if let Some(op) = ops::find(name).filter(|op| op.kind != Kind::Builtin) {
             return self.call_by_schema(op, given, span, wanted);
+        }
+        if let Some(value) = self.reduce_generator(name, &given, span) {
+            return value;
+        }
+        match name {
+            "uniform" | "normal" => self.check_draw(name, &given, span),
+            _ if LIST_OPERATORS.contains(&name) => {
+                for given in given.iter_mut().filter(|it| !matches!(it.value, Value::Const(_))) {
+                    given.value =
+                        self.apply("positive", std::slice::from_ref(&given.value), given.span);
+                }
+            }
+            _ => {}
         }
         if given.iter().all(|given| given.keyword.is_none()) {
             let values: Vec<_> = given.iter().map(|given| &given.value).collect();
@@ -42,6 +60,42 @@ impl Lowerer<'_> {
         }
         let op = self.with_inputs(self.op(name, &[], &[], span), &given);
         Value::Blob(self.produce(op))
+    }
+
+    /// Refuses NumPy's order, as in `uniform(1, 5)`, which would make a shape of the first number.
+    fn check_draw(&mut self, name: &str, given: &[Given], span: Span) {
+        let positional = given.iter().take_while(|it| it.keyword.is_none()).count();
+        let [first, _, ..] = given else { return };
+        let is_zero = positional == 1 && first.value.as_int() == Some(0);
+        let is_unsure = matches!(first.value, Value::Blob(_));
+        let is_number = matches!(first.value, Value::Const(Const::Int(_) | Const::Float(_)));
+        if positional < 2 && !is_zero || !is_number && !is_unsure {
+            return;
+        }
+        let text = |at: usize| {
+            let text = given.get(at).map(|it| self.sources.snippet(it.span));
+            text.filter(|it| it.len() <= 20 && !it.contains('\n')).unwrap_or("...")
+        };
+        let size = match given.get(2).map(|size| &size.value) {
+            None => "[]".into(),
+            Some(Value::Sequence(_)) => text(2).into(),
+            Some(_) => format!("[{}]", text(2)),
+        };
+        let message =
+            format!("the shape comes first in `{name}`, but this starts with a single number");
+        let (first_text, second) = (text(0), text(1));
+        let mut help =
+            format!("for NumPy's meaning write `{name}({size}, {first_text}, {second})`");
+        if is_unsure || first.value.as_int().is_some_and(|count| count > 0) {
+            help += &format!("; if `{first_text}` is a count, write `[{first_text}]`");
+        }
+        if is_number {
+            return drop(self.report(Diagnostic::error(message).at(span).help(help)));
+        }
+        let rank = self.apply("ndim", std::slice::from_ref(&first.value), span);
+        let is_single = self.apply("equal", &[rank, Value::int(0)], span);
+        let is_single = self.operand(&is_single, span);
+        self.refuse_if(&[is_single], &message, &help, span);
     }
 
     fn with_inputs(&mut self, mut op: Op, given: &[Given]) -> Op {

@@ -7,7 +7,9 @@ use rustc_hash::FxHashMap;
 
 use super::finish::Terminals;
 use super::library::ModuleId;
+use super::lost::Checks;
 use super::lowerer::Lowerer;
+use super::sharing::Sharing;
 use super::value::{Function, Given, Value};
 use crate::diagnostic::Span;
 use crate::syntax::tree::DefId;
@@ -35,9 +37,21 @@ impl Lowerer<'_> {
         let mut lowerer = start();
         lowerer.rehearsal = Some(Rehearsal::default());
         let mut terminals = lowerer.entry(id, module);
-        if lowerer.rehearsal.take().is_some_and(|it| it.has_skipped) && !lowerer.is_halted {
+        let has_skipped = lowerer.rehearsal.take().is_some_and(|it| it.has_skipped);
+        let has_suspects = lowerer.sharing.has_suspects && lowerer.errors.is_empty();
+        // A write that may be lost takes a pass that records, and one that adds what the record shows.
+        let mut next = match has_suspects {
+            true => Some(Sharing::recording(Checks::default())),
+            false => has_skipped.then(Sharing::default),
+        };
+        while let Some(sharing) = next.take().filter(|_| !lowerer.is_halted) {
+            let is_last = !sharing.checks.is_empty();
             lowerer = start();
+            lowerer.sharing = sharing;
             terminals = lowerer.entry(id, module);
+            if !is_last {
+                next = Checks::find(&lowerer.sharing, lowerer.sources).map(Sharing::recording);
+            }
         }
         (lowerer, terminals)
     }
@@ -64,6 +78,7 @@ impl Lowerer<'_> {
         if let Some(large) = earlier.filter(|it| it.arguments.iter().zip(arguments).all(is_alike)) {
             let (result, operators, steps) = (large.result.clone(), large.operators, large.steps);
             rehearsal.has_skipped = true;
+            self.sharing.has_suspects |= self.sharing.statement.is_some();
             self.spend(operators, steps, span);
             return match result {
                 Value::Blob(_) => Value::Blob(self.compute("Copy", &[], span)),

@@ -13,6 +13,8 @@ pub(in crate::lower) struct Scope {
     pub variables: IndexMap<Name, Usage, FxBuildHasher>,
     /// Names of an outer scope whose subscripts, fields or items the function writes.
     pub borrowed: IndexMap<Name, Usage, FxBuildHasher>,
+    /// Each place that is written.
+    pub writes: Vec<(ExprId, Change)>,
     /// A part of the function could not be parsed.
     pub is_broken: bool,
     /// The nodes that were visited.
@@ -35,9 +37,22 @@ pub(in crate::lower) struct Usage {
     pub is_volatile: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::lower) enum Change {
+    Assigned,
+    /// By an `op=` that no list has.
+    Updated,
+    /// By `+=`, `*=` or a list's method.
+    Resized,
+}
+
+/// Gives a condition's truth, if it is settled.
+type Decide<'a> = dyn FnMut(ExprId) -> Option<bool> + 'a;
+
 impl Scope {
     pub fn of(tree: &Tree, def: &Def) -> Self {
-        let mut walk = Walk::new(tree);
+        let undecided = &mut |_| None;
+        let mut walk = Walk::new(tree, undecided);
         for Param { name: Ident { name, span }, .. } in &def.params {
             walk.bind(name, *span);
             walk.usage(name, *span).is_parameter = true;
@@ -59,19 +74,39 @@ impl Scope {
 
     /// What `exprs` change, and what `targets` and `block` assign or change.
     pub fn written_by(tree: &Tree, exprs: &[ExprId], targets: &[ExprId], block: &[StmtId]) -> Self {
-        let mut walk = Walk::new(tree);
+        Self::written_unless(tree, exprs, targets, block, &mut |_| None)
+    }
+
+    /// The same without the statements that `decide` rules out.
+    pub fn written_unless(
+        tree: &Tree,
+        exprs: &[ExprId],
+        targets: &[ExprId],
+        block: &[StmtId],
+        decide: &mut Decide,
+    ) -> Self {
+        let mut walk = Walk::new(tree, decide);
         exprs.iter().for_each(|expr| walk.expr(*expr));
-        targets.iter().for_each(|target| walk.target(*target));
+        targets.iter().for_each(|target| walk.target(*target, Change::Assigned));
         walk.block(block);
         walk.scope
     }
 }
 
+/// The receiver, the method and the arguments, if `expr` calls a method.
+pub(in crate::lower) fn method_call(
+    tree: &Tree,
+    expr: ExprId,
+) -> Option<(ExprId, &str, &[Argument])> {
+    let ExprKind::Call { callee, arguments } = &tree[expr].kind else { return None };
+    let ExprKind::Field(receiver, method) = &tree[*callee].kind else { return None };
+    Some((*receiver, &method.name, arguments))
+}
+
 /// The list and the method, if `expr` is a call of `append`, `extend` or `pop`.
 pub(in crate::lower) fn list_change(tree: &Tree, expr: ExprId) -> Option<(ExprId, &str)> {
-    let ExprKind::Call { callee, .. } = &tree[expr].kind else { return None };
-    let ExprKind::Field(list, method) = &tree[*callee].kind else { return None };
-    matches!(&*method.name, "append" | "extend" | "pop").then_some((*list, &*method.name))
+    let (list, method, _) = method_call(tree, expr)?;
+    matches!(method, "append" | "extend" | "pop").then_some((list, method))
 }
 
 struct Walk<'a> {
@@ -79,11 +114,12 @@ struct Walk<'a> {
     scope: Scope,
     loops: usize,
     reads_blank: bool,
+    decide: &'a mut Decide<'a>,
 }
 
 impl<'a> Walk<'a> {
-    fn new(tree: &'a Tree) -> Self {
-        Self { tree, scope: Scope::default(), loops: 0, reads_blank: false }
+    fn new(tree: &'a Tree, decide: &'a mut Decide<'a>) -> Self {
+        Self { tree, scope: Scope::default(), loops: 0, reads_blank: false, decide }
     }
 
     fn usage(&mut self, name: &Name, span: Span) -> &mut Usage {
@@ -105,8 +141,45 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn block(&mut self, block: &[StmtId]) {
-        block.iter().for_each(|stmt| recurse(|| self.statement(&self.tree[*stmt].kind)));
+    /// Gives whether a branch that is surely taken leaves the block.
+    fn block(&mut self, block: &[StmtId]) -> bool {
+        block.iter().any(|stmt| {
+            recurse(|| match &self.tree[*stmt].kind {
+                StmtKind::If { branches, otherwise } => self.branches(branches, otherwise.as_ref()),
+                other => {
+                    self.statement(other);
+                    false
+                }
+            })
+        })
+    }
+
+    fn branches(&mut self, branches: &[(ExprId, Block)], otherwise: Option<&Block>) -> bool {
+        let (mut last, mut is_sure) = (otherwise, true);
+        self.scope.size += 1;
+        for (condition, body) in branches {
+            self.expr(*condition);
+            match (self.decide)(*condition) {
+                Some(false) => {}
+                Some(true) => {
+                    last = Some(body);
+                    break;
+                }
+                None => {
+                    is_sure = false;
+                    self.block(body);
+                }
+            }
+        }
+        let Some(last) = last else { return false };
+        let jumps = |stmt: &StmtId| {
+            matches!(
+                self.tree[*stmt].kind,
+                StmtKind::Break | StmtKind::Continue | StmtKind::Return(_)
+            )
+        };
+        let jumps = last.iter().any(jumps);
+        (self.block(last) || jumps) && is_sure
     }
 
     fn statement(&mut self, stmt: &StmtKind) {
@@ -115,21 +188,23 @@ impl<'a> Walk<'a> {
         match stmt {
             StmtKind::Assign { targets, value } => {
                 self.expr(*value);
-                targets.iter().for_each(|target| self.target(*target));
+                targets.iter().for_each(|target| self.target(*target, Change::Assigned));
             }
-            StmtKind::AugAssign { target, value, .. } => {
+            StmtKind::AugAssign { target, op, value } => {
                 self.expr(*value);
-                self.target(*target);
+                let may_resize = matches!(op, BinaryOp::Add | BinaryOp::Mul);
+                self.target(*target, if may_resize { Change::Resized } else { Change::Updated });
             }
             StmtKind::For { target, iterable, body } => {
                 self.expr(*iterable);
                 self.loops += 1;
-                self.target(*target);
+                self.target(*target, Change::Assigned);
                 self.block(body);
                 self.loops -= 1;
             }
             StmtKind::Expr(call) if let Some((list, _)) = list_change(tree, *call) => {
                 self.change(list, false);
+                self.scope.writes.push((list, Change::Resized));
                 tree.for_each_child(*call, &mut |child| self.expr(child));
             }
             StmtKind::Def(def) => {
@@ -144,7 +219,7 @@ impl<'a> Walk<'a> {
                         .for_each(|name| self.usage(&name.name, name.span).is_global = true);
                 }
                 stmt.exprs().into_iter().for_each(|expr| self.expr(expr));
-                stmt.blocks().for_each(|block| self.block(block));
+                stmt.blocks().for_each(|block| _ = self.block(block));
             }
         }
     }
@@ -154,11 +229,12 @@ impl<'a> Walk<'a> {
         defaults.for_each(|default| self.expr(default));
     }
 
-    fn target(&mut self, target: ExprId) {
+    fn target(&mut self, target: ExprId, change: Change) {
+        self.scope.writes.push((target, change));
         match &self.tree[target].kind {
             ExprKind::Name(name) => self.bind(name, self.tree[target].span),
             ExprKind::Tuple(items) | ExprKind::List(items) => {
-                items.iter().for_each(|item| recurse(|| self.target(*item)));
+                items.iter().for_each(|item| recurse(|| self.target(*item, change)));
             }
             ExprKind::Error => self.scope.is_broken = true,
             _ => {
@@ -173,12 +249,13 @@ impl<'a> Walk<'a> {
         self.scope.size += 1;
         if let Some((list, _)) = list_change(tree, expr) {
             self.change(list, true);
+            self.scope.writes.push((list, Change::Resized));
         }
         match &tree[expr].kind {
             ExprKind::Name(name) => self.reads_blank |= is_blank(name),
             ExprKind::Literal(_) => {}
             ExprKind::Lambda(def) => recurse(|| self.defaults(*def)),
-            ExprKind::Comprehension { element, clauses } => recurse(|| {
+            ExprKind::Comprehension { element, clauses, .. } => recurse(|| {
                 for clause in clauses {
                     let (Clause::For { iterable: part, .. } | Clause::If(part)) = *clause;
                     self.expr(part);

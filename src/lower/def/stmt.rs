@@ -4,6 +4,7 @@ use super::code::{Blob, Op, leaves};
 use super::fold;
 use super::frame::{Outcome, Path};
 use super::lowerer::Lowerer;
+use super::scope::method_call;
 use crate::diagnostic::{Diagnostic, Span, recurse};
 use crate::net::MAX_DEPTH;
 use crate::syntax::tree::*;
@@ -35,7 +36,7 @@ impl Lowerer<'_> {
         match kind {
             StmtKind::Assign { targets, value } => self.assignment(targets, *value),
             StmtKind::AugAssign { target, op, value } => self.update(*target, *op, *value, span),
-            StmtKind::Expr(expr) => drop(self.expr(*expr)),
+            StmtKind::Expr(expr) => self.expression_statement(*expr, span),
             StmtKind::If { branches, otherwise } => {
                 self.if_statement(branches, otherwise.as_deref().unwrap_or_default());
             }
@@ -64,10 +65,24 @@ impl Lowerer<'_> {
         }
     }
 
+    fn expression_statement(&mut self, expr: ExprId, span: Span) {
+        let Some((place, "sort", arguments)) = method_call(self.tree, expr) else {
+            return drop(self.dropped(expr));
+        };
+        if self.tree.root(place).is_none_or(|(name, _)| self.is_import(name)) {
+            return drop(self.dropped(expr));
+        }
+        let place = self.sources.snippet(self.tree[place].span);
+        let place = if place.len() > 40 || place.contains('\n') { "x" } else { place };
+        let arguments = if arguments.is_empty() { "" } else { "..." };
+        let error = Diagnostic::error("`sort` does not work in place, and its result is dropped");
+        self.report(error.at(span).help(format!("write `{place} = {place}.sort({arguments})`")));
+    }
+
     fn if_statement(&mut self, branches: &[(ExprId, Block)], otherwise: &[StmtId]) {
         let (mut arms, mut outcomes) = (Vec::<Arm>::new(), Vec::<Outcome>::new());
         let mark = self.frame().mark();
-        let (mut test, mut last) = (Vec::new(), otherwise);
+        let (mut test, mut last, mut ends) = (Vec::new(), otherwise, Vec::new());
         for (condition, body) in branches {
             let span = self.tree[*condition].span;
             let (ops, truth) = self.capture(|this| {
@@ -83,7 +98,9 @@ impl Lowerer<'_> {
                 }
                 Err(condition) => {
                     let tested = self.frame().mark();
+                    let parted = self.sharing.here;
                     let body = self.conditional_block(body);
+                    ends.extend(std::mem::replace(&mut self.sharing.here, parted));
                     let path = Path { span, label: "it has no value when this is true" };
                     outcomes.extend(self.frame().outcome(mark, path));
                     self.frame_mut().undo(tested);
@@ -97,6 +114,7 @@ impl Lowerer<'_> {
             return self.block(last);
         };
         test.extend(self.conditional_block(last));
+        self.sharing.meet(ends);
         let path = Path { span, label: "it has no value when this is false" };
         outcomes.extend(self.frame().outcome(mark, path));
         self.frame_mut().join(mark, &outcomes, first);
@@ -143,6 +161,7 @@ impl Lowerer<'_> {
             let text = Vec::from_iter(message.map(|message| this.message(message)));
             this.emit(Op { leaves: true, ..this.op("Raise", &text, &[], span) });
             this.frame_mut().is_reachable = false;
+            this.sharing.here = None;
         };
         let truth = self.condition(condition);
         match fold::truth(&truth) {

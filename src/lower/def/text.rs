@@ -60,6 +60,7 @@ impl Lowerer<'_> {
     fn sort_printed(&mut self, given: Vec<Given>, texts: &mut Vec<Text>, options: &mut Vec<Given>) {
         for given in given {
             match given.keyword {
+                _ if given.is_starred => drop(self.unknown_length(given.span)),
                 Some(_) => options.push(given),
                 None => texts.push(self.value_text(&given.value, "", given.span)),
             }
@@ -68,7 +69,7 @@ impl Lowerer<'_> {
 
     fn print_texts(&mut self, texts: Vec<Text>, options: &[Given], span: Span) -> Value {
         let (mut sep, mut end) = (" ", "\n");
-        for Given { keyword, value, span } in options {
+        for Given { keyword, value, span, .. } in options {
             match (keyword.as_deref().unwrap_or_default(), value) {
                 ("sep", Value::Const(Const::Str(text))) => sep = text,
                 ("end", Value::Const(Const::Str(text))) => end = text,

@@ -4,6 +4,7 @@ use super::call::Formal;
 use super::code::{Arg, Blob, Op};
 use super::fold;
 use super::lowerer::Lowerer;
+use super::sharing::Share;
 use super::value::{Function, Given, Transform, Value};
 use crate::diagnostic::{Diagnostic, Span, plural, recurse};
 use crate::syntax::spelling;
@@ -17,6 +18,13 @@ pub(super) struct Transformed {
     selection: Value,
     out_axes: Value,
     has_aux: bool,
+}
+
+impl Transformed {
+    /// The function inside, unless this one takes further arguments.
+    pub fn with_the_same_arguments(&self) -> Option<Function> {
+        (self.transform != Transform::Vjp).then_some(self.function)
+    }
 }
 
 impl Lowerer<'_> {
@@ -65,7 +73,8 @@ impl Lowerer<'_> {
         Value::Function(Function::Transformed(self.transformed.len() - 1))
     }
 
-    pub fn call_transformed(&mut self, index: usize, given: Vec<Given>, span: Span) -> Value {
+    pub fn call_transformed(&mut self, index: usize, mut given: Vec<Given>, span: Span) -> Value {
+        given.iter_mut().for_each(|given| given.share = Share::Nothing);
         let made = self.transformed[index].clone();
         let value = match made.transform {
             Transform::Vmap => self.vmap(&made, given, span),

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::code::Blob;
 use super::library::ModuleId;
+use super::sharing::Share;
 use crate::diagnostic::Span;
 use crate::kernels::DType;
 use crate::syntax::tree::{DefId, Literal, Name};
@@ -83,11 +84,14 @@ pub(super) struct Given {
     pub keyword: Option<Name>,
     pub value: Value,
     pub span: Span,
+    /// It stands for its items, whose number is not known.
+    pub is_starred: bool,
+    pub share: Share,
 }
 
 impl Given {
     pub fn positional(value: Value, span: Span) -> Self {
-        Self { keyword: None, value, span }
+        Self { keyword: None, value, span, is_starred: false, share: Share::Nothing }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Methods that are called as if they worked in place, as NumPy's `x.sort()` does.
+//! Methods that are called as if they worked in place. The lowering refuses `sort`, which Python's does.
 
 use super::Linter;
 use crate::diagnostic::{Diagnostic, recurse};
@@ -14,6 +14,7 @@ impl Linter<'_> {
                 && let ExprKind::Call { callee, .. } = tree[call].kind
                 && let ExprKind::Field(base, method) = &tree[callee].kind
                 && is_method(&method.name)
+                && &*method.name != "sort"
                 && list_change(tree, call).is_none()
                 && tree.root(*base).is_some_and(|(name, _)| !self.imports.contains(&**name))
             {

@@ -1,7 +1,6 @@
 //! Warnings about `.def` functions, found on the tree. When in doubt it says nothing.
 
 mod dropped;
-mod iterated;
 mod liveness;
 mod unreachable;
 mod unused;
@@ -10,14 +9,21 @@ use rustc_hash::FxHashSet;
 
 use super::MAX_REPORTS;
 use super::def::scope::Scope;
-use crate::diagnostic::{Diagnostic, recurse};
+use crate::diagnostic::{Diagnostic, Span, recurse};
 use crate::syntax::tree::*;
 
-/// Lints the functions and rules of one file, whose templates have been expanded.
-pub(super) fn lint(tree: &Tree, items: &Block, is_imported: bool, reports: &mut Vec<Diagnostic>) {
+/// Lints the functions and rules of one file, whose templates have been expanded. Gives the places
+/// of the writes to loops' variables that reach nothing; of a call, if that is what they assign.
+pub(super) fn lint(
+    tree: &Tree,
+    items: &Block,
+    is_imported: bool,
+    reports: &mut Vec<Diagnostic>,
+) -> Vec<Span> {
     let mut file = Mentions::default();
     file.block(tree, items);
-    let mut linter = Linter { tree, imports: imports(tree, items), warnings: Vec::new() };
+    let (imports, defined) = (imports(tree, items), defined(tree, items));
+    let mut linter = Linter { tree, imports, defined, warnings: Vec::new(), idle: Vec::new() };
     for item in items {
         match tree[*item].kind {
             StmtKind::Def(def) => {
@@ -31,6 +37,27 @@ pub(super) fn lint(tree: &Tree, items: &Block, is_imported: bool, reports: &mut 
     }
     linter.warnings.sort_by_key(|warning| warning.origin.map(|origin| origin.span));
     reports.extend(linter.warnings.into_iter().take(MAX_REPORTS));
+    linter.idle
+}
+
+/// The names at the top level that can hide a built-in.
+fn defined<'a>(tree: &'a Tree, items: &Block) -> FxHashSet<&'a str> {
+    let mut names = FxHashSet::default();
+    for item in items {
+        match &tree[*item].kind {
+            StmtKind::Def(def) => names.extend([&*tree[*def].name.name]),
+            StmtKind::Assign { targets, .. } => {
+                names.extend(targets.iter().filter_map(|it| Some(&**tree.root(*it)?.0)));
+            }
+            StmtKind::FromImport { names: imported, .. } => {
+                names.extend(
+                    imported.iter().map(|(name, alias)| &*alias.as_ref().unwrap_or(name).name),
+                );
+            }
+            _ => {}
+        }
+    }
+    names
 }
 
 fn imports<'a>(tree: &'a Tree, items: &Block) -> FxHashSet<&'a str> {
@@ -44,7 +71,9 @@ fn imports<'a>(tree: &'a Tree, items: &Block) -> FxHashSet<&'a str> {
 struct Linter<'a> {
     tree: &'a Tree,
     imports: FxHashSet<&'a str>,
+    defined: FxHashSet<&'a str>,
     warnings: Vec<Diagnostic>,
+    idle: Vec<Span>,
 }
 
 /// What the lints know of the function that they look at.
@@ -70,7 +99,6 @@ impl<'a> Linter<'a> {
             self.unused(&function, check_params);
             self.unreachable(&def.body);
             self.dropped_results(&def.body);
-            self.resized_lists(&def.body, &mut Vec::new());
         }
         self.nested_functions(&def.body);
     }
@@ -173,8 +201,8 @@ mod tests {
     /// Each line that ends in `# words` gets a warning with those words, and no other line gets one.
     const PROGRAM: &str = "
 def fill(x, v):
-    x[0] = v
-    x[1] += v  # the change to `x` is lost
+    x[0] = v  # the change to `x` is lost
+    x[1] += v
 
 def through_a_copy(m, ys, rows):
     layer = m.h[0]
@@ -190,16 +218,43 @@ def overwritten(x):
     return x
 
 def in_place(x, ys):
-    x.sort()  # the result of `sort` is dropped
+    x.clip(0, 1)  # the result of `clip` is dropped
     ys.pop()
     return x, ys
 
-def breadth_first(queue):
-    for node in queue:
-        if node < 4:
-            queue.append(2 * node)  # the loop over `queue` does not see this change
-    queue.append(0)
-    return queue
+def only_its_own_loop(u, a, n):
+    for i in range(n):
+        u[i] = u[i - 1] + sum(u)  # the change to `u` is lost
+    while n > 0:
+        n -= 1
+        if a[n] < a[0]:
+            a[0], a[n] = a[n], a[0]  # the change to `a` is lost
+            break
+
+def through_a_view(x, i, v, total):
+    row = x[i]
+    row[0] = 1  # the change to `row` is lost
+    row[1] = row[0]
+    v *= 2  # the change to `v` is lost
+    total += 1
+    print(total)
+    return x
+
+def counter(xs):
+    count = 0
+    for _ in xs:
+        count += 1  # the change to `count` is lost
+    return xs
+
+def decides(x, y, z, n):
+    x[0] = y[0] = z[0] = 1
+    for i in range(n):
+        if x[i]:
+            break
+        n += 1
+    assert y[0]
+    fill(z, 1)
+    return n
 
 def captured(ys):
     def push(v):
@@ -212,6 +267,7 @@ def read_later(x, y, z, _w, n) -> (x):
     last = lambda: z[0]
     while n:
         n = y[0]
+        print(n)
         y[0] = 1
         if n:
             x[0] = 1

@@ -25,7 +25,18 @@ pub(super) fn equal(b: &mut Builder, [left, right]: [Arg; 2]) -> Built<Val> {
         (Val::None, Val::None) => true,
         (Val::Str(_) | Val::DType(_) | Val::None, _)
         | (_, Val::Str(_) | Val::DType(_) | Val::None) => false,
-        (Val::Tuple(x) | Val::List(x), Val::Tuple(y) | Val::List(y)) => {
+        (Val::Tuple(_), Val::List(_))
+        | (Val::List(_), Val::Tuple(_))
+        | (Val::Iterable(_), Val::Tuple(_) | Val::List(_) | Val::Rows(_))
+        | (Val::Tuple(_) | Val::List(_) | Val::Rows(_), Val::Iterable(_)) => false,
+        // Python may have a tuple there, as the slice `t[:n]` is, or a list.
+        (Val::Tuple(_), Val::Rows(_)) | (Val::Rows(_), Val::Tuple(_)) => {
+            return Err(Problem::mistyped(
+                "cannot compare a tuple with a sequence whose length is not a constant",
+            )
+            .help("compare two lists, as in `list(a) == list(b)`"));
+        }
+        (Val::Tuple(x), Val::Tuple(y)) | (Val::List(x), Val::List(y)) => {
             let mut all = b.bool(x.len() == y.len());
             for (x, y) in x.iter().zip(y.iter()).filter(|_| x.len() == y.len()) {
                 let same = are_equal(b, [left.with(x), right.with(y)])?;

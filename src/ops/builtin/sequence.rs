@@ -23,6 +23,7 @@ pub(super) const TABLE: &[OpDef] = &[
     builtin("zip", "*iterables", "Tuples of the items at one position, up to the shortest's end.", Typed(|_, c| Ok(iterable(Iterable::Zip(c.inputs[0].items().unwrap_or_default().into()))))),
     builtin("reversed", "iterable", "The items, last first.", Typed(|_, c| Ok(iterable(Iterable::Reversed(c.inputs[0].clone()))))),
     builtin("list", "iterable=None", "The items as a list.", Typed(|b, c| if c.arg(0).is_none() { Ok(Val::List([].into())) } else { collect(b, &c.inputs[0]) })),
+    builtin("tolist", "x", "The elements as nested lists.", Typed(|b, c| c.arg(0).number(b).and_then(|x| nested_lists(b, &x.into())))),
     builtin("tuple", "iterable", "The items as a tuple; their number must be known when compiling.", Typed(|b, c| Ok(Val::tuple(fixed_items(b, &c.arg(0))?)))),
     builtin("leaves", "m", "The tensors of a Module, as a tuple.", Typed(leaves)),
     builtin("slice", "start, stop, step=None", "`start:stop:step`, for a subscript.", Structural(|_, c| Ok(Val::Slice(c.inputs[..].into())))),
@@ -182,6 +183,30 @@ pub(crate) fn collect(b: &mut Builder, val: &Val) -> Built<Val> {
     extend(b, &Val::List([].into()), val)
 }
 
+fn nested_lists(b: &mut Builder, val: &Val) -> Built<Val> {
+    let Val::Num(x) = val else { return Ok(val.clone()) };
+    if b.rank(x.value) == 0 {
+        return Ok(val.clone());
+    }
+    let count = b.size(x.value, 0)?;
+    let item = |b: &mut Builder, at| Trips::item(b, val, at).and_then(|row| nested_lists(b, &row));
+    match b.known_int(count).filter(|&count| count <= MAX_FIXED) {
+        Some(count) => {
+            let rows = Trips::first_items(b, val, count as usize)?;
+            Ok(Val::List(rows.iter().map(|row| nested_lists(b, row)).collect::<Built<_>>()?))
+        }
+        None => append_each(b, &Val::List([].into()), count, item).map_err(|problem| {
+            match (problem.kind, b.rank(x.value)) {
+                (ProblemKind::Type, 3..) => {
+                    Problem::mistyped("lists whose lengths are not constants nest only two deep")
+                        .help("`list(x)` splits the first axis alone")
+                }
+                _ => problem,
+            }
+        }),
+    }
+}
+
 fn extend(b: &mut Builder, list: &Val, more: &Val) -> Built<Val> {
     let trips = Trips::of(b, more)?;
     match b.known_int(trips.count).filter(|&count| count <= MAX_FIXED || trips.unrolled.is_some()) {
@@ -279,7 +304,8 @@ pub(super) fn operator(
         (BinaryOp::Add, Val::Tuple(items), Val::Rows(_)) => {
             extend(b, &Val::List(items.clone()), &right.val)?
         }
-        (BinaryOp::Add, Val::List(_) | Val::Rows(_), _) if is_sequence(right) => {
+        // `xs += range(n)` extends a list.
+        (BinaryOp::Add, Val::List(_) | Val::Rows(_), more) if more.is_sequence() => {
             extend(b, &left.val, &right.val)?
         }
         (BinaryOp::Mul, ..) if is_sequence(left) && is_count(b, right) => {

@@ -2,6 +2,7 @@
 
 mod expect;
 mod host;
+mod sharing;
 mod subscript;
 mod text;
 
@@ -40,6 +41,8 @@ pub(super) const TABLE: &[OpDef] = &[
     generic("Pop", [1, 1, 2, 2], "A list without its last item, and that item.", Changing(pop)),
     generic("Truth", [1, 1, 1, 1], "Python's truth of a value.", Typed(truth_operator)),
     generic("IsNone", [1, 1, 1, 1], "Whether a value is `None`.", Structural(is_none)),
+    generic("Shares", [1, MANY, 1, 1], "Whether Python would change `x` in place through a subscript, or with `+=`.", Structural(sharing::shares)),
+    generic("Refuse", [0, MANY, 0, 0], "A compile error, unless a condition is false.", Structural(sharing::refuse)),
     generic("Expect", [0, MANY, 0, MANY], "Checks tensors against annotations, and binds their dimensions.", Structural(expect::expect)),
     generic("Format", [0, MANY, 1, 1], "A text with values in it.", Typed(text::format)),
     generic(HOST, [1, MANY, 1, MANY], "An application's own operator.", Structural(host::host)),

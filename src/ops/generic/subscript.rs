@@ -36,6 +36,19 @@ fn read(b: &mut Builder, x: &Val, items: &[Val]) -> Built<Val> {
             Val::Tuple(_) | Val::List(_) | Val::Rows(_) | Val::Iterable(_) | Val::Module(_),
             [Val::Slice(bounds)],
         ) => slice_sequence(b, x, bounds),
+        (Val::Iterable(_), [Val::Num(at)]) if b.rank(at.value) == 0 => {
+            let (at, count) = (index_arg(&items[0]).count(b)?, Trips::of(b, x)?.count);
+            let (is_negative, from_end) =
+                (b.with_number(BinaryOp::Lt, at, 0)?, b.binary(BinaryOp::Add, at, count)?);
+            let position = b.select(is_negative, from_end, at)?;
+            let (low, high) = (
+                b.with_number(BinaryOp::Ge, position, 0)?,
+                b.binary(BinaryOp::Lt, position, count)?,
+            );
+            let inside = b.binary(BinaryOp::And, low, high)?;
+            b.check(inside, "index {} is out of range for a length of {}", &[at, count])?;
+            Trips::item(b, x, position)
+        }
         (Val::Iterable(_), _) => collect(b, x).and_then(|list| read(b, &list, items)),
         _ => {
             let at = position(b, x, items)?;
