@@ -13,7 +13,7 @@ pub(super) enum Zeros {
     None,
     /// Of elements that were not read. Elementwise rules keep them.
     Unused,
-    /// Of elements that `where` or a branch did not select. Products keep them too, at a price.
+    /// Of elements that `where`, a mask or a branch did not select. Products keep them too, at a price.
     Unselected,
 }
 

@@ -1,8 +1,8 @@
 //! Where the axes of a subscript's result come from, and the derivatives of subscripts.
 
 use super::adjoint::Adjoint;
-use super::gradient::{Gradient, Gradients};
-use crate::ir::{Builder, Built, Graph, Instr, Item, Items, Value};
+use super::gradient::{Gradient, Gradients, Zeros};
+use crate::ir::{Builder, Built, Graph, Instr, Item, Items, Op, Value};
 use crate::kernels::{BinaryOp, DType};
 
 /// The axes of `x[items]` that its integer tensors make.
@@ -40,6 +40,7 @@ impl Adjoint<'_> {
             let dx = b.index(dy.value, &inverse)?;
             return gradients.add(b, x, dy.with(dx));
         }
+        let dy = masked(b, dy, &instr.args[1..]);
         let items = Item::unite(items, &self.recall.values(b, &instr.args[1..])?);
         gradients.add_part(b, x, items, dy)
     }
@@ -69,7 +70,8 @@ impl Adjoint<'_> {
         }
         if !add && self.active.has(x) {
             let rest = b.update(dy.value, &items, zero, false)?;
-            return gradients.add(b, x, dy.thinned(rest));
+            let rest = masked(b, dy.thinned(rest), &instr.args[2..]);
+            return gradients.add(b, x, rest);
         }
         self.pass(b, gradients, x, dy)
     }
@@ -89,6 +91,16 @@ impl Adjoint<'_> {
         }
         self.call(b, "last_occurrences", &[offsets])
     }
+}
+
+/// A bool mask among the `operands` of a subscript selects as `where` does.
+fn masked(b: &Builder, gradient: Gradient, operands: &[Value]) -> Gradient {
+    let is_from_mask = |&positions: &Value| {
+        let row = b.expr(positions).filter(|row| matches!(row.op, Op::Index(_)));
+        row.and_then(|row| b.expr(row.args[0])).is_some_and(|all| all.op == Op::NonZero)
+    };
+    let zeros = if operands.iter().any(is_from_mask) { Zeros::Unselected } else { gradient.zeros };
+    Gradient { zeros, ..gradient }
 }
 
 /// The subscript that undoes `items`, if they only flip axes, or add or drop some of size 1.

@@ -142,6 +142,11 @@ def branched(w, x):
     y = log(x)[None] @ w
     return sum(y) if x[1] > 9 else sum(w)
 
+def overwritten(w, x):
+    y = log(x)[:, None] @ w
+    y[x <= 0] = w[0]
+    return sum(y)
+
 def image(x):
     return x[None, None, None]
 
@@ -207,6 +212,8 @@ pub const EXACT: &[&str] = &[
     "grad(pooled)(x) is [0, 0.5, 0]",
     "grad(lambda w: sum(grad(masked, 1)(w, x)))(ones([1, 2], float64)) is [[0.5, 0.5]]",
     "grad(lambda w: sum(grad(masked_image, 1)(w, x)))(image(x[1:2])) is [[[[0.5]]]]",
+    "grad(lambda w: sum((log(x)[:, None] @ w)[x > 0]))(x[None, :1]) / log(2.0) is [[1]]",
+    "(grad(overwritten)(x[None, :1], x) - 2) / log(2.0) is [[1]]",
     "grad(branched)(ones([3, 1], float64), x) is [[1], [1], [1]]",
     "vmap(grad(Softplus))(x / 0)[1:] is [1, 0]",
 ];
