@@ -182,7 +182,7 @@ fn dimensions_are_held_to_their_names() {
         ("x: int32[N], y: int32[N]", 1),
         ("x: int32[2 * N], y: int32", 1),
     ] {
-        let graph = exported(&format!("def f({ports}):\n  return x + y"), &[], &[]).0;
+        let graph = exported(&format!("def f({ports}):\n  return -x, -y"), &[], &[]).0;
         let checks = graph.node.iter().filter(|node| node.name.contains("its stated size"));
         assert_eq!(checks.count(), checked, "{ports}");
     }

@@ -19,7 +19,8 @@ pub(super) fn listen() -> Result<mpsc::Receiver<Message>, Error> {
     let read = move || {
         while let Some(content) = read_content(&mut io::stdin().lock()) {
             match parse(&content) {
-                Ok(message) => _ = message.map(|message| sender.send(message)),
+                Ok(Some(message)) => _ = sender.send(message),
+                Ok(None) => {}
                 Err(refusal) => write(&refusal.to_string()),
             }
         }

@@ -113,6 +113,7 @@ pub(crate) struct PreparedConv {
     filters: Filters,
 }
 
+#[allow(clippy::large_enum_variant, reason = "a box would allocate on each unprepared call")]
 enum Filters {
     /// `[taps, C]`, for one filter on each channel.
     Depthwise(Array<'static>),

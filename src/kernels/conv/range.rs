@@ -9,7 +9,7 @@ use std::slice;
 use crate::kernels::Outcome;
 use crate::kernels::gemm::{Float, Job, PackedMatrices, ScratchRows, Vector};
 
-/// How much stronger than another a pixel of a patch may be. In ResNet-18 it is up to 6 times.
+/// How much stronger than another a pixel of a patch may be. In ResNet-18 it is up to 8 times.
 const PIXEL_RANGE: f32 = 16.0;
 /// At each tap, one in [`SHARE`] of a filter's weights must be within this factor of its largest.
 /// ResNet-18 needs 58.

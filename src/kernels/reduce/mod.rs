@@ -274,7 +274,7 @@ pub(crate) fn scan(op: ReduceOp, x: &Array, axis: usize) -> Outcome<Array<'stati
 }
 
 /// Past so many terms, a running float32 total can drift by more than 1e-5.
-const SHORT_SCAN: usize = 1024;
+pub(super) const SHORT_SCAN: usize = 1024;
 
 /// Running sums that are carried in float64.
 fn wide_totals(values: &mut [f32], length: usize, inner: usize) {

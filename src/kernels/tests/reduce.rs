@@ -1,6 +1,7 @@
 //! Reductions and scans against sequential loops.
 
 use super::*;
+use crate::kernels::reduce::SHORT_SCAN;
 
 pub(super) fn random_op(rng: &mut Rng, dtype: DType) -> ReduceOp {
     let ops = [ReduceOp::Max, ReduceOp::Min, ReduceOp::Sum, ReduceOp::Sum, ReduceOp::Prod];
@@ -58,6 +59,15 @@ fn positions_and_scans_agree_with_loops() {
         let (groups, mut running, values) = (groups(&shape, 1 << axis), elements(&x), numbers(&x));
         for pair in groups.iter().flat_map(|group| group.windows(2)) {
             running[pair[1]] = combine(op, dtype)(running[pair[0]], running[pair[1]]);
+        }
+        if (op, dtype) == (ReduceOp::Sum, DType::Float32) && shape[axis] > SHORT_SCAN {
+            for group in &groups {
+                let mut total = -0.0;
+                for &at in group {
+                    total += values[at];
+                    running[at] = (total as f32).to_bits().into();
+                }
+            }
         }
         assert_same(&scan(op, &x, axis).unwrap(), &from_bits(dtype, &shape, &running).unwrap(), op);
 
