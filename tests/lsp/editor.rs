@@ -1,7 +1,7 @@
 //! An editor that drives `netc lsp` over standard input and output.
 
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::BufReader;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
 use lsp_server::{Message, Notification, Request, ResponseError};
@@ -11,7 +11,7 @@ pub struct Editor {
     pub folder: tempfile::TempDir,
     pub server: Child,
     pub input: ChildStdin,
-    output: BufReader<ChildStdout>,
+    pub output: BufReader<ChildStdout>,
     /// What the server last published for each URI.
     pub published: HashMap<String, Value>,
     /// The method of each notification and request from the server.
@@ -99,17 +99,6 @@ impl Editor {
 
     pub fn answer(&mut self) -> Result<Value, ResponseError> {
         std::iter::repeat_with(|| self.listen()).flatten().next().unwrap()
-    }
-
-    /// Sends what is no message, and gives the ID and the code of the error that comes next.
-    pub fn refusal(&mut self, content: &[u8]) -> Value {
-        write!(self.input, "Content-Length: {}\r\n\r\n", content.len()).unwrap();
-        self.input.write_all(content).unwrap();
-        let mut header = String::new();
-        (0..2).for_each(|_| _ = self.output.read_line(&mut header).unwrap());
-        let length = header.trim().strip_prefix("Content-Length: ").unwrap().parse().unwrap();
-        let answer: Value = serde_json::from_reader(self.output.by_ref().take(length)).unwrap();
-        json!([answer.get("id").unwrap(), answer["error"]["code"]])
     }
 
     /// Reads one message, and gives it if it is an answer.

@@ -1,9 +1,24 @@
 //! What the protocol asks of any server: errors, capabilities, URIs, its end, and keeping up.
 
+use std::io::{BufRead, Read, Write};
+
 use serde_json::{Value, json};
 
 use super::editor::Editor;
 use super::{LAYERS, MODEL, assert_starts};
+
+impl Editor {
+    /// Sends what is no message, and gives the ID and the code of the error that comes next.
+    fn refusal(&mut self, content: &[u8]) -> Value {
+        write!(self.input, "Content-Length: {}\r\n\r\n", content.len()).unwrap();
+        self.input.write_all(content).unwrap();
+        let mut header = String::new();
+        (0..2).for_each(|_| _ = self.output.read_line(&mut header).unwrap());
+        let length = header.trim().strip_prefix("Content-Length: ").unwrap().parse().unwrap();
+        let answer: Value = serde_json::from_reader(self.output.by_ref().take(length)).unwrap();
+        json!([answer.get("id").unwrap(), answer["error"]["code"]])
+    }
+}
 
 #[test]
 fn a_wrong_message_gets_an_error_and_the_server_goes_on() {
