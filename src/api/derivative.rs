@@ -1,12 +1,14 @@
 //! The derivative of a function as source.
 
+use std::sync::Arc;
+
 use super::assumed::{Sizes, specialize_for};
 use super::emitted::{boundary, optimized_results, renewed};
 use super::inputs::{Given, listing};
 use super::interface::Interface;
 use super::typed::Typed;
 use super::unit::CompilationUnit;
-use crate::diagnostic::{Diagnostic, Error, SourceMap};
+use crate::diagnostic::{Diagnostic, Error, SourceMap, Span};
 use crate::emit::{self, Boundary, Listing, Style};
 use crate::ir::{Block, Builder};
 use crate::net::Net;
@@ -15,6 +17,9 @@ use crate::net::signature::Port;
 use crate::ops::value::Val;
 use crate::specialize::Mode;
 use crate::tensor::Tensor;
+
+/// The file name of the function that calls the entry under `grad`.
+pub(super) const WRAPPER: &str = "<derivative>";
 
 impl CompilationUnit {
     /// The gradient of `entry`, which has one scalar result, as a `.def` program. Its last function
@@ -149,7 +154,10 @@ impl CompilationUnit {
             "def {own}({all}) -> ({results}):\n    _function = lambda {varied}: {entry}({keywords})\n    \
              _value, ({gradients}) = value_and_grad(_function, argnums=({argnums}))({varied})\n"
         );
-        let net = self.lower_with(&source.replace(", )", ",)").replace(", :", ":"), &own)?;
+        let refuse =
+            |error| check_entry(interface, given).err().unwrap_or_else(|| without_wrapper(error));
+        let source = source.replace(", )", ",)").replace(", :", ":");
+        let net = self.lower_with(&source, &own).map_err(refuse)?;
         let wrapper = Interface::new(&net, &[])?;
         let renamed = |given: &Given| {
             let (old, name) = (&interface.port(given.port).name, &given.name);
@@ -166,16 +174,52 @@ impl CompilationUnit {
                 known: given.known.clone(),
             }
         };
-        let given: Vec<_> = given.iter().map(renamed).collect();
-        let mut errors = Typed::new(&wrapper, &given, Mode::Check)
+        let inner: Vec<_> = given.iter().map(renamed).collect();
+        let mut errors = Typed::new(&wrapper, &inner, Mode::Check)
             .map_or_else(|errors| errors, |typed| typed.reports);
         errors.retain(Diagnostic::is_error);
         if errors.is_empty() {
-            Typed::labelled(&wrapper, &given)
+            Typed::labelled(&wrapper, &inner)
         } else {
-            Err(wrapper.error(errors))
+            Err(refuse(wrapper.error(errors)))
         }
     }
+}
+
+/// Finds what is wrong with the entry itself, or with its result.
+fn check_entry(interface: &Interface, given: &[Given]) -> Result<(), Error> {
+    let Typed { b, returned, mut reports, .. } =
+        Typed::new(interface, given, Mode::Check).map_err(|errors| interface.error(errors))?;
+    reports.retain(Diagnostic::is_error);
+    let found = match &returned[..] {
+        _ if !reports.is_empty() => return Err(interface.error(reports)),
+        [Val::Num(it)] if b.is_single(it.value) && b.dtype(it.value).is_float() => return Ok(()),
+        [result] => result.describe(&b),
+        results => format!("{} results", results.len()),
+    };
+    let name = interface.net.name();
+    let message =
+        format!("a derivative needs one float scalar as the result, but `{name}` gives {found}");
+    Err(Diagnostic::error(message).help("reduce it to one number, as with `sum`").into())
+}
+
+/// The user has not written the wrapper, so no report shows it or gives advice about it.
+fn without_wrapper(error: Error) -> Error {
+    let sources = &*error.reports()[0].sources;
+    let mut errors = Vec::from_iter(error.reports().iter().map(|it| it.diagnostic.clone()));
+    let is_wrapper = |span: Span| &*sources.file(span.file).name == WRAPPER;
+    let shown = |call: Option<_>| call.filter(|&id| !is_wrapper(sources.call(id).site.span));
+    let mut trimmed = sources.clone();
+    trimmed.calls.iter_mut().for_each(|call| call.site.call = shown(call.site.call));
+    for error in &mut errors {
+        error.related.retain(|(span, _)| !is_wrapper(*span));
+        match &mut error.origin {
+            Some(origin) if !is_wrapper(origin.span) => origin.call = shown(origin.call),
+            Some(_) => *error = Diagnostic::error(std::mem::take(&mut error.message)),
+            None => {}
+        }
+    }
+    Error::new(errors, Arc::new(trimmed))
 }
 
 fn chosen_ports(interface: &Interface, wrt: &[&str]) -> Result<Vec<usize>, Error> {

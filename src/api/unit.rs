@@ -184,7 +184,7 @@ impl CompilationUnit {
         let (library, sources, externs) =
             (self.library.clone(), self.sources.clone(), self.externs.clone());
         let mut unit = Self { library, sources, externs, ..Self::default() };
-        unit.define("<derivative>", source)?;
+        unit.define(super::derivative::WRAPPER, source)?;
         unit.lower(entry)
     }
 

@@ -2,6 +2,7 @@
 
 mod programs;
 mod samples;
+mod source;
 
 use netc::{CompilationUnit, Outputs, Program, Session, Tensor};
 
