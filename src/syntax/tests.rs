@@ -77,7 +77,7 @@ fn other_spellings() {
         ("def f(float(N, D) x, int n,) -> None: pass", "def f(x: float[N, D], n: int):\n    pass"),
         (
             "sum(x for x in xs), x[(a, b),], [a, *b]",
-            "sum([x for x in xs]), x[[a, b]], [a] + [item for item in b]",
+            "sum((x for x in xs)), x[[a, b]], [a] + [item for item in b]",
         ),
         (r#"'a' "\x41\u00e9\101\d" r'\n' '''"'''"#, r#""aAéA\\d\\n\"""#),
         (r#"'a{' f'{x=} { y = :>5} {m["k"]!=z}'"#, r#"f"a{{x={x}  y = {y:>5} {m["k"] != z}""#),
