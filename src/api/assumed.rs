@@ -7,10 +7,12 @@ use super::inputs::{self, Bound, Given, Known};
 use super::interface::Interface;
 use super::typed::Typed;
 use crate::diagnostic::{Diagnostic, Error};
+use crate::emit::shortest;
+use crate::kernels::DType;
 use crate::net::proto::OperatorDef;
 use crate::net::signature::{Axis, Port, Size};
 use crate::ops::Dimensions;
-use crate::ops::value::Val;
+use crate::ops::value::{NumType, Val};
 use crate::tensor::Tensor;
 
 /// What to assume of the sizes that only samples give.
@@ -30,9 +32,9 @@ pub(super) fn specialize_for(
     mut specialize: impl FnMut(&[Given]) -> Result<Typed, Error>,
 ) -> Result<(Typed, Vec<Given>), Error> {
     let refuse = |errors| interface.error(errors);
-    let bound =
-        inputs::bind(interface, samples.iter().map(|(name, it)| (&**name, it.dtype(), it.shape())))
-            .map_err(refuse)?;
+    let types =
+        samples.iter().map(|(name, it)| (&**name, declared(interface, name, it), it.shape()));
+    let bound = inputs::bind(interface, types).map_err(refuse)?;
     inputs::solve(interface, &bound).map_err(refuse)?;
     let mut given = assumed_types(interface, &bound, sizes).map_err(|error| refuse(vec![error]))?;
     let mut typed = specialize(&given)?;
@@ -53,6 +55,21 @@ pub(super) fn specialize_for(
         }
     };
     Err(Error::new(typed.reports.iter().cloned().map(help).collect(), typed.sources))
+}
+
+/// The type of the input that `sample` stands for. A weak one is declared at 32 bits if those hold
+/// all its digits, and integers are weak again once they are inside.
+fn declared(interface: &Interface, name: &str, sample: &Tensor) -> NumType {
+    let (held, of) = interface.reads(name, sample);
+    let survives = |&wide: &f64| {
+        wide.is_nan() || shortest(wide as f32) == wide || f64::from(wide as f32) == wide
+    };
+    match held.as_slice::<f64>() {
+        _ if !of.is_weak() => of,
+        Some(floats) if floats.iter().all(survives) => DType::Float32.into(),
+        Some(_) => of,
+        None => NumType { dtype: sample.dtype(), ..of },
+    }
 }
 
 fn assumed_types(
@@ -98,7 +115,7 @@ fn assumed_types(
                 _ => Size::Const(size as i64),
             };
             let known =
-                Known::Type(input.dtype, input.shape.iter().enumerate().map(&mut size).collect());
+                Known::Type(input.of, input.shape.iter().enumerate().map(&mut size).collect());
             given.push(Given { port: at, name: input.name.to_string(), known });
         }
         match super::check::annotated_type(port, &Dimensions::default()) {

@@ -70,8 +70,7 @@ impl Interface {
         samples: &[(String, Tensor)],
         constants: &[(String, Tensor)],
     ) -> Result<Vec<Given>, Vec<Diagnostic>> {
-        let mut bound =
-            inputs::bind(self, samples.iter().map(|(name, it)| (&**name, it.dtype(), it.shape())))?;
+        let mut bound = inputs::bind_tensors(self, samples.iter().map(|(name, it)| (&**name, it)))?;
         inputs::fill_in(&mut bound, inputs::bind_constants(self, constants)?);
         inputs::overlap(self, &bound).map_or(Ok(()), |error| Err(vec![error]))?;
         let dimensions = inputs::solve(self, &bound)?;
@@ -147,12 +146,12 @@ pub(super) fn annotated_type(port: &Port, solved: &Dimensions) -> Option<Known> 
         Axis::Size(Size::Const(..0)) => None,
         Axis::Size(size) => inputs::substitute(size, &replace),
     });
-    Some(Known::Type(annotation.dtype, sizes.collect::<Option<_>>()?))
+    Some(Known::Type(annotation.dtype.into(), sizes.collect::<Option<_>>()?))
 }
 
 /// `None` if nothing is known.
 pub(super) fn spell_type(b: &Builder, val: &Val) -> Option<String> {
-    spell_with(val, &|number| b.show_type(b.tensor(number.value)))
+    spell_with(val, &|number| number.spell(b))
 }
 
 pub(super) fn spell_with(val: &Val, number: &dyn Fn(Num) -> String) -> Option<String> {

@@ -4,11 +4,10 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
 
 use super::fields::Nested;
-use super::inputs;
+use super::inputs::{self, Bound};
 use super::interface::Interface;
 use crate::diagnostic::{Diagnostic, Error};
 use crate::emit::fill;
-use crate::kernels::Array;
 use crate::net::proto::{Argument, NetDef, OperatorDef};
 use crate::net::{MAX_BYTES, Net, tensor_proto, with_stack};
 use crate::tensor::Tensor;
@@ -28,9 +27,9 @@ pub(crate) fn embed(interface: &Interface, constants: &[(String, Tensor)]) -> Re
         inputs::bind_constants(interface, constants).map_err(|errors| interface.error(errors))?;
     inputs::solve(interface, &bound).map_err(|errors| interface.error(errors))?;
     let mut by_port: IndexMap<usize, Vec<_>> = IndexMap::new();
-    for (input, (_, tensor)) in bound.iter().zip(constants) {
+    for input in &bound {
         let path = &input.name[interface.port(input.port).name.len()..];
-        by_port.entry(input.port).or_default().push((path, tensor.array()));
+        by_port.entry(input.port).or_default().push((path, input));
     }
     by_port.sort_keys();
 
@@ -55,11 +54,15 @@ pub(crate) fn embed(interface: &Interface, constants: &[(String, Tensor)]) -> Re
     Ok(Net::assemble(def, signature, (**net.sources()).clone()))
 }
 
-fn make(value: &Nested<&Array<'static>>, blob: &str, checked: bool, ops: &mut Vec<OperatorDef>) {
+fn make(value: &Nested<&Bound>, blob: &str, checked: bool, ops: &mut Vec<OperatorDef>) {
     match value {
-        Nested::Leaf(array) => {
-            let constant =
-                || ("Constant", vec![Argument::tensor("value", tensor_proto::from_array(array))]);
+        Nested::Leaf(input) => {
+            let array = input.value.expect("a constant");
+            let constant = || {
+                let value = Argument::tensor("value", tensor_proto::from_array(array));
+                let weak = input.of.is_weak().then(|| Argument::flag("weak"));
+                ("Constant", [value].into_iter().chain(weak).collect())
+            };
             let (name, arg) =
                 if checked { constant() } else { fill(array).unwrap_or_else(constant) };
             ops.push(operator(name, &[], &[blob], arg));

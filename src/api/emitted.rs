@@ -132,7 +132,7 @@ pub(super) fn boundary(
     for (at, (original, own)) in interface.ports().zip(by_port).enumerate() {
         let (mut ports, mut fields) = (Vec::new(), Vec::new());
         for (Given { name, known, .. }, &(_, value)) in own {
-            let Known::Type(dtype, sizes) = known else { continue };
+            let Known::Type(of, sizes) = known else { continue };
             let axis = |size: &Size| {
                 if matches!(size, Size::Name(name) if name.starts_with('#')) {
                     Axis::Any
@@ -140,7 +140,7 @@ pub(super) fn boundary(
                     Axis::Size(size.clone())
                 }
             };
-            let annotation = Annotation { dtype: *dtype, axes: sizes.iter().map(axis).collect() };
+            let annotation = Annotation { dtype: of.dtype, axes: sizes.iter().map(axis).collect() };
             if style == Style::Source && *name != original.name {
                 fields.push((&name[original.name.len()..], Val::from(value)));
                 boundary.assumed.push((name.clone(), value, annotation));

@@ -9,9 +9,11 @@ use super::fields::MAX_FIELD_DEPTH;
 use super::interface::{Interface, Target};
 use crate::diagnostic::{Diagnostic, plural};
 use crate::ir::Dim;
-use crate::kernels::{Array, DType};
+use crate::kernels::Array;
 use crate::net::signature::{Annotation, Size};
 use crate::ops::Dimensions;
+use crate::ops::value::{NumType, Strength};
+use crate::tensor::Tensor;
 
 /// The most names that a message lists.
 const MAX_LISTED: usize = 12;
@@ -21,7 +23,7 @@ const MAX_LISTED: usize = 12;
 pub(super) struct Bound<'a> {
     pub port: usize,
     pub name: Cow<'a, str>,
-    pub dtype: DType,
+    pub of: NumType,
     pub shape: &'a [usize],
     /// Set for a constant.
     pub value: Option<&'a Array<'static>>,
@@ -37,9 +39,9 @@ pub(crate) struct Given {
 
 #[derive(Clone)]
 pub(crate) enum Known {
-    Value(Array<'static>),
+    Value(Array<'static>, Strength),
     /// Each name in the sizes is a symbol, which messages show unless it starts with `#`.
-    Type(DType, Vec<Size>),
+    Type(NumType, Vec<Size>),
     /// Only when checking.
     Nothing,
 }
@@ -47,14 +49,12 @@ pub(crate) enum Known {
 /// Finds the port of each tensor.
 pub(super) fn bind<'a>(
     interface: &Interface,
-    tensors: impl Iterator<Item = (&'a str, DType, &'a [usize])>,
+    tensors: impl Iterator<Item = (&'a str, NumType, &'a [usize])>,
 ) -> Result<Vec<Bound<'a>>, Vec<Diagnostic>> {
     let (mut bound, mut errors) = (Vec::new(), Vec::new());
-    for (name, dtype, shape) in tensors {
+    for (name, of, shape) in tensors {
         match interface.find(name) {
-            Some(Target { port, name }) => {
-                bound.push(Bound { port, name, dtype, shape, value: None })
-            }
+            Some(Target { port, name }) => bound.push(Bound { port, name, of, shape, value: None }),
             None if errors.len() < MAX_LISTED => errors.push(interface.unknown(name)),
             None => {}
         }
@@ -64,18 +64,48 @@ pub(super) fn bind<'a>(
     if errors.is_empty() { Ok(bound) } else { Err(errors) }
 }
 
+/// The same for whole tensors.
+pub(super) fn bind_tensors<'a>(
+    interface: &Interface,
+    tensors: impl Iterator<Item = (&'a str, &'a Tensor)>,
+) -> Result<Vec<Bound<'a>>, Vec<Diagnostic>> {
+    bind(interface, tensors.map(|(name, it)| (name, interface.reads(name, it).1, it.shape())))
+}
+
 /// The same for tensors whose values are fixed.
 pub(super) fn bind_constants<'a>(
     interface: &Interface,
-    constants: &'a [(String, crate::Tensor)],
+    constants: &'a [(String, Tensor)],
 ) -> Result<Vec<Bound<'a>>, Vec<Diagnostic>> {
-    let mut bound =
-        bind(interface, constants.iter().map(|(name, it)| (&**name, it.dtype(), it.shape())))?;
-    bound.iter_mut().zip(constants).for_each(|(bound, (_, it))| bound.value = Some(it.array()));
+    let mut bound = bind_tensors(interface, constants.iter().map(|(name, it)| (&**name, it)))?;
+    for (bound, (name, tensor)) in bound.iter_mut().zip(constants) {
+        bound.value = Some(interface.reads(name, tensor).0);
+    }
     Ok(bound)
 }
 
 impl Interface {
+    /// The elements that the net gets of the `tensor` called `name`, and their type. A weak one stays
+    /// weak unless the net states a dtype, or is one of Caffe2's.
+    #[inline]
+    pub(super) fn reads<'t>(
+        &self,
+        name: &str,
+        tensor: &'t Tensor,
+    ) -> (&'t Array<'static>, NumType) {
+        let (held, stated) =
+            (tensor.held(), |array: &'t Array<'static>| (array, array.dtype().into()));
+        let Some(is_long) = tensor.weakness() else { return stated(held) };
+        match self.annotation(name) {
+            None if self.signature.checked => {
+                let strength = if is_long { Strength::Long } else { Strength::Weak };
+                (held, NumType { dtype: held.dtype(), strength })
+            }
+            Some(annotation) if annotation.dtype == held.dtype() => stated(held),
+            _ => stated(tensor.array()),
+        }
+    }
+
     /// The report for a name that means no input.
     pub fn unknown(&self, name: &str) -> Diagnostic {
         let names = || self.ports().map(|port| port.name.as_str());
@@ -174,7 +204,7 @@ pub(super) fn solve(interface: &Interface, bound: &[Bound]) -> Result<Dimensions
                 "the input `{}` must be {annotation}, but is given as a Module",
                 port.name
             ))),
-            _ if input.dtype != annotation.dtype => errors.push(misfit(input, annotation)),
+            _ if input.of.dtype != annotation.dtype => errors.push(misfit(input, annotation)),
             None => {
                 let rank = plural(input.shape.len(), "axis");
                 let error = misfit(input, annotation).note(format!("it has {rank}"));
@@ -213,7 +243,8 @@ pub(super) fn solve(interface: &Interface, bound: &[Bound]) -> Result<Dimensions
     if errors.is_empty() { Ok(dimensions) } else { Err(errors) }
 }
 
-fn misfit(Bound { name, dtype, shape, .. }: &Bound, annotation: &Annotation) -> Diagnostic {
+fn misfit(Bound { name, of, shape, .. }: &Bound, annotation: &Annotation) -> Diagnostic {
+    let dtype = of.dtype;
     let given =
         if shape.is_empty() { format!("a single {dtype}") } else { format!("{dtype}{shape:?}") };
     Diagnostic::error(format!("the input `{name}` must be {annotation}, but is {given}"))
@@ -225,7 +256,8 @@ fn wrong_size(failed: &Equation, equations: &[Equation], dimensions: &Dimensions
         let alone = equations.iter().find(|it| matches!(it.size, Size::Name(it) if it == name));
         let source =
             alone.or_else(|| equations.iter().find(|it| it.size.names().contains(&name)))?;
-        let (Bound { name: input, dtype, shape, .. }, axis) = (source.input, source.axis);
+        let (Bound { name: input, of: NumType { dtype, .. }, shape, .. }, axis) =
+            (source.input, source.axis);
         Some(match dimensions.0.get(name)?.constant()? {
             _ if std::ptr::eq(source, failed) => {
                 format!("no size {name} makes `{}` {}", failed.size, shape[axis])
@@ -253,7 +285,10 @@ pub(super) fn exact_types(bound: &[Bound]) -> Vec<Given> {
 
 impl Bound<'_> {
     fn given(&self, sizes: Vec<Size>) -> Given {
-        let known = self.value.cloned().map_or(Known::Type(self.dtype, sizes), Known::Value);
+        let known = match self.value {
+            Some(array) => Known::Value(array.clone(), self.of.strength),
+            None => Known::Type(self.of, sizes),
+        };
         Given { port: self.port, name: self.name.to_string(), known }
     }
 }

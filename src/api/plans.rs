@@ -15,8 +15,9 @@ use super::results::Layout;
 use super::typed::{OPAQUE, Refusal, Typed};
 use crate::diagnostic::Diagnostic;
 use crate::ir::Limits;
-use crate::kernels::{DType, Stop};
+use crate::kernels::Stop;
 use crate::net::signature::Size;
+use crate::ops::value::NumType;
 use crate::runtime::{Plan, fusion};
 use crate::specialize::Mode;
 
@@ -40,7 +41,7 @@ pub(super) struct Compiled {
 
 type Symbols = IndexMap<String, i64>;
 /// Each input's name, and unless it is a constant its dtype and what is of interest of its shape.
-type Key<T> = Vec<(String, Option<(DType, T)>)>;
+type Key<T> = Vec<(String, Option<(NumType, T)>)>;
 
 /// No lock is held while a plan is made, so a session waits only for the one that it needs itself.
 #[derive(Default)]

@@ -81,7 +81,9 @@ impl Program {
             inputs::solve(&interface, &bound[..layers[1].len()])
                 .map_err(|errors| interface.error(errors))?;
             let tensor = |input: Bound| {
-                Some((input.name.into_owned(), Tensor::from_array(input.value?.clone()).ok()?))
+                let tensor =
+                    input.of.strength.given_to(Tensor::from_array(input.value?.clone()).ok()?);
+                Some((input.name.into_owned(), tensor))
             };
             bound.into_iter().filter_map(tensor).collect()
         };

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::marker::{self, EMPTY_LIST};
+use super::marker::{self, EMPTY_LIST, TUPLE};
 use crate::ir::Value;
 use crate::kernels::{Array, Outcome};
 use crate::net::signature::Signature;
-use crate::ops::value::Val;
+use crate::ops::value::{Strength, Val};
 use crate::runtime::Output;
 use crate::tensor::Tensor;
 
@@ -22,11 +22,11 @@ pub(crate) struct Layout {
 }
 
 pub(crate) enum Slot {
-    Tensor(Arc<str>),
-    /// A list for each suffix. Item `i` of each is called `name/i` and that suffix.
+    Tensor(Arc<str>, Strength),
+    /// A list for each tensor of `item`. The names of item `i` start with `name/i`.
     Rows {
         name: String,
-        suffixes: Vec<Arc<str>>,
+        item: Vec<Slot>,
     },
     /// A bool, and then slots that count only if it is true.
     Maybe(Vec<Slot>),
@@ -63,16 +63,20 @@ impl Layout {
 
     fn add(&mut self, name: String, val: &Val, values: &mut Vec<Value>) {
         match val {
-            Val::Num(crate::ops::value::Num { value, .. }) | Val::Boxed(value) => {
-                values.push(*value);
-                self.slots.push(Slot::Tensor(name.into()));
+            Val::Num(number) => {
+                values.push(number.value);
+                self.slots.push(Slot::Tensor(name.into(), number.strength));
             }
+            Val::Boxed(value) => self.add(name, &(*value).into(), values),
             _ if self.has_markers
                 && let Some(marker) = marker::of(val) =>
             {
                 self.slots.push(Slot::Marker(format!("{name}/{marker}").into()));
             }
             Val::Tuple(items) | Val::List(items) => {
+                if self.has_markers && matches!(val, Val::Tuple(_)) {
+                    self.slots.push(Slot::Marker(format!("{name}/{TUPLE}").into()));
+                }
                 items
                     .iter()
                     .enumerate()
@@ -85,12 +89,9 @@ impl Layout {
             }
             Val::Packed(rows) => self.add(name, rows, values),
             Val::Rows(item) => {
-                let mut inner = Self::default();
+                let mut inner = Self { has_markers: self.has_markers, ..Self::default() };
                 inner.add(String::new(), item, values);
-                self.slots.push(Slot::Rows {
-                    name,
-                    suffixes: inner.slots.iter().filter_map(Slot::name).collect(),
-                });
+                self.slots.push(Slot::Rows { name, item: inner.slots });
             }
             Val::Maybe(val, is_set) => {
                 values.push(*is_set);
@@ -119,25 +120,28 @@ impl Layout {
         named: &mut Vec<(Arc<str>, Tensor)>,
     ) -> Outcome<()> {
         match slot {
-            Slot::Tensor(name) => named.push((name.clone(), tensor(outputs.next())?)),
+            Slot::Tensor(name, strength) => {
+                named.push((name.clone(), strength.given_to(tensor(outputs.next())?)));
+            }
             Slot::Marker(name) => named.push((name.clone(), Tensor::from_array(Array::default())?)),
             Slot::Maybe(slots) => {
                 let (is_set, start) = (tensor(outputs.next())?.item() == Some(true), named.len());
                 slots.iter().try_for_each(|slot| self.collect_slot(slot, outputs, named))?;
                 named.truncate(if is_set { named.len() } else { start });
             }
-            Slot::Rows { name, suffixes } => {
+            Slot::Rows { name, item } => {
+                let tensors = item.iter().filter_map(Slot::name).count();
                 let mut lists: Vec<_> =
-                    outputs.take(suffixes.len()).map(|list| items(list).into_iter()).collect();
+                    outputs.take(tensors).map(|list| items(list).into_iter()).collect();
                 let count = lists.first().map_or(0, ExactSizeIterator::len);
                 for at in 0..count {
-                    for (suffix, item) in
-                        suffixes.iter().zip(lists.iter_mut().flat_map(Iterator::next))
-                    {
-                        named.push((
-                            format!("{name}/{at}{suffix}").into(),
-                            Tensor::from_array(item)?,
-                        ));
+                    let (start, mut row) = (
+                        named.len(),
+                        lists.iter_mut().flat_map(Iterator::next).map(Output::Tensor),
+                    );
+                    item.iter().try_for_each(|slot| self.collect_slot(slot, &mut row, named))?;
+                    for (suffix, _) in &mut named[start..] {
+                        *suffix = format!("{name}/{at}{suffix}").into();
                     }
                 }
                 if count == 0 && self.has_markers {
@@ -155,7 +159,7 @@ impl Layout {
 
 impl Slot {
     fn name(&self) -> Option<Arc<str>> {
-        if let Self::Tensor(name) = self { Some(name.clone()) } else { None }
+        if let Self::Tensor(name, _) = self { Some(name.clone()) } else { None }
     }
 }
 

@@ -16,12 +16,13 @@ use super::results;
 use super::typed::Typed;
 use crate::diagnostic::{Diagnostic, Error};
 use crate::ir::Limits;
-use crate::kernels::{Array, Blank, Outcome, Random, Stop};
+use crate::kernels::{Array, Blank, Dense, Outcome, Random, Stop};
+use crate::ops::value::{NumType, Strength};
 use crate::runtime::{Machine, Output, ProfileEntry, Settings};
 use crate::specialize::Mode;
 use crate::tensor::{Tensor, TensorView};
 
-type Input = (Box<str>, Blank);
+type Input = (Box<str>, Blank, Strength);
 type Global = (Arc<str>, Tensor);
 type Globals = Vec<Global>;
 
@@ -91,10 +92,19 @@ impl Session {
         let expected = self.last.as_ref().map_or(&[][..], |call| &call.inputs);
         for (name, view) in inputs {
             match expected.get(arrays.len()) {
-                Some((own, blank))
+                Some((own, blank, strength))
                     if others.is_empty()
                         && is_same(own, name)
-                        && blank.push_if_suited(&view.0, &mut arrays) => {}
+                        && match view.1 {
+                            None => {
+                                *strength == Strength::Stated
+                                    && blank.push_if_suited(&view.0, &mut arrays)
+                            }
+                            Some(_) => {
+                                let (elements, given) = read(&self.program, name, &view);
+                                *strength == given && blank.push_if_suited(&elements, &mut arrays)
+                            }
+                        } => {}
                 _ => others.push((name, view)),
             }
         }
@@ -106,7 +116,7 @@ impl Session {
 
     fn run_prepared(&mut self, mut inputs: Vec<Array>) -> Result<Outputs, Error> {
         let call = self.last.as_ref().expect("the run has been prepared");
-        call.globals.iter().for_each(|&at| inputs.push(self.globals[at].1.array().clone()));
+        call.globals.iter().for_each(|&at| inputs.push(self.globals[at].1.held().clone()));
         let explain =
             |failure, limits: &Limits| explain(&self.program, &self.globals, call, failure, limits);
         if let Err(failure) =
@@ -145,8 +155,9 @@ impl Session {
         let mut inputs = self.last.take().map_or_else(Vec::new, |call| call.inputs);
         inputs.truncate(arrays.len());
         for (name, view) in others {
-            inputs.push((name.into(), Blank::new(view.dtype(), view.shape())));
-            arrays.push(view.0.to_array());
+            let (elements, strength) = read(&self.program, name, &view);
+            inputs.push((name.into(), Blank::new(elements.dtype(), elements.shape()), strength));
+            arrays.push(elements.to_array());
         }
         let planned = self.machine.plan(|limits| {
             let (bound, globals) = bind(&self.program, &self.globals, &inputs)?;
@@ -160,7 +171,8 @@ impl Session {
 
     fn commit_globals(&mut self) {
         let alike = |((a, x), (b, y)): (&Global, &Global)| {
-            a == b && x.dtype() == y.dtype() && x.shape() == y.shape()
+            let of = |it: &Tensor| (it.held().dtype(), it.weakness());
+            a == b && of(x) == of(y) && x.shape() == y.shape()
         };
         if self.globals.len() != self.next_globals.len()
             || !self.globals.iter().zip(&self.next_globals).all(alike)
@@ -199,6 +211,9 @@ impl Session {
             self.globals
                 .retain(|(old, _)| !within(old, &target.name) && !within(&target.name, old));
         }
+        let (elements, NumType { strength, .. }) = interface.reads(name, &value);
+        let value =
+            strength.given_to(Tensor::from_array(elements.clone()).map_err(Error::message)?);
         match self.globals.iter_mut().find(|(old, _)| **old == target.name) {
             Some((_, old)) => *old = value,
             None => self.globals.push((target.name.into(), value)),
@@ -259,6 +274,14 @@ impl Session {
     }
 }
 
+/// The elements that `program` gets of the input `name`.
+#[cold]
+fn read<'a>(program: &Program, name: &str, view: &TensorView<'a>) -> (Dense<'a>, Strength) {
+    let Some(weak) = view.1 else { return (view.0.clone(), Strength::Stated) };
+    let (elements, of) = program.interface().reads(name, weak);
+    (Dense::of(elements), of.strength)
+}
+
 /// The inputs, the globals that they do not override, and the constants; and which globals.
 fn bind<'a>(
     program: &'a Program,
@@ -266,12 +289,11 @@ fn bind<'a>(
     inputs: &'a [Input],
 ) -> Result<(Vec<Bound<'a>>, Vec<usize>), Vec<Diagnostic>> {
     let interface = program.interface();
-    let mut bound =
-        inputs::bind(interface, inputs.iter().map(|(name, it)| (&**name, it.dtype(), it.shape())))?;
-    let kept = inputs::bind(
-        interface,
-        globals.iter().map(|(name, it)| (&**name, it.dtype(), it.shape())),
-    )?;
+    let types = inputs.iter().map(|&(ref name, ref blank, strength)| {
+        (&**name, NumType { dtype: blank.dtype(), strength }, blank.shape())
+    });
+    let mut bound = inputs::bind(interface, types)?;
+    let kept = inputs::bind_tensors(interface, globals.iter().map(|(name, it)| (&**name, it)))?;
     let given: FxHashSet<usize> = bound.iter().map(|input| input.port).collect();
     let kept = kept.into_iter().enumerate().filter(|(_, global)| !given.contains(&global.port));
     let (positions, mut kept): (Vec<_>, Vec<_>) = kept.unzip();

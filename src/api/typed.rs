@@ -12,9 +12,10 @@ use super::marker;
 use super::results::Layout;
 use crate::diagnostic::{Diagnostic, Error, SourceMap};
 use crate::ir::{Block, Builder, Dim, Limits, Problem, TensorType, Type, Value};
+use crate::kernels::DType;
 use crate::net::signature::Size;
 use crate::ops::Dimensions;
-use crate::ops::value::Val;
+use crate::ops::value::{Num, NumType, Val};
 use crate::optimize;
 use crate::specialize::{Mode, Output, Write, specialize};
 
@@ -111,7 +112,7 @@ impl Typed {
 
         // A constant that the net leaves alone stays a constant, and no session keeps it.
         let signature = &interface.signature;
-        let constants = given.iter().filter(|it| matches!(it.known, Known::Value(_)));
+        let constants = given.iter().filter(|it| matches!(it.known, Known::Value(..)));
         let constant: FxHashSet<usize> = constants.map(|it| it.port).collect();
         let kept = signature.globals.iter().zip(signature.params.len()..);
         let kept: Vec<_> = kept
@@ -127,6 +128,8 @@ impl Typed {
                 blob: port.blob.clone(),
                 name: port.name.clone(),
                 required,
+                // A net that is written out has one type for each global.
+                stays_weak: !required && !params.b.keeps_labels(),
             })
             .collect();
 
@@ -140,14 +143,22 @@ impl Typed {
         body.params = inputs.iter().chain(&symbols).map(|(_, value)| *value).collect();
         let state = returned.split_off(signature.results.len());
         let results = Layout::of_results(signature, &returned, &mut body.results);
-        let globals = Layout::of_globals(
+        let mut globals = Layout::of_globals(
             kept.iter().map(|(port, _)| &*port.name).zip(&state),
             &mut body.results,
         );
         if specialized.reports.is_empty() && mode == Mode::Run {
             optimize::debug_verify(&b, &body, "specialising");
         }
-        let (reports, needs_sizes) = (specialized.reports, specialized.needs_sizes);
+        let (mut reports, needs_sizes) = (specialized.reports, specialized.needs_sizes);
+        for ((port, _), val) in kept.iter().zip(&state) {
+            if let Some(error) =
+                marker::refusal(&port.name, val).filter(|_| interface.free.contains(&port.blob))
+            {
+                globals.is_broken = true;
+                reports.push(error);
+            }
+        }
         Ok(Self {
             b,
             body,
@@ -213,13 +224,17 @@ impl Params {
 
     pub fn add(&mut self, Given { name, known, .. }: &Given) -> Val {
         match known {
-            Known::Value(array) => self.b.array(array.clone()).into(),
+            &Known::Value(ref array, strength) => {
+                Num { value: self.b.array(array.clone()), strength }.into_val(&self.b)
+            }
             Known::Nothing => Val::Unknown,
-            Known::Type(dtype, sizes) => {
-                let of = TensorType::new(*dtype, sizes.iter().map(|size| self.dim(size)));
+            &Known::Type(NumType { dtype, strength }, ref sizes) => {
+                let of = TensorType::new(dtype, sizes.iter().map(|size| self.dim(size)));
                 let value = self.b.input(Type::Tensor(of));
                 self.inputs.push((name.clone(), value));
-                value.into()
+                // A weak sample may be declared at 32 bits, which the specialiser widens.
+                let number = Num { value, strength };
+                if dtype == DType::Bool { number.into_val(&self.b) } else { number.into() }
             }
         }
     }
@@ -248,15 +263,18 @@ pub(super) const OPAQUE: &str = "#=";
 
 /// A global's numbered fields are a list again, and its markers what they stand for.
 pub(super) fn assemble(nested: Nested<Val>, is_global: bool) -> Val {
-    let fields = match nested {
+    let mut fields = match nested {
         Nested::Leaf(val) => return val,
         Nested::Fields(fields) => fields,
     };
+    let is_tuple = is_global && fields.first().is_some_and(|(name, _)| *name == marker::TUPLE);
+    fields.drain(..usize::from(is_tuple));
     let is_list = fields.iter().enumerate().all(|(at, (name, _))| name.parse() == Ok(at));
     let marker = fields.first().map(|(name, _)| *name).filter(|_| is_global && fields.len() == 1);
     let fields = fields.into_iter().map(|(name, field)| (name.into(), assemble(field, is_global)));
     match marker.and_then(marker::meaning) {
         Some(val) => val,
+        _ if is_tuple => Val::Tuple(fields.map(|(_, item)| item).collect()),
         _ if is_global && is_list => Val::List(fields.map(|(_, item)| item).collect()),
         _ => Val::Module(Rc::new(fields.collect())),
     }

@@ -10,7 +10,6 @@ use super::values::{Named, Supplied};
 use super::{leave, load, signals};
 use crate::api::{self, Interface, Outputs, Program, Session};
 use crate::diagnostic::{Error, printable};
-use crate::kernels::DType;
 use crate::runtime::{Machine, Settings};
 use crate::tensor::disk::{self, Replacement};
 use crate::tensor::{Tensor, prepare_save, to_json};
@@ -100,13 +99,9 @@ impl Job {
         console.working("loading");
         let Supplied { inputs, constants, filled } =
             options.values.read(&interface, &settings, console)?;
-        // With no annotation, `[1, 2]` is of integers, which the author may not have thought of.
-        let is_unforeseen = |(name, tensor): &(String, Tensor)| {
-            let is_port =
-                interface.ports().any(|port| port.name == *name && port.annotation.is_none());
-            is_port && tensor.dtype() != DType::Float32 && !tensor.shape().is_empty()
-        };
-        if is_program && inputs.iter().any(is_unforeseen) {
+        // What has no annotation has not been checked yet.
+        let is_unforeseen = |(name, _): &(String, Tensor)| interface.annotation(name).is_none();
+        if is_program && inputs.iter().chain(&constants).any(is_unforeseen) {
             let mut further =
                 machine.plan(|limits| interface.warnings_for(&inputs, &constants, limits))??;
             further.retain(|new| warnings.iter().all(|old| old.diagnostic != new.diagnostic));

@@ -1,5 +1,6 @@
 //! `--state`: a session that goes on from one process to the next.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -10,9 +11,9 @@ use super::console::Console;
 use super::values::Named;
 use crate::api::Session;
 use crate::diagnostic::Error;
-use crate::kernels::Random;
+use crate::kernels::{Outcome, Random};
 use crate::tensor::disk::{self, Lock, Replacement};
-use crate::tensor::{load_with_note, prepare_save};
+use crate::tensor::{Tensor, load_with_note, prepare_save};
 
 /// The longest wait between two tries for the lock.
 const MAX_PAUSE: Duration = Duration::from_millis(50);
@@ -23,6 +24,8 @@ const MAX_PAUSE: Duration = Duration::from_millis(50);
 #[serde(default, deny_unknown_fields)]
 struct Facts {
     draws: Draws,
+    /// The globals that are weak, and for each whether it is long.
+    weak: BTreeMap<String, bool>,
 }
 
 /// Where the random draws started, and where they have got to.
@@ -67,8 +70,14 @@ impl<'a> State<'a> {
         let damaged = |cause: &dyn std::fmt::Display| {
             disk::cannot_read(path, format!("it is damaged, or needs a newer netc ({cause})"))
         };
-        let Facts { mut draws } = facts.map_err(|cause| damaged(&cause))?;
-        for (name, value) in globals {
+        let Facts { mut draws, weak } = facts.map_err(|cause| damaged(&cause))?;
+        for (name, mut value) in globals {
+            if let Some(&is_long) = weak.get(&name) {
+                if value.dtype().size() == 4 {
+                    return Err(damaged(&format!("the weak global `{name}` has 32 bits")));
+                }
+                value = value.weakened(is_long);
+            }
             session.set_global(&name, value).map_err(|_| {
                 let cause = format!("it holds `{name}`, which is no global of this net");
                 disk::cannot_read(path, cause)
@@ -85,11 +94,15 @@ impl<'a> State<'a> {
 
     /// The file as `session` leaves it. Commit it while this lives.
     pub fn updated(&self, session: &mut Session) -> Result<Replacement, Error> {
-        let facts = Facts { draws: Draws { seed: self.seed, xoshiro256: session.draws().state() } };
+        let draws = Draws { seed: self.seed, xoshiro256: session.draws().state() };
+        let weak = session.globals().filter_map(|(name, it)| Some((name.into(), it.weakness()?)));
+        let facts = Facts { draws, weak: weak.collect() };
         let note = (facts != Facts::default())
             .then(|| serde_json::to_string(&facts).expect("the facts are plain data"));
-        let globals: Named =
-            session.globals().map(|(name, value)| (name.into(), value.clone())).collect();
+        let held =
+            |(name, it): (&str, &Tensor)| Ok((name.into(), Tensor::from_array(it.held().clone())?));
+        let globals =
+            session.globals().map(held).collect::<Outcome<Named>>().map_err(Error::message)?;
         prepare_save(self.path, &globals, note.as_deref())
     }
 }

@@ -202,16 +202,16 @@ impl Reader<'_> {
 
     /// Converts to the annotated dtype, if there is one.
     fn fit(&self, name: &str, mut loaded: Loaded) -> Result<Tensor, Error> {
-        let array = match self.interface.annotation(name) {
-            None => loaded.with_default_dtype(),
+        let tensor = match self.interface.annotation(name) {
+            None => loaded.into_tensor(),
             Some(annotation) => {
                 if !annotation.axes.contains(&Axis::Rest) {
                     loaded = loaded.fit_rank(annotation.axes.len());
                 }
                 convert(&loaded.array, annotation.dtype)
+                    .and_then(|array| Ok(Tensor::from_array(array)?))
             }
         };
-        let tensor = array.and_then(|array| Ok(Tensor::from_array(array)?));
         tensor.map_err(|cause| Error::message(format!("in the input `{name}`, {cause}")))
     }
 }

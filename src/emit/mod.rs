@@ -8,6 +8,6 @@ pub(crate) use graph::{Boundary, Style, fill, polish, split, to_net};
 pub(crate) use source::{Listing, symbol, to_source};
 
 /// The number with the fewest digits that rounds to `value`.
-fn shortest(value: f32) -> f64 {
+pub(crate) fn shortest(value: f32) -> f64 {
     crate::tensor::float32_digits(value).parse().unwrap_or(value.into())
 }

@@ -10,7 +10,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::budget::Budget;
 use super::{
     Block, Built, Constant, Dim, Graph, HostCode, Instr, ListOp, Op, Site, SiteId, TensorType,
-    Type, Value, Values, fold,
+    Type, Unwrapped, Value, Values, fold,
 };
 use crate::kernels::{Array, Bits, DType};
 
@@ -31,6 +31,15 @@ struct Facts {
     from_sizes: bool,
     /// Its instruction has been taken out of its block, and will come after any new one.
     is_later: bool,
+}
+
+/// What is known of a tensor that began, on some path, as a single number.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Stretch {
+    /// An int64 with a bit for each axis that it has only through broadcasting, the last axis lowest.
+    pub axes: Value,
+    /// The branch or the loop where the paths met.
+    pub site: SiteId,
 }
 
 /// A block under construction.
@@ -60,6 +69,10 @@ pub(crate) struct Builder {
     names: FxHashMap<Value, String>,
     /// By counter, a bound on the last trip of its loop.
     pub last_trips: FxHashMap<Value, Dim>,
+    /// The same as a number, which also loops of unknown length have.
+    pub(super) most_trips: FxHashMap<Value, i128>,
+    pub stretched: FxHashMap<Value, Stretch>,
+    pub unwrapped: FxHashMap<Value, Unwrapped>,
     /// What source should call values, if the graph is to be written out.
     pub(super) labels: Option<FxHashMap<Value, Rc<str>>>,
     pub(super) budget: Budget,
@@ -93,6 +106,9 @@ impl Default for Builder {
             singles: FxHashMap::default(),
             names: FxHashMap::default(),
             last_trips: FxHashMap::default(),
+            most_trips: FxHashMap::default(),
+            stretched: FxHashMap::default(),
+            unwrapped: FxHashMap::default(),
             labels: None,
             budget: Budget::default(),
             step_cost: 1,

@@ -29,6 +29,8 @@ pub(crate) enum Atom {
     Min(Dim, Dim),
     /// Rounded down, by a positive divisor.
     Div(Dim, i64),
+    /// The size that two or more, which are sorted, broadcast to: the first that is not 1.
+    Broadcast(Vec<Dim>),
 }
 
 impl From<usize> for Dim {
@@ -86,6 +88,7 @@ impl Dim {
             Atom::Value { .. } => 1,
             Atom::Max(a, b) | Atom::Min(a, b) => 1 + a.weight() + b.weight(),
             Atom::Div(a, _) => 1 + a.weight(),
+            Atom::Broadcast(sizes) => 1 + sizes.iter().map(Self::weight).sum::<usize>(),
         };
         self.atoms().map(weight).sum()
     }
@@ -110,6 +113,7 @@ impl Dim {
                 Atom::Value { value, .. } => test(*value),
                 Atom::Max(a, b) | Atom::Min(a, b) => a.all_values(test) && b.all_values(test),
                 Atom::Div(a, _) => a.all_values(test),
+                Atom::Broadcast(sizes) => sizes.iter().all(|size| size.all_values(test)),
             })
     }
 
@@ -119,6 +123,7 @@ impl Dim {
             Atom::Value { value, .. } => vec![*value],
             Atom::Max(a, b) | Atom::Min(a, b) => [a.values(), b.values()].concat(),
             Atom::Div(a, _) => a.values(),
+            Atom::Broadcast(sizes) => sizes.iter().flat_map(Self::values).collect(),
         };
         self.atoms().flat_map(of).collect()
     }
@@ -130,6 +135,7 @@ impl Dim {
             Atom::Max(a, b) => a.is_natural() || b.is_natural(),
             Atom::Min(a, b) => a.is_natural() && b.is_natural(),
             Atom::Div(a, _) => a.is_natural(),
+            Atom::Broadcast(sizes) => sizes.iter().all(Self::is_natural),
         };
         match self {
             Self::Const(n) => *n >= 0,
@@ -145,6 +151,7 @@ impl Dim {
             Atom::Value { natural, .. } => *natural,
             Atom::Max(a, b) | Atom::Min(a, b) => a.is_made_of_sizes() && b.is_made_of_sizes(),
             Atom::Div(a, _) => a.is_made_of_sizes(),
+            Atom::Broadcast(sizes) => sizes.iter().all(Self::is_made_of_sizes),
         };
         self.terms().is_some_and(|terms| terms.iter().all(modest)) && self.atoms().all(size)
     }
@@ -213,6 +220,23 @@ impl Dim {
         }
     }
 
+    /// The size that the two broadcast to, if they do.
+    pub fn broadcast(&self, other: &Self) -> Self {
+        let parts = |dim: &Self| match dim.terms().as_deref() {
+            Some([(atoms, 1)]) if let [Atom::Broadcast(sizes)] = &atoms[..] => sizes.clone(),
+            _ => vec![dim.clone()],
+        };
+        let mut sizes = [parts(self), parts(other)].concat();
+        sizes.retain(|size| !size.is_one());
+        sizes.sort();
+        sizes.dedup();
+        match &sizes[..] {
+            [] => Self::ONE,
+            [only] | [only @ Self::Const(_), ..] | [.., only @ Self::Unknown] => only.clone(),
+            _ => Self::atom(Atom::Broadcast(sizes)),
+        }
+    }
+
     pub fn greater(&self, other: &Self) -> Self {
         self.extreme(other, true)
     }
@@ -256,6 +280,9 @@ impl Dim {
             Atom::Max(a, b) => a.evaluated(known).greater(&b.evaluated(known)),
             Atom::Min(a, b) => a.evaluated(known).lesser(&b.evaluated(known)),
             Atom::Div(a, n) => a.evaluated(known).floor_div(*n),
+            Atom::Broadcast(sizes) => sizes
+                .iter()
+                .fold(Self::ONE, |common, size| common.broadcast(&size.evaluated(known))),
         };
         terms.iter().fold(Self::ZERO, |sum, (atoms, n)| {
             sum.plus(&atoms.iter().fold(Self::Const(*n), |term, atom| term.times(&factor(atom))))
@@ -300,6 +327,7 @@ impl Dim {
             Atom::Value { value, .. } => name(*value),
             Atom::Max(a, b) => Some(format!("max({}, {})", b.spelled(name)?, a.spelled(name)?)),
             Atom::Min(a, b) => Some(format!("min({}, {})", b.spelled(name)?, a.spelled(name)?)),
+            Atom::Broadcast(_) => None,
             Atom::Div(a, n) if a.as_value().is_some() => {
                 Some(format!("({} // {n})", a.spelled(name)?))
             }

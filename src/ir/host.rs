@@ -98,7 +98,8 @@ impl HostCall {
         let (tensors, given_sizes) = operands.split_at(self.tensors);
         let dense = tensors.iter().map(|tensor| tensor.array().borrowed().into_contiguous());
         let dense: SmallVec<[Array; 6]> = dense.collect::<Outcome<_>>()?;
-        let inputs: SmallVec<[_; 6]> = dense.iter().map(Dense::of).map(TensorView).collect();
+        let inputs: SmallVec<[_; 6]> =
+            dense.iter().map(|it| TensorView(Dense::of(it), None)).collect();
         let given_sizes = sizes(given_sizes)?;
         let shapes = || {
             let mut sizes = given_sizes.iter().copied();

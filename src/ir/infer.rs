@@ -71,6 +71,7 @@ impl Rule<'_> {
                 let dtype = if op.is_comparison() { DType::Bool } else { b.dtype(x) };
                 tensor(dtype, self.common_shape(args, 0)?)
             }
+            Op::Exact(_) => tensor(DType::Bool, self.common_shape(args, 0)?),
             Op::Select => tensor(b.dtype(args[1]), self.common_shape(args, 0)?),
             Op::Cast(dtype) => tensor(*dtype, b.dims(x).iter().cloned()),
             Op::Size(_) => tensor(DType::Int64, []),
@@ -208,8 +209,8 @@ impl Rule<'_> {
                         || Fault::broadcast(&b.show(b.dims(owner.0)), &b.show(b.dims(value)));
                     let clash = || Problem::mistyped(fault()).clash(owner, (value, axis));
                     // Either symbolic size may turn out to be the 1 that stretches.
-                    let agreed = self.agree(size, dim).ok_or_else(clash)?;
-                    *size = if agreed.constant().is_some() { agreed } else { Dim::Unknown };
+                    self.agree(size, dim).ok_or_else(clash)?;
+                    *size = size.broadcast(dim);
                 }
             }
         }

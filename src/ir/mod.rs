@@ -14,6 +14,7 @@ mod fold;
 mod graph;
 mod host;
 mod infer;
+mod interval;
 mod label;
 mod op;
 mod problem;
@@ -24,7 +25,7 @@ mod text;
 mod verify;
 
 pub(crate) use budget::{Limits, MAX_STEPS};
-pub(crate) use builder::{Builder, Scope};
+pub(crate) use builder::{Builder, Scope, Stretch};
 pub(crate) use dim::{Atom, Dim, stretches};
 pub(crate) use eval::{eval, node, sizes};
 pub(crate) use graph::{
@@ -32,6 +33,7 @@ pub(crate) use graph::{
 };
 pub(crate) use host::{Callee, HostCall, HostCode, KernelResult};
 pub(crate) use infer::check_rank;
+pub(crate) use interval::{Interval, Unwrapped};
 pub(crate) use op::{
     Draw, Epilogue, FusedGroup, Item, Items, ListOp, Op, RoutineGroup, Shared, Subscript,
 };

@@ -20,6 +20,9 @@ pub(crate) enum Op {
     /// `condition, if true, if false`
     Select,
     Cast(DType),
+    /// `a, b, result`: whether `a op b` is within int64, or else only low bits of `result` are read.
+    /// The optimiser settles which, so no plan has it.
+    Exact(BinaryOp),
 
     Size(usize),
     /// `x, sizes...`
@@ -315,7 +318,10 @@ impl Op {
     }
 
     pub fn is_elementwise(&self) -> bool {
-        matches!(self, Self::Unary(_) | Self::Binary(_) | Self::Select | Self::Cast(_))
+        matches!(
+            self,
+            Self::Unary(_) | Self::Binary(_) | Self::Select | Self::Cast(_) | Self::Exact(_)
+        )
     }
 
     /// Whether its result shares the first operand's memory.

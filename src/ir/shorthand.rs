@@ -64,6 +64,16 @@ impl Builder {
                         term = self.binary(BinaryOp::Mul, term, values.get(*value))?;
                         continue;
                     }
+                    Atom::Broadcast(sizes) => {
+                        let mut common = self.materialize_with(&sizes[0], values)?;
+                        for size in &sizes[1..] {
+                            let size = self.materialize_with(size, values)?;
+                            let stretches = self.with_number(BinaryOp::Eq, common, 1)?;
+                            common = self.select(stretches, size, common)?;
+                        }
+                        term = self.binary(BinaryOp::Mul, term, common)?;
+                        continue;
+                    }
                     Atom::Max(a, b) => (BinaryOp::Max, b, a),
                     Atom::Min(a, b) => (BinaryOp::Min, b, a),
                     Atom::Div(a, n) => (BinaryOp::FloorDiv, a, &Dim::Const(*n)),
@@ -249,6 +259,25 @@ impl Builder {
             Some(0) => Err(Problem::new(ProblemKind::Value, self.preview(&text, values)?)),
             Some(_) => Ok(()),
         }
+    }
+
+    /// A `check` of each element of `holds`. The pattern has a hole for the first wrong one of `x`.
+    pub fn check_each(&mut self, holds: Value, pattern: &str, x: Value) -> Built<()> {
+        if self.rank(x) == 0 {
+            return self.check(holds, pattern, &[x]);
+        }
+        let all = self.reduce(ReduceOp::Min, holds, self.all_axes(holds), false)?;
+        let mut fail = |b: &mut Self, all_hold: bool| {
+            if !all_hold && !b.dims(x).contains(&Dim::ZERO) {
+                let (holds, x) = (b.flatten(holds)?, b.flatten(x)?);
+                let at =
+                    b.emit(Op::ArgReduce { largest: false, axis: 0, keep: false }, &[holds])?;
+                let wrong = b.index(x, &[Item::At(at)])?;
+                b.check(all, pattern, &[wrong])?;
+            }
+            Ok(Vec::new())
+        };
+        self.branch(all, &mut fail).map(drop)
     }
 
     /// A `check` of sizes, which is a type error if it is sure to fail.

@@ -1,7 +1,7 @@
 //! Rewrites that apply as an instruction is made. None changes a value or hides a failure.
 
-use super::{Builder, Built, Dim, Item, Op, TensorType, Type, Value, stretches};
-use crate::kernels::{BinaryOp, DType, UnaryOp};
+use super::{Builder, Built, Dim, Interval, Item, Op, TensorType, Type, Value, stretches};
+use crate::kernels::{BinaryOp, DType, ReduceOp, UnaryOp};
 
 impl Builder {
     /// An older or simpler value that equals `op` on `args`.
@@ -13,6 +13,9 @@ impl Builder {
         proved: bool,
     ) -> Built<Option<Value>> {
         let Type::Tensor(result) = result else { return Ok(None) };
+        if let Op::Exact(_) = op {
+            return Ok(None);
+        }
         if let Some(constant) = self.fold(op, args, result)? {
             return Ok(Some(constant));
         }
@@ -31,6 +34,12 @@ impl Builder {
             (Op::Reshape, Some((Op::Reshape, inner))) => Some(self.reshape(inner[0], &args[1..])?),
             (Op::Broadcast, Some((Op::Broadcast, inner))) if proved => {
                 Some(self.broadcast(inner[0], &args[1..])?)
+            }
+            (Op::Reduce { op: ReduceOp::Min, .. }, Some((Op::Broadcast, inner)))
+                if result.dtype == DType::Bool && self.known_int(inner[0]) == Some(1) =>
+            {
+                let (shape, always) = (self.shape_or(&result.dims, 0)?, self.bool(true));
+                Some(self.broadcast(always, &shape)?)
             }
             (Op::Transpose(order), _) if order.is_sorted() => Some(x),
             (Op::Transpose(order), Some((Op::Transpose(first), inner))) => {
@@ -78,6 +87,7 @@ impl Builder {
         let inner = self.expr(x);
         let same = match (op, self.known_number(x), self.known_number(y)) {
             (Op::Cast(to), ..) if *to == self.dtype(x) => x,
+            (Op::Cast(to), ..) => return self.cast_earlier(x, *to),
             (Op::Unary(op @ (UnaryOp::Neg | UnaryOp::Not)), ..) => match inner {
                 Some(inner) if inner.op == Op::Unary(*op) => inner.args[0],
                 _ => return Ok(None),
@@ -92,20 +102,57 @@ impl Builder {
             (Op::Binary(BinaryOp::Add | BinaryOp::Or), Some(0.0), _) if exact => y,
             (Op::Binary(BinaryOp::And), Some(1.0), _) if result.dtype == DType::Bool => y,
             (Op::Binary(BinaryOp::And), _, Some(1.0)) if result.dtype == DType::Bool => x,
-            (Op::Binary(op), ..) if op.is_comparison() => return Ok(self.compare_sizes(*op, x, y)),
+            (Op::Binary(BinaryOp::And), Some(0.0), _) => x,
+            (Op::Binary(BinaryOp::And), _, Some(0.0)) => y,
+            (Op::Binary(op), ..) if op.is_comparison() && exact && self.are_same(x, y) => {
+                self.bool(matches!(op, BinaryOp::Eq | BinaryOp::Le | BinaryOp::Ge))
+            }
             _ => return Ok(None),
         };
         keep(self, same)
     }
 
-    fn is_count(&self, value: Value) -> bool {
+    pub(super) fn is_count(&self, value: Value) -> bool {
         *self.tensor(value) == TensorType::scalar(DType::Int64)
     }
 
-    /// Decides a comparison of two sizes that are the same polynomial.
-    fn compare_sizes(&mut self, op: BinaryOp, a: Value, b: Value) -> Option<Value> {
-        let equal = self.is_count(a) && self.is_count(b) && self.dim_of(a).is_same(&self.dim_of(b));
-        equal.then(|| self.bool(matches!(op, BinaryOp::Eq | BinaryOp::Le | BinaryOp::Ge)))
+    /// Whether they are one value, or sizes that are the same polynomial.
+    fn are_same(&self, a: Value, b: Value) -> bool {
+        a == b || (self.is_count(a) && self.is_count(b) && self.dim_of(a).is_same(&self.dim_of(b)))
+    }
+
+    /// The cast of `x`, done on what that was made from, so that nothing is held wider on the way.
+    fn cast_earlier(&mut self, x: Value, to: DType) -> Built<Option<Value>> {
+        let Some(expr) = self.expr(x) else { return Ok(None) };
+        match (&expr.op, &expr.args[..]) {
+            (&Op::Cast(by), &[source]) if self.casts_exactly(source, by, to) => {
+                self.cast(source, to).map(Some)
+            }
+            (Op::Select, &[condition, then, otherwise])
+                if self.rank(x) > 0
+                    && [then, otherwise].iter().all(|&side| self.rank(side) == 0) =>
+            {
+                let (then, otherwise) = (self.cast(then, to)?, self.cast(otherwise, to)?);
+                self.select(condition, then, otherwise).map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Whether casting `x` to `by` on its way `to` changes nothing.
+    fn casts_exactly(&self, x: Value, by: DType, to: DType) -> bool {
+        match (self.dtype(x).is_float(), by) {
+            (true, _) => by == DType::Float64,
+            // A float saturates where an integer wraps.
+            (false, DType::Float32 | DType::Float64) => {
+                let bits =
+                    if by == DType::Float32 { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS };
+                let given = self.interval(x);
+                given.is_within(Interval::around_zero(1 << bits))
+                    && (!to.is_int() || given.is_within(Interval::of(to)))
+            }
+            (false, _) => self.interval(x).is_within(Interval::of(by)),
+        }
     }
 
     /// The result of integer arithmetic as a polynomial.

@@ -1,6 +1,6 @@
 //! Reading an argument as what a rule needs: a tensor, a size, an axis, a dtype or a string.
 
-use super::value::{Num, Val};
+use super::value::{Num, NumType, Val};
 use crate::diagnostic::plural;
 use crate::ir::{Builder, Built, Problem, ProblemKind, Value, check_rank};
 use crate::kernels::DType;
@@ -38,15 +38,15 @@ impl Arg {
         self.number(b)?.tensor(b)
     }
 
-    /// A float tensor: float32 for integers.
-    pub fn real(&self, b: &mut Builder) -> Built<Value> {
-        self.number(b)?.real(b)?.tensor(b)
+    /// A float tensor, which is weak for integers.
+    pub fn real(&self, b: &mut Builder) -> Built<Num> {
+        self.number(b)?.real(b)
     }
 
     /// A tensor of at least `least` axes.
-    pub fn ranked(&self, b: &mut Builder, least: usize) -> Built<Value> {
-        let tensor = self.tensor(b)?;
-        if b.rank(tensor) < least {
+    pub fn ranked(&self, b: &mut Builder, least: usize) -> Built<Num> {
+        let tensor = self.number(b)?;
+        if b.rank(tensor.value) < least {
             return Err(
                 self.expected(b, &format!("a tensor of at least {}", plural(least, "axis")))
             );
@@ -162,11 +162,16 @@ impl Arg {
         self.each(b)?.iter().map(|item| size(b, item)).collect()
     }
 
+    /// A dtype for what cannot be weak, where `int` and `float` have 32 bits.
     pub fn dtype(&self, b: &Builder) -> Built<Option<DType>> {
+        Ok(self.num_type(b)?.map(NumType::settled))
+    }
+
+    pub fn num_type(&self, b: &Builder) -> Built<Option<NumType>> {
         match &self.val {
             Val::None => Ok(None),
             Val::DType(dtype) => Ok(Some(*dtype)),
-            Val::Str(name) if DType::from_name(name).is_some() => Ok(DType::from_name(name)),
+            Val::Str(name) if let Some(named) = NumType::from_name(name) => Ok(Some(named)),
             _ => Err(self.expected(b, "a dtype: bool, int32, int64, float32 or float64")),
         }
     }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::value::{Fields, Num, Val, charge_copies};
+use super::value::{Fields, Num, NumType, Val, charge_copies, promote, stretch};
 use super::{Arg, Expand, Kind, OpDef, Rule};
 use crate::diagnostic::{did_you_mean, plural, recurse};
 use crate::ir::{Builder, Built, Problem, Value};
@@ -53,7 +53,10 @@ impl<'a> Call<'a> {
     /// Runs the operator's rule.
     pub fn expand(&mut self, b: &mut Builder) -> Built<Val> {
         match self.op.rule {
-            Rule::Typed(rule) | Rule::Structural(rule) => rule(b, self),
+            Rule::Structural(rule) => rule(b, self),
+            Rule::Typed(rule) => self.whole(b, rule),
+            Rule::Prelude => self.whole(b, |b, call| call.in_prelude(b)),
+            Rule::Elementwise(rule) => self.elementwise(b, rule),
             Rule::Test(rule) if self.inputs.iter().any(|input| matches!(input, Val::None)) => {
                 rule(b, self)
             }
@@ -68,9 +71,50 @@ impl<'a> Call<'a> {
                 let changed = std::mem::take(&mut self.inputs[0]);
                 rule(b, self, changed)
             }
-            Rule::Prelude => self.in_prelude(b),
             Rule::Control => unreachable!("the specialiser handles {}", self.op.name),
         }
+    }
+
+    fn elementwise(&self, b: &mut Builder, rule: Expand) -> Built<Val> {
+        let result = rule(b, self)?;
+        if stretch::any(b, &self.inputs) {
+            return stretch::elementwise(b, &self.inputs, result);
+        }
+        Ok(result)
+    }
+
+    fn whole(&self, b: &mut Builder, rule: Expand) -> Built<Val> {
+        let run = |b: &mut Builder, call: &Self| match call.op.kind {
+            Kind::Caffe2 => call.on_stated(b, rule),
+            Kind::Builtin | Kind::Generic => rule(b, call),
+        };
+        if stretch::any(b, &self.inputs) {
+            let rule = |b: &mut Builder, inputs| run(b, &Self { inputs, ..self.clone() });
+            return stretch::whole(b, &self.inputs, &rule);
+        }
+        run(b, self)
+    }
+
+    /// Caffe2's operators know nothing of weak values. Weak floats go in with the dtype of the
+    /// other floats, and if there are none, at 64 bits, to come out weak.
+    fn on_stated(&self, b: &mut Builder, rule: Expand) -> Built<Val> {
+        let mut floats: Vec<_> = self.inputs.iter().flat_map(Val::numbers).collect();
+        floats.retain(|number| b.dtype(number.value).is_float());
+        if !floats.iter().any(|number| number.is_weak()) {
+            return rule(b, self)?.settled(b);
+        }
+        let (common, mut call) = (promote(b, &floats), self.clone());
+        for input in &mut call.inputs {
+            *input = input.map(&mut |number| match number.of(b) {
+                NumType::FLOAT => number.to(b, common.dtype).map(Val::from),
+                _ => Ok(number.into()),
+            })?;
+        }
+        let stays_weak = common.is_weak() && !self.has("to") && !self.has("dtype");
+        rule(b, &call)?.map(&mut |number| match b.dtype(number.value) {
+            DType::Float64 if stays_weak => Ok(Val::weak(number.value)),
+            _ => number.tensor(b).map(Val::from),
+        })
     }
 
     pub fn in_prelude(&self, b: &mut Builder) -> Built<Val> {
@@ -103,7 +147,9 @@ impl<'a> Call<'a> {
             has(&is_bool) && !has(&is_float)
         };
         let guide = modules.iter().find(|fields| !is_mask(fields));
-        let Some(first) = guide.or(modules.first()) else { return rule(b, self) };
+        let Some(first) = guide.or(modules.first()) else { return self.elementwise(b, rule) };
+        // With nothing but masks, as in `(m > 0) * 1.0`, their bools stand for the floats.
+        let on_bools = guide.is_none() && (first.are_truths || self.op.name == "where");
         let unmatched =
             |a: &Fields, b: &Fields| a.keys().find(|name| !b.contains_key(*name)).cloned();
         if let Some(name) = modules
@@ -119,16 +165,19 @@ impl<'a> Call<'a> {
                 if let Val::Module(fields) = val { fields[name].clone() } else { val.clone() }
             };
             let call = Self { inputs: self.inputs.iter().map(pick).collect(), ..self.clone() };
-            Ok((name.clone(), recurse(|| call.on_field(b, field, rule))?))
+            Ok((name.clone(), recurse(|| call.on_field(b, field, rule, on_bools))?))
         };
         let mut fields: Fields = first.iter().map(field).collect::<Built<_>>()?;
         fields.are_truths = matches!(self.op.rule, Rule::Test(_));
         Ok(Val::Module(Rc::new(fields)))
     }
 
-    fn on_field(&self, b: &mut Builder, field: &Val, rule: Expand) -> Built<Val> {
+    fn on_field(&self, b: &mut Builder, field: &Val, rule: Expand, on_bools: bool) -> Built<Val> {
         match field {
-            Val::Num(number) if !b.dtype(number.value).is_float() => Ok(field.clone()),
+            Val::Num(number) if b.dtype(number.value).is_int() => Ok(field.clone()),
+            Val::Num(number) if b.dtype(number.value) == DType::Bool && !on_bools => {
+                Ok(field.clone())
+            }
             Val::Num(_) | Val::Module(_) => self.fieldwise(b, rule),
             Val::Tuple(items) | Val::List(items) => {
                 let item = |(at, item)| {
@@ -140,7 +189,7 @@ impl<'a> Call<'a> {
                     };
                     let call =
                         Self { inputs: self.inputs.iter().map(pick).collect(), ..self.clone() };
-                    recurse(|| call.on_field(b, item, rule))
+                    recurse(|| call.on_field(b, item, rule, on_bools))
                 };
                 let changed = items.iter().enumerate().map(item).collect::<Built<_>>()?;
                 Ok(if matches!(field, Val::List(_)) {
@@ -177,6 +226,17 @@ impl<'a> Call<'a> {
     /// Input `at` as a tensor.
     pub fn tensor(&self, b: &mut Builder, at: usize) -> Built<Value> {
         self.arg(at).tensor(b)
+    }
+
+    /// `rule` of input 0, for a rule that only moves its elements, so that a weak one stays weak.
+    pub fn moving(
+        &self,
+        b: &mut Builder,
+        rule: impl FnOnce(&mut Builder, Value) -> Built<Value>,
+    ) -> Built<Val> {
+        let x = self.arg(0).number(b)?;
+        let moved = rule(b, x.value)?;
+        Ok(x.with(b, moved))
     }
 
     pub fn numbers(&self, b: &mut Builder) -> Built<Vec<Num>> {
@@ -322,7 +382,7 @@ fn default_value(b: &mut Builder, text: &str) -> Val {
         "None" => Val::None,
         "True" | "False" => Val::bool(b, text == "True"),
         _ if text.starts_with('"') => Val::Str(text.trim_matches('"').into()),
-        _ => match (DType::from_name(text), text.parse()) {
+        _ => match (NumType::from_name(text), text.parse()) {
             (Some(dtype), _) => Val::DType(dtype),
             (_, Ok(n)) => Val::int(b, n),
             _ => Val::float(b, text.parse().expect("a default is a literal")),

@@ -61,7 +61,9 @@ type Expand = fn(&mut Builder, &Call) -> Built<Val>;
 #[derive(Clone, Copy)]
 pub(crate) enum Rule {
     Typed(Expand),
-    /// Applies to each float field of a Module.
+    /// Works element by element.
+    Elementwise(Expand),
+    /// Does so too, and applies to each float field of a Module.
     Fieldwise(Expand),
     /// The same, but what it gives for a Module is no condition.
     Test(Expand),

@@ -2,7 +2,7 @@
 
 use super::range;
 use crate::ir::{Builder, Built, Instr, Op, Value};
-use crate::kernels::{BinaryOp, DType, ReduceOp};
+use crate::kernels::{BinaryOp, ReduceOp};
 
 /// A value that equals `instr` on `args`, and fails when it does.
 pub(super) fn simpler(b: &mut Builder, instr: &Instr, args: &[Value]) -> Built<Option<Value>> {
@@ -29,7 +29,6 @@ pub(super) fn simpler(b: &mut Builder, instr: &Instr, args: &[Value]) -> Built<O
             );
             Ok(is_first.map(|is_first| args[usize::from(!is_first)]))
         }
-        Op::Cast(DType::Int64) => Ok(range::before_narrowing(b, args[0])),
         _ => Ok(None),
     }
 }

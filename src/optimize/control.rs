@@ -99,7 +99,14 @@ impl Rebuild {
             [starts, scope.block.results[0]].iter().all(|&go| b.known_int(go) == Some(1));
         let operands: Vec<_> =
             [most, starts].into_iter().chain(carried.iter().map(|&at| first[at])).collect();
-        let last = b.finish_loop(&operands, scope, types);
+        let runs = [most, starts].iter().all(|&arg| b.known_int(arg).is_some_and(|n| n > 0));
+        let results = scope.block.results.clone();
+        let mut last = b.finish_loop(&operands, scope, types);
+        for (out, &result) in last.iter_mut().zip(&results).skip(1) {
+            if runs && b.constant(result).is_some() && b.type_of(result) == b.type_of(*out) {
+                *out = result;
+            }
+        }
         let is_exact = is_counted && b.rank(most) == 0 && b.dim_of(most).is_natural();
         let mut outs = [&[if is_exact { most } else { last[0] }], first].concat();
         carried.iter().zip(&last[1..]).for_each(|(&at, &value)| outs[at + 1] = value);

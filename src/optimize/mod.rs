@@ -6,6 +6,7 @@ mod algebra;
 mod control;
 mod dead;
 mod hoist;
+mod overflow;
 mod range;
 mod rebuild;
 #[cfg(test)]
@@ -16,6 +17,7 @@ pub(crate) use dead::remove_dead;
 pub(crate) use range::count_to;
 
 use crate::ir::{self, Block, Builder, Built, Graph, Instr, Op, Rewrite, Substitution, Value};
+use overflow::Overflows;
 use rebuild::Rebuild;
 use unchanged::Unchanged;
 
@@ -25,7 +27,8 @@ const MAX_ROUNDS: usize = 3;
 /// `known` replaces some of the body's parameters by constants, in the others' types too.
 /// The parameters themselves stay.
 pub(crate) fn optimize(b: &mut Builder, body: &Block, known: &[(Value, Value)]) -> Built<Block> {
-    let mut body = rebuilt(b, body, known, &mut Rebuild::new(Unchanged::find(b, body)))?;
+    let mut first = Rebuild::new(Unchanged::find(b, body), Overflows::find(b, body));
+    let mut body = rebuilt(b, body, known, &mut first)?;
     remove_dead(b, &mut body);
     for _ in 1..MAX_ROUNDS {
         let hoisted = hoist::hoist(b, &mut body);
@@ -34,16 +37,17 @@ pub(crate) fn optimize(b: &mut Builder, body: &Block, known: &[(Value, Value)]) 
         if !hoisted && unchanged.is_empty() {
             break;
         }
-        body = rebuilt(b, &body, known, &mut Rebuild::new(unchanged))?;
+        body = rebuilt(b, &body, known, &mut Rebuild::new(unchanged, Overflows::default()))?;
         remove_dead(b, &mut body);
     }
     debug_verify(b, &body, "optimising");
     Ok(body)
 }
 
-/// Removes only what serves the transforms. Every faster path is tested against this one.
+/// Removes only what no plan can run. Every faster path is tested against this one.
 pub(crate) fn plain(b: &mut Builder, body: &Block, known: &[(Value, Value)]) -> Built<Block> {
-    rebuilt(b, body, known, &mut Plain::default())
+    let overflows = Overflows::find(b, body);
+    rebuilt(b, body, known, &mut Plain(Substitution::default(), overflows))
 }
 
 /// `body`, built again by `pass`.
@@ -68,8 +72,7 @@ pub(crate) fn debug_verify(graph: &Graph, body: &Block, pass: &str) {
     debug_assert_eq!(ir::verify(graph, body), Ok(()), "after {pass}");
 }
 
-#[derive(Default)]
-struct Plain(Substitution);
+struct Plain(Substitution, Overflows);
 
 impl Rewrite for Plain {
     fn substitution(&mut self) -> &mut Substitution {
@@ -79,6 +82,7 @@ impl Rewrite for Plain {
     fn instr(&mut self, b: &mut Builder, instr: &Instr, args: &[Value]) -> Built<Vec<Value>> {
         match instr.op {
             Op::Identity | Op::StopGradient => Ok(args.to_vec()),
+            Op::Exact(op) => Ok(vec![self.1.lower(b, instr, op, args)?]),
             Op::Custom => crate::diagnostic::recurse(|| self.inline(b, &instr.blocks[0], args)),
             _ => self.copy(b, instr, args),
         }

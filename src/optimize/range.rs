@@ -11,6 +11,7 @@ type Range = [Dim; 2];
 
 /// Notes that `trip` counts the trips of a loop that makes `most` at most.
 pub(crate) fn count_to(b: &mut Builder, trip: Value, most: Value) {
+    b.limit_trips(trip, most);
     if let Some([_, most]) = range(b, most, MAX_STEPS) {
         b.last_trips.insert(trip, most.minus(&Dim::ONE));
     }
@@ -51,14 +52,6 @@ pub(super) fn proves(b: &Builder, op: &Op, args: &[Value]) -> bool {
     };
     let on_axes = items.iter().filter(|item| **item != Item::NewAxis);
     on_axes.zip(b.dims(args[0])).all(is_inside) && value.is_none_or(fits)
-}
-
-/// The int64 of which `value` is a cast that loses nothing.
-pub(super) fn before_narrowing(b: &Builder, value: Value) -> Option<Value> {
-    let wide = b.expr(value).filter(|expr| expr.op == Op::Cast(DType::Int32))?.args[0];
-    let is_whole =
-        b.dtype(wide) == DType::Int64 && holds(DType::Int32, &range(b, wide, MAX_STEPS)?);
-    is_whole.then_some(wide)
 }
 
 fn range(b: &Builder, value: Value, steps: usize) -> Option<Range> {

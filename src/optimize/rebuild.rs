@@ -4,6 +4,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::algebra;
+use super::overflow::Overflows;
 use super::range;
 use super::unchanged::Unchanged;
 use crate::diagnostic::recurse;
@@ -13,6 +14,7 @@ use crate::kernels::{DType, UnaryOp};
 pub(super) struct Rebuild {
     substitution: Substitution,
     pub unchanged: Unchanged,
+    overflows: Overflows,
     /// The axes of carried values whose sizes have been seen to vary. A loop that is built again
     /// starts from these, or nested loops would take exponential time.
     pub varying: FxHashSet<(Value, usize)>,
@@ -36,6 +38,7 @@ impl Rewrite for Rebuild {
         match &instr.op {
             Op::Identity | Op::StopGradient => return Ok(args.to_vec()),
             Op::Custom => return recurse(|| self.inline(b, &instr.blocks[0], &args)),
+            &Op::Exact(op) => return Ok(vec![self.overflows.lower(b, instr, op, &args)?]),
             Op::If => return self.branch(b, instr, args[0]),
             Op::Loop => {
                 self.forget_rows();
@@ -68,10 +71,11 @@ impl Rewrite for Rebuild {
 }
 
 impl Rebuild {
-    pub fn new(unchanged: Unchanged) -> Self {
+    pub fn new(unchanged: Unchanged, overflows: Overflows) -> Self {
         Self {
             substitution: Substitution::default(),
             unchanged,
+            overflows,
             varying: FxHashSet::default(),
             truths: FxHashMap::default(),
             learned: Vec::new(),

@@ -70,10 +70,10 @@ impl State<'_> {
         blobs.iter().zip(vals).for_each(|(&blob, val)| self.set(blob, val));
     }
 
-    fn set_joined(&mut self, nested: &Nested, forms: &[Form], values: &[Value]) {
+    fn set_joined(&mut self, b: &mut Builder, nested: &Nested, forms: &[Form], values: &[Value]) {
         let mut values = values.iter().copied();
         self.set_all(&nested.written, std::iter::repeat(Val::Unset));
-        self.set_all(&nested.joined, forms.iter().map(|form| form.rebuild(&mut values)));
+        self.set_all(&nested.joined, forms.iter().map(|form| form.rebuild(b, &mut values)));
     }
 
     /// Builds a block at `place`. What `build` gives are its first results.
@@ -151,7 +151,7 @@ impl State<'_> {
         } else {
             b.finish_branch(condition, arms)
         };
-        self.set_joined(nested, &forms, &outs);
+        self.set_joined(b, nested, &forms, &outs);
         Ok(())
     }
 
@@ -288,9 +288,10 @@ impl State<'_> {
             b.spend(nested.written.len() / 16)?;
             let path = self.path(b, nested, place, |state, b| {
                 let position = b.trip_param();
+                b.limit_trips(position, trips);
                 let params: Vec<_> =
                     forms.iter().flat_map(Form::types).map(|of| b.param(of)).collect();
-                state.set_joined(nested, &forms, &params);
+                state.set_joined(b, nested, &forms, &params);
                 state.label(b, node);
                 Ok(vec![body(state, b, position)?])
             })?;
@@ -310,7 +311,7 @@ impl State<'_> {
         let (scope, args) =
             (path.finish(b, &forms)?, [vec![trips, first], flatten(b, &forms, &before)?].concat());
         let outs = b.finish_loop(&args, scope, forms.iter().flat_map(Form::types).collect());
-        self.set_joined(nested, &forms, &outs[1..]);
+        self.set_joined(b, nested, &forms, &outs[1..]);
         if reported {
             self.set_all(&nested.written, std::iter::repeat(Val::Failed));
         }

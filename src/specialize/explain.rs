@@ -56,15 +56,11 @@ impl State<'_> {
     fn operand_types(&self, b: &Builder, node: &Node) -> String {
         let described = |&blob: &Blob| match self.get(blob) {
             Val::Num(number)
-                if !number.weak
+                if (!number.is_weak() || b.rank(number.value) > 0)
                     && node.nested.is_none()
                     && !["Expect", HOST].contains(&node.op.name) =>
             {
-                Some(format!(
-                    "`{}` is {}",
-                    self.author_name(b, blob),
-                    b.show_type(b.tensor(number.value))
-                ))
+                Some(format!("`{}` is {}", self.author_name(b, blob), number.spell(b)))
             }
             _ => None,
         };

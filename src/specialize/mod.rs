@@ -39,6 +39,8 @@ pub(crate) struct Output {
     pub name: String,
     /// Otherwise it may end without a value, as a global may.
     pub required: bool,
+    /// Otherwise it is rounded as a result is.
+    pub stays_weak: bool,
 }
 
 pub(crate) struct Specialized {
@@ -97,12 +99,12 @@ pub(crate) fn specialize(
     };
     b.allow_for_reading(resolved.reading);
     let mut state = State::new(&resolved, Some(mode));
-    for (name, val) in inputs {
-        if let Some(blob) = resolved.blob(&name) {
-            state.set(blob, val);
-        }
-    }
     let built = b.scoped(|b| {
+        for (name, val) in inputs {
+            if let Some(blob) = resolved.blob(&name) {
+                state.set(blob, val.map(&mut |number| number.held(b).map(Val::from))?);
+            }
+        }
         state.run(b, &resolved.nodes)?;
         outputs.iter().map(|output| state.output(b, output)).collect()
     });
@@ -240,9 +242,10 @@ impl<'r> State<'r> {
             origin: self.writers[blob.0 as usize],
             ..Default::default()
         });
-        let settle = |b: &mut Builder, val: &Val| match val {
-            Val::Iterable(_) => crate::ops::collect(b, val)?.settled(b),
-            _ => val.settled(b),
+        let settle = |b: &mut Builder, val: &Val| {
+            let is_iterable = matches!(val, Val::Iterable(_));
+            let val = if is_iterable { crate::ops::collect(b, val)? } else { val.clone() };
+            if output.stays_weak { Ok(val) } else { val.settled(b) }
         };
         let val = match self.get(blob).clone() {
             _ if self.place.ended => Ok(Val::Failed),

@@ -1,14 +1,18 @@
 //! The public tensor types.
 
 use std::fmt;
+use std::sync::OnceLock;
 
-use super::text;
+use super::{convert, text};
 use crate::diagnostic::Error;
 use crate::kernels::{Array, DType, Dense, Element, Outcome, for_dtype};
 
 /// A dtype, a shape, and elements in row-major order.
 ///
 /// Clones share their elements, and a write to one is never seen in another. It displays as NumPy prints it.
+///
+/// One that is read from JSON lists or CSV, or is a global that is still weak, shows as float32 or
+/// int32 if that holds it. It keeps all 64 bits for a program that it is given to.
 ///
 /// ```
 /// let x = netc::Tensor::new(&[2, 2], vec![1.0f32, 2.5, -3.0, 4.0])?;
@@ -17,51 +21,90 @@ use crate::kernels::{Array, DType, Dense, Element, Outcome, for_dtype};
 /// # Ok::<(), netc::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Tensor(Array<'static>);
+pub struct Tensor {
+    held: Array<'static>,
+    weak: Option<Weak>,
+}
+
+#[derive(Clone)]
+struct Weak {
+    /// Its integers are int64 even where no dtype is stated.
+    is_long: bool,
+    /// Made when it is first asked for.
+    shown: OnceLock<Box<Array<'static>>>,
+}
 
 impl Tensor {
     /// Takes over `values`, without a copy. Fails unless there is one for each element of `shape`.
     pub fn new<T: Element>(shape: &[usize], values: Vec<T>) -> Result<Self, Error> {
-        Array::from_vec(shape, values).map(Self).map_err(Error::message)
+        Array::from_vec(shape, values).and_then(Self::from_array).map_err(Error::message)
     }
 
     /// A tensor of rank 0.
     pub fn scalar<T: Element>(value: T) -> Self {
-        Self(Array::scalar(T::DTYPE, value.to_register(), 0).expect("memory for one element"))
+        let held = Array::scalar(T::DTYPE, value.to_register(), 0).expect("memory for one element");
+        Self { held, weak: None }
     }
 
     #[inline]
     pub(crate) fn from_array(array: Array<'static>) -> Outcome<Self> {
-        array.into_contiguous().map(Self)
+        array.into_contiguous().map(|held| Self { held, weak: None })
+    }
+
+    /// The same bool, int64 or float64 elements, with no stated dtype.
+    pub(crate) fn weakened(self, is_long: bool) -> Self {
+        Self { weak: Some(Weak { is_long, shown: OnceLock::new() }), ..self }
+    }
+
+    /// Whether it is long, if it is weak.
+    #[inline]
+    pub(crate) fn weakness(&self) -> Option<bool> {
+        self.weak.as_ref().map(|weak| weak.is_long)
+    }
+
+    /// The elements, at 64 bits if it is weak.
+    #[inline]
+    pub(crate) fn held(&self) -> &Array<'static> {
+        &self.held
     }
 
     /// Always contiguous.
     #[inline]
     pub(crate) fn array(&self) -> &Array<'static> {
-        &self.0
+        self.weak.as_ref().map_or(&self.held, |weak| self.shown(weak))
+    }
+
+    #[cold]
+    fn shown<'a>(&'a self, weak: &'a Weak) -> &'a Array<'static> {
+        let narrow = match self.held.dtype() {
+            DType::Float64 => DType::Float32,
+            DType::Int64 if !weak.is_long => DType::Int32,
+            other => other,
+        };
+        weak.shown.get_or_init(|| convert(&self.held, narrow).unwrap_or(self.held.clone()).into())
     }
 
     #[inline]
     pub(crate) fn into_array(self) -> Array<'static> {
-        self.0
+        if self.weak.is_some() { self.array().clone() } else { self.held }
     }
 
     /// The type of the elements.
     #[inline]
     pub fn dtype(&self) -> DType {
-        self.0.dtype()
+        self.array().dtype()
     }
 
     /// The size of each axis.
     #[inline]
     pub fn shape(&self) -> &[usize] {
-        self.0.shape()
+        self.held.shape()
     }
 
     /// The number of elements, which is 1 at rank 0.
     #[inline]
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.held.len()
     }
 
     /// Whether some axis has size 0.
@@ -71,7 +114,7 @@ impl Tensor {
 
     /// The elements in row-major order, if they are of type `T`.
     pub fn as_slice<T: Element>(&self) -> Option<&[T]> {
-        self.0.as_slice()
+        self.array().as_slice()
     }
 
     /// The elements to write to, if they are of type `T`.
@@ -79,8 +122,13 @@ impl Tensor {
     /// They are copied first if they are shared, mapped, or were taken over from a `Vec`. Without
     /// the memory for that, the result is `None` too.
     pub fn as_mut_slice<T: Element>(&mut self) -> Option<&mut [T]> {
-        (self.dtype() == T::DTYPE && self.0.make_writable().is_ok())
-            .then(|| self.0.as_mut_slice())?
+        if self.dtype() != T::DTYPE {
+            return None;
+        }
+        if self.weak.is_some() {
+            *self = Self { held: self.array().clone(), weak: None };
+        }
+        self.held.make_writable().ok().and_then(|()| self.held.as_mut_slice())
     }
 
     /// The only element, if there is exactly one and it is of type `T`.
@@ -91,7 +139,7 @@ impl Tensor {
     /// The tensor as an input to a run.
     #[inline]
     pub fn view(&self) -> TensorView<'_> {
-        TensorView(Dense::of(&self.0))
+        TensorView(Dense::of(self.array()), self.weak.is_some().then_some(self))
     }
 }
 
@@ -123,7 +171,7 @@ impl PartialEq for Tensor {
 
 impl fmt::Display for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&text::show(&self.0))
+        f.write_str(&text::show(self.array()))
     }
 }
 
@@ -134,14 +182,15 @@ impl fmt::Debug for Tensor {
 }
 
 /// Borrowed elements in row-major order, with a shape: an input that is never copied.
+// The second field is the tensor that it shows, if that is weak.
 #[derive(Clone)]
-pub struct TensorView<'a>(pub(crate) Dense<'a>);
+pub struct TensorView<'a>(pub(crate) Dense<'a>, pub(crate) Option<&'a Tensor>);
 
 impl<'a> TensorView<'a> {
     /// Borrows `values`. Fails unless there is one for each element of `shape`.
     #[inline]
     pub fn new<T: Element>(shape: &[usize], values: &'a [T]) -> Result<Self, Error> {
-        Dense::new(shape, values).map(Self).map_err(Error::message)
+        Dense::new(shape, values).map(|dense| Self(dense, None)).map_err(Error::message)
     }
 
     /// The type of the elements.

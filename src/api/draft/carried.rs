@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::ir::{Builder, Constant, Dim, Shape, TensorType, Type, Value};
 use crate::kernels::{Array, Bits, DType};
+use crate::ops::value::Strength;
 use crate::ops::value::Val;
 
 /// A value of more parts than this is not worth carrying.
@@ -64,8 +65,8 @@ impl Carried {
         let outline = val.with_values(&mut std::iter::repeat(Value(0)));
         let mut text = Transcript(Vec::with_capacity(128));
         match outline {
-            Num(number) => (Some(number.weak), "").hash(&mut text),
-            _ => (Option::<bool>::None, format!("{outline:?}")).hash(&mut text),
+            Num(number) => (Some(number.strength), "").hash(&mut text),
+            _ => (Option::<Strength>::None, format!("{outline:?}")).hash(&mut text),
         }
         numbers.hash(&mut text);
         Some(Self { text: text.0, outline, numbers })

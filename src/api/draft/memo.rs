@@ -177,6 +177,7 @@ impl Walk {
             blob: port.blob.clone(),
             name: port.name.clone(),
             required,
+            stays_weak: false,
         };
         let results = pieces.shell.signature().filter(|_| stretch.is_last).map(|signature| {
             let results = signature.results.iter().map(|port| output(port, true));

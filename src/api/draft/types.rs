@@ -9,7 +9,6 @@ use smallvec::SmallVec;
 use crate::api::check::spell_with;
 use crate::diagnostic::{Call, CallId, Origin, SourceMap, Span};
 use crate::ir::Builder;
-use crate::kernels::DType;
 use crate::ops::value::Val;
 
 #[derive(Default)]
@@ -78,11 +77,7 @@ impl Types {
 impl Sighting<'_> {
     /// As an annotation would, but a weak number is an `int` or a `float`. `None` if nothing is known.
     pub fn spell(&self) -> Option<String> {
-        spell_with(self.val, &|number| match (number.weak, self.b.tensor(number.value)) {
-            (true, of) if of.dims.is_empty() && of.dtype == DType::Int64 => "int".into(),
-            (true, of) if of.dims.is_empty() && of.dtype == DType::Float64 => "float".into(),
-            (_, of) => self.b.show_type(of),
-        })
+        spell_with(self.val, &|number| number.spell(self.b))
     }
 
     /// Whether both are in the same inlined call of the same entry.

@@ -83,7 +83,8 @@ fn specialize(
     let refuse = |errors| interface.error(errors);
     let fixed = inputs::bind_constants(interface, constants).map_err(refuse)?;
     let settled = inputs::solve(interface, &fixed).map_err(refuse)?;
-    let values: FxHashMap<_, _> = fixed.iter().map(|it| (&*it.name, it.value)).collect();
+    let values: FxHashMap<_, _> =
+        fixed.iter().map(|it| (&*it.name, it.value.zip(Some(it.of.strength)))).collect();
     let supplied = [samples, constants].concat();
     let ports: FxHashSet<usize> =
         supplied.iter().filter_map(|(name, _)| Some(interface.find(name)?.port)).collect();
@@ -101,7 +102,7 @@ fn specialize(
     };
     let exact = |given: &Given| {
         let known = match (values.get(&*given.name), &given.known) {
-            (Some(Some(array)), _) => Known::Value((*array).clone()),
+            (Some(&Some((array, strength))), _) => Known::Value(array.clone(), strength),
             (_, Known::Type(dtype, sizes)) => Known::Type(
                 *dtype,
                 sizes.iter().flat_map(|it| inputs::substitute(it, &size)).collect(),
@@ -146,9 +147,9 @@ fn output_names(slots: &[Slot]) -> Result<Vec<String>, Diagnostic> {
     let mut names = Vec::new();
     for slot in slots {
         match slot {
-            Slot::Tensor(name) => names.push(name.to_string()),
-            Slot::Rows { name, suffixes } => {
-                names.extend(suffixes.iter().map(|suffix| format!("{name}{suffix}")))
+            Slot::Tensor(name, _) => names.push(name.to_string()),
+            Slot::Rows { name, item } => {
+                names.extend(output_names(item)?.iter().map(|suffix| format!("{name}{suffix}")))
             }
             Slot::Maybe(inner) => {
                 let listed = inputs::listing(output_names(inner)?.iter().map(String::as_str));

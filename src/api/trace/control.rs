@@ -6,7 +6,7 @@ use super::{Arg, Traced, Tracer};
 use crate::diagnostic::{Diagnostic, Error, plural, recurse};
 use crate::ir::{Dim, TensorType, Type};
 use crate::net::proto::{Argument, NetDef};
-use crate::ops::value::{Form, Joining, Num};
+use crate::ops::value::{Form, Joining, Num, Strength};
 
 /// The most closures that may be traced inside one another. Each specialises all those in it again.
 pub(super) const MAX_NESTING: usize = 100;
@@ -210,7 +210,7 @@ impl Tracer {
 struct Param {
     blob: Blob,
     of: TensorType,
-    weak: bool,
+    strength: Strength,
 }
 
 fn blobs(params: &[Param]) -> Vec<Blob> {
@@ -261,9 +261,9 @@ impl<'t> Site<'t> {
         }
         let mut recorder = self.tracer.0.borrow_mut();
         recorder.open();
-        let argument = |Param { blob, of, weak }: &Param| {
+        let argument = |Param { blob, of, strength }: &Param| {
             let value = recorder.b_mut().param(Type::Tensor(of.clone()));
-            self.traced(recorder.add(blob.clone(), Num { value, weak: *weak }, self.origin))
+            self.traced(recorder.add(blob.clone(), Num { value, strength: *strength }, self.origin))
         };
         Ok(params.iter().map(argument).collect())
     }
@@ -316,7 +316,7 @@ impl<'t> Site<'t> {
         let param = |(blob, (_, number)): (Blob, &(Blob, Num))| Param {
             blob,
             of: self.tracer.0.borrow().b().tensor(number.value).clone(),
-            weak: number.weak,
+            strength: number.strength,
         };
         let mut params: Vec<_> =
             draft.blobs(state.len()).into_iter().zip(&first).map(param).collect();
@@ -355,13 +355,18 @@ impl<'t> Site<'t> {
         let recorder = self.tracer.0.borrow();
         let b = recorder.b();
         let widen = |(at, (param, &(_, after))): (usize, (&Param, &(Blob, Num)))| {
-            let before = Form::Num { of: param.of.clone(), weak: param.weak, only: None };
+            let before = Form::Num {
+                of: param.of.clone(),
+                strength: param.strength,
+                only: None,
+                stretched: None,
+            };
             let mut form =
                 before.join(b, Form::of(b, &after.into()), Joining { unify: true, track: false });
             form.generalize(b, true);
             match form {
-                Form::Num { of, weak, .. } if param.of.dims.len() == b.rank(after.value) => {
-                    Ok(Param { blob: param.blob.clone(), of, weak })
+                Form::Num { of, strength, .. } if param.of.dims.len() == b.rank(after.value) => {
+                    Ok(Param { blob: param.blob.clone(), of, strength })
                 }
                 _ => Err(self.report(
                     Diagnostic::error(format!(
@@ -386,8 +391,8 @@ impl<'t> Site<'t> {
         let mut sources = Vec::new();
         for (param, (blob, number)) in params.iter().zip(values) {
             let (dtype, wanted) = (self.tracer.0.borrow().b().dtype(number.value), param.of.dtype);
-            let (kind, operand) = match param.weak {
-                _ if (dtype, number.weak) == (wanted, param.weak) => ("Copy", None),
+            let (kind, operand) = match param.strength != Strength::Stated {
+                _ if (dtype, number.strength) == (wanted, param.strength) => ("Copy", None),
                 false => ("astype", Some(wanted.into())),
                 true => ("multiply", Some(if wanted.is_float() { 1.0.into() } else { 1.into() })),
             };
@@ -413,7 +418,7 @@ impl<'t> Site<'t> {
         let counter = Param {
             blob: item[0].clone(),
             of: TensorType::scalar(crate::DType::Int64),
-            weak: true,
+            strength: Strength::Weak,
         };
         let (mut draft, params, body) = self.settle(state, Some(counter), trip)?;
         let range = draft.call("range", vec![count.into()])?;
@@ -425,12 +430,13 @@ impl<'t> Site<'t> {
     fn params(self, inputs: &[Traced<'t>], batched: bool) -> Result<Vec<Param>, Error> {
         self.blobs(inputs)?;
         let param = |(blob, x): (Blob, &Traced)| {
-            let mut of = self.tracer.0.borrow_mut().settled_type(x.id);
+            let Num { value, strength } = x.number();
+            let mut of = self.tracer.0.borrow().b().tensor(value).clone();
             if batched && of.dims.is_empty() {
                 return Err(self.error(format!("`vmap` cannot map over a single {}", of.dtype)));
             }
             of.dims.drain(..usize::from(batched));
-            Ok(Param { blob, of, weak: false })
+            Ok(Param { blob, of, strength })
         };
         self.draft().blobs(inputs.len()).into_iter().zip(inputs).map(param).collect()
     }

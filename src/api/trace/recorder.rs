@@ -15,7 +15,7 @@ use crate::ir::{Builder, TensorType, Value};
 use crate::net::Net;
 use crate::net::proto::{NetDef, OperatorDef};
 use crate::net::signature::Port;
-use crate::ops::value::{Num, Val};
+use crate::ops::value::{Num, Strength, Val};
 use crate::specialize::specialize_part;
 
 pub(super) type Blob = String;
@@ -51,7 +51,7 @@ pub(super) struct Recorder {
     entries: Vec<Entry>,
     by_blob: FxHashMap<Blob, Id>,
     /// By value and weakness.
-    by_value: FxHashMap<(Value, bool), Id>,
+    by_value: FxHashMap<(Value, Strength), Id>,
     /// Counts blobs and blocks.
     count: usize,
 }
@@ -100,9 +100,9 @@ impl Recorder {
     }
 
     /// Its type once it is no longer weak.
-    pub fn settled_type(&mut self, id: Id) -> TensorType {
-        let (number, b) = (self.entry(id).number, self.b_mut());
-        let dtype = number.dtype(b).unwrap_or(b.dtype(number.value));
+    pub fn settled_type(&self, id: Id) -> TensorType {
+        let (number, b) = (self.entry(id).number, self.b());
+        let dtype = number.dtype(b);
         TensorType { dtype, ..b.tensor(number.value).clone() }
     }
 
@@ -137,7 +137,7 @@ impl Recorder {
         let (id, block) = (Id(self.entries.len()), self.blocks.last().map_or(0, |block| block.0));
         self.by_blob.insert(blob.clone(), id);
         if self.twin(number).is_none() {
-            self.by_value.insert((number.value, number.weak), id);
+            self.by_value.insert((number.value, number.strength), id);
         }
         self.entries.push(Entry { blob, number, block, origin });
         id
@@ -145,7 +145,10 @@ impl Recorder {
 
     /// An older tensor that is the same value.
     pub fn twin(&self, number: Num) -> Option<Id> {
-        self.by_value.get(&(number.value, number.weak)).copied().filter(|&id| self.is_visible(id))
+        self.by_value
+            .get(&(number.value, number.strength))
+            .copied()
+            .filter(|&id| self.is_visible(id))
     }
 
     pub fn open(&mut self) {

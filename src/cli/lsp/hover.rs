@@ -185,7 +185,7 @@ impl Focus<'_> {
 /// `2 * N` for a size, and `(N, 3)` for a shape.
 fn value(Sighting { b, val, .. }: &Sighting) -> Option<String> {
     let size = |val: &Val| match val {
-        Val::Num(number) if number.weak && b.dtype(number.value) == DType::Int64 => {
+        Val::Num(number) if number.is_weak() && b.dtype(number.value) == DType::Int64 => {
             Some(format!("{:?}", b.show_dim(&b.dim_of(number.value)))).filter(|it| it != "_")
         }
         _ => None,

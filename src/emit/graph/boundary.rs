@@ -213,7 +213,7 @@ impl Writer<'_> {
                 rows
             }
             Val::Str(text) => self.text(text),
-            Val::DType(dtype) => self.dtype(*dtype),
+            Val::DType(dtype) => self.dtype(dtype.settled()),
             _ => self.none(),
         }
     }

@@ -12,17 +12,22 @@ impl Writer<'_> {
         let (b, args, out) = (self.b, &instr.args[..], instr.outs[0]);
         match &instr.op {
             Op::Unary(op) => {
-                let inputs = self.operands(args, out, *op == UnaryOp::Neg);
+                let is_safe = *op == UnaryOp::Neg
+                    && b.dtype(out) == DType::Int64
+                    && b.interval(args[0]).low > i64::MIN.into();
+                let inputs = self.operands(args, out, is_safe);
                 self.call(&unary_name(*op), inputs)
             }
             Op::Binary(op) => {
                 use BinaryOp::*;
-                let inputs = self.operands(
-                    args,
-                    out,
-                    op.is_comparison()
-                        || matches!(op, Add | Sub | Mul | FloorDiv | Mod | Max | Min),
-                );
+                // Weak arithmetic would fail where this wraps.
+                let may_be_weak = match op {
+                    Add | Sub | Mul | FloorDiv if b.dtype(out) == DType::Int64 => {
+                        b.always_fits(*op, args[0], args[1])
+                    }
+                    _ => op.is_comparison() || matches!(op, Mod | Max | Min),
+                };
+                let inputs = self.operands(args, out, may_be_weak);
                 self.call(
                     if *op == Div && b.dtype(out).is_int() { "Div" } else { binary_name(*op) },
                     inputs,
@@ -48,8 +53,7 @@ impl Writer<'_> {
             }
             Op::Reshape => self.reshape(instr),
             Op::Broadcast if self.is_literal(args[0]) => {
-                let (shape, dtype) =
-                    (self.shape(&args[1..]), self.dtype_unless_default(b.dtype(out)));
+                let (shape, dtype) = (self.shape(&args[1..]), Some(self.dtype(b.dtype(out))));
                 match b.known_number(args[0]).map(f64::to_bits) {
                     Some(0) => self.call_with("zeros", vec![shape], [("dtype", dtype)]),
                     Some(bits) if bits == 1f64.to_bits() => {
@@ -106,10 +110,11 @@ impl Writer<'_> {
             }
             Op::Scan { op: op @ (ReduceOp::Sum | ReduceOp::Prod), axis } => {
                 let (x, axis) = (self.tensors(args), self.int(*axis));
+                let dtype = self.dtype_of_total(out);
                 self.call_with(
                     if *op == ReduceOp::Sum { "cumsum" } else { "cumprod" },
                     x,
-                    [("axis", Some(axis))],
+                    [("axis", Some(axis)), ("dtype", dtype)],
                 )
             }
             Op::Softmax { log } => self.plain(if *log { "log_softmax" } else { "softmax" }, args),
@@ -210,6 +215,11 @@ impl Writer<'_> {
         (dtype != DType::Float32).then(|| self.dtype(dtype))
     }
 
+    /// A sum or a product of int32 is weak unless it is told otherwise.
+    fn dtype_of_total(&mut self, x: Value) -> Option<Blob> {
+        (self.b.dtype(x) == DType::Int32).then(|| self.dtype(DType::Int32))
+    }
+
     /// One that only adds axes is a subscript, which needs no sizes.
     fn reshape(&mut self, instr: &Instr) -> Blob {
         let mut old = self.b.dims(instr.args[0]).iter().peekable();
@@ -278,7 +288,12 @@ impl Writer<'_> {
             _ => Some(self.ints(&axes)),
         };
         let keep = keep.then(|| self.bool(true));
-        self.call_with(name, inputs, [("axis", axis), ("keepdims", keep)])
+        let dtype = matches!(op, ReduceOp::Sum | ReduceOp::Prod).then(|| self.dtype_of_total(x));
+        self.call_with(
+            name,
+            inputs,
+            [("axis", axis), ("dtype", dtype.flatten()), ("keepdims", keep)],
+        )
     }
 
     fn random(&mut self, draw: Draw, args: &[Value]) -> Blob {

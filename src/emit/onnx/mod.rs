@@ -146,6 +146,10 @@ impl<'g> Writer<'_, 'g> {
         };
         let factor = |atom: &Atom| match atom {
             Atom::Value { value, .. } => self.sizes[value],
+            Atom::Broadcast(sizes) => {
+                let each = sizes.iter().map(|size| self.size(size));
+                each.reduce(|common, size| common.unless(common.eq(1), size)).expect("two sizes")
+            }
             Atom::Max(a, b) => self.size(a).max(self.size(b)),
             Atom::Min(a, b) => self.size(a).min(self.size(b)),
             Atom::Div(a, n) => {

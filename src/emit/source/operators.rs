@@ -8,6 +8,7 @@ use crate::kernels::{Array, DType};
 use crate::net::proto::{Argument, OperatorDef, TensorProto};
 use crate::net::tensor_proto::to_array;
 use crate::ops;
+use crate::ops::value::{NumType, Strength};
 use crate::syntax::tree::{BinaryOp, CompareOp, Literal, UnaryOp};
 use crate::tensor::elements;
 
@@ -49,8 +50,13 @@ impl<'n> Reader<'n> {
         }
         match (op.r#type(), inputs) {
             ("Copy" | "Alias", [only]) => Some(only.clone()),
+            ("Literal", []) if let Some(high) = op.argument("high") => {
+                Some(long_integer(high.i(), op.argument("int")?.i()))
+            }
             ("Literal", []) => literal(op.arg.first()?),
-            ("Constant", []) => tensor(op.argument("value")?.t.as_ref()?),
+            ("Constant", []) => {
+                tensor(op.argument("value")?.t.as_ref()?, op.argument("weak").is_some())
+            }
             ("Tuple", _) => node(Head::Tuple),
             ("List", _) => node(Head::List),
             ("Index", [_, _, ..]) => node(Head::Subscript),
@@ -117,7 +123,7 @@ impl<'n> Reader<'n> {
         if let Some(value) = f.map(float32).or(i.map(Expr::int)).or(s.as_ref().map(string)) {
             return value;
         }
-        if let Some(value) = t.as_deref().and_then(tensor) {
+        if let Some(value) = t.as_deref().and_then(|it| tensor(it, false)) {
             return value;
         }
         let mut items: Vec<_> = floats.iter().copied().map(float32).collect();
@@ -216,11 +222,19 @@ fn literal(argument: &Argument) -> Option<Expr> {
         "bool" => Expr::bool(argument.i() != 0),
         "float" => Expr::float(*argument.t.as_ref()?.double_data.first()?),
         "string" => Expr::text(text()?),
-        "dtype" => Expr::Predefined(DType::from_name(text()?)?.name().into()),
+        "dtype" => Expr::Predefined(NumType::from_name(text()?)?.name().into()),
         "none" => Expr::NONE,
         "ellipsis" => Expr::Literal(Literal::Ellipsis),
         _ => return None,
     })
+}
+
+/// `high * 2**64` plus the bits of `low`, which the compiler folds again.
+fn long_integer(high: i64, low: i64) -> Expr {
+    let binary = |op, left, right| Expr::Node(Head::Binary(op), vec![left, right]);
+    let shifted =
+        binary(BinaryOp::Shl, Expr::int(high.wrapping_add((low < 0).into())), Expr::int(64));
+    binary(BinaryOp::Add, shifted, Expr::int(low))
 }
 
 fn float32(value: f32) -> Expr {
@@ -228,9 +242,10 @@ fn float32(value: f32) -> Expr {
 }
 
 /// `array([...], dtype)`
-fn tensor(tensor: &TensorProto) -> Option<Expr> {
+fn tensor(tensor: &TensorProto, is_weak: bool) -> Option<Expr> {
     let array: Array = to_array(tensor).ok()?;
-    let dtype = Expr::Predefined(array.dtype().name().into());
+    let strength = if is_weak { Strength::Weak } else { Strength::Stated };
+    let dtype = Expr::Predefined(NumType { dtype: array.dtype(), strength }.name().into());
     if array.len() == 0 {
         let shape = array.shape().iter().map(|&size| Expr::int(size as i64)).collect();
         return Some(Expr::call("zeros", vec![Expr::Node(Head::List, shape), dtype]));

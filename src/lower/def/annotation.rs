@@ -12,6 +12,7 @@ use crate::diagnostic::{Diagnostic, Span, recurse};
 use crate::kernels::DType;
 use crate::net::MAX_SIZE_OPERATORS;
 use crate::net::signature::{self, Axis, Size, SizeOp};
+use crate::ops::value::NumType;
 use crate::syntax::is_blank;
 use crate::syntax::tree::*;
 
@@ -22,6 +23,8 @@ const MAX_TERMS: usize = 100;
 struct Check {
     name: Name,
     annotation: signature::Annotation,
+    /// A helper's `int` or `float`, which takes either width.
+    weak: Option<NumType>,
     span: Span,
 }
 
@@ -144,7 +147,10 @@ impl Lowerer<'_> {
         span: Span,
     ) {
         let inputs: Vec<_> = tensors.iter().copied().chain(known.iter().map(|it| it.1)).collect();
-        let types = checks.iter().map(|check| check.annotation.to_string().into());
+        let types = checks.iter().map(|Check { annotation, weak, .. }| {
+            let (own, wanted) = (annotation.dtype.name(), weak.unwrap_or(annotation.dtype.into()));
+            annotation.to_string().replacen(own, wanted.name(), 1).into()
+        });
         let op = self
             .op("Expect", &inputs, outputs, span)
             .with("names", Arg::Strings(checks.iter().map(|check| check.name.clone()).collect()))
@@ -155,13 +161,22 @@ impl Lowerer<'_> {
     }
 
     fn check(&mut self, name: &Name, annotation: &Annotation) -> Option<Check> {
-        let span = annotation.span;
-        Some(Check { name: name.clone(), annotation: self.annotation(annotation)?, span })
+        let (span, of) = (annotation.span, self.dtype(&annotation.dtype));
+        let weak = of.filter(|of| of.is_weak() && self.frame().call.is_some());
+        Some(Check { name: name.clone(), annotation: self.shaped(of, annotation)?, weak, span })
     }
 
     pub fn annotation(&mut self, annotation: &Annotation) -> Option<signature::Annotation> {
+        let of = self.dtype(&annotation.dtype);
+        self.shaped(of, annotation)
+    }
+
+    fn shaped(
+        &mut self,
+        of: Option<NumType>,
+        annotation: &Annotation,
+    ) -> Option<signature::Annotation> {
         self.spend(0, annotation.dims.len(), annotation.span);
-        let dtype = self.dtype(&annotation.dtype);
         let axes = annotation.dims.iter().map(|&dim| match &self.tree[dim].kind {
             ExprKind::Literal(Literal::Ellipsis) => Axis::Rest,
             ExprKind::Name(name) if is_blank(name) => Axis::Any,
@@ -179,12 +194,12 @@ impl Lowerer<'_> {
         if axes.iter().filter(|axis| **axis == Axis::Rest).count() > 1 {
             self.error(annotation.span, "an annotation can have only one `...`");
         }
-        Some(signature::Annotation { dtype: dtype.unwrap_or(DType::Float32), axes })
+        Some(signature::Annotation { dtype: of.map_or(DType::Float32, NumType::settled), axes })
     }
 
-    fn dtype(&mut self, Ident { name, span }: &Ident) -> Option<DType> {
+    fn dtype(&mut self, Ident { name, span }: &Ident) -> Option<NumType> {
         let module = self.frame().module;
-        match DType::from_name(name)
+        match NumType::from_name(name)
             .map(|it| Value::Const(Const::DType(it)))
             .or_else(|| self.member(module, name, *span))
         {

@@ -111,9 +111,6 @@ impl Lowerer<'_> {
             self.spend(0, folded.size(), span);
             return folded;
         }
-        if fold::overflows(op, &left.0, &right.0) {
-            self.warn_of_wrapping(&self.quote(span), span);
-        }
         let kind = match op {
             BinaryOp::Mod if matches!(left.0, Value::Const(Const::Str(_))) => {
                 let error = Diagnostic::error("`%` does not format strings").at(span);
@@ -133,8 +130,7 @@ impl Lowerer<'_> {
             BinaryOp::Shl => "left_shift",
             BinaryOp::Shr => "right_shift",
         };
-        let inputs =
-            [left, right].map(|(value, span)| self.operand(&fold::narrowed(op, value), span));
+        let inputs = [left, right].map(|(value, span)| self.operand(&value, span));
         Value::Blob(self.compute(kind, &inputs, span))
     }
 

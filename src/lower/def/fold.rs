@@ -4,7 +4,7 @@
 use std::cmp::Ordering;
 
 use super::value::{Const, Range, Value};
-use crate::kernels::DType;
+use crate::ops::value::NumType;
 use crate::syntax::tree::{BinaryOp, CompareOp, UnaryOp};
 
 /// The longest string or sequence that folding builds.
@@ -79,28 +79,6 @@ fn scalars(op: BinaryOp, left: &Const, right: &Const) -> Option<Const> {
             wide_integers(op, a, b).map(Const::integer)
         }
         _ => floats(op, nearest_float(left)?, nearest_float(right)?).map(Const::Float),
-    }
-}
-
-/// Whether an operation on two integers, which [`binary`] has declined, is past any width.
-pub(super) fn overflows(op: BinaryOp, left: &Value, right: &Value) -> bool {
-    let (Value::Const(left), Value::Const(right)) = (left, right) else { return false };
-    let (Some(a), Some(b)) = (left.as_integer(), right.as_integer()) else { return false };
-    match op {
-        BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul => true,
-        BinaryOp::Pow => a.unsigned_abs() > 1 && b > 0,
-        BinaryOp::Shl => a != 0 && b > 0,
-        _ => false,
-    }
-}
-
-/// An operand of `op` within 64 bits, if there is one that gives the same result.
-pub(super) fn narrowed(op: BinaryOp, operand: Value) -> Value {
-    let Value::Const(Const::Huge(value)) = operand else { return operand };
-    match op {
-        BinaryOp::Div => Value::Const(Const::Float(value as f64)),
-        BinaryOp::BitAnd | BinaryOp::BitOr | BinaryOp::BitXor => Value::int(value as i64),
-        _ => operand,
     }
 }
 
@@ -196,8 +174,9 @@ fn equal(left: &Value, right: &Value) -> Option<bool> {
     match (left, right) {
         (Value::Const(Const::DType(dtype)), Value::Const(Const::Str(name)))
         | (Value::Const(Const::Str(name)), Value::Const(Const::DType(dtype))) => {
-            Some(DType::from_name(name) == Some(*dtype))
+            Some(NumType::from_name(name).is_some_and(|named| named.matches(*dtype)))
         }
+        (Value::Const(Const::DType(a)), Value::Const(Const::DType(b))) => Some(a.matches(*b)),
         (Value::Const(a @ (Const::Str(_) | Const::DType(_) | Const::None)), Value::Const(b))
         | (Value::Const(b), Value::Const(a @ (Const::Str(_) | Const::DType(_) | Const::None))) => {
             Some(a == b)
@@ -258,11 +237,8 @@ pub(super) fn builtin(name: &str, arguments: &[&Value]) -> Option<Value> {
             };
             Some(Value::Range(Range { start, stop, step, unroll: name == "unroll" }))
         }
-        ("float32" | "float64", [Value::Const(Const::Str(text))]) => {
+        ("float" | "float32" | "float64", [Value::Const(Const::Str(text))]) => {
             text.trim().parse().ok().map(|number| Value::Const(Const::Float(number)))
-        }
-        ("float32" | "float64", [Value::Const(Const::Huge(value))]) => {
-            Some(Value::Const(Const::Float(*value as f64)))
         }
         _ => None,
     }

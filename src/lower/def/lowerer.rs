@@ -319,8 +319,9 @@ impl<'a> Lowerer<'a> {
             Const::Int64(value) => return cast("int64", Const::Int(*value)),
             Const::Float32(value) => return cast("float32", Const::Float((*value).into())),
             Const::Huge(value) => {
-                self.warn_of_wrapping(&value.to_string(), span);
-                ("int", Arg::Int(*value as i64))
+                let low =
+                    self.op("Literal", &[], &[target], span).with("int", Arg::Int(*value as i64));
+                return self.emit(low.with("high", Arg::Int((*value >> 64) as i64)));
             }
             Const::Int(value) => ("int", Arg::Int(*value)),
             Const::Float(value) => ("float", Arg::Double(*value)),
@@ -331,15 +332,6 @@ impl<'a> Lowerer<'a> {
             Const::Ellipsis => ("ellipsis", Arg::Int(1)),
         };
         self.emit(self.op("Literal", &[], &[target], span).with(name, arg));
-    }
-
-    pub fn warn_of_wrapping(&mut self, integer: &str, span: Span) {
-        let is_new = |old: &Diagnostic| old.origin.is_none_or(|old| old.span != span);
-        if self.warnings.len() < MAX_ERRORS && self.warnings.iter().all(is_new) {
-            let warning =
-                Diagnostic::warning(format!("{integer} does not fit in int64, and wraps"));
-            self.warnings.push(warning.at(span).help("write a float, as in `1e20` or `2.0 ** 64`"));
-        }
     }
 
     pub fn sequence(&mut self, items: Vec<Value>, is_list: bool, span: Span) -> Value {

@@ -8,8 +8,8 @@ use super::lowerer::Lowerer;
 use super::scope::Usage;
 use super::value::{Const, Function, Transform, Value};
 use crate::diagnostic::{Diagnostic, Span, is_library_name, mistakable};
-use crate::kernels::DType;
 use crate::lower::Externs;
+use crate::ops::value::NumType;
 use crate::ops::{self, Kind};
 use crate::syntax::spelling;
 use crate::syntax::tree::{Expr, ExprId, ExprKind, Name};
@@ -83,7 +83,7 @@ pub(super) fn predefined(name: &str, externs: &Externs) -> Option<Value> {
         "inf" => Value::Const(Const::Float(f64::INFINITY)),
         "nan" => Value::Const(Const::Float(f64::NAN)),
         "pi" => Value::Const(Const::Float(std::f64::consts::PI)),
-        _ if let Some(dtype) = DType::from_name(name) => Value::Const(Const::DType(dtype)),
+        _ if let Some(dtype) = NumType::from_name(name) => Value::Const(Const::DType(dtype)),
         _ if let Some(transform) = transform() => Value::Function(Function::Transform(transform)),
         _ if UNCALLABLE.contains(&name) => return None,
         _ => Value::Function(Function::Operator(ops::find(name)?.name)),

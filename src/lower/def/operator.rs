@@ -41,9 +41,7 @@ impl Lowerer<'_> {
         if given.iter().all(|given| given.keyword.is_none()) {
             let values: Vec<_> = given.iter().map(|given| &given.value).collect();
             if let Some(folded) = fold::builtin(name, &values) {
-                // A number that is read from a string is weak, as `float("inf")` is.
-                let is_weak = name == "float32" && matches!(values[0], Value::Const(Const::Str(_)));
-                let converts = name.starts_with("float") && !is_weak;
+                let converts = matches!(name, "float32" | "float64");
                 return if converts { self.apply(name, &[folded], span) } else { folded };
             }
         }
@@ -272,7 +270,7 @@ fn integer(value: &Value) -> Option<i64> {
     match value {
         Value::Const(Const::Int(value) | Const::Int64(value)) => Some(*value),
         Value::Const(Const::Bool(value)) => Some((*value).into()),
-        Value::Const(Const::DType(dtype)) => Some(DataType::of(*dtype) as i64),
+        Value::Const(Const::DType(dtype)) => Some(DataType::of(dtype.settled()) as i64),
         _ => None,
     }
 }

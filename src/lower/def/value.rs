@@ -6,7 +6,7 @@ use super::code::Blob;
 use super::library::ModuleId;
 use super::sharing::Share;
 use crate::diagnostic::Span;
-use crate::kernels::DType;
+use crate::ops::value::NumType;
 use crate::syntax::tree::{DefId, Literal, Name};
 
 #[derive(Clone)]
@@ -31,7 +31,7 @@ pub(super) enum Const {
     Float32(f32),
     Bool(bool),
     Str(Name),
-    DType(DType),
+    DType(NumType),
     None,
     Ellipsis,
 }

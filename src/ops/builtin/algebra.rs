@@ -4,12 +4,12 @@ use super::{arithmetic, builtin, einsum};
 use crate::ir::{Builder, Built, Item, Op, Problem, Value};
 use crate::kernels::{BinaryOp, DType, Fault};
 use crate::ops::Rule::{Prelude, Typed};
-use crate::ops::value::{Num, Val, unify_tensors};
+use crate::ops::value::{Num, NumType, Val, promote, unify};
 use crate::ops::{Call, OpDef};
 
 #[rustfmt::skip]
 pub(super) const TABLE: &[OpDef] = &[
-    builtin("matmul", "a, b", "`a @ b`: the product of the last two axes, with the others broadcast.", Typed(|b, c| pair(b, c).and_then(|[x, y]| Ok(matmul(b, x, y)?.into())))),
+    builtin("matmul", "a, b", "`a @ b`: the product of the last two axes, with the others broadcast.", Typed(|b, c| on_pair(b, c, matmul))),
     builtin("dot", "a, b", "Sums over the last axis of `a` and the last but one of `b`.", Typed(dot)),
     builtin("outer", "a, b", "The product of each element of `a` with each of `b`, as a matrix.", Prelude),
     builtin("einsum", "equation, *operands, **sizes", "A sum of products in Einstein's notation. An operand may be a function of a shape.", Typed(einsum::einsum)),
@@ -17,10 +17,15 @@ pub(super) const TABLE: &[OpDef] = &[
     builtin("cholesky", "a", "The lower triangular `l` with `l @ l.T == a`, for a positive definite `a`.", Typed(cholesky)),
 ];
 
-/// The two operands as tensors of one dtype.
-fn pair(b: &mut Builder, call: &Call) -> Built<[Value; 2]> {
+/// `rule` of the two operands, in their common type.
+fn on_pair(
+    b: &mut Builder,
+    call: &Call,
+    rule: fn(&mut Builder, Value, Value) -> Built<Value>,
+) -> Built<Val> {
     let numbers = call.numbers(b)?;
-    unify_tensors(b, &numbers).map(|pair| [pair[0], pair[1]])
+    let (pair, strength) = unify(b, &numbers)?;
+    Ok(Num { value: rule(b, pair[0], pair[1])?, strength }.into_val(b))
 }
 
 /// NumPy's product, where a vector counts as a row on the left and as a column on the right.
@@ -62,34 +67,36 @@ fn dot(b: &mut Builder, call: &Call) -> Built<Val> {
         let [left, right] = [0, 1].map(as_tensor);
         return arithmetic(b, BinaryOp::Mul, [left?, right?]);
     }
-    let [x, y] = pair(b, call)?;
+    on_pair(b, call, contract)
+}
+
+fn contract(b: &mut Builder, x: Value, y: Value) -> Built<Value> {
     let rank = b.rank(y);
     if rank <= 2 {
-        return Ok(matmul(b, x, y)?.into());
+        return matmul(b, x, y);
     }
     let columns = b.move_axis(y, rank - 2, 0)?;
     let (x_shape, y_shape) = (b.shape(x)?, b.shape(columns)?);
     let width = b.product(&y_shape[1..])?;
     let columns = b.reshape(columns, &[y_shape[0], width])?;
     let product = matmul(b, x, columns)?;
-    Ok(b.reshape(product, &[&x_shape[..x_shape.len() - 1], &y_shape[1..]].concat())?.into())
+    b.reshape(product, &[&x_shape[..x_shape.len() - 1], &y_shape[1..]].concat())
 }
 
 fn solve(b: &mut Builder, call: &Call) -> Built<Val> {
-    call.arg(0).ranked(b, 2)?;
-    call.arg(1).ranked(b, 1)?;
-    let [matrix, side] = pair(b, call)?.map(|value| Num::from(value).real(b));
-    let (matrix, side) = (matrix?.value, side?.value);
+    let pair = [call.arg(0).ranked(b, 2)?, call.arg(1).ranked(b, 1)?];
+    let NumType { dtype, strength } = promote(b, &pair).promote(NumType::FLOAT);
+    let (matrix, side) = (pair[0].to(b, dtype)?, pair[1].to(b, dtype)?);
     if b.rank(side) > 1 {
-        return Ok(b.emit(Op::Solve, &[matrix, side])?.into());
+        return Ok(Num { value: b.emit(Op::Solve, &[matrix, side])?, strength }.into());
     }
     let (column, first) = (b.expand(side, 0b10)?, b.int(0));
     let solution = b.emit(Op::Solve, &[matrix, column])?;
-    Ok(b.index(solution, &Item::on_axis(b.rank(solution) - 1, Item::At(first)))?.into())
+    let value = b.index(solution, &Item::on_axis(b.rank(solution) - 1, Item::At(first)))?;
+    Ok(Num { value, strength }.into())
 }
 
 fn cholesky(b: &mut Builder, call: &Call) -> Built<Val> {
-    call.arg(0).ranked(b, 2)?;
-    let matrix = call.arg(0).real(b)?;
-    Ok(b.emit(Op::Cholesky, &[matrix])?.into())
+    let matrix = call.arg(0).ranked(b, 2)?.real(b)?;
+    b.emit(Op::Cholesky, &[matrix.value]).map(|factor| matrix.with(b, factor))
 }

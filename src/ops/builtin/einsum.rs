@@ -33,7 +33,7 @@ pub(super) fn einsum(b: &mut Builder, call: &Call) -> Built<Val> {
     let [text, operands, sizes] = call.args();
     let numbers =
         operands.each(b)?.iter().map(|operand| operand.number(b)).collect::<Built<Vec<_>>>()?;
-    let (values, weak) = unify(b, &numbers)?;
+    let (values, strength) = unify(b, &numbers)?;
     // Each contraction is chosen among all pairs.
     b.spend(values.len().saturating_pow(3) / 6)?;
     let equation = Equation::new(b, &text, &values, &sizes)?;
@@ -51,7 +51,7 @@ pub(super) fn einsum(b: &mut Builder, call: &Call) -> Built<Val> {
     }
     let last = terms.remove(0).summed_except(b, &equation.output)?;
     let value = last.arranged(b, &equation.output)?;
-    Ok(Num { value: b.cast(value, dtype)?, weak }.tensor(b)?.into())
+    Ok(Num { value: b.cast(value, dtype)?, strength }.into_val(b))
 }
 
 /// The letters of each operand, with `.` for its `...`. They settle the shape of a factory.

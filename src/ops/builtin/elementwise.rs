@@ -1,13 +1,13 @@
 //! Built-ins that work element by element, Python's operators among them.
 
 use super::equality::{equal, not_equal};
-use super::{builtin, sequence};
+use super::{builtin, compare, integer, sequence};
 use crate::ir::{Builder, Built, Op, Problem, Value};
 use crate::kernels::BinaryOp::{self, *};
 use crate::kernels::DType;
 use crate::kernels::UnaryOp::{self, *};
-use crate::ops::Rule::{Fieldwise, Test, Typed};
-use crate::ops::value::{Num, Val, charge_copies, promote, unify};
+use crate::ops::Rule::{Elementwise, Fieldwise, Test, Typed};
+use crate::ops::value::{Num, NumType, Strength, Val, charge_copies, promote, stretch, unify};
 use crate::ops::{Arg, Call, OpDef};
 
 #[rustfmt::skip]
@@ -21,13 +21,13 @@ pub(super) const TABLE: &[OpDef] = &[
     builtin("fmod", "a, b", "The remainder with the sign of `a`.", Fieldwise(|b, c| arithmetic(b, Rem, c.args()))),
     builtin("power", "a, b", "`a ** b`", Fieldwise(|b, c| arithmetic(b, Pow, c.args()))),
     builtin("negative", "x", "`-x`", Fieldwise(|b, c| signed(b, c, Neg))),
-    builtin("positive", "x", "`+x`", Fieldwise(|b, c| c.arg(0).number(b)?.into_val(b))),
-    builtin("invert", "x", "`~x`", Typed(invert)),
-    builtin("bitwise_and", "a, b", "`a & b`", Typed(|b, c| arithmetic(b, And, c.args()))),
-    builtin("bitwise_or", "a, b", "`a | b`", Typed(|b, c| arithmetic(b, Or, c.args()))),
-    builtin("bitwise_xor", "a, b", "`a ^ b`", Typed(|b, c| arithmetic(b, Xor, c.args()))),
-    builtin("left_shift", "a, b", "`a << b`", Typed(|b, c| arithmetic(b, Shl, c.args()))),
-    builtin("right_shift", "a, b", "`a >> b`", Typed(|b, c| arithmetic(b, Shr, c.args()))),
+    builtin("positive", "x", "`+x`", Fieldwise(|b, c| Ok(c.arg(0).number(b)?.into_val(b)))),
+    builtin("invert", "x", "`~x`", Elementwise(invert)),
+    builtin("bitwise_and", "a, b", "`a & b`", Elementwise(|b, c| arithmetic(b, And, c.args()))),
+    builtin("bitwise_or", "a, b", "`a | b`", Elementwise(|b, c| arithmetic(b, Or, c.args()))),
+    builtin("bitwise_xor", "a, b", "`a ^ b`", Elementwise(|b, c| arithmetic(b, Xor, c.args()))),
+    builtin("left_shift", "a, b", "`a << b`", Elementwise(|b, c| arithmetic(b, Shl, c.args()))),
+    builtin("right_shift", "a, b", "`a >> b`", Elementwise(|b, c| arithmetic(b, Shr, c.args()))),
     builtin("less", "a, b", "`a < b`", Test(|b, c| arithmetic(b, Lt, c.args()))),
     builtin("less_equal", "a, b", "`a <= b`", Test(|b, c| arithmetic(b, Le, c.args()))),
     builtin("greater", "a, b", "`a > b`", Test(|b, c| arithmetic(b, Gt, c.args()))),
@@ -75,10 +75,19 @@ pub(in crate::ops) fn arithmetic(
         return Ok(sequence);
     }
     let mut pair = [operand(b, &left)?, operand(b, &right)?];
-    let (dtype, weak) = promote(b, &pair);
-    let negative_exponent = op == Pow && weak && b.known_int(pair[1].value).is_some_and(|n| n < 0);
-    let (op, dtype) = match (op, dtype) {
-        (And | Or | Xor | Shl | Shr, _) if dtype.is_float() => {
+    let common = promote(b, &pair);
+    let is_single = pair.iter().all(|number| b.rank(number.value) == 0);
+    if op.is_comparison() {
+        let is_pythons = pair.iter().all(|number| number.is_weak());
+        let strength = if is_pythons { Strength::Weak } else { Strength::Stated };
+        return Ok(Num { value: compare::compare(b, op, pair)?, strength }.into_val(b));
+    }
+    // On tensors, NumPy's bools are truths; Python's count.
+    let are_truths = common.dtype == DType::Bool && !(common.is_weak() && is_single);
+    let negative_exponent =
+        op == Pow && common.is_weak() && b.known_int(pair[1].value).is_some_and(|n| n < 0);
+    let (op, NumType { dtype, strength }) = match op {
+        And | Or | Xor | Shl | Shr if common.dtype.is_float() => {
             let float = pair[usize::from(!b.dtype(pair[0].value).is_float())];
             return Err(Problem::mistyped(format!(
                 "a bitwise operator needs integers or bools, but is given {}",
@@ -89,26 +98,33 @@ pub(in crate::ops) fn arithmetic(
                 _ => "comparisons bind less tightly than `&` and `|`, so write `(a < b) & (c < d)`",
             }));
         }
-        (Div | Atan2 | Chain | Pow, _) if op != Pow || negative_exponent => {
-            (op, if weak { DType::Float64 } else { dtype.max(DType::Float32) })
+        And | Or | Xor if !common.is_weak() => {
+            pair = pair.map(|it| Num { value: integer::low_bits(b, it.value), ..it });
+            (op, common)
         }
-        (Add, DType::Bool) if !weak => (Or, dtype),
-        (Mul, DType::Bool) if !weak => (And, dtype),
-        (Sub, DType::Bool) if !weak => {
+        Div | Atan2 | Chain | Pow if op != Pow || negative_exponent => {
+            (op, common.promote(NumType::FLOAT))
+        }
+        Add if are_truths => (Or, common),
+        Mul if are_truths => (And, common),
+        Sub if are_truths => {
             return Err(Problem::mistyped("cannot subtract one bool from another")
                 .help("use `^`, or convert with `int32(x)`"));
         }
-        (Add | Sub | Mul | FloorDiv | Mod | Rem | Pow | Shl | Shr, DType::Bool) => {
-            (op, if weak { DType::Int64 } else { DType::Int32 })
+        Add | Sub | Mul | FloorDiv | Mod | Rem | Pow | Shl | Shr => {
+            (op, common.promote(NumType::INT))
         }
-        _ => (op, dtype),
+        _ => (op, common),
     };
-    for number in &mut pair {
-        number.value = number.to(b, dtype)?;
-    }
-    let [x, y] = pair.map(|number| number.value);
-    let value = if op == Pow { power(b, x, y)? } else { b.binary(op, x, y)? };
-    Num { value, weak }.into_val(b)
+    let (x, y) = (pair[0].to(b, dtype)?, pair[1].to(b, dtype)?);
+    let value = match op {
+        _ if is_single && dtype.is_int() && strength != Strength::Stated => {
+            integer::binary(b, op, x, y)?
+        }
+        Pow => power(b, x, y)?,
+        _ => b.binary(op, x, y)?,
+    };
+    Ok(Num { value, strength }.into_val(b))
 }
 
 fn operand(b: &mut Builder, arg: &Arg) -> Built<Num> {
@@ -145,30 +161,31 @@ pub(in crate::ops) fn power(b: &mut Builder, x: Value, exponent: Value) -> Built
 }
 
 fn apply(b: &mut Builder, op: UnaryOp, x: Num) -> Built<Val> {
-    let value = b.unary(op, x.value)?;
-    x.with(b, value)
+    let is_exact = x.is_weak() && b.dtype(x.value).is_int() && b.rank(x.value) == 0;
+    let value = if is_exact { integer::unary(b, op, x.value)? } else { b.unary(op, x.value)? };
+    Ok(x.with(b, value))
 }
 
 fn signed(b: &mut Builder, call: &Call, op: UnaryOp) -> Built<Val> {
     let x = operand(b, &call.arg(0))?;
     match (b.dtype(x.value), op) {
-        (DType::Bool, Neg) if !x.weak => {
+        (DType::Bool, Neg) if !x.is_weak() => {
             Err(Problem::mistyped("cannot negate a bool")
                 .help("use `~x`, or convert with `int32(x)`"))
         }
-        (DType::Bool, _) if !x.weak => Ok(x.into()),
+        (DType::Bool, _) if !x.is_weak() => Ok(x.into()),
         _ => x.counted(b).and_then(|x| apply(b, op, x)),
     }
 }
 
 fn real(b: &mut Builder, call: &Call, op: UnaryOp) -> Built<Val> {
-    let x = call.arg(0).number(b)?.real(b)?;
+    let x = call.arg(0).real(b)?;
     apply(b, op, x)
 }
 
 fn rounded(b: &mut Builder, call: &Call, op: UnaryOp) -> Built<Val> {
     let x = call.arg(0).number(b)?;
-    if b.dtype(x.value).is_float() { apply(b, op, x) } else { x.into_val(b) }
+    if b.dtype(x.value).is_float() { apply(b, op, x) } else { Ok(x.into_val(b)) }
 }
 
 fn round(b: &mut Builder, call: &Call) -> Built<Val> {
@@ -177,9 +194,8 @@ fn round(b: &mut Builder, call: &Call) -> Built<Val> {
 }
 
 fn square(b: &mut Builder, call: &Call) -> Built<Val> {
-    let x = call.arg(0).number(b)?.counted(b)?;
-    let value = b.binary(Mul, x.value, x.value)?;
-    x.with(b, value)
+    let x = call.arg(0).with(&call.arg(0).number(b)?.counted(b)?.into());
+    arithmetic(b, Mul, [x.clone(), x])
 }
 
 fn invert(b: &mut Builder, call: &Call) -> Built<Val> {
@@ -200,15 +216,12 @@ fn select(b: &mut Builder, call: &Call) -> Built<Val> {
     }
     let condition = condition.number(b)?;
     let mask = b.cast(condition.value, DType::Bool)?;
-    let sides = [then.number(b)?, otherwise.number(b)?];
-    let (mut sides, weak) = unify(b, &sides)?;
-    if weak && !condition.weak {
-        // Narrowing the two numbers is cheaper than narrowing every element.
-        let pair = [0, 1].map(|at| Num { value: sides[at], weak });
-        let dtype = pair[0].dtype(b)?.max(pair[1].dtype(b)?);
-        sides = vec![pair[0].to(b, dtype)?, pair[1].to(b, dtype)?];
+    let sides = [then.number(b)?.as_data(b), otherwise.number(b)?.as_data(b)];
+    let (sides, mut strength) = unify(b, &sides)?;
+    if b.dtype(sides[0]) == DType::Bool && !condition.is_weak() {
+        strength = Strength::Stated;
     }
-    Num { value: b.select(mask, sides[0], sides[1])?, weak: weak && condition.weak }.into_val(b)
+    Ok(Num { value: b.select(mask, sides[0], sides[1])?, strength }.into_val(b))
 }
 
 fn chain(b: &mut Builder, call: &Call) -> Built<Val> {
@@ -232,6 +245,7 @@ fn stop_gradient(b: &mut Builder, call: &Call) -> Built<Val> {
         let has_gradient = b.dtype(number.value).is_float() && b.constant(number.value).is_none();
         let value =
             if has_gradient { b.emit(Op::StopGradient, &[number.value])? } else { number.value };
+        stretch::pass_on(b, number.value, value, |_, axes| Ok(axes))?;
         Ok(Num { value, ..number }.into())
     })
 }

@@ -4,8 +4,8 @@ use super::{Trips, arithmetic, fixed_items};
 use crate::diagnostic::recurse;
 use crate::ir::{Builder, Built, Problem, Value};
 use crate::kernels::BinaryOp::{And, Eq, Min, Ne, Or};
-use crate::kernels::{DType, ReduceOp, UnaryOp};
-use crate::ops::value::{Num, Val};
+use crate::kernels::{ReduceOp, UnaryOp};
+use crate::ops::value::{Num, NumType, Val};
 use crate::ops::{Arg, Call, truth};
 
 pub(super) fn equal(b: &mut Builder, [left, right]: [Arg; 2]) -> Built<Val> {
@@ -18,9 +18,9 @@ pub(super) fn equal(b: &mut Builder, [left, right]: [Arg; 2]) -> Built<Val> {
         (Val::Str(_) | Val::Text(..), Val::Str(_) | Val::Text(..)) => {
             known_text(b, &left.val)? == known_text(b, &right.val)?
         }
-        (Val::DType(x), Val::DType(y)) => x == y,
+        (Val::DType(x), Val::DType(y)) => x.matches(*y),
         (Val::DType(dtype), Val::Str(name)) | (Val::Str(name), Val::DType(dtype)) => {
-            DType::from_name(name) == Some(*dtype)
+            NumType::from_name(name).is_some_and(|named| named.matches(*dtype))
         }
         (Val::None, Val::None) => true,
         (Val::Str(_) | Val::DType(_) | Val::None, _)
@@ -54,7 +54,7 @@ pub(super) fn equal(b: &mut Builder, [left, right]: [Arg; 2]) -> Built<Val> {
 
 /// Whether two items of sequences are equal. A row of a tensor counts as the list that it spells.
 fn are_equal(b: &mut Builder, [left, right]: [Arg; 2]) -> Built<Value> {
-    let is_plain_number = |val: &Val| matches!(val, Val::Num(number) if number.weak);
+    let is_plain_number = |val: &Val| matches!(val, Val::Num(number) if number.is_weak() && b.rank(number.value) == 0);
     if [(&left, &right), (&right, &left)]
         .iter()
         .any(|(x, y)| is_plain_number(&x.val) && y.val.is_sequence())

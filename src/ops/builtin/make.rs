@@ -4,51 +4,61 @@ use super::builtin;
 use crate::diagnostic::plural;
 use crate::ir::{Builder, Built, Draw, Item, Op, Problem, Value};
 use crate::kernels::{BinaryOp, DType, UnaryOp};
-use crate::ops::Rule::{Fieldwise, Prelude, Typed};
-use crate::ops::value::{Num, Val, promote};
+use crate::ops::Rule::{Elementwise, Fieldwise, Prelude, Typed};
+use crate::ops::value::{Num, NumType, Val, promote};
 use crate::ops::{Arg, Call, OpDef};
 
 #[rustfmt::skip]
 pub(super) const TABLE: &[OpDef] = &[
-    builtin("array", "x, dtype=None", "A tensor from a number or from nested lists.", Typed(astype)),
-    builtin("zeros", "shape, dtype=float32", "A tensor of zeros.", Typed(|b, c| constant(b, c, 0.0))),
-    builtin("ones", "shape, dtype=float32", "A tensor of ones.", Typed(|b, c| constant(b, c, 1.0))),
+    builtin("array", "x, dtype=None", "A tensor from a number or from nested lists.", Elementwise(astype)),
+    builtin("zeros", "shape, dtype=float", "A tensor of zeros.", Typed(|b, c| constant(b, c, 0.0))),
+    builtin("ones", "shape, dtype=float", "A tensor of ones.", Typed(|b, c| constant(b, c, 1.0))),
     builtin("full", "shape, fill_value, dtype=None", "A tensor filled with one value.", Typed(full)),
     builtin("zeros_like", "x, dtype=None", "Zeros with the shape and dtype of `x`.", Fieldwise(|b, c| constant_like(b, c, 0))),
     builtin("ones_like", "x, dtype=None", "Ones with the shape and dtype of `x`.", Fieldwise(|b, c| constant_like(b, c, 1))),
     builtin("full_like", "x, fill_value, dtype=None", "One value in the shape and dtype of `x`.", Fieldwise(|b, c| like(b, c.args()))),
     builtin("arange", "start, stop=None, step=1, dtype=None", "Evenly spaced values up to `stop`, which is left out.", Typed(arange_builtin)),
-    builtin("linspace", "start, stop, num=50, endpoint=True, dtype=None", "`num` evenly spaced values from `start` to `stop`.", Prelude),
-    builtin("eye", "N, M=None, k=0, dtype=float32", "A matrix with ones on diagonal `k`.", Prelude),
-    builtin("one_hot", "i, n, dtype=float32", "A new last axis of `n` that is 1 at position `i`. Out of range is an error.", Prelude),
+    builtin("linspace", "start, stop, num=50, endpoint=True, dtype=None", "`num` evenly spaced values from `start` to `stop`.", Typed(linspace)),
+    builtin("eye", "N, M=None, k=0, dtype=float", "A matrix with ones on diagonal `k`.", Prelude),
+    builtin("one_hot", "i, n, dtype=float", "A new last axis of `n` that is 1 at position `i`. Out of range is an error.", Prelude),
     builtin("uniform", "shape=None, low=0, high=1, dtype=float32", "Random numbers from `low` up to `high`.", Typed(|b, c| random(b, c, true))),
     builtin("normal", "shape=None, loc=0, scale=1, dtype=float32", "Normally distributed random numbers.", Typed(|b, c| random(b, c, false))),
     builtin("randint", "low, high=None, size=None, dtype=int32", "Random integers from `low` up to `high`, or from 0 up to `low`.", Typed(randint)),
     builtin("permutation", "x", "The positions up to an integer, or the rows of a tensor, in random order.", Typed(permutation)),
     builtin("astype", "x, dtype", "`x` converted. Floats truncate toward zero.", Fieldwise(astype)),
     builtin("bool", "x", "`x` as bool: true unless it is zero.", Fieldwise(convert)),
-    builtin("int32", "x", "`x` as int32.", Fieldwise(convert)),
+    builtin("int32", "x", "`x` as int32. A tensor wraps.", Fieldwise(convert)),
     builtin("int64", "x", "`x` as int64.", Fieldwise(convert)),
     builtin("float32", "x", "`x` as float32.", Fieldwise(convert)),
     builtin("float64", "x", "`x` as float64.", Fieldwise(convert)),
-    builtin("int", "x", "`x` as int32.", Fieldwise(convert)),
+    builtin("int", "x", "`x` as a weak integer. A float that does not fit 64 bits is an error.", Fieldwise(convert)),
     builtin("long", "x", "`x` as int64.", Fieldwise(convert)),
-    builtin("float", "x", "`x` as float32.", Fieldwise(convert)),
+    builtin("float", "x", "`x` if it is a float, and else a weak one.", Fieldwise(convert)),
     builtin("double", "x", "`x` as float64.", Fieldwise(convert)),
     builtin("result_type", "*xs", "The dtype that the tensors and dtypes promote to; `x.dtype`.", Typed(result_type)),
 ];
 
-fn converted(b: &mut Builder, x: &Arg, dtype: Option<DType>) -> Built<Value> {
-    let x = x.number(b)?;
-    match dtype {
-        Some(dtype) => x.to(b, dtype),
-        None => x.tensor(b),
-    }
+/// `x` as `astype` gives it, or as it is if no type is `wanted`.
+fn converted(b: &mut Builder, x: &Arg, wanted: Option<NumType>) -> Built<Num> {
+    let number =
+        x.val.number_as(b, wanted)?.ok_or_else(|| x.expected(b, "a tensor or a number"))?;
+    Ok(if wanted.is_none() { number.as_data(b) } else { number })
+}
+
+/// The same for a conversion that was asked for, in which a weak tensor wraps as any other does.
+fn cast(b: &mut Builder, x: Arg, wanted: Option<NumType>) -> Built<Val> {
+    let number = match (&x.val, wanted) {
+        (Val::Num(tensor), Some(wanted)) if !wanted.is_weak() && b.rank(tensor.value) > 0 => {
+            b.cast(tensor.value, wanted.dtype)?.into()
+        }
+        _ => converted(b, &x, wanted)?,
+    };
+    Ok(number.into_val(b))
 }
 
 fn astype(b: &mut Builder, call: &Call) -> Built<Val> {
     let [x, dtype] = call.args();
-    Ok(converted(b, &x, dtype.dtype(b)?)?.into())
+    cast(b, x, dtype.num_type(b)?)
 }
 
 fn convert(b: &mut Builder, call: &Call) -> Built<Val> {
@@ -60,20 +70,22 @@ fn convert(b: &mut Builder, call: &Call) -> Built<Val> {
             .map_err(|_| Problem::mistyped(format!("{text:?} is not a number")))?;
         return Ok(Val::float(b, parsed));
     }
-    Ok(converted(b, &call.arg(0), DType::from_name(call.op.name))?.into())
+    match cast(b, call.arg(0), NumType::from_name(call.op.name))? {
+        // Python's own bool counts as 0 or 1.
+        Val::Num(truth) if call.op.name == "bool" => Ok(Num::weak(truth.value).into_val(b)),
+        converted => Ok(converted),
+    }
 }
 
 fn result_type(b: &mut Builder, call: &Call) -> Built<Val> {
     let all = call.arg(0);
-    let number = |item: Arg| match item.val {
-        Val::DType(dtype) => Ok(b.single(dtype, 0, 0).into()),
-        _ => item.number(b),
+    let of = |item: &Val| match item {
+        Val::DType(dtype) => Ok(*dtype),
+        _ => all.with(item).number(b).map(|number| number.as_data(b).of(b)),
     };
-    let items: Vec<_> =
-        all.val.items().unwrap_or_default().iter().map(|item| all.with(item)).collect();
-    let numbers = items.into_iter().map(number).collect::<Built<Vec<_>>>()?;
-    let (dtype, weak) = promote(b, &numbers);
-    Ok(Val::DType(Num { value: b.single(dtype, 0, 0), weak }.dtype(b)?))
+    let types = all.val.items().unwrap_or_default().iter().map(of).collect::<Built<Vec<_>>>()?;
+    let common = types.into_iter().reduce(NumType::promote).unwrap_or(NumType::FLOAT);
+    Ok(Val::DType(if common.dtype == DType::Bool { common.dtype.into() } else { common }))
 }
 
 fn constant(b: &mut Builder, call: &Call, value: f64) -> Built<Val> {
@@ -82,15 +94,21 @@ fn constant(b: &mut Builder, call: &Call, value: f64) -> Built<Val> {
         return Err(Problem::mistyped("the shape must be one argument")
             .help(format!("write `{}([rows, columns])`", call.op.name)));
     }
-    let (shape, dtype) = (shape.shape(b)?, dtype.dtype(b)?.unwrap_or(DType::Float32));
+    let shape = shape.shape(b)?;
+    let NumType { dtype, strength } = dtype.num_type(b)?.unwrap_or(NumType::FLOAT);
     let value = b.number(dtype, value);
-    Ok(b.broadcast(value, &shape)?.into())
+    Ok(Num { value: b.broadcast(value, &shape)?, strength }.into_val(b))
 }
 
 fn full(b: &mut Builder, call: &Call) -> Built<Val> {
     let [shape, value, dtype] = call.args();
-    let (shape, value) = (shape.shape(b)?, converted(b, &value, dtype.dtype(b)?)?);
-    Ok(b.broadcast(value, &shape)?.into())
+    let (shape, wanted) = (shape.shape(b)?, dtype.num_type(b)?);
+    let mut fill = converted(b, &value, wanted)?;
+    if wanted.is_none() && b.dtype(fill.value).is_int() {
+        fill = fill.widened(b)?;
+    }
+    let value = b.broadcast(fill.value, &shape)?;
+    Ok(fill.with(b, value))
 }
 
 fn constant_like(b: &mut Builder, call: &Call, value: i64) -> Built<Val> {
@@ -101,9 +119,10 @@ fn constant_like(b: &mut Builder, call: &Call, value: i64) -> Built<Val> {
 
 fn like(b: &mut Builder, [x, value, dtype]: [Arg; 3]) -> Built<Val> {
     let x = x.number(b)?;
-    let dtype = dtype.dtype(b)?.map_or_else(|| x.dtype(b), Ok)?;
-    let (shape, value) = (b.shape(x.value)?, converted(b, &value, Some(dtype))?);
-    Ok(b.broadcast(value, &shape)?.into())
+    let wanted = dtype.num_type(b)?.unwrap_or(x.as_data(b).of(b));
+    let (shape, fill) = (b.shape(x.value)?, converted(b, &value, Some(wanted))?);
+    let value = b.broadcast(fill.value, &shape)?;
+    Ok(fill.with(b, value))
 }
 
 fn arange_builtin(b: &mut Builder, call: &Call) -> Built<Val> {
@@ -111,40 +130,56 @@ fn arange_builtin(b: &mut Builder, call: &Call) -> Built<Val> {
     if stop.is_none() {
         stop.val = std::mem::replace(&mut start.val, Val::int(b, 0));
     }
-    Ok(arange(b, [start, stop, step], dtype.dtype(b)?)?.into())
+    Ok(arange(b, [start, stop, step], dtype.num_type(b)?)?.into())
 }
 
-/// The values, computed at 64 bits, as `wanted` or else in the dtype that the bounds promote to.
+/// The values, computed at 64 bits, as `wanted` or else in the type that the bounds promote to.
 pub(in crate::ops) fn arange(
     b: &mut Builder,
     bounds: [Arg; 3],
-    wanted: Option<DType>,
-) -> Built<Value> {
+    wanted: Option<NumType>,
+) -> Built<Num> {
     let mut numbers = Vec::new();
     for bound in &bounds {
-        let number = bound.number(b)?.counted(b)?;
+        let number = bound.number(b)?.widened(b)?.as_data(b);
         let value =
             b.reshape(number.value, &[]).map_err(|_| bound.expected(b, "a single number"))?;
         numbers.push(Num { value, ..number });
     }
-    let mut dtype = DType::Int32;
-    for number in &numbers {
-        dtype = dtype.max(number.dtype(b)?);
-    }
-    let wide = if dtype.is_float() { DType::Float64 } else { DType::Int64 };
-    let [start, stop, step] = [0, 1, 2].map(|at| b.cast(numbers[at].value, wide));
-    let (start, stop, step) = (start?, stop?, step?);
-    let count = trip_count(b, start, stop, step)?;
+    // As in NumPy, the count is found in the bounds' own dtype.
+    let common = promote(b, &numbers);
+    let [start, stop, step] = [0, 1, 2].map(|at| numbers[at].to(b, common.dtype));
+    let count = trip_count(b, start?, stop?, step?)?;
+    let wide = if common.dtype.is_float() { DType::Float64 } else { DType::Int64 };
+    let (start, step) = (numbers[0].to(b, wide)?, numbers[2].to(b, wide)?);
     let positions = b.emit(Op::Iota, &[count])?;
     let positions = b.cast(positions, wide)?;
     let offsets = b.binary(BinaryOp::Mul, positions, step)?;
-    let dtype = wanted.unwrap_or(dtype);
+    let values = b.binary(BinaryOp::Add, start, offsets)?;
+    let NumType { dtype, strength } = match wanted {
+        Some(NumType::FLOAT) => common.promote(NumType::FLOAT),
+        _ => wanted.unwrap_or(common),
+    };
     // Between two bounds that fit, every value does.
     if dtype == DType::Int32 {
         numbers[..2].iter().try_for_each(|bound| bound.to(b, dtype).map(drop))?;
     }
-    let values = b.binary(BinaryOp::Add, start, offsets)?;
-    b.cast(values, dtype)
+    Ok(Num { value: b.cast(values, dtype)?, strength })
+}
+
+fn linspace(b: &mut Builder, call: &Call) -> Built<Val> {
+    let [start, stop, count, _, dtype] = call.args();
+    count.count(b)?;
+    let bounds = [start.number(b)?, stop.number(b)?];
+    let NumType { dtype, strength } = match dtype.num_type(b)? {
+        None | Some(NumType::FLOAT) => promote(b, &bounds).promote(NumType::FLOAT),
+        Some(wanted) => wanted,
+    };
+    let mut values = (call.prelude)(b, "evenly_spaced", &call.inputs[..4])?.values()[0];
+    if dtype.is_int() {
+        values = b.unary(UnaryOp::Floor, values)?;
+    }
+    Ok(Num { value: Num::from(values).stored(b, dtype)?, strength }.into())
 }
 
 /// How many steps from `start` stay short of `stop`.
@@ -183,9 +218,9 @@ fn optional_shape(b: &mut Builder, shape: &Arg) -> Built<Vec<Value>> {
 
 fn random(b: &mut Builder, call: &Call, uniform: bool) -> Built<Val> {
     let [shape, offset, scale, dtype] = call.args();
-    let float = dtype
-        .dtype(b)?
-        .filter(|dtype| dtype.is_float())
+    let NumType { dtype: float, strength } = dtype
+        .num_type(b)?
+        .filter(|wanted| wanted.dtype.is_float())
         .ok_or_else(|| dtype.expected(b, "float32 or float64"))?;
     let order = format!("the shape comes first: `{}({})`", call.op.name, call.op.params);
     // NumPy's order, as in `uniform(0, 1)` or `normal(2, 3)`, would quietly mean something else.
@@ -215,12 +250,9 @@ fn random(b: &mut Builder, call: &Call, uniform: bool) -> Built<Val> {
         .emit(Op::Random(if uniform { Draw::Uniform(float) } else { Draw::Normal(float) }), &shape)
         .map_err(|problem| problem.help(&order))?;
     let scaled = b.binary(BinaryOp::Mul, draws, scale)?;
-    Ok(if b.known_number(offset) == Some(0.0) {
-        scaled
-    } else {
-        b.binary(BinaryOp::Add, scaled, offset)?
-    }
-    .into())
+    let is_centred = b.known_number(offset) == Some(0.0);
+    let value = if is_centred { scaled } else { b.binary(BinaryOp::Add, scaled, offset)? };
+    Ok(Num { value, strength }.into())
 }
 
 fn randint(b: &mut Builder, call: &Call) -> Built<Val> {
@@ -229,12 +261,17 @@ fn randint(b: &mut Builder, call: &Call) -> Built<Val> {
         if high.is_none() { [b.int(0), low.count(b)?] } else { [low.count(b)?, high.count(b)?] };
     let shape = optional_shape(b, &size)?;
     let value = b.emit(Op::Random(Draw::Integers), &[&bounds[..], &shape].concat())?;
-    Ok(Num { value, weak: true }.to(b, dtype.dtype(b)?.unwrap_or(DType::Int32))?.into())
+    Ok(Num::weak(value).converted(b, dtype.num_type(b)?.unwrap_or(DType::Int32.into()))?.into())
 }
 
 fn permutation(b: &mut Builder, call: &Call) -> Built<Val> {
-    let x = call.tensor(b, 0)?;
-    let count = if b.rank(x) == 0 { call.arg(0).count(b)? } else { b.size(x, 0)? };
+    let x = call.arg(0).number(b)?;
+    let is_count = b.rank(x.value) == 0;
+    let count = if is_count { call.arg(0).count(b)? } else { b.size(x.value, 0)? };
     let order = b.emit(Op::Random(Draw::Permutation), &[count])?;
-    Ok(if b.rank(x) == 0 { order } else { b.index(x, &[Item::Take(order)])? }.into())
+    if is_count {
+        return Ok(order.into());
+    }
+    let rows = b.index(x.value, &[Item::Take(order)])?;
+    Ok(x.with(b, rows))
 }

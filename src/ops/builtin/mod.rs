@@ -2,9 +2,11 @@
 
 mod adjoint;
 mod algebra;
+mod compare;
 mod einsum;
 mod elementwise;
 mod equality;
+mod integer;
 mod make;
 mod order;
 mod reduce;
@@ -16,6 +18,7 @@ pub(super) use algebra::matmul;
 pub(crate) use einsum::{einsum_axis, einsum_terms};
 pub(super) use elementwise::{arithmetic, power};
 pub(super) use equality::contains;
+pub(super) use integer::literal as long_literal;
 pub(super) use make::arange;
 pub(super) use reduce::{mean, softmax};
 pub(crate) use sequence::{Trips, collect};

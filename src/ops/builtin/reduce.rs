@@ -9,7 +9,7 @@ use crate::ops::{Arg, Call, OpDef};
 
 #[rustfmt::skip]
 pub(super) const TABLE: &[OpDef] = &[
-    builtin("sum", "x, axis=None, dtype=None, keepdims=False", "The sum. Bools count as int32.", Typed(|b, c| total(b, c, ReduceOp::Sum))),
+    builtin("sum", "x, axis=None, dtype=None, keepdims=False", "The sum. That of bools or of int32 is weak.", Typed(|b, c| total(b, c, ReduceOp::Sum))),
     builtin("prod", "x, axis=None, dtype=None, keepdims=False", "The product.", Typed(|b, c| total(b, c, ReduceOp::Prod))),
     builtin("mean", "x, axis=None, dtype=None, keepdims=False", "The mean.", Typed(mean_builtin)),
     builtin("max", "x, *others, axis=None, keepdims=False", "The largest element, or the largest of several single numbers.", Typed(|b, c| extreme(b, c, ReduceOp::Max))),
@@ -31,16 +31,22 @@ pub(super) const TABLE: &[OpDef] = &[
 /// The operand of a sum or product, in the dtype that it is computed in.
 fn summand(b: &mut Builder, x: &Arg, dtype: &Arg) -> Built<Num> {
     let x = x.number(b)?;
-    match dtype.dtype(b)? {
-        Some(dtype) => Num::from(x.to(b, dtype)?).counted(b),
-        None => x.counted(b),
+    match dtype.num_type(b)? {
+        Some(wanted) => x.converted(b, wanted)?.counted(b),
+        None => x.widened(b),
     }
 }
 
+/// The axes of `x` to reduce. As in NumPy, a single number may be asked for its first or last.
+fn reduced_axes(b: &mut Builder, x: Value, axis: &Arg) -> Built<u32> {
+    let is_one = matches!(axis.val, Val::Num(_));
+    Ok(axis.axes(b, b.rank(x).max(is_one.into()))? & b.all_axes(x))
+}
+
 fn reduced(b: &mut Builder, op: ReduceOp, x: Num, axis: &Arg, keep: &Arg) -> Built<Val> {
-    let (axes, keep) = (axis.axes(b, b.rank(x.value))?, keep.flag(b)?);
+    let (axes, keep) = (reduced_axes(b, x.value, axis)?, keep.flag(b)?);
     let value = b.reduce(op, x.value, axes, keep)?;
-    x.with(b, value)
+    Ok(x.with(b, value))
 }
 
 fn total(b: &mut Builder, call: &Call, op: ReduceOp) -> Built<Val> {
@@ -52,14 +58,16 @@ fn total(b: &mut Builder, call: &Call, op: ReduceOp) -> Built<Val> {
 
 /// A result in the `dtype` that was asked for, where it had to be computed in a higher kind.
 fn as_asked(b: &mut Builder, result: Val, dtype: &Arg) -> Built<Val> {
-    let Some(dtype) = dtype.dtype(b)? else { return Ok(result) };
-    result.map(&mut |number| Ok(number.to(b, dtype)?.into()))
+    let Some(wanted) = dtype.num_type(b)? else { return Ok(result) };
+    result.map(&mut |number| Ok(number.converted(b, wanted)?.into()))
 }
 
 fn quantify(b: &mut Builder, call: &Call, op: ReduceOp) -> Built<Val> {
     let [x, axis, keep] = call.args();
-    let x = x.number(b)?;
-    let truths = Num { value: b.cast(x.value, DType::Bool)?, ..x };
+    let (is_tensor, x) = (matches!(x.val, Val::Num(_)), x.number(b)?);
+    let truths = b.cast(x.value, DType::Bool)?;
+    let truths =
+        if is_tensor && b.rank(truths) > 0 { truths.into() } else { Num { value: truths, ..x } };
     reduced(b, op, truths, &axis, &keep)
 }
 
@@ -77,14 +85,10 @@ pub(super) fn count(b: &mut Builder, x: Value, axes: u32) -> Built<Value> {
 
 fn mean_builtin(b: &mut Builder, call: &Call) -> Built<Val> {
     let [x, axis, dtype, keep] = call.args();
-    let mut x = summand(b, &x, &dtype)?;
-    if dtype.dtype(b)?.is_some_and(|dtype| !dtype.is_float()) {
-        x.value = b.cast(x.value, DType::Float64)?;
-    }
-    let x = x.real(b)?;
+    let x = summand(b, &x, &dtype)?.real(b)?;
     let (axes, keep) = (axis.axes(b, b.rank(x.value))?, keep.flag(b)?);
     let value = mean(b, x.value, axes, keep, 0)?;
-    x.with(b, value).and_then(|mean| as_asked(b, mean, &dtype))
+    as_asked(b, x.with(b, value), &dtype)
 }
 
 /// The sum over `axes`, divided by their count or by `least` if that is more.
@@ -111,7 +115,7 @@ fn extreme(b: &mut Builder, call: &Call, op: ReduceOp) -> Built<Val> {
         numbers.push(other.number(b)?);
     }
     if let [x] = numbers[..] {
-        let axes = axis.axes(b, b.rank(x.value))?;
+        let axes = reduced_axes(b, x.value, &axis)?;
         let count = count(b, x.value, axes)?;
         let filled = b.with_number(BinaryOp::Gt, count, 0)?;
         b.check(filled, &format!("an empty axis has no `{}`", call.op.name), &[])?;
@@ -123,7 +127,7 @@ fn extreme(b: &mut Builder, call: &Call, op: ReduceOp) -> Built<Val> {
             .help(format!("use `{name}imum(a, b)` to compare element by element, or `{name}(x, axis=0)` to reduce an axis")));
     }
     // As in Python, a later number replaces an earlier one only if it compares as better.
-    let (values, weak) = unify(b, &numbers)?;
+    let (values, strength) = unify(b, &numbers)?;
     let better = if op == ReduceOp::Max { BinaryOp::Gt } else { BinaryOp::Lt };
     let value = values[1..].iter().try_fold(values[0], |best, &next| {
         if !b.dtype(best).is_float() {
@@ -136,12 +140,13 @@ fn extreme(b: &mut Builder, call: &Call, op: ReduceOp) -> Built<Val> {
         let replaces = b.binary(better, next, best)?;
         b.select(replaces, next, best)
     })?;
-    Ok(Num { value, weak }.into())
+    Ok(Num { value, strength }.into())
 }
 
 /// `x` and one of its axes; with no axis, `x` flattened.
 pub(super) fn along(b: &mut Builder, x: Value, axis: &Arg) -> Built<(Value, usize)> {
-    if axis.is_none() { Ok((b.flatten(x)?, 0)) } else { Ok((x, axis.axis(b, b.rank(x))?)) }
+    let x = if axis.is_none() || b.rank(x) == 0 { b.flatten(x)? } else { x };
+    Ok((x, if axis.is_none() { 0 } else { axis.axis(b, b.rank(x))? }))
 }
 
 fn position(b: &mut Builder, call: &Call, largest: bool) -> Built<Val> {
@@ -155,16 +160,17 @@ fn position(b: &mut Builder, call: &Call, largest: bool) -> Built<Val> {
 
 fn scan(b: &mut Builder, call: &Call, op: ReduceOp) -> Built<Val> {
     let [x, axis, dtype] = call.args();
-    let x = summand(b, &x, &dtype)?.tensor(b)?;
-    let (x, axis) = along(b, x, &axis)?;
-    b.emit(Op::Scan { op, axis }, &[x]).and_then(|totals| as_asked(b, totals.into(), &dtype))
+    let x = summand(b, &x, &dtype)?;
+    let (scanned, axis) = along(b, x.value, &axis)?;
+    let totals = b.emit(Op::Scan { op, axis }, &[scanned])?;
+    as_asked(b, x.with(b, totals), &dtype)
 }
 
 fn softmax_builtin(b: &mut Builder, call: &Call, log: bool) -> Built<Val> {
     let [x, axis] = call.args();
     let x = x.real(b)?;
-    let axes = axis.axes(b, b.rank(x))?;
-    Ok(softmax(b, x, axes, log)?.into())
+    let axes = reduced_axes(b, x.value, &axis)?;
+    softmax(b, x.value, axes, log).map(|shares| x.with(b, shares))
 }
 
 /// Normalises over all of `axes` together.

@@ -239,7 +239,7 @@ pub(in crate::ops) fn append_each(
         form.push(b, &mut lists, &item)?;
         Ok(lists)
     })?;
-    Ok(Val::Rows(Rc::new(form.rebuild(&mut lists.into_iter()))))
+    Ok(Val::Rows(Rc::new(form.rebuild(b, &mut lists.into_iter()))))
 }
 
 /// The form of the items of `list` and of `more`, and the lists that hold the former in that form.
@@ -259,7 +259,7 @@ pub(in crate::ops) fn into_rows(
     charge_copies(b, more.into_iter().chain([&list]))?;
     let rows = Form::rows(b, items.iter().chain(more).map(|item| Form::of(b, item)));
     let Form::Rows(form) = &rows else {
-        let Val::Conflict(why) = rows.rebuild(&mut std::iter::empty()) else {
+        let Val::Conflict(why) = rows.rebuild(b, &mut std::iter::empty()) else {
             unreachable!("the items' types are known")
         };
         return Err(Problem::mistyped(format!("cannot make {why}"))
@@ -284,7 +284,7 @@ pub(in crate::ops) fn append(b: &mut Builder, mut list: Val, item: &Val) -> Buil
     }
     let (form, mut lists) = into_rows(b, &list, Some(item))?;
     form.push(b, &mut lists, item)?;
-    Ok(Val::Rows(Rc::new(form.rebuild(&mut lists.into_iter()))))
+    Ok(Val::Rows(Rc::new(form.rebuild(b, &mut lists.into_iter()))))
 }
 
 /// Python's `+` and `*` on sequences and strings; `None` if the operands are to be tensors.

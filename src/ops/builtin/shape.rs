@@ -4,7 +4,7 @@ use super::{builtin, fixed_items};
 use crate::ir::{Builder, Built, Dim, Item, Op, Problem, ProblemKind, Value, check_rank};
 use crate::kernels::{BinaryOp, DType};
 use crate::ops::Rule::{Prelude, Typed};
-use crate::ops::value::{Num, Val, unify};
+use crate::ops::value::{Num, Val, promote, stretch, unify};
 use crate::ops::{Arg, Call, OpDef};
 
 #[rustfmt::skip]
@@ -12,20 +12,20 @@ pub(super) const TABLE: &[OpDef] = &[
     builtin("shape", "x", "The sizes, as a tuple; `x.shape`.", Typed(shape)),
     builtin("ndim", "x", "The number of axes; `x.ndim`.", Typed(ndim)),
     builtin("size", "x, axis=None", "The number of elements; `x.size`.", Typed(size)),
-    builtin("reshape", "x, shape", "The same elements in another shape. One size may be -1.", Typed(reshape)),
-    builtin("transpose", "x, axes=None", "The axes in another order, reversed by default; `x.T`.", Typed(transpose)),
-    builtin("swapaxes", "x, axis1, axis2", "Two axes exchanged.", Typed(swapaxes)),
-    builtin("moveaxis", "x, source, destination", "One axis moved.", Typed(moveaxis)),
-    builtin("broadcast_to", "x, shape", "`x` repeated along its axes of size 1 and along new first axes.", Typed(broadcast_to)),
-    builtin("expand_dims", "x, axis", "`x` with new axes of size 1.", Typed(expand_dims)),
-    builtin("squeeze", "x, axis=None", "`x` without axes of size 1.", Typed(squeeze)),
-    builtin("flatten", "x", "The elements as a vector.", Typed(|b, c| c.tensor(b, 0).and_then(|x| Ok(b.flatten(x)?.into())))),
+    builtin("reshape", "x, shape", "The same elements in another shape. One size may be -1.", Typed(|b, c| c.moving(b, |b, x| reshape(b, c, x)))),
+    builtin("transpose", "x, axes=None", "The axes in another order, reversed by default; `x.T`.", Typed(|b, c| c.moving(b, |b, x| transpose(b, c, x)))),
+    builtin("swapaxes", "x, axis1, axis2", "Two axes exchanged.", Typed(|b, c| c.moving(b, |b, x| swapaxes(b, c, x)))),
+    builtin("moveaxis", "x, source, destination", "One axis moved.", Typed(|b, c| c.moving(b, |b, x| moveaxis(b, c, x)))),
+    builtin("broadcast_to", "x, shape", "`x` repeated along its axes of size 1 and along new first axes.", Typed(|b, c| c.moving(b, |b, x| broadcast_to(b, c, x)))),
+    builtin("expand_dims", "x, axis", "`x` with new axes of size 1.", Typed(|b, c| c.moving(b, |b, x| expand_dims(b, c, x)))),
+    builtin("squeeze", "x, axis=None", "`x` without axes of size 1.", Typed(|b, c| c.moving(b, |b, x| squeeze(b, c, x)))),
+    builtin("flatten", "x", "The elements as a vector.", Typed(|b, c| c.moving(b, Builder::flatten))),
     builtin("stack", "arrays, axis=0", "Joins tensors of one shape along a new axis.", Typed(|b, c| join(b, c, true))),
     builtin("concatenate", "arrays, axis=0", "Joins tensors along one of their axes.", Typed(|b, c| join(b, c, false))),
     builtin("split", "x, indices_or_sections, axis=0", "A list of equal parts, or of the parts between the given positions.", Typed(split)),
-    builtin("tile", "x, reps", "`x` repeated whole along each axis.", Typed(tile_builtin)),
-    builtin("flip", "x, axis=None", "The elements in reverse order along some axes.", Typed(flip)),
-    builtin("roll", "x, shift, axis=None", "The elements moved along an axis, wrapping round.", Typed(roll)),
+    builtin("tile", "x, reps", "`x` repeated whole along each axis.", Typed(|b, c| c.moving(b, |b, x| tile_builtin(b, c, x)))),
+    builtin("flip", "x, axis=None", "The elements in reverse order along some axes.", Typed(|b, c| c.moving(b, |b, x| flip(b, c, x)))),
+    builtin("roll", "x, shift, axis=None", "The elements moved along an axis, wrapping round.", Typed(|b, c| c.moving(b, |b, x| roll(b, c, x)))),
     builtin("pad", "x, pad_width, mode=\"constant\", constant_values=0", "`x` with more elements before and after each axis. The modes are constant, edge, reflect and wrap.", Typed(pad)),
     builtin("tril", "x, k=0", "`x` with zeros above diagonal `k`.", Prelude),
     builtin("triu", "x, k=0", "`x` with zeros below diagonal `k`.", Prelude),
@@ -48,10 +48,10 @@ fn size(b: &mut Builder, call: &Call) -> Built<Val> {
     Ok(Val::weak(super::reduce::count(b, x, axes)?))
 }
 
-fn reshape(b: &mut Builder, call: &Call) -> Built<Val> {
-    let (x, mut shape) = (call.tensor(b, 0)?, call.arg(1).shape(b)?);
+fn reshape(b: &mut Builder, call: &Call, x: Value) -> Built<Value> {
+    let mut shape = call.arg(1).shape(b)?;
     infer_size(b, x, &mut shape)?;
-    Ok(b.reshape(x, &shape)?.into())
+    b.reshape(x, &shape)
 }
 
 /// Replaces a size of -1 in `shape` by what makes it hold the elements of `x`.
@@ -107,8 +107,8 @@ fn quotient(b: &mut Builder, count: Value, divisor: Value) -> Built<Value> {
     b.binary(BinaryOp::FloorDiv, count, divisor)
 }
 
-fn transpose(b: &mut Builder, call: &Call) -> Built<Val> {
-    let (x, axes) = (call.tensor(b, 0)?, call.arg(1));
+fn transpose(b: &mut Builder, call: &Call, x: Value) -> Built<Value> {
+    let axes = call.arg(1);
     let rank = b.rank(x);
     let order =
         if axes.is_none() { (0..rank).rev().collect() } else { axes.distinct_axes(b, rank)? };
@@ -117,40 +117,39 @@ fn transpose(b: &mut Builder, call: &Call) -> Built<Val> {
             axes.expected(b, &format!("an order for all the axes of {:?}", b.show(b.dims(x))))
         );
     }
-    Ok(b.transpose(x, order)?.into())
+    b.transpose(x, order)
 }
 
-fn two_axes(b: &mut Builder, call: &Call) -> Built<(Value, usize, usize)> {
-    let x = call.tensor(b, 0)?;
-    Ok((x, call.arg(1).axis(b, b.rank(x))?, call.arg(2).axis(b, b.rank(x))?))
+fn two_axes(b: &mut Builder, call: &Call, x: Value) -> Built<(usize, usize)> {
+    Ok((call.arg(1).axis(b, b.rank(x))?, call.arg(2).axis(b, b.rank(x))?))
 }
 
-fn swapaxes(b: &mut Builder, call: &Call) -> Built<Val> {
-    let (x, first, second) = two_axes(b, call)?;
+fn swapaxes(b: &mut Builder, call: &Call, x: Value) -> Built<Value> {
+    let (first, second) = two_axes(b, call, x)?;
     let mut order: Vec<_> = (0..b.rank(x)).collect();
     order.swap(first, second);
-    Ok(b.transpose(x, order)?.into())
+    b.transpose(x, order)
 }
 
-fn moveaxis(b: &mut Builder, call: &Call) -> Built<Val> {
-    let (x, from, to) = two_axes(b, call)?;
-    Ok(b.move_axis(x, from, to)?.into())
+fn moveaxis(b: &mut Builder, call: &Call, x: Value) -> Built<Value> {
+    let (from, to) = two_axes(b, call, x)?;
+    b.move_axis(x, from, to)
 }
 
-fn broadcast_to(b: &mut Builder, call: &Call) -> Built<Val> {
-    let (x, shape) = (call.tensor(b, 0)?, call.arg(1).shape(b)?);
-    Ok(b.broadcast(x, &shape)?.into())
+fn broadcast_to(b: &mut Builder, call: &Call, x: Value) -> Built<Value> {
+    let shape = call.arg(1).shape(b)?;
+    b.broadcast(x, &shape)
 }
 
-fn expand_dims(b: &mut Builder, call: &Call) -> Built<Val> {
-    let (x, axis) = (call.tensor(b, 0)?, call.arg(1));
+fn expand_dims(b: &mut Builder, call: &Call, x: Value) -> Built<Value> {
+    let axis = call.arg(1);
     let rank = b.rank(x) + axis.each(b)?.len();
     let axes = axis.distinct_axes(b, rank)?.iter().fold(0, |mask, axis| mask | 1 << axis);
-    Ok(b.expand(x, axes)?.into())
+    b.expand(x, axes)
 }
 
-fn squeeze(b: &mut Builder, call: &Call) -> Built<Val> {
-    let (x, axis) = (call.tensor(b, 0)?, call.arg(1));
+fn squeeze(b: &mut Builder, call: &Call, x: Value) -> Built<Value> {
+    let axis = call.arg(1);
     let (axes, mut shape) = (axis.axes(b, b.rank(x))?, Vec::new());
     for (at, size) in b.shape(x)?.into_iter().enumerate() {
         match (axes >> at & 1 == 1, b.known_int(size)) {
@@ -171,7 +170,7 @@ fn squeeze(b: &mut Builder, call: &Call) -> Built<Val> {
             _ => shape.push(size),
         }
     }
-    Ok(b.reshape(x, &shape)?.into())
+    b.reshape(x, &shape)
 }
 
 fn join(b: &mut Builder, call: &Call, stack: bool) -> Built<Val> {
@@ -190,16 +189,16 @@ fn join(b: &mut Builder, call: &Call, stack: bool) -> Built<Val> {
         Val::Rows(item) if matches!(**item, Val::Num(_)) && !flatten => {
             let list = item.numbers()[0];
             let axis = pick_axis(b, b.rank(list.value))?;
-            return Ok(Num { value: b.join_list(list.value, axis, stack)?, ..list }
-                .tensor(b)?
-                .into());
+            stretch::refuse_stacking(b, &[list])?;
+            let joined = b.join_list(list.value, axis, stack)?;
+            return Ok(list.with(b, joined));
         }
         Val::Num(_) | Val::Rows(_) | Val::Iterable(_) => {
-            let rows = arrays
+            let Num { value: rows, strength } = arrays
                 .ranked(b, 1)
                 .map_err(|problem| problem.help("put the tensors in one list, as in `[a, b]`"))?;
             if flatten {
-                return Ok(b.flatten(rows)?.into());
+                return Ok(Num { value: b.flatten(rows)?, strength }.into_val(b));
             }
             let axis = pick_axis(b, b.rank(rows) - 1)?;
             let moved = b.move_axis(rows, 0, axis)?;
@@ -208,41 +207,42 @@ fn join(b: &mut Builder, call: &Call, stack: bool) -> Built<Val> {
                 let merged = b.product(&shape[axis..axis + 2])?;
                 shape.splice(axis..axis + 2, [merged]);
             }
-            return Ok(b.reshape(moved, &shape)?.into());
+            return Ok(Num { value: b.reshape(moved, &shape)?, strength }.into_val(b));
         }
         _ => fixed_items(b, &arrays)?
             .iter()
-            .map(|item| arrays.with(item).number(b))
+            .map(|item| Ok(arrays.with(item).number(b)?.as_data(b)))
             .collect::<Built<Vec<_>>>()?,
     };
-    let (mut parts, weak) = unify(b, &numbers)?;
+    stretch::refuse_stacking(b, &numbers)?;
+    let (mut parts, strength) = unify(b, &numbers)?;
     if parts.is_empty() {
         let none = b.int(0);
-        return Ok(b.zeros(DType::Float32, &[none])?.into());
+        return b.zeros(DType::Float64, &[none]).map(Val::weak);
     }
     if flatten {
         parts = parts.into_iter().map(|part| b.flatten(part)).collect::<Built<_>>()?;
     }
     let axis = pick_axis(b, b.rank(parts[0]))?;
-    Ok(Num { value: b.emit(Op::Join { axis, stack }, &parts)?, weak }.tensor(b)?.into())
+    Ok(Num { value: b.emit(Op::Join { axis, stack }, &parts)?, strength }.into_val(b))
 }
 
 fn split(b: &mut Builder, call: &Call) -> Built<Val> {
     let [x, sections, axis] = call.args();
-    let x = x.tensor(b)?;
+    let whole @ Num { value: x, .. } = x.number(b)?;
     let axis = axis.axis(b, b.rank(x))?;
     let size = b.size(x, axis)?;
     let cuts = match sections.val {
         Val::Num(number) if b.rank(number.value) == 0 => {
             let count = sections.natural(b)?;
-            return Ok(Val::List(
-                equal_parts(b, x, axis, count)?.into_iter().map(Val::from).collect(),
-            ));
+            let parts = equal_parts(b, x, axis, count)?;
+            return Ok(Val::List(parts.into_iter().map(|part| whole.with(b, part)).collect()));
         }
         _ => [vec![b.int(0)], sections.shape(b)?, vec![size]].concat(),
     };
     let part = |pair: &[Value]| {
-        Ok(b.index(x, &Item::on_axis(axis, Item::range(pair[0], pair[1])))?.into())
+        let part = b.index(x, &Item::on_axis(axis, Item::range(pair[0], pair[1])))?;
+        Ok(whole.with(b, part))
     };
     Ok(Val::List(cuts.windows(2).map(part).collect::<Built<_>>()?))
 }
@@ -272,16 +272,11 @@ pub(in crate::ops) fn equal_parts(
     (0..count).map(&mut part).collect()
 }
 
-fn tile_builtin(b: &mut Builder, call: &Call) -> Built<Val> {
-    let (x, repeats) = (call.tensor(b, 0)?, call.arg(1).shape(b)?);
+fn tile_builtin(b: &mut Builder, call: &Call, x: Value) -> Built<Value> {
+    let repeats = call.arg(1).shape(b)?;
     let x = b.with_rank(x, repeats.len())?;
     let first = b.rank(x) - repeats.len();
-    Ok(repeats
-        .iter()
-        .enumerate()
-        .rev()
-        .try_fold(x, |x, (at, &count)| tile(b, x, first + at, count))?
-        .into())
+    repeats.iter().enumerate().rev().try_fold(x, |x, (at, &count)| tile(b, x, first + at, count))
 }
 
 pub(in crate::ops) fn tile(b: &mut Builder, x: Value, axis: usize, count: Value) -> Built<Value> {
@@ -293,14 +288,13 @@ pub(in crate::ops) fn tile(b: &mut Builder, x: Value, axis: usize, count: Value)
     b.reshape(copies, &shape)
 }
 
-fn flip(b: &mut Builder, call: &Call) -> Built<Val> {
-    let x = call.tensor(b, 0)?;
+fn flip(b: &mut Builder, call: &Call, x: Value) -> Built<Value> {
     let axes = call.arg(1).axes(b, b.rank(x))?;
-    Ok(b.flip(x, axes)?.into())
+    b.flip(x, axes)
 }
 
-fn roll(b: &mut Builder, call: &Call) -> Built<Val> {
-    let (x, shifts, axis) = (call.tensor(b, 0)?, call.arg(1).shape(b)?, call.arg(2));
+fn roll(b: &mut Builder, call: &Call, x: Value) -> Built<Value> {
+    let (shifts, axis) = (call.arg(1).shape(b)?, call.arg(2));
     let shape = b.shape(x)?;
     let (mut rolled, axes) = match axis.is_none() {
         true => (b.flatten(x)?, vec![0]),
@@ -331,7 +325,7 @@ fn roll(b: &mut Builder, call: &Call) -> Built<Val> {
         )?;
         rolled = b.emit(Op::Join { axis, stack: false }, &[tail, head])?;
     }
-    Ok(b.reshape(rolled, &shape)?.into())
+    b.reshape(rolled, &shape)
 }
 
 /// A pair for each of `rank` axes, from a number, a pair or a sequence of pairs.
@@ -362,17 +356,20 @@ fn pairs(b: &mut Builder, arg: &Arg, rank: usize) -> Built<Vec<[Arg; 2]>> {
 
 fn pad(b: &mut Builder, call: &Call) -> Built<Val> {
     let [x, widths, mode, values] = call.args();
-    let mut x = x.tensor(b)?;
+    // The values are stored into the tensor, which takes their dtype if it is weak.
+    let (x, fills) = (x.number(b)?, values.val.numbers());
+    let of = x.of(b).receiving(promote(b, &fills));
+    let mut x = x.to(b, of.dtype)?;
     let (rank, mode) = (b.rank(x), mode.text(b)?);
     for (axis, (widths, values)) in
         pairs(b, &widths, rank)?.iter().zip(pairs(b, &values, rank)?).enumerate()
     {
         let widths = [widths[0].count(b)?, widths[1].count(b)?];
-        let values =
-            [values[0].number(b)?.to(b, b.dtype(x))?, values[1].number(b)?.to(b, b.dtype(x))?];
+        let [before, after] = values.map(|value| value.number(b)?.stored(b, of.dtype));
+        let values = [before?, after?];
         x = pad_axis(b, call, x, axis, (widths, values), mode)?;
     }
-    Ok(x.into())
+    Ok(Num { value: x, strength: of.strength }.into_val(b))
 }
 
 /// Pads one axis by two widths, with the two values in the mode `constant`.

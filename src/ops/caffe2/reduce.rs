@@ -119,7 +119,7 @@ fn reduce(b: &mut Builder, call: &Call, op: Option<ReduceOp>) -> Built<Val> {
 }
 
 fn softmax_operator(b: &mut Builder, call: &Call) -> Built<Val> {
-    let x = call.arg(0).real(b)?;
+    let x = call.arg(0).real(b)?.tensor(b)?;
     let axis = call.int_or(b, "axis", 1)?.axis(b, b.rank(x))?;
     Ok(softmax(b, x, b.all_axes(x) >> axis << axis, false)?.into())
 }

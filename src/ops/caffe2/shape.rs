@@ -238,7 +238,7 @@ fn gather(b: &mut Builder, call: &Call, default_axis: i64) -> Built<Val> {
 }
 
 fn scatter_assign(b: &mut Builder, call: &Call) -> Built<Val> {
-    let (x, indices) = (call.arg(0).ranked(b, 1)?, call.arg(1).indices(b)?);
+    let (x, indices) = (call.arg(0).ranked(b, 1)?.tensor(b)?, call.arg(1).indices(b)?);
     let rows = call.arg(2).number(b)?.to(b, b.dtype(x))?;
     let (mut items, mut shape) = (picking(b, indices, false)?, b.shape(x)?);
     items.retain(|item| *item != Item::NewAxis);

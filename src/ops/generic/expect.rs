@@ -6,7 +6,7 @@ use crate::ir::{Builder, Built, Dim, Problem};
 use crate::kernels::BinaryOp;
 use crate::net::signature::{Annotation, Axis, Size, SizeOp};
 use crate::ops::Call;
-use crate::ops::value::{Num, Val, promote};
+use crate::ops::value::{Num, NumType, Val};
 
 /// How often the equations are gone through. Only a name that a later one settles needs another time.
 const MAX_SWEEPS: usize = 100;
@@ -117,7 +117,8 @@ pub(super) fn expect(b: &mut Builder, call: &Call) -> Built<Val> {
     let [names, types, known, binds] =
         ["names", "types", "known", "binds"].map(|name| call.strings(name));
     let (names, known, binds) = (names?, known?, binds?);
-    let annotations = types?
+    let types = types?;
+    let annotations = types
         .iter()
         .map(|text| text.parse().map_err(Problem::misuse))
         .collect::<Built<Vec<Annotation>>>()?;
@@ -140,7 +141,8 @@ pub(super) fn expect(b: &mut Builder, call: &Call) -> Built<Val> {
         dimensions.0.insert((*name).into(), dim);
     }
     let mut outputs = call.inputs[..names.len()].to_vec();
-    fit(b, &mut outputs, &names, &annotations, &mut dimensions)?;
+    let wanted = types.iter().flat_map(|text| NumType::from_name(text.split('[').next()?.trim()));
+    fit(b, &mut outputs, &names, &annotations, &Vec::from_iter(wanted), &mut dimensions)?;
     let opaque = crate::ops::opaque(call.inputs.iter());
     for name in binds {
         outputs.push(match (dimensions.0.get(name).filter(|dim| **dim != Dim::Unknown), &opaque) {
@@ -152,30 +154,37 @@ pub(super) fn expect(b: &mut Builder, call: &Call) -> Built<Val> {
     Ok(Val::tuple(outputs))
 }
 
-/// Makes each of `vals` a tensor of its annotation, and binds the dimensions that they settle.
+/// Makes each of `vals` a tensor of its type and its annotation's shape, and binds the dimensions that
+/// they settle. A weak type takes either width.
 pub(super) fn fit(
     b: &mut Builder,
     vals: &mut [Val],
     names: &[&str],
     annotations: &[Annotation],
+    types: &[NumType],
     dimensions: &mut Dimensions,
 ) -> Built<()> {
     let mut axes = Vec::new();
-    for ((val, name), annotation) in vals.iter_mut().zip(names).zip(annotations) {
+    for (((val, name), annotation), &wanted) in
+        vals.iter_mut().zip(names).zip(annotations).zip(types)
+    {
         if val.extent().opaque > 0 || matches!(val, Val::None | Val::Boxed(_)) {
             continue;
         }
         let described = val.describe(b);
+        let spelled = annotation.to_string().replacen(annotation.dtype.name(), wanted.name(), 1);
         let refuse =
-            || Problem::mistyped(format!("`{name}` is annotated {annotation}, but is {described}"));
+            || Problem::mistyped(format!("`{name}` is annotated {spelled}, but is {described}"));
         let number = val.number(b)?.ok_or_else(refuse)?;
-        let wanted = b.single(annotation.dtype, 0, 0).into();
-        let dtype =
-            if number.weak { promote(b, &[number, wanted]).0 } else { b.dtype(number.value) };
-        if dtype != annotation.dtype {
-            return Err(refuse().help(format!("convert it with `{}(...)`", annotation.dtype)));
-        }
-        let tensor = number.to(b, annotation.dtype)?;
+        let given = number.of(b);
+        let number = match (given.is_weak(), wanted.is_weak()) {
+            (_, true) if given.kind() == wanted.kind() => number,
+            (_, true) if given.kind() < wanted.kind() => number.converted(b, wanted)?,
+            (true, _) if given.kind() <= wanted.kind() => number.rounded(b, wanted.dtype)?.into(),
+            _ if given == wanted => number,
+            _ => return Err(refuse().help(format!("convert it with `{}(...)`", wanted.name()))),
+        };
+        let tensor = number.value;
         let sizes = Dimensions::align(annotation, b.rank(tensor)).ok_or_else(refuse)?;
         axes.extend(
             sizes
@@ -183,7 +192,7 @@ pub(super) fn fit(
                 .enumerate()
                 .filter_map(|(axis, size)| Some((*name, annotation, tensor, axis, size?))),
         );
-        *val = tensor.into();
+        *val = number.into_val(b);
     }
     let equations: Vec<_> = axes
         .iter()

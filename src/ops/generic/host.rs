@@ -56,7 +56,8 @@ fn forward(b: &mut Builder, callee: &Callee, inputs: &[Val]) -> Built<Values> {
     let mut vals: Vec<Val> = numbers.into_iter().map(Val::from).collect();
     let names: Vec<_> = params.iter().map(|param| param.name.as_str()).collect();
     let annotations: Vec<_> = params.iter().map(|param| param.annotation(chosen)).collect();
-    fit(b, &mut vals, &names, &annotations, &mut dimensions)?;
+    let types: Vec<_> = annotations.iter().map(|annotation| annotation.dtype.into()).collect();
+    fit(b, &mut vals, &names, &annotations, &types, &mut dimensions)?;
     let tensors = Val::tuple(vals).values();
     let rest = rest_sizes(b, params, &tensors)?;
 

@@ -13,8 +13,8 @@ pub(super) use subscript::item_at;
 pub(crate) use text::as_text;
 
 use super::Rule::{Changing, Control, Structural, Typed};
-use super::builtin::{Trips, append, contains};
-use super::value::{Num, Val};
+use super::builtin::{Trips, append, contains, into_rows, long_literal};
+use super::value::{Num, NumType, Val};
 use super::{Call, InPlace, Kind, MANY, OpDef, Rule, Schema};
 use crate::diagnostic::{nearest, plural};
 use crate::ir::{Builder, Built, ListOp, Op, Problem, ProblemKind};
@@ -26,7 +26,7 @@ pub(crate) const HOST: &str = "Host";
 #[rustfmt::skip]
 pub(super) const TABLE: &[OpDef] = &[
     generic("Literal", [0, 0, 1, 1], "A weak number, a string, a dtype, `None` or `...`.", Typed(literal)),
-    generic("Constant", [0, 0, 1, 1], "The tensor in the argument `value`.", Typed(constant)),
+    generic("Constant", [0, 0, 1, 1], "The tensor in the argument `value`, which may be `weak`.", Typed(constant)),
     generic("Tuple", [0, MANY, 1, 1], "A tuple of the inputs.", Structural(|_, c| Ok(Val::Tuple(c.inputs[..].into())))),
     generic("List", [0, MANY, 1, 1], "A list of the inputs.", Structural(|_, c| Ok(Val::List(c.inputs[..].into())))),
     generic("Unpack", [1, 1, 0, MANY], "The items of a sequence.", Structural(unpack)),
@@ -72,6 +72,10 @@ fn literal(b: &mut Builder, call: &Call) -> Built<Val> {
     let argument = call.def.arg.first().ok_or_else(malformed)?;
     let text = || std::str::from_utf8(argument.s()).map_err(|_| malformed());
     Ok(match argument.name() {
+        "int" if let Some(high) = call.def.argument("high") => Val::weak(long_literal(
+            b,
+            i128::from(high.i()) << 64 | i128::from(argument.i() as u64),
+        )?),
         "int" => Val::int(b, argument.i()),
         "bool" => Val::bool(b, argument.i() != 0),
         "float" => Val::float(
@@ -83,7 +87,7 @@ fn literal(b: &mut Builder, call: &Call) -> Built<Val> {
                 .ok_or_else(malformed)?,
         ),
         "string" => Val::Str(text()?.into()),
-        "dtype" => Val::DType(DType::from_name(text()?).ok_or_else(malformed)?),
+        "dtype" => Val::DType(NumType::from_name(text()?).ok_or_else(malformed)?),
         "none" => Val::None,
         "ellipsis" => Val::Ellipsis,
         _ => return Err(malformed()),
@@ -93,7 +97,11 @@ fn literal(b: &mut Builder, call: &Call) -> Built<Val> {
 fn constant(b: &mut Builder, call: &Call) -> Built<Val> {
     let tensor = call.def.argument("value").and_then(|argument| argument.t.as_ref());
     let tensor = tensor.ok_or_else(|| Problem::misuse("`Constant` needs the tensor `value`"))?;
-    Ok(b.array(crate::net::tensor_proto::to_array(tensor).map_err(Problem::misuse)?).into())
+    let value = b.array(crate::net::tensor_proto::to_array(tensor).map_err(Problem::misuse)?);
+    if !call.flag(b, "weak", false)? {
+        return Ok(value.into());
+    }
+    Ok(Num::weak(value).held(b)?.as_data(b).into_val(b))
 }
 
 fn unpack(b: &mut Builder, call: &Call) -> Built<Val> {
@@ -173,15 +181,14 @@ fn pop(b: &mut Builder, _: &Call, list: Val) -> Built<Val> {
         }
         Val::Rows(ref item) => {
             item.charge(b)?;
-            let popped = item
-                .values()
+            let (form, lists) = into_rows(b, &list, None)?;
+            let popped = lists
                 .iter()
                 .map(|&list| b.emit_all(Op::List(ListOp::Pop), &[list]))
                 .collect::<Built<Vec<_>>>()?;
-            Ok(Val::tuple([
-                list.with_values(&mut popped.iter().map(|outs| outs[0])),
-                item.with_values(&mut popped.iter().map(|outs| outs[1])).unpacked(b)?,
-            ]))
+            let [rest, last] =
+                [0, 1].map(|at| form.rebuild(b, &mut popped.iter().map(|outs| outs[at])));
+            Ok(Val::tuple([Val::Rows(Rc::new(rest)), last.unpacked(b)?]))
         }
         other => Err(Problem::mistyped(format!(
             "only a list can be popped, but this is {}",
@@ -211,7 +218,8 @@ pub(crate) fn truth(b: &mut Builder, val: &Val) -> Built<Num> {
                     problem.help("use `any(...)` or `all(...)`, or `where` to choose element by element; masks combine as in `(0 < x) & (x < 1)`")
                 })?;
             let value = b.reshape(number.value, &[])?;
-            return Ok(Num { value: b.cast(value, DType::Bool)?, ..*number });
+            let value = b.cast(value, DType::Bool)?;
+            return Ok(if number.is_weak() { Num::weak(value) } else { value.into() });
         }
         _ if val.is_sequence() => {
             let count = Trips::of(b, val)?.count;
@@ -224,7 +232,7 @@ pub(crate) fn truth(b: &mut Builder, val: &Val) -> Built<Num> {
         Val::Str(text) => b.bool(!text.is_empty()),
         other => b.bool(!matches!(other, Val::None)),
     };
-    Ok(Num { value, weak: true })
+    Ok(Num::weak(value))
 }
 
 fn is_none(b: &mut Builder, call: &Call) -> Built<Val> {

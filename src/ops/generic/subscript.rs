@@ -7,7 +7,7 @@ use crate::diagnostic::plural;
 use crate::ir::{Builder, Built, Item, ListOp, Op, Problem, ProblemKind, Value};
 use crate::kernels::{BinaryOp, DType, UnaryOp, slice_span};
 use crate::ops::builtin::{Trips, arithmetic, collect, into_rows};
-use crate::ops::value::{Iterable, Num, Val};
+use crate::ops::value::{Iterable, Num, NumType, Val, stretch};
 use crate::ops::{Arg, Call};
 
 fn index_arg(val: &Val) -> Arg {
@@ -27,9 +27,10 @@ pub(super) fn get(b: &mut Builder, call: &Call) -> Built<Val> {
 
 fn read(b: &mut Builder, x: &Val, items: &[Val]) -> Built<Val> {
     match (x, items) {
-        (Val::Num(x), _) => {
-            let (x, items) = (x.tensor(b)?, tensor_items(b, x.value, items)?);
-            Ok(b.index(x, &items)?.into())
+        (Val::Num(tensor), _) => {
+            stretch::refuse_partial(b, x)?;
+            let items = tensor_items(b, tensor.value, items)?;
+            b.index(tensor.value, &items).map(|selected| tensor.with(b, selected))
         }
         (Val::Module(_), [Val::Str(name)]) => get_field(b, x, name),
         (
@@ -93,7 +94,10 @@ fn field_name(b: &mut Builder, module: &Val, at: Value) -> Built<String> {
 
 pub(in crate::ops) fn item_at(b: &mut Builder, x: &Val, at: Value) -> Built<Val> {
     match (x, b.known_int(at)) {
-        (Val::Num(x), _) => Ok(b.index(x.value, &[Item::At(at)])?.into()),
+        (Val::Num(tensor), _) => {
+            stretch::refuse_partial(b, x)?;
+            b.index(tensor.value, &[Item::At(at)]).map(|row| tensor.with(b, row))
+        }
         (Val::Module(_), _) => field_name(b, x, at).and_then(|name| get_field(b, x, &name)),
         (Val::Tuple(items) | Val::List(items), Some(at)) => {
             Ok(items[fixed_position(at, items.len())?].clone())
@@ -104,7 +108,7 @@ pub(in crate::ops) fn item_at(b: &mut Builder, x: &Val, at: Value) -> Built<Val>
                 .iter()
                 .map(|&list| b.list(ListOp::Get, &[list, at]))
                 .collect::<Built<Vec<_>>>()?;
-            form.rebuild(&mut parts.into_iter()).unpacked(b)
+            form.rebuild(b, &mut parts.into_iter()).unpacked(b)
         }
     }
 }
@@ -217,6 +221,7 @@ fn tensor_items(b: &mut Builder, x: Value, given: &[Val]) -> Built<Vec<Item>> {
 }
 
 fn index_tensor(b: &mut Builder, val: &Val) -> Built<Value> {
+    stretch::refuse(b, val)?;
     match val.number(b)? {
         Some(mask) if b.dtype(mask.value) == DType::Bool && b.rank(mask.value) > 0 => {
             Ok(mask.value)
@@ -250,9 +255,12 @@ pub(super) fn add(b: &mut Builder, call: &Call, x: Val) -> Built<Val> {
 /// `x[items] = v`, or `x[items] op= v`.
 pub(super) fn set(b: &mut Builder, call: &Call, mut x: Val, op: Option<BinaryOp>) -> Built<Val> {
     let (items, mut value) = (&call.inputs[2..], call.arg(1));
-    if let Val::Num(x) = x {
-        let x = x.tensor(b)?;
-        return Ok(store(b, call, x, items, value, op)?.into());
+    if let Val::Num(tensor) = x {
+        stretch::refuse_partial(b, &x)?;
+        value.val = value.number(b)?.into();
+        let NumType { dtype, strength } = tensor.of(b).receiving(value.number(b)?.as_data(b).of(b));
+        let x = tensor.to(b, dtype)?;
+        return Ok(Num { value: store(b, call, x, items, value, op)?, strength }.into());
     }
     if let Some(op) = op {
         let old = value.with(&read(b, &x, items)?);
@@ -282,7 +290,7 @@ pub(super) fn set(b: &mut Builder, call: &Call, mut x: Val, op: Option<BinaryOp>
                 .zip(parts)
                 .map(|(&list, part)| b.list(ListOp::Set, &[list, at, part]))
                 .collect::<Built<Vec<_>>>()?;
-            Ok(Val::Rows(Rc::new(form.rebuild(&mut lists.into_iter()))))
+            Ok(Val::Rows(Rc::new(form.rebuild(b, &mut lists.into_iter()))))
         }
     }
 }
@@ -296,17 +304,17 @@ fn store(
     op: Option<BinaryOp>,
 ) -> Built<Value> {
     let (dtype, number) = (b.dtype(x), value.number(b)?);
-    if !number.weak && (b.dtype(number.value), dtype) == (DType::Float64, DType::Float32) {
+    if !number.is_weak() && (b.dtype(number.value), dtype) == (DType::Float64, DType::Float32) {
         call.warnings
             .borrow_mut()
             .push("float64 data is stored into a float32 tensor, and loses digits".into());
     }
     let is_whole = b.known_number(number.value).is_some_and(|known| known.fract() == 0.0);
-    if dtype.is_int() && b.dtype(number.value).is_float() && op.is_none() && !is_whole {
-        let advice =
-            format!("make the tensor a float one, or say that it is meant with `{dtype}(...)`");
+    let is_cut = dtype.is_int() && b.dtype(number.value).is_float();
+    if is_cut && !is_whole {
+        let advice = "make the tensor a float one, or say that it is meant with `int(...)`";
         call.warnings.borrow_mut().push(format!(
-            "a float is stored into an {dtype} tensor, and loses its fraction: {advice}"
+            "a float is stored into an integer tensor, and loses its fraction: {advice}"
         ));
     }
     // One number through a mask of the whole tensor needs no positions.
@@ -315,18 +323,18 @@ fn store(
         && b.rank(mask.value) == b.rank(x)
     {
         check_mask(b, x, 0, mask.value)?;
-        let (shape, number) = (b.shape(x)?, number.to(b, dtype)?);
+        let (shape, number) = (b.shape(x)?, number.stored(b, dtype)?);
         let mask = b.reshape(mask.value, &shape)?;
         return b.select(mask, number, x);
     }
     let items = tensor_items(b, x, given)?;
+    let is_element = b.selection(x, &items)?.is_empty();
+    let is_narrowed = (dtype, number.of(b)) == (DType::Int32, DType::Int64.into());
     let mut stored = number;
     match op {
         // The sum must be formed in the wider kind, and only then cut.
-        Some(op)
-            if dtype == DType::Bool || (dtype.is_int() && b.dtype(number.value).is_float()) =>
-        {
-            if dtype.is_int() && !b.selection(x, &items)?.is_empty() {
+        Some(op) if dtype == DType::Bool || is_cut || (is_narrowed && is_element) => {
+            if is_cut && !is_element {
                 return Err(Problem::mistyped(format!(
                     "cannot add {} into {} in place",
                     number.describe(b),
@@ -339,12 +347,12 @@ fn store(
             stored = sum.numbers()[0];
         }
         Some(op) => {
-            let added = number.to(b, dtype)?;
+            let added = number.stored(b, dtype)?;
             let added = if op == BinaryOp::Sub { b.unary(UnaryOp::Neg, added)? } else { added };
             return b.update(x, &items, added, true);
         }
         None => {}
     }
-    let stored = stored.to(b, dtype)?;
+    let stored = stored.stored(b, dtype)?;
     b.update(x, &items, stored, false)
 }

@@ -91,7 +91,7 @@ impl Writer {
             Val::Rows(item) if matches!(**item, Val::Num(_) | Val::Packed(_)) => {
                 self.write(b, item, spec, quoted)?
             }
-            Val::DType(dtype) => self.text.push(dtype.name()),
+            Val::DType(dtype) => self.text.push(dtype.settled().name()),
             Val::None => self.text.push("None"),
             Val::Ellipsis => self.text.push("Ellipsis"),
             _ => {

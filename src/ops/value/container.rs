@@ -198,6 +198,12 @@ pub(crate) struct Fields {
 }
 
 impl Fields {
+    /// The same Module with each field changed.
+    pub fn map(&self, mut change: impl FnMut(&Val) -> Built<Val>) -> Built<Self> {
+        let fields = self.iter().map(|(name, field)| Ok((name.clone(), change(field)?)));
+        Ok(Self { are_truths: self.are_truths, ..fields.collect::<Built<_>>()? })
+    }
+
     pub fn set(self: &mut Rc<Self>, b: &mut Builder, name: &str, val: Val) -> Built<()> {
         if Rc::strong_count(self) > 1 {
             b.spend(self.len() / 16)?;

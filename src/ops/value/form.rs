@@ -2,10 +2,9 @@
 
 use std::rc::Rc;
 
-use super::number::promote_pair;
-use super::{Num, Val};
+use super::{Fields, Num, NumType, Strength, Val, stretch};
 use crate::diagnostic::recurse;
-use crate::ir::{Builder, Built, Dim, ListOp, Op, TensorType, Type, Value};
+use crate::ir::{Builder, Built, Dim, ListOp, Op, SiteId, Stretch, TensorType, Type, Value};
 use crate::kernels::DType;
 use crate::ops::Trips;
 
@@ -20,18 +19,21 @@ pub(crate) struct Joining {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Form {
-    /// `only` is the value, if every path has the same.
     Num {
         of: TensorType,
-        weak: bool,
+        strength: Strength,
+        /// The value, if every path has the same.
         only: Option<Value>,
+        /// Where a single number was broadcast to it, if one was. Its [`Stretch`] then follows it.
+        stretched: Option<SiteId>,
     },
     Boxed,
     Tuple(Vec<Form>),
     List(Vec<Form>),
     Rows(Box<Form>),
     Packed(Box<Form>),
-    Module(Vec<(Rc<str>, Form)>),
+    /// The fields, and [`Fields::are_truths`].
+    Module(Vec<(Rc<str>, Form)>, bool),
     Maybe(Box<Form>),
     Static(Static),
 }
@@ -59,9 +61,12 @@ impl Form {
     pub fn of(b: &Builder, val: &Val) -> Self {
         let each = |items: &[Val]| items.iter().map(|item| Self::of(b, item)).collect();
         match val {
-            Val::Num(Num { value, weak }) => {
-                Self::Num { of: b.tensor(*value).clone(), weak: *weak, only: Some(*value) }
-            }
+            &Val::Num(Num { value, strength }) => Self::Num {
+                of: b.tensor(value).clone(),
+                strength,
+                only: Some(value),
+                stretched: b.stretched.get(&value).map(|stretch| stretch.site),
+            },
             Val::Boxed(_) => Self::Boxed,
             Val::Tuple(items) => Self::Tuple(each(items)),
             Val::List(items) => Self::List(each(items)),
@@ -69,6 +74,7 @@ impl Form {
             Val::Packed(rows) => Self::Packed(Box::new(Self::of(b, rows))),
             Val::Module(fields) => Self::Module(
                 fields.iter().map(|(name, field)| (name.clone(), Self::of(b, field))).collect(),
+                fields.are_truths,
             ),
             Val::Maybe(val, _) => Self::Maybe(Box::new(Self::of(b, val))),
             other => Self::Static(Static(other.clone())),
@@ -78,7 +84,7 @@ impl Form {
     fn children(&mut self) -> Box<dyn Iterator<Item = &mut Self> + '_> {
         match self {
             Self::Tuple(items) | Self::List(items) => Box::new(items.iter_mut()),
-            Self::Module(fields) => Box::new(fields.iter_mut().map(|(_, field)| field)),
+            Self::Module(fields, _) => Box::new(fields.iter_mut().map(|(_, field)| field)),
             Self::Rows(item) | Self::Packed(item) | Self::Maybe(item) => {
                 Box::new(std::iter::once(&mut **item))
             }
@@ -143,21 +149,23 @@ impl Form {
             (List(items), Rows(item)) | (Rows(item), List(items)) => {
                 Self::rows(b, [*item].into_iter().chain(items))
             }
-            (Module(a), Module(c)) => Module(join_fields(b, a, c, rules)),
+            (Module(a, x), Module(c, y)) => Module(join_fields(b, a, c, rules), x || y),
             (a, c) => a.conflict(b, &c),
         }
     }
 
     fn join_numbers(self, b: &Builder, other: Self, rules: Joining) -> Self {
         let (
-            Self::Num { of: x, weak: x_weak, only: x_only },
-            Self::Num { of: y, weak: y_weak, only: y_only },
+            Self::Num { of: x, strength: x_strength, only: x_only, stretched: x_stretched },
+            Self::Num { of: y, strength: y_strength, only: y_only, stretched: y_stretched },
         ) = (&self, &other)
         else {
             unreachable!("both are numbers")
         };
         let same_rank = x.dims.len() == y.dims.len();
-        if !rules.unify && (!same_rank || x.dtype != y.dtype) {
+        let x_type = NumType { dtype: x.dtype, strength: *x_strength };
+        let y_type = NumType { dtype: y.dtype, strength: *y_strength };
+        if !(rules.unify || (same_rank && x_type.matches(y_type))) {
             return Self::Boxed;
         }
         let dims = match (&x.dims[..], &y.dims[..]) {
@@ -169,9 +177,10 @@ impl Form {
                 .collect(),
             _ => return self.conflict(b, &other),
         };
-        let (dtype, weak) = promote_pair((x.dtype, *x_weak), (y.dtype, *y_weak));
-        let only = x_only.filter(|_| x_only == y_only && x_weak == y_weak);
-        Self::Num { of: TensorType { dtype, dims }, weak, only }
+        let NumType { dtype, strength } = x_type.promote(y_type);
+        let only = x_only.filter(|_| x_only == y_only && x_strength == y_strength);
+        let stretched = x_stretched.or(*y_stretched).or((!same_rank).then_some(b.site));
+        Self::Num { of: TensorType { dtype, dims }, strength, only, stretched }
     }
 
     /// A list of any length that holds `items`, of which there is at least one.
@@ -208,9 +217,11 @@ impl Form {
 
     /// The list that this tensor stacks.
     fn as_rows(&self) -> Self {
-        let Self::Num { of, weak, .. } = self else { unreachable!("only numbers are packed") };
+        let &Self::Num { ref of, strength, stretched, .. } = self else {
+            unreachable!("only numbers are packed")
+        };
         let of = TensorType::new(of.dtype, of.dims[1..].iter().cloned());
-        Self::Rows(Box::new(Self::Num { of, weak: *weak, only: None }))
+        Self::Rows(Box::new(Self::Num { of, strength, only: None, stretched }))
     }
 
     /// What keeps this from being an item of `Rows`.
@@ -234,12 +245,15 @@ impl Form {
 
     fn describe(&self, b: &Builder) -> String {
         match self {
-            Self::Num { weak: true, .. } => "a number".into(),
-            Self::Num { of, .. } => b.show_type(of),
+            Self::Num { of, strength: Strength::Stated, .. } => b.show_type(of),
+            Self::Num { of, .. } if of.dims.is_empty() => "a number".into(),
+            &Self::Num { ref of, strength, .. } => {
+                format!("{}{:?}", NumType { dtype: of.dtype, strength }.name(), b.show(&of.dims))
+            }
             Self::Boxed => "a tensor".into(),
             Self::Tuple(items) => format!("a tuple of {}", items.len()),
             Self::List(_) | Self::Rows(_) | Self::Packed(_) => "a list".into(),
-            Self::Module(_) => "a Module".into(),
+            Self::Module(..) => "a Module".into(),
             Self::Maybe(form) => form.describe(b),
             Self::Static(Static(Val::Str(text))) => format!("{text:?}"),
             Self::Static(Static(val)) => val.describe(b),
@@ -250,11 +264,20 @@ impl Form {
     pub fn types(&self) -> Vec<Type> {
         match self {
             Self::Num { only: Some(_), .. } | Self::Static(_) => Vec::new(),
-            Self::Num { of, .. } => vec![Type::Tensor(of.clone())],
+            Self::Num { of, stretched, .. } => {
+                let axes = stretched.map(|_| TensorType::scalar(DType::Int64));
+                [of.clone()].into_iter().chain(axes).map(Type::Tensor).collect()
+            }
             Self::Boxed => vec![Type::Boxed],
-            Self::Packed(rows) => rows.types(),
+            Self::Packed(rows) => {
+                let mut types = rows.types();
+                if let [_, Type::Tensor(axes)] = &mut types[..] {
+                    axes.dims.push(Dim::Unknown);
+                }
+                types
+            }
             Self::Tuple(items) | Self::List(items) => items.iter().flat_map(Self::types).collect(),
-            Self::Module(fields) => fields.iter().flat_map(|(_, field)| field.types()).collect(),
+            Self::Module(fields, _) => fields.iter().flat_map(|(_, field)| field.types()).collect(),
             Self::Rows(item) => {
                 item.types().iter().filter_map(Type::element).cloned().map(Type::List).collect()
             }
@@ -285,12 +308,16 @@ impl Form {
                 form.flatten(b, val, out)?;
                 out.push(b.bool(true));
             }
-            (Self::Num { of, .. }, Val::Num(number)) if b.is_list(number.value) => {
-                out.push(map_list(b, number.value, of, |b, value| {
-                    convert(b, Num { value, ..*number }, of)
-                })?);
+            (Self::Num { of, stretched, .. }, &Val::Num(number)) => {
+                let convert = |b: &mut Builder, value| convert(b, Num { value, ..number }, of);
+                out.push(match b.is_list(number.value) {
+                    true => map_list(b, number.value, of, convert)?,
+                    false => convert(b, number.value)?,
+                });
+                if stretched.is_some() {
+                    out.push(lacking_axes(b, number.value, of.dims.len())?);
+                }
             }
-            (Self::Num { of, .. }, Val::Num(number)) => out.push(convert(b, *number, of)?),
             (Self::Boxed, Val::Boxed(value)) => out.push(*value),
             (Self::Boxed, Val::Num(number)) => {
                 let tensor = number.tensor(b)?;
@@ -302,7 +329,7 @@ impl Form {
                     .zip(items.iter())
                     .try_for_each(|(form, item)| form.flatten(b, item, out))?;
             }
-            (Self::Module(forms), Val::Module(fields)) => {
+            (Self::Module(forms, _), Val::Module(fields)) => {
                 for (name, form) in forms {
                     form.flatten(b, fields.get(name).unwrap_or(&Val::Unset), out)?;
                 }
@@ -317,13 +344,21 @@ impl Form {
                     form.push(b, &mut lists, &item).map(|()| lists)
                 })?);
             }
-            (Self::Rows(form), Val::Rows(item)) | (Self::Packed(form), Val::Packed(item)) => {
-                form.flatten(b, item, out)?
+            (Self::Rows(form), Val::Rows(item)) => form.flatten(b, item, out)?,
+            (Self::Packed(form), Val::Packed(item)) => {
+                let first = out.len();
+                form.flatten(b, item, out)?;
+                // Rows that were never stretched have one zero for all of them.
+                if let [rows, axes] = &mut out[first..] {
+                    *axes = for_each_row(b, *rows, *axes)?;
+                }
             }
             (Self::Packed(form), Val::Rows(_) | Val::List(_)) => {
-                form.as_rows().flatten(b, val, out)?;
-                let list = out.pop().expect("a list of numbers is one value");
-                out.push(b.join_list(list, 0, true)?);
+                let mut lists = Vec::new();
+                form.as_rows().flatten(b, val, &mut lists)?;
+                for list in lists {
+                    out.push(b.join_list(list, 0, true)?);
+                }
             }
             (Self::Rows(form), Val::List(items)) => {
                 let mut lists = Vec::new();
@@ -357,27 +392,58 @@ impl Form {
     }
 
     /// Undoes [`Form::flatten`].
-    pub fn rebuild(&self, values: &mut dyn Iterator<Item = Value>) -> Val {
+    pub fn rebuild(&self, b: &mut Builder, values: &mut dyn Iterator<Item = Value>) -> Val {
         let next =
             |values: &mut dyn Iterator<Item = Value>| values.next().expect("a value for each type");
+        let mut part = |form: &Self| form.rebuild(b, values);
         match self {
-            Self::Num { weak, only, .. } => {
-                Val::Num(Num { value: only.unwrap_or_else(|| next(values)), weak: *weak })
+            &Self::Num { strength, only: Some(value), .. } => Num { value, strength }.into(),
+            &Self::Num { strength, stretched, .. } => {
+                let value = next(values);
+                b.stretched
+                    .extend(stretched.map(|site| (value, Stretch { axes: next(values), site })));
+                Num { value, strength }.into()
             }
             Self::Boxed => Val::Boxed(next(values)),
-            Self::Tuple(items) => {
-                Val::Tuple(items.iter().map(|item| item.rebuild(values)).collect())
+            Self::Tuple(items) => Val::Tuple(items.iter().map(part).collect()),
+            Self::List(items) => Val::List(items.iter().map(part).collect()),
+            Self::Rows(item) => Val::Rows(Rc::new(part(item))),
+            Self::Packed(rows) => Val::Packed(Rc::new(part(rows))),
+            Self::Module(fields, are_truths) => {
+                let mut fields: Fields =
+                    fields.iter().map(|(name, field)| (name.clone(), part(field))).collect();
+                fields.are_truths = *are_truths;
+                Val::Module(Rc::new(fields))
             }
-            Self::List(items) => Val::List(items.iter().map(|item| item.rebuild(values)).collect()),
-            Self::Rows(item) => Val::Rows(Rc::new(item.rebuild(values))),
-            Self::Packed(rows) => Val::Packed(Rc::new(rows.rebuild(values))),
-            Self::Module(fields) => Val::Module(Rc::new(
-                fields.iter().map(|(name, field)| (name.clone(), field.rebuild(values))).collect(),
-            )),
-            Self::Maybe(form) => Val::Maybe(Rc::new(form.rebuild(values)), next(values)),
+            Self::Maybe(form) => Val::Maybe(Rc::new(part(form)), next(values)),
             Self::Static(Static(val)) => val.clone(),
         }
     }
+}
+
+/// [`Stretch::axes`] for `value` at `rank`, or the list of them for a list.
+fn lacking_axes(b: &mut Builder, value: Value, rank: usize) -> Built<Value> {
+    if let Some(stretch) = b.stretched.get(&value) {
+        return Ok(stretch.axes);
+    }
+    let axes = stretch::all_axes(b, rank - b.rank(value));
+    if !b.is_list(value) {
+        return Ok(axes);
+    }
+    rebuild_list(b, value, &TensorType::scalar(DType::Int64), |_, _| Ok(axes))
+}
+
+/// `axes` for each row of the packed list `rows`, or of each in a list of such.
+fn for_each_row(b: &mut Builder, rows: Value, axes: Value) -> Built<Value> {
+    if b.rank(axes) > 0 {
+        return Ok(axes);
+    }
+    let zeros =
+        |b: &mut Builder, rows| b.size(rows, 0).and_then(|count| b.zeros(DType::Int64, &[count]));
+    if !b.is_list(rows) {
+        return zeros(b, rows);
+    }
+    rebuild_list(b, rows, &TensorType::new(DType::Int64, [Dim::Unknown]), zeros)
 }
 
 fn join_fields(
@@ -439,6 +505,15 @@ pub(super) fn map_list(
     if (b.dtype(list), b.rank(list)) == (element.dtype, element.dims.len()) {
         return Ok(list);
     }
+    rebuild_list(b, list, element, convert)
+}
+
+fn rebuild_list(
+    b: &mut Builder,
+    list: Value,
+    element: &TensorType,
+    convert: impl Fn(&mut Builder, Value) -> Built<Value>,
+) -> Built<Value> {
     let (count, empty) = (b.list(ListOp::Len, &[list])?, b.empty_list(element)?);
     let converted = b.repeat(count, &[empty], &mut |b, at, carried| {
         let item = b.list(ListOp::Get, &[list, at])?;

@@ -3,12 +3,15 @@
 mod container;
 mod form;
 mod number;
+mod promotion;
+pub(crate) mod stretch;
 
 use std::rc::Rc;
 
 pub(crate) use container::{Fields, Items, charge_copies};
 pub(crate) use form::{Form, Joining};
 pub(crate) use number::{Num, promote, unify, unify_tensors};
+pub(crate) use promotion::{NumType, Strength};
 
 use crate::ir::{Builder, Built, Item, Text, Value};
 use crate::kernels::DType;
@@ -27,7 +30,7 @@ pub(crate) enum Val {
     Packed(Rc<Val>),
     Module(Rc<Fields>),
     Str(Rc<str>),
-    DType(DType),
+    DType(NumType),
     None,
     Ellipsis,
     /// The start, the stop and the step.
@@ -58,7 +61,7 @@ pub(crate) enum Iterable {
 
 impl From<Value> for Val {
     fn from(value: Value) -> Self {
-        Self::Num(Num { value, weak: false })
+        Self::Num(value.into())
     }
 }
 
@@ -70,7 +73,7 @@ impl From<Num> for Val {
 
 impl Val {
     pub fn weak(value: Value) -> Self {
-        Self::Num(Num { value, weak: true })
+        Self::Num(Num::weak(value))
     }
 
     pub fn int(b: &mut Builder, n: i64) -> Self {
@@ -144,10 +147,7 @@ impl Val {
             Self::List(items) => Self::List(items.iter().map(part).collect::<Built<_>>()?),
             Self::Rows(item) => Self::Rows(Rc::new(part(item)?)),
             Self::Packed(rows) => Self::Packed(Rc::new(part(rows)?)),
-            Self::Module(fields) => {
-                let fields = fields.iter().map(|(name, field)| Ok((name.clone(), part(field)?)));
-                Self::Module(Rc::new(fields.collect::<Built<_>>()?))
-            }
+            Self::Module(fields) => Self::Module(Rc::new(fields.map(part)?)),
             leaf => change(leaf)?,
         })
     }
@@ -183,16 +183,16 @@ impl Val {
         Ok(match self {
             Self::Tuple(items) => Self::Tuple(each(items)?),
             Self::List(items) => Self::List(each(items)?),
-            Self::Module(fields) => {
-                let fields =
-                    fields.iter().map(|(name, field)| Ok((name.clone(), field.unpacked(b)?)));
-                Self::Module(Rc::new(fields.collect::<Built<_>>()?))
-            }
+            Self::Module(fields) => Self::Module(Rc::new(fields.map(|field| field.unpacked(b))?)),
             Self::Packed(rows) => {
                 let rows = rows.numbers()[0];
                 let count = b.size(rows.value, 0)?;
                 super::builtin::append_each(b, &Self::List([].into()), count, |b, at| {
-                    Ok(Num { value: b.index(rows.value, &[Item::At(at)])?, ..rows }.into())
+                    let item = b.index(rows.value, &[Item::At(at)])?;
+                    stretch::pass_on(b, rows.value, item, |b, axes| {
+                        b.index(axes, &[Item::At(at)])
+                    })?;
+                    Ok(Num { value: item, ..rows }.into())
                 })?
             }
             other => other.clone(),
@@ -216,7 +216,7 @@ impl Val {
             Self::Rows(_) | Self::Packed(_) => "a list whose length is not a constant".into(),
             Self::Module(_) => "a Module".into(),
             Self::Str(_) | Self::Text(..) => "a string".into(),
-            Self::DType(dtype) => format!("the dtype {dtype}"),
+            Self::DType(dtype) => format!("the dtype {}", dtype.name()),
             Self::None => "`None`".into(),
             Self::Ellipsis => "`...`".into(),
             Self::Slice(_) => "a slice".into(),

@@ -1,136 +1,219 @@
-//! Tensors and weak numbers, and how their dtypes promote.
+//! Tensors and weak values, and their conversions.
 
-use super::Val;
+use super::{NumType, Strength, Val, stretch};
 use crate::diagnostic::recurse;
-use crate::ir::{Builder, Built, Op, Problem, TensorType, Value};
-use crate::kernels::{BinaryOp, DType, ReduceOp};
+use crate::ir::{Builder, Built, Interval, Op, Problem, TensorType, Unwrapped, Value};
+use crate::kernels::{BinaryOp, DType, UnaryOp};
 
-/// A weak number is a bool, an int64 or a float64 that takes the dtype of the tensor it meets.
+/// A tensor, or a list of them. A weak one is bool, int64 or float64; only a single bool can be
+/// weak, and it is then Python's, which counts as 0 or 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Num {
     pub value: Value,
-    pub weak: bool,
+    pub strength: Strength,
 }
 
 impl From<Value> for Num {
     fn from(value: Value) -> Self {
-        Self { value, weak: false }
+        Self { value, strength: Strength::Stated }
     }
 }
 
-/// What a weak number of this dtype becomes when it meets nothing of its kind.
-pub(super) fn default_dtype(dtype: DType) -> DType {
-    match dtype {
-        DType::Int64 => DType::Int32,
-        DType::Float64 => DType::Float32,
-        other => other,
-    }
+/// The common type. That of nothing is a weak float.
+pub(crate) fn promote(b: &Builder, numbers: &[Num]) -> NumType {
+    numbers.iter().map(|number| number.of(b)).reduce(NumType::promote).unwrap_or(NumType::FLOAT)
 }
 
-/// The common dtype of two, each with whether it is weak.
-pub(super) fn promote_pair(a: (DType, bool), b: (DType, bool)) -> (DType, bool) {
-    let alone = |(dtype, weak)| if weak { default_dtype(dtype) } else { dtype };
-    if a.1 && b.1 { (a.0.max(b.0), true) } else { (alone(a).max(alone(b)), false) }
+/// The numbers in their common type, and its strength.
+pub(crate) fn unify(b: &mut Builder, numbers: &[Num]) -> Built<(Vec<Value>, Strength)> {
+    let NumType { dtype, strength } = promote(b, numbers);
+    Ok((numbers.iter().map(|number| number.to(b, dtype)).collect::<Built<_>>()?, strength))
 }
 
-/// The common dtype, and whether the result is weak.
-pub(crate) fn promote(b: &Builder, numbers: &[Num]) -> (DType, bool) {
-    let types = numbers.iter().map(|number| (b.dtype(number.value), number.weak));
-    types.reduce(promote_pair).unwrap_or((DType::Float32, false))
-}
-
-/// The numbers in their common dtype, and whether that is weak.
-pub(crate) fn unify(b: &mut Builder, numbers: &[Num]) -> Built<(Vec<Value>, bool)> {
-    let (dtype, weak) = promote(b, numbers);
-    Ok((numbers.iter().map(|number| number.to(b, dtype)).collect::<Built<_>>()?, weak))
-}
-
-/// The numbers as tensors of one dtype.
+/// The numbers as tensors of one stated dtype.
 pub(crate) fn unify_tensors(b: &mut Builder, numbers: &[Num]) -> Built<Vec<Value>> {
-    let (values, weak) = unify(b, numbers)?;
-    // One weak integer that needs int64 makes the others int64 too.
-    let mut dtype = DType::Bool;
-    for &value in &values {
-        dtype = dtype.max(Num { value, weak }.dtype(b)?);
-    }
-    values.into_iter().map(|value| Num { value, weak }.to(b, dtype)).collect()
+    let numbers: Vec<_> = numbers.iter().map(|number| number.as_data(b)).collect();
+    let dtype = promote(b, &numbers).settled();
+    numbers.iter().map(|number| number.to(b, dtype)).collect()
 }
 
 impl Num {
-    /// `value`, weak if this is and if it is still a single number.
-    pub fn with(self, b: &mut Builder, value: Value) -> Built<Val> {
+    pub fn weak(value: Value) -> Self {
+        Self { value, strength: Strength::Weak }
+    }
+
+    pub fn is_weak(self) -> bool {
+        self.strength != Strength::Stated
+    }
+
+    pub fn of(self, b: &Builder) -> NumType {
+        NumType { dtype: b.dtype(self.value), strength: self.strength }
+    }
+
+    /// `value`, which is computed from this alone.
+    pub fn with(self, b: &Builder, value: Value) -> Val {
         Self { value, ..self }.into_val(b)
     }
 
-    /// A list of literals is weak only within the operator that takes it.
-    pub fn into_val(self, b: &mut Builder) -> Built<Val> {
-        Ok(if self.weak && b.rank(self.value) > 0 { self.tensor(b)?.into() } else { self.into() })
+    /// A result whose strength is that of its operands, which may be of another kind.
+    pub fn into_val(self, b: &Builder) -> Val {
+        let strength = match b.dtype(self.value) {
+            DType::Int64 => self.strength,
+            DType::Bool if b.rank(self.value) > 0 => Strength::Stated,
+            _ if self.is_weak() => Strength::Weak,
+            _ => Strength::Stated,
+        };
+        Self { strength, ..self }.into()
     }
 
-    /// Converts to `dtype`. A weak integer that does not fit is an error.
+    /// The same number, about to become part of a tensor. A constant past int32 makes that int64.
+    pub fn as_data(self, b: &Builder) -> Self {
+        let is_long = self.of(b) == NumType::INT
+            && b.constant(self.value).is_some()
+            && !b.interval(self.value).is_within(Interval::of(DType::Int32));
+        if is_long { Self { strength: Strength::Long, ..self } } else { self }
+    }
+
+    /// Converts to the `dtype` of a tensor that it meets. A weak integer that does not fit is an error.
     pub fn to(self, b: &mut Builder, dtype: DType) -> Built<Value> {
-        if b.is_list(self.value) {
-            let element = TensorType { dtype, ..b.tensor(self.value).clone() };
-            let convert = |b: &mut Builder, value| Self { value, ..self }.to(b, dtype);
-            return super::form::map_list(b, self.value, &element, convert);
+        self.each(b, dtype, |b, number| match b.unwrapped.get(&number.value) {
+            Some(&Unwrapped::Literal(exact)) if dtype.is_float() => {
+                Ok(b.number(dtype, exact as f64))
+            }
+            _ if number.is_weak() && b.dtype(number.value).is_int() && dtype.is_int() => {
+                number.stored(b, dtype)
+            }
+            _ => b.cast(number.value, dtype),
+        })
+    }
+
+    /// Converts to the `dtype` of a tensor that it is stored into. A float is cut to an integer,
+    /// and whatever does not fit an integer is an error.
+    pub fn stored(self, b: &mut Builder, dtype: DType) -> Built<Value> {
+        let (x, from) = (self.value, b.dtype(self.value));
+        if !dtype.is_int() {
+            return self.to(b, dtype);
         }
-        if self.weak && (b.dtype(self.value), dtype) == (DType::Int64, DType::Int32) {
-            let fits = self.fits_int32(b)?;
-            b.check(
+        let converted = b.cast(x, dtype)?;
+        if from.is_float() {
+            let least = Interval::of(dtype).low as f64;
+            let (above, below) =
+                (b.with_number(BinaryOp::Ge, x, least)?, b.with_number(BinaryOp::Lt, x, -least)?);
+            let fits = b.binary(BinaryOp::And, above, below)?;
+            let advice = if dtype == DType::Int32 { "; use int64, or keep it a float" } else { "" };
+            b.check_each(fits, &format!("the float {{}} does not fit in {dtype}{advice}"), x)?;
+        } else if from.size() > dtype.size() {
+            let again = b.cast(converted, from)?;
+            let fits = b.binary(BinaryOp::Eq, again, x)?;
+            b.check_each(
                 fits,
                 "{} does not fit in int32; use int64, as in `int64(x)` or `1LL`",
-                &[self.value],
+                x,
             )?;
         }
-        b.cast(self.value, dtype)
+        Ok(converted)
     }
 
-    fn fits_int32(self, b: &mut Builder) -> Built<Value> {
-        let narrow = b.cast(self.value, DType::Int32)?;
-        let again = b.cast(narrow, DType::Int64)?;
-        let same = b.binary(BinaryOp::Eq, again, self.value)?;
-        b.reduce(ReduceOp::Min, same, b.all_axes(same), false)
-    }
-
-    /// The dtype that it has as a tensor.
-    pub fn dtype(self, b: &mut Builder) -> Built<DType> {
-        let dtype = b.dtype(self.value);
-        if self.weak && dtype == DType::Int64 && b.constant(self.value).is_some() {
-            let fits = self.fits_int32(b)?;
-            if b.known_int(fits) == Some(0) {
-                return Ok(dtype);
+    /// Converts to the `dtype` of a result or of an annotation, in which it must stay finite.
+    pub fn rounded(self, b: &mut Builder, dtype: DType) -> Built<Value> {
+        self.each(b, dtype, |b, number| {
+            let narrow = number.to(b, dtype)?;
+            if (number.of(b), dtype) == (NumType::FLOAT, DType::Float32) {
+                let [before, after] = [number.value, narrow].map(|x| b.unary(UnaryOp::Abs, x));
+                let was_infinite = b.with_number(BinaryOp::Eq, before?, f64::INFINITY)?;
+                let is_finite = b.with_number(BinaryOp::Ne, after?, f64::INFINITY)?;
+                let fits = b.binary(BinaryOp::Or, is_finite, was_infinite)?;
+                let pattern = "{} does not fit in float32; use float64, as in `float64(x)`";
+                b.check_each(fits, pattern, number.value)?;
             }
+            Ok(narrow)
+        })
+    }
+
+    /// `convert` of the tensor, or of each item of the list.
+    fn each(
+        self,
+        b: &mut Builder,
+        dtype: DType,
+        convert: impl Fn(&mut Builder, Self) -> Built<Value>,
+    ) -> Built<Value> {
+        if !b.is_list(self.value) {
+            return convert(b, self);
         }
-        Ok(if self.weak { default_dtype(dtype) } else { dtype })
+        let element = TensorType { dtype, ..b.tensor(self.value).clone() };
+        super::form::map_list(b, self.value, &element, |b, value| {
+            convert(b, Self { value, ..self })
+        })
     }
 
+    /// What `astype` gives.
+    pub fn converted(self, b: &mut Builder, to: NumType) -> Built<Self> {
+        Ok(match to {
+            NumType::FLOAT => self.real(b)?,
+            _ if to.is_weak() && to.dtype.is_int() => {
+                let kept =
+                    if self.strength == Strength::Long { self.strength } else { to.strength };
+                Self { value: self.stored(b, to.dtype)?, strength: kept }
+            }
+            _ => self.to(b, to.dtype)?.into(),
+        })
+    }
+
+    /// The dtype that it has as a result.
+    pub fn dtype(self, b: &Builder) -> DType {
+        self.as_data(b).of(b).settled()
+    }
+
+    /// As a result, or for an operator that knows nothing of weak values.
     pub fn tensor(self, b: &mut Builder) -> Built<Value> {
-        let dtype = self.dtype(b)?;
-        self.to(b, dtype)
+        self.rounded(b, self.dtype(b))
     }
 
-    /// As a float: float32 for an integer tensor.
+    /// As a float, which is weak unless this is a stated one.
     pub fn real(self, b: &mut Builder) -> Built<Self> {
-        let dtype =
-            if self.weak { DType::Float64 } else { b.dtype(self.value).max(DType::Float32) };
-        Ok(Self { value: b.cast(self.value, dtype)?, ..self })
+        if b.dtype(self.value).is_float() {
+            return Ok(self);
+        }
+        self.to(b, DType::Float64).map(Self::weak)
     }
 
-    /// With bool counted as an integer.
+    /// With a bool counted as a weak integer.
     pub fn counted(self, b: &mut Builder) -> Built<Self> {
-        let least = if self.weak { DType::Int64 } else { DType::Int32 };
-        Ok(Self { value: b.cast(self.value, b.dtype(self.value).max(least))?, ..self })
+        if b.dtype(self.value) != DType::Bool {
+            return Ok(self);
+        }
+        b.cast(self.value, DType::Int64).map(Self::weak)
+    }
+
+    /// Weak and at 64 bits, if it is a bool or a narrower integer.
+    pub fn widened(self, b: &mut Builder) -> Built<Self> {
+        if !matches!(b.dtype(self.value), DType::Bool | DType::Int32) {
+            return Ok(self);
+        }
+        b.cast(self.value, DType::Int64).map(Self::weak)
+    }
+
+    /// At 64 bits if it is weak, as one that comes from outside may not be.
+    pub fn held(self, b: &mut Builder) -> Built<Self> {
+        let wide = match b.dtype(self.value) {
+            DType::Int32 if self.is_weak() => DType::Int64,
+            DType::Float32 if self.is_weak() => DType::Float64,
+            _ => return Ok(self),
+        };
+        Ok(Self { value: b.cast(self.value, wide)?, ..self })
+    }
+
+    /// Its type as an annotation would have it, with `int` and `float` for the weak types.
+    pub fn spell(self, b: &Builder) -> String {
+        let of = b.tensor(self.value);
+        b.show_type(of).replacen(of.dtype.name(), self.of(b).name(), 1)
     }
 
     pub fn describe(self, b: &Builder) -> String {
-        match (self.weak, b.dtype(self.value)) {
-            (true, DType::Int64) => "an integer".into(),
-            (true, DType::Float64) => "a float".into(),
-            (_, dtype) => format!(
-                "{} {}",
-                if dtype.is_int() { "an" } else { "a" },
-                b.show_type(b.tensor(self.value))
-            ),
+        match (self.spell(b), b.dtype(self.value).is_int()) {
+            (spelled, _) if spelled == "int" => "an integer".into(),
+            (spelled, true) => format!("an {spelled}"),
+            (spelled, false) => format!("a {spelled}"),
         }
     }
 }
@@ -138,8 +221,17 @@ impl Num {
 impl Val {
     /// The value as one tensor, stacking lists and tuples; `None` if it is something else.
     pub fn number(&self, b: &mut Builder) -> Built<Option<Num>> {
+        self.number_as(b, None)
+    }
+
+    /// The same, with each number converted on its own if a type is `wanted`.
+    pub fn number_as(&self, b: &mut Builder, wanted: Option<NumType>) -> Built<Option<Num>> {
+        let convert = |b: &mut Builder, number: Num| match wanted {
+            Some(wanted) => number.converted(b, wanted),
+            None => Ok(number),
+        };
         if let Self::Num(number) = self {
-            return Ok(Some(*number));
+            return convert(b, *number).map(Some);
         }
         self.charge(b)?;
         if self.any(&|val| {
@@ -149,12 +241,15 @@ impl Val {
             )
         }) {
             return match self {
-                Self::Iterable(_) => crate::ops::builtin::collect(b, self)?.number(b),
+                Self::Iterable(_) => crate::ops::builtin::collect(b, self)?.number_as(b, wanted),
                 _ => Ok(None),
             };
         }
-        let (dtype, weak) = promote(b, &self.numbers());
-        Ok(Some(Num { value: self.stacked(b, dtype)?, weak }))
+        let numbers: Vec<_> = self.numbers().iter().map(|number| number.as_data(b)).collect();
+        stretch::refuse_stacking(b, &numbers)?;
+        let of = wanted.filter(|wanted| !wanted.is_weak()).unwrap_or_else(|| promote(b, &numbers));
+        let stacked = Num { value: self.stacked(b, of.dtype)?, strength: of.strength };
+        convert(b, stacked).map(Some)
     }
 
     fn stacked(&self, b: &mut Builder, dtype: DType) -> Built<Value> {

@@ -74,7 +74,7 @@ impl Translator<'_, '_> {
     pub fn speculation_cost(&self, step: &Step) -> Option<usize> {
         use BinaryOp::{Atan2, Div, FloorDiv, Mod, Pow, Rem};
         match *step {
-            Step::Move { .. } | Step::Jump(_) => Some(0),
+            Step::Move { .. } | Step::Jump(_) | Step::Check { .. } => Some(0),
             Step::Binary { op: Div | Rem | FloorDiv | Mod | Pow | Atan2, .. } => None,
             Step::Binary { .. } | Step::Select { .. } | Step::If { .. } => Some(1),
             Step::Unary {

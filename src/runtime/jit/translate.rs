@@ -19,6 +19,8 @@ use crate::runtime::plan::{Loop, Plan, Scalar, Step, Tensor};
 
 /// Both arms of a branch run, and a select picks the results, if that takes at most so many operations.
 const MOST_SPECULATED: usize = 8;
+/// Each check in them allows so many more, since the results do not wait for its operations.
+const SPECULATED_FOR_A_CHECK: usize = 3;
 /// An innermost loop has copies of its body, up to this many and this many steps in all.
 const MOST_COPIES: usize = 4;
 const MOST_UNROLLED_STEPS: usize = 64;
@@ -59,6 +61,8 @@ pub(super) struct Translator<'t, 'f> {
     stores: usize,
     /// The step being translated.
     at: usize,
+    /// For each speculated arm around it, whether that is not the one taken.
+    untaken: Vec<Value>,
     /// The loops around it, outermost first.
     pub open: Vec<&'t Loop>,
     /// The scalars written on the way here, and where.
@@ -109,6 +113,7 @@ impl<'t, 'f> Translator<'t, 'f> {
             variables: FxHashMap::default(),
             stores: 0,
             at: 0,
+            untaken: Vec::new(),
             open: Vec::new(),
             defined: Vec::new(),
             checked: Vec::new(),
@@ -217,15 +222,11 @@ impl<'t, 'f> Translator<'t, 'f> {
         let mut results: Vec<_> = steps[then.clone()].iter().flat_map(writes).collect();
         let others: FxHashSet<_> = steps[otherwise.clone()].iter().flat_map(writes).collect();
         results.retain(|scalar| others.contains(scalar));
-        let mut costs =
-            steps[then.start..otherwise.end].iter().map(|step| self.speculation_cost(step));
-        if costs
-            .try_fold(0, |total, cost| Some(total + cost?).filter(|&sum| sum <= MOST_SPECULATED))
-            .is_some()
-        {
-            self.steps(then);
+        if self.is_worth_speculating(&steps[then.start..otherwise.end]) {
+            let negation = self.negation(condition);
+            self.speculate(then, negation);
             let firsts: Vec<_> = results.iter().map(|&scalar| self.read(scalar)).collect();
-            self.steps(otherwise);
+            self.speculate(otherwise, condition);
             for (scalar, first) in results.into_iter().zip(firsts) {
                 let second = self.read(scalar);
                 let chosen = self.select(condition, first, second);
@@ -243,12 +244,34 @@ impl<'t, 'f> Translator<'t, 'f> {
         self.defined.extend(results.into_iter().map(|scalar| (scalar, self.at)));
     }
 
+    fn is_worth_speculating(&self, steps: &[Step]) -> bool {
+        let checks =
+            steps.iter().take(4 * MOST_SPECULATED).filter(|it| matches!(it, Step::Check { .. }));
+        let most = MOST_SPECULATED + SPECULATED_FOR_A_CHECK * checks.count();
+        let mut costs = steps.iter().map(|step| self.speculation_cost(step));
+        costs.try_fold(0, |total, cost| Some(total + cost?).filter(|&sum| sum <= most)).is_some()
+    }
+
+    fn speculate(&mut self, arm: Range<usize>, is_untaken: Value) {
+        self.untaken.push(is_untaken);
+        self.steps(arm);
+        self.untaken.pop();
+    }
+
     fn step(&mut self, at: usize) {
         match self.plan.steps[at] {
             ref step if !is_native(step) => self.call_interpreter(at, false),
             Step::Check { condition, .. } => {
-                let condition = self.read(condition);
-                self.guard(condition, at);
+                // The test that nearly always passes comes first, and alone.
+                let (holds, fine) = (self.read(condition), self.b.create_block());
+                for &excuse in [holds].iter().chain(&self.untaken.clone()) {
+                    let (doubtful, fails) = (self.cold_block(), self.negation(excuse));
+                    self.b.ins().brif(fails, doubtful, &[], fine, &[]);
+                    self.resume(doubtful);
+                }
+                reads(&self.plan.steps[at]).into_iter().for_each(|scalar| self.spill(scalar));
+                self.leave(at);
+                self.resume(fine);
             }
             Step::Fail(_) => {
                 let never = self.b.ins().iconst(I8, 0);

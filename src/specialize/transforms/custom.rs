@@ -1,10 +1,10 @@
 //! `CustomGrad`: a call of a function that has an `adjoint` rule.
 
-use super::derivative::{floats, pair_gradients, with_floats};
+use super::derivative::{can_vary, floats, pair_gradients, with_floats};
 use super::{State, Use, concerning};
 use crate::ir::{Builder, Built, Problem, Rewrite, Substitution, Value};
 use crate::ops::opaque;
-use crate::ops::value::Val;
+use crate::ops::value::{Val, stretch};
 use crate::specialize::Place;
 
 impl State<'_> {
@@ -18,6 +18,9 @@ impl State<'_> {
         let mut result = Val::Unset;
         let outs = b.custom(&args, &mut |b, which, params| {
             let (own, rest) = params.split_at(args.len());
+            for (&arg, &param) in args.iter().zip(own) {
+                stretch::pass_on(b, arg, param, |_, axes| Ok(axes))?;
+            }
             let arguments = with_floats(b, &arguments, own);
             if which == 1 {
                 return self.rule(b, used, &arguments, &result, rest);
@@ -28,6 +31,11 @@ impl State<'_> {
             }
             Ok(result.values())
         })?;
+        for (inner, &out) in result.values().into_iter().zip(&outs) {
+            if b.stretched.get(&inner).is_some_and(|stretch| b.is_visible(stretch.axes)) {
+                stretch::pass_on(b, inner, out, |_, axes| Ok(axes))?;
+            }
+        }
         if outs.is_empty() {
             let call = b.instrs().pop().expect("it was just appended");
             Substitution::default().inline(b, &call.blocks[0], &args)?;
@@ -51,10 +59,13 @@ impl State<'_> {
                 b.shape(number.value)?
             };
             let zeros = b.zeros(b.dtype(number.value), &shape)?;
-            number.with(b, zeros)
+            Ok(number.with(b, zeros))
         })?;
+        let pairs = arguments.numbers().into_iter().zip(zeros.values());
+        let none =
+            Vec::from_iter(pairs.filter(|&(number, _)| can_vary(b, number)).map(|pair| pair.1));
         if given.is_empty() {
-            return Ok(floats(b, &zeros));
+            return Ok(none);
         }
         let mut given = given.iter().copied();
         for name in ["values", "seeds"] {
@@ -82,7 +93,7 @@ impl State<'_> {
         self.place = place;
         let vals = vals?;
         if opaque(vals.iter()).is_some() {
-            return Ok(floats(b, &zeros));
+            return Ok(none);
         }
         let pairs = pair_gradients(b, arguments, &Val::tuple(vals)).map_err(|problem| {
             concerning("a gradient of the `adjoint` rule does not fit its argument", &problem)

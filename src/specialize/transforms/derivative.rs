@@ -1,8 +1,8 @@
 //! `Grad`, `Vjp` and `Jacobian`.
 
 use super::{State, Use, concerning, first_untyped, match_parts};
-use crate::ir::{Builder, Built, Problem, Value};
-use crate::ops::value::{Num, Val};
+use crate::ir::{Builder, Built, Op, Problem, Value};
+use crate::ops::value::{Num, Val, stretch};
 use crate::specialize::prelude;
 use crate::transform::Primal;
 
@@ -15,13 +15,24 @@ impl State<'_> {
         inputs: &[Val],
     ) -> Built<Val> {
         let (arguments, seeds) = inputs.split_at(used.params.len());
-        let arguments = Val::tuple(arguments.iter().cloned()).settled(b)?;
+        let arguments = Val::tuple(arguments.iter().cloned());
+        arguments
+            .numbers()
+            .into_iter()
+            .try_for_each(|number| stretch::refuse(b, &number.into()))?;
         if let Some(part) =
             first_untyped(&arguments).or_else(|| first_without_gradient(b, &arguments))
         {
             return Err(Problem::mistyped(format!("cannot differentiate with respect to {}", part.describe(b)))
-                .help("only floats have gradients: write `0.0` for `0`, convert with `float32(x)`, or choose another argument with `argnums`"));
+                .help("only floats have gradients: write `0.0` for `0`, convert with `float(x)`, or choose another argument with `argnums`"));
         }
+        // A weak constant can vary once it has a name of its own.
+        let arguments = arguments.map(&mut |number| match b.dtype(number.value).is_float()
+            && !can_vary(b, number)
+        {
+            true => Ok(Num { value: b.emit(Op::Identity, &[number.value])?, ..number }.into()),
+            false => Ok(number.into()),
+        })?;
         let floats = floats(b, &arguments);
         let primal = Primal::begin(b, &floats, prelude)?;
         let renamed = with_floats(b, &arguments, primal.arguments());
@@ -29,8 +40,8 @@ impl State<'_> {
         let flag = |name| used.node.def.argument(name).is_some_and(|flag| flag.i() != 0);
         let differentiated = match (flag("has_aux"), result.items()) {
             _ if result.is_opaque() => return Ok(result),
-            (false, _) => result.settled(b)?,
-            (true, Some([first, _])) => first.settled(b)?,
+            (false, _) => result.clone(),
+            (true, Some([first, _])) => first.clone(),
             (true, _) => {
                 let found = result.describe(b);
                 return Err(Problem::mistyped(format!(
@@ -86,8 +97,9 @@ fn first_without_gradient(b: &Builder, val: &Val) -> Option<Val> {
     }
 }
 
-fn can_vary(b: &Builder, number: Num) -> bool {
-    !number.weak && b.dtype(number.value).is_float()
+/// A weak constant stays one, so that it can still decide what is compiled.
+pub(super) fn can_vary(b: &Builder, number: Num) -> bool {
+    b.dtype(number.value).is_float() && !(number.is_weak() && b.constant(number.value).is_some())
 }
 
 /// The numbers of `val` that can have a gradient.

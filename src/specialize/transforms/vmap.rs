@@ -3,7 +3,7 @@
 use super::{State, Use, concerning, first_untyped, match_parts};
 use crate::ir::{Builder, Built, Item, Problem, Rewrite, Substitution, TensorType, Type, Value};
 use crate::ops::Arg;
-use crate::ops::value::Val;
+use crate::ops::value::{Val, stretch};
 use crate::transform::batch;
 
 impl State<'_> {
@@ -28,6 +28,7 @@ impl State<'_> {
                 return Err(Problem::mistyped(format!("`vmap` cannot map over {found}"))
                     .help("to share an argument, give it `None` in `in_axes`"));
             }
+            stretch::refuse_partial(b, &number.into())?;
             let axis = axis.axis(b, b.rank(number.value))?;
             batches.push(b.move_axis(number.value, axis, 0)?);
         }
@@ -57,7 +58,7 @@ impl State<'_> {
                 false => b.param(Type::Tensor(examples.next().expect("a batch"))),
             });
             let arguments = arguments.with_values(&mut values);
-            self.run_body(b, used, arguments.items().expect("a tuple").to_vec())?.settled(b)
+            self.run_body(b, used, arguments.items().expect("a tuple").to_vec())
         })?;
         if self.place.ended {
             // The first example fails, and the run with it.
@@ -83,7 +84,7 @@ impl State<'_> {
             b.move_axis(value, 0, axis)
         };
         let placed = stacked.into_iter().zip(axes).map(place).collect::<Built<Vec<_>>>()?;
-        Ok(result.with_values(&mut placed.into_iter()))
+        result.with_values(&mut placed.into_iter()).map(&mut |number| Ok(number.into_val(b)))
     }
 }
 

@@ -1,7 +1,8 @@
 //! A tensor as it was read, before it is fitted to the parameter that it is for.
 
 use crate::kernels::{Array, DType};
-use crate::tensor::convert::{collect, convert};
+use crate::tensor::Tensor;
+use crate::tensor::convert::collect;
 use crate::tensor::number::Number;
 
 #[derive(Clone, Debug)]
@@ -46,14 +47,11 @@ impl Loaded {
         self
     }
 
-    /// The array, with untyped numbers as float32, or as int32 if that holds them all.
-    pub fn with_default_dtype(self) -> Result<Array<'static>, String> {
-        match self.array.dtype() {
-            DType::Float64 if !self.typed => convert(&self.array, DType::Float32),
-            DType::Int64 if !self.typed => {
-                Ok(convert(&self.array, DType::Int32).unwrap_or(self.array))
-            }
-            _ => Ok(self.array),
-        }
+    /// The tensor, which is weak unless its dtype is stated.
+    pub fn into_tensor(self) -> Result<Tensor, String> {
+        let fits = |ints: &[i64]| ints.iter().all(|&int| i32::try_from(int).is_ok());
+        let tensor = Tensor::from_array(self.array)?;
+        let is_long = !self.typed && tensor.as_slice().is_some_and(|ints| !fits(ints));
+        Ok(if self.typed { tensor } else { tensor.weakened(is_long) })
     }
 }

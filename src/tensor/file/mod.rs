@@ -101,11 +101,11 @@ fn finish(path: &Path, contents: Contents) -> Result<(Tensors, Option<String>), 
             (vec![(name.into(), Ok(loaded))], None)
         }
     };
-    let finish = |loaded: Loaded| Ok(Tensor::from_array(loaded.with_default_dtype()?)?);
-    let tensors = entries.into_iter().map(|(name, loaded)| match loaded.and_then(finish) {
-        Ok(tensor) => Ok((name, tensor)),
-        Err(cause) => Err(disk::cannot_read(path, format!("in `{name}`, {cause}"))),
-    });
+    let tensors =
+        entries.into_iter().map(|(name, loaded)| match loaded.and_then(Loaded::into_tensor) {
+            Ok(tensor) => Ok((name, tensor)),
+            Err(cause) => Err(disk::cannot_read(path, format!("in `{name}`, {cause}"))),
+        });
     Ok((tensors.collect::<Result<_, _>>()?, note))
 }
 

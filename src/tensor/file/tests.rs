@@ -15,7 +15,7 @@ fn read(name: &str, bytes: &[u8]) -> Result<Contents, Error> {
 }
 
 fn describe(loaded: Result<Loaded, String>) -> String {
-    match loaded.and_then(Loaded::with_default_dtype) {
+    match loaded.and_then(Loaded::into_tensor).map(Tensor::into_array) {
         Ok(array) => format!("{:?}", Tensor::from_array(array).unwrap()).replace('\n', ""),
         Err(cause) => cause,
     }

@@ -1,0 +1,188 @@
+//! Keeping Python's numbers where a join has broadcast a single number to the shape of a tensor.
+//!
+//! Such a value has a [`Stretch`], which says as the net runs which of its axes Python's would lack.
+//! Elementwise operators pass that on, and any other gives Python's result or fails.
+
+use super::{Num, Val};
+use crate::diagnostic::Diagnostic;
+use crate::ir::{Builder, Built, Item, Op, Shared, SiteId, Stretch, Value};
+use crate::kernels::{BinaryOp, ReduceOp};
+
+/// [`Stretch::axes`] for a single number that has been broadcast to `rank` axes.
+pub(super) fn all_axes(b: &mut Builder, rank: usize) -> Value {
+    b.int((1 << rank) - 1)
+}
+
+fn stretch_of(b: &Builder, val: &Val) -> Option<(Num, Stretch)> {
+    let Val::Num(number) = val else { return None };
+    Some((*number, *b.stretched.get(&number.value)?))
+}
+
+pub(in crate::ops) fn any(b: &Builder, vals: &[Val]) -> bool {
+    vals.iter().any(|val| stretch_of(b, val).is_some())
+}
+
+/// `number` under a name of its own, since others that equal it may be stretched differently.
+fn marked(b: &mut Builder, number: Num, stretch: Option<Stretch>) -> Built<Num> {
+    let stretch = stretch.filter(|stretch| b.known_int(stretch.axes) != Some(0));
+    if b.stretched.get(&number.value) == stretch.as_ref() {
+        return Ok(number);
+    }
+    let value = b.emit(Op::Identity, &[number.value])?;
+    b.stretched.extend(stretch.map(|stretch| (value, stretch)));
+    Ok(Num { value, ..number })
+}
+
+/// Gives the new value `to` the stretch of `from`, whose axes go through `change`.
+pub(crate) fn pass_on(
+    b: &mut Builder,
+    from: Value,
+    to: Value,
+    change: impl FnOnce(&mut Builder, Value) -> Built<Value>,
+) -> Built<()> {
+    if let Some(&Stretch { axes, site }) = b.stretched.get(&from) {
+        let axes = change(b, axes)?;
+        b.stretched.insert(to, Stretch { axes, site });
+    }
+    Ok(())
+}
+
+/// `result`, which is computed from `inputs` element by element, lacks the axes that they all lack.
+pub(in crate::ops) fn elementwise(b: &mut Builder, inputs: &[Val], result: Val) -> Built<Val> {
+    let Val::Num(result) = result else {
+        inputs.iter().try_for_each(|input| refuse(b, input))?;
+        return Ok(result);
+    };
+    let (mut axes, mut site) = (all_axes(b, b.rank(result.value)), b.site);
+    for input in inputs {
+        let Some(number) = input.number(b)? else { continue };
+        let mut lacking = b.int(0);
+        if let Some((_, stretch)) = stretch_of(b, input) {
+            (lacking, site) = (stretch.axes, stretch.site);
+        }
+        let mut own = b.shape(number.value)?.into_iter().rev();
+        for (bit, size) in b.shape(result.value)?.into_iter().rev().enumerate() {
+            let has =
+                own.next().map_or(Ok(b.bool(false)), |own| b.binary(BinaryOp::Eq, own, size))?;
+            let [none, this] = [0, 1 << bit].map(|axes| b.int(axes));
+            let axis = b.select(has, none, this)?;
+            lacking = b.binary(BinaryOp::Or, lacking, axis)?;
+        }
+        axes = b.binary(BinaryOp::And, axes, lacking)?;
+    }
+    marked(b, result, Some(Stretch { axes, site })).map(Val::from)
+}
+
+/// What `rule` gives for `inputs`, if it takes each tensor as a whole.
+pub(in crate::ops) fn whole(
+    b: &mut Builder,
+    inputs: &[Val],
+    rule: &dyn Fn(&mut Builder, Vec<Val>) -> Built<Val>,
+) -> Built<Val> {
+    let apply = |b: &mut Builder, change: fn(&mut Builder, Num) -> Built<Num>| {
+        let input = |input: &Val| match stretch_of(b, input) {
+            Some((number, _)) => change(b, number).map(Val::from),
+            None => Ok(input.clone()),
+        };
+        let inputs = inputs.iter().map(input).collect::<Built<_>>()?;
+        rule(b, inputs)
+    };
+    let on_singles = |b: &mut Builder| {
+        apply(b, |b, number| {
+            let first = vec![Item::At(b.int(0)); b.rank(number.value)];
+            Ok(Num { value: b.index(number.value, &first)?, ..number })
+        })
+    };
+    let result = apply(b, |b, number| marked(b, number, None))?;
+    if matches!(result, Val::Text(..) | Val::Str(_) | Val::DType(_)) {
+        return Ok(result);
+    }
+    // Where Python would refuse a single number, there is none of its results to keep.
+    let Ok((_, sample)) = b.scoped(on_singles) else {
+        inputs.iter().try_for_each(|input| refuse_partial(b, input))?;
+        return Ok(result);
+    };
+    let mut stretched = inputs.iter().filter_map(|input| stretch_of(b, input));
+    let (only, another) = (stretched.next().expect("an input is stretched"), stretched.next());
+    // A constant, as `ndim` is, must stay one.
+    let (result, is_single) = match (&result, sample) {
+        (&Val::Num(result), Val::Num(sample))
+            if another.is_none_or(|other| other == only && inputs.len() == 2)
+                && b.constant(result.value).is_none()
+                && b.dtype(sample.value) == b.dtype(result.value)
+                && (b.rank(sample.value) == 0 || b.dims(sample.value) == b.dims(result.value)) =>
+        {
+            (result, b.rank(sample.value) == 0)
+        }
+        _ => return inputs.iter().try_for_each(|input| refuse(b, input)).map(|()| result),
+    };
+    refuse_partial(b, &only.0.into())?;
+    let (shape, is_stretched) =
+        (b.shape(result.value)?, b.with_number(BinaryOp::Ne, only.1.axes, 0)?);
+    let value = b.branch(is_stretched, &mut |b, is_stretched| {
+        let value = if is_stretched { on_singles(b)?.values()[0] } else { result.value };
+        Ok(vec![b.broadcast(value, &shape)?])
+    })?[0];
+    let [lacking, none] =
+        [if is_single { shape.len() } else { 0 }, 0].map(|rank| all_axes(b, rank));
+    let axes = b.select(is_stretched, lacking, none)?;
+    marked(b, Num { value, ..result }, Some(Stretch { axes, ..only.1 })).map(Val::from)
+}
+
+/// Ends the run if `val` lacks any of its axes in Python.
+pub(crate) fn refuse(b: &mut Builder, val: &Val) -> Built<()> {
+    let Some((number, Stretch { axes, site })) = stretch_of(b, val) else { return Ok(()) };
+    if b.is_list(number.value) {
+        return refuse_stacking(b, &[number]);
+    }
+    let lacks_any = b.with_number(BinaryOp::Ne, axes, 0)?;
+    fail_if(b, lacks_any, site)
+}
+
+/// Ends the run if `val` lacks some of its axes in Python, but is not a single number.
+pub(crate) fn refuse_partial(b: &mut Builder, val: &Val) -> Built<()> {
+    let Some((number, Stretch { axes, site })) = stretch_of(b, val) else { return Ok(()) };
+    if b.rank(number.value) == 1 {
+        return Ok(());
+    }
+    let all = all_axes(b, b.rank(number.value));
+    let (lacks_any, has_any) =
+        (b.with_number(BinaryOp::Ne, axes, 0)?, b.binary(BinaryOp::Ne, axes, all)?);
+    let is_partial = b.binary(BinaryOp::And, lacks_any, has_any)?;
+    fail_if(b, is_partial, site)
+}
+
+/// Ends the run if all of `numbers` are stretched. If only some are, NumPy would not stack them.
+pub(crate) fn refuse_stacking(b: &mut Builder, numbers: &[Num]) -> Built<()> {
+    let stretches = numbers.iter().map(|number| b.stretched.get(&number.value).copied());
+    let Some(stretches) = stretches.collect::<Option<Vec<_>>>().filter(|all| !all.is_empty())
+    else {
+        return Ok(());
+    };
+    let mut all = b.bool(true);
+    for &Stretch { axes, .. } in &stretches {
+        let axes = if b.is_list(axes) { b.join_list(axes, 0, true)? } else { axes };
+        let lacks_any = b.with_number(BinaryOp::Ne, axes, 0)?;
+        for op in [ReduceOp::Min, ReduceOp::Max] {
+            let holds = b.reduce(op, lacks_any, b.all_axes(lacks_any), false)?;
+            all = b.binary(BinaryOp::And, all, holds)?;
+        }
+    }
+    fail_if(b, all, stretches[0].site)
+}
+
+fn fail_if(b: &mut Builder, condition: Value, join: SiteId) -> Built<()> {
+    let mut error = Diagnostic::error(
+        "this takes a tensor as a whole, but on the path that the run took it began as a single number",
+    );
+    if let Some(origin) = b.graph.site(join).origin {
+        error = error.related(origin.span, "here it would have got its shape, on another path");
+    }
+    let error =
+        b.graph.site(b.site).locate(error.help("start it with its full shape, as in `zeros([n])`"));
+    let fail = Op::Fail(Shared::new(error));
+    b.branch(condition, &mut |b, fails| {
+        Ok(if fails { b.emit_all(fail.clone(), &[])?.into_vec() } else { Vec::new() })
+    })
+    .map(drop)
+}
