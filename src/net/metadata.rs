@@ -12,7 +12,7 @@ use super::proto::{Argument, NetDef};
 use super::signature::{Port, Signature};
 use crate::diagnostic::{Call, CallId, FileId, Origin, SourceFile, SourceMap, Span};
 
-const VERSION: i64 = 1;
+const VERSION: i64 = 2;
 const NONE: i64 = -1;
 const ARGUMENTS: [&str; 8] = [
     "netc.format",
@@ -54,7 +54,7 @@ pub(super) fn take(def: &mut NetDef) -> Result<Option<(Signature, SourceMap)>, S
     };
     match remove("netc.format").map(|argument| argument.i()) {
         None => return Ok(None),
-        Some(VERSION) => {}
+        Some(1..=VERSION) => {}
         Some(version) if version > VERSION => {
             return Err(format!(
                 "the net has format version {version}, but this netc reads only up to version \

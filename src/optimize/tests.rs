@@ -35,8 +35,12 @@ pub(crate) fn optimized(source: &str) -> (Builder, Block) {
         (port.blob.clone(), Val::from(params[params.len() - 1]))
     };
     let inputs = signature.params.iter().map(&mut input).collect();
-    let output =
-        |port: &Port| Output { blob: port.blob.clone(), name: port.name.clone(), required: true };
+    let output = |port: &Port| Output {
+        blob: port.blob.clone(),
+        name: port.name.clone(),
+        required: true,
+        stays_weak: false,
+    };
     let outputs: Vec<_> = signature.results.iter().map(output).collect();
     let mut made = specialize(&mut b, &net, inputs, &outputs, Mode::Run);
     assert!(made.reports.is_empty(), "{:?}", made.reports);

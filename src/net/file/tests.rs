@@ -149,7 +149,7 @@ fn foreign_files_are_named() {
         ("a.json", b"{\n \"dtype\": 1}", "a.json:2:8"),
         ("a.json", b"{\"op\": [", "truncated"),
         ("a.json", &[&b"{\"op\":"[..], &[b'['; 100_000]].concat(), "invalid type"),
-        ("a.pbtxt", b"arg { name: 'netc.format' i: 2 }", "newer netc"),
+        ("a.pbtxt", b"arg { name: 'netc.format' i: 3 }", "newer netc"),
     ];
     for (name, bytes, expected) in table {
         let error = refusal(name, bytes);
