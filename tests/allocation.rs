@@ -52,8 +52,9 @@ fn an_update_in_a_loop_does_not_copy() {
         "x[i, 3] = 1\n    if x[i, 4] > 0:\n        break",
     ] {
         for optimize in [false, true] {
-            let body =
-                format!("x = zeros([1000, 250])\nfor i in range(n):\n    {statements}\nreturn x");
+            let body = format!(
+                "x = zeros([1000, 250], dtype=float32)\nfor i in range(n):\n    {statements}\nreturn x"
+            );
             let mut session = session(helpers, &body, optimize);
             // There is room for the million bytes of `x`, but not for a copy beside them.
             session.set_memory_limit(Some(1_500_000));

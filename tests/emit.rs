@@ -302,14 +302,14 @@ fn a_derivative_reads_well() {
         unit(source).derivative("f", &["xs"], &[]).unwrap(),
         "def f_grad(xs: float32[T, D], u: float32[D, D]) -> (dxs):
     z_tape = []
-    h = ones([D])
+    h = ones([D], dtype=float32)
     for t in range(T):
         z = u @ h + xs[t]
         h = sin(z)
         z_tape.append(z)
     dh = 2.0 * h
     t0 = u.T
-    dxs = zeros([T, D])
+    dxs = zeros([T, D], dtype=float32)
     for t_1 in reversed(range(T)):
         z_1 = z_tape.pop()
         dz = dh * cos(z_1)

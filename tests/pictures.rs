@@ -57,9 +57,9 @@ fn pictures_show_the_dataflow() {
             calls,
             &samples,
             &[
-                "x -float32[2]-> half(x, 2)/v / 2",
-                "half(x, 2)/v / 2 -y: float32[2]-> y @ m.w m.w: float32[2, 1]",
-                "y @ m.w m.w: float32[2, 1] -out: float32[1]-> out",
+                "x -float[2]-> half(x, 2)/v / 2",
+                "half(x, 2)/v / 2 -y: float[2]-> y @ m.w m.w: float[2, 1]",
+                "y @ m.w m.w: float[2, 1] -out: float[1]-> out",
             ],
         ),
         (

@@ -120,7 +120,7 @@ fn work_that_takes_no_memory_takes_no_time() {
         ("sum(broadcast_to(v, [n * 2 ** 34, 2]), axis=0)", [0.0, 3.0 * 2f32.powi(34)]),
         ("float32(argmax(broadcast_to(v, [n * 2 ** 30, 2]), axis=0)) + v", [0.0, 1.0]),
         (
-            "MaxPool(full([1, 1, n * 2 ** 22, 2 ** 14, 0], 1.0), kernels=[12582912, 16384, 2], pads=[0, 0, 1, 0, 0, 1]).reshape(1) + v",
+            "MaxPool(full([1, 1, n * 2 ** 22, 2 ** 14, 0], 1f), kernels=[12582912, 16384, 2], pads=[0, 0, 1, 0, 0, 1]).reshape(1) + v",
             [f32::NEG_INFINITY; 2],
         ),
     ] {

@@ -242,7 +242,7 @@ pub const TAILS: &[(&str, f32, f64)] = &[
 
 pub const ERRORS: &[(&str, &str)] = &[
     ("grad(sin)(x)", "float64[3]"),
-    ("grad(sin)(3)", "with respect to an int32"),
+    ("grad(sin)(3)", "with respect to an integer"),
     ("vjp(sin)(x, x[:2])", "incoming gradient"),
     ("jacobian(argmax)(x)", "float results"),
     ("vmap(add)(x, x[:2])", "3 and of 2"),

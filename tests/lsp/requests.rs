@@ -120,8 +120,8 @@ fn hints_are_the_annotations_that_are_missing() {
     for (name, expected) in [
         (
             "a.def",
-            "def half(x«: float32[3] | float32[N]»)«-> float32[3] | float32[N]»:\n    return x / 2\n\
-             def main(a: float32[N], b: int32[2, 3], c) -> (s«: float32[3]»):\n    \
+            "def half(x«: float[3] | float32[N]»)«-> float[3] | float32[N]»:\n    return x / 2\n\
+             def main(a: float32[N], b: int32[2, 3], c) -> (s«: float[3]»):\n    \
                  s«: int» = 0\n    \
                  for i«: int», row«: int32[3]» in enumerate(b):\n        \
                      s += half(row * 1.0) * i\n    \
