@@ -72,7 +72,7 @@ fn pictures_show_the_dataflow() {
             "def main(xs: float64[N, 3]) -> (s):\n    s = 0\n    for x in xs:\n        s += x\n",
             &[],
             &[
-                "0 -s: int64-> for x in xs/s",
+                "0 -s: int-> for x in xs/s",
                 "xs -float64[N, 3]-> for x in xs/next of xs",
                 "for x in xs/s -float64[3]-> for x in xs/s + x",
                 "for x in xs/next of xs -x: float64[3]-> for x in xs/s + x",
