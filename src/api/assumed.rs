@@ -1,7 +1,7 @@
 //! The input types that a net is specialised for when it is to be written out and not run.
 
 use indexmap::IndexSet;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::inputs::{self, Bound, Given, Known};
 use super::interface::Interface;
@@ -21,6 +21,8 @@ pub(super) enum Sizes {
     Any,
     /// Sizes that are equal stay so, and a 1 stays 1.
     Related,
+    /// So do those that equal the size of an annotated axis.
+    Stated,
     Exact,
 }
 
@@ -36,11 +38,20 @@ pub(super) fn specialize_for(
         samples.iter().map(|(name, it)| (&**name, declared(interface, name, it), it.shape()));
     let bound = inputs::bind(interface, types).map_err(refuse)?;
     inputs::solve(interface, &bound).map_err(refuse)?;
-    let mut given = assumed_types(interface, &bound, sizes).map_err(|error| refuse(vec![error]))?;
-    let mut typed = specialize(&given)?;
+    let assume =
+        |sizes| assumed_types(interface, &bound, sizes).map_err(|error| refuse(vec![error]));
+    let mut given = assume(sizes)?;
+    let mut attempt = specialize(&given);
+    // Sizes that have names are checked, so the function may need more of them to be equal.
+    for stricter in [Sizes::Stated, Sizes::Exact] {
+        if attempt.is_err() && sizes == Sizes::Related && !bound.is_empty() {
+            given = assume(stricter)?;
+            attempt = specialize(&given);
+        }
+    }
+    let mut typed = attempt?;
     if (typed.needs_sizes || !typed.reports.is_empty()) && !bound.is_empty() {
-        given =
-            assumed_types(interface, &bound, Sizes::Exact).map_err(|error| refuse(vec![error]))?;
+        given = assume(Sizes::Exact)?;
         typed = specialize(&given)?;
     }
     let is_broken = typed.returned.iter().chain(&typed.state).any(|val| val.any(&Val::is_opaque));
@@ -83,6 +94,8 @@ fn assumed_types(
         taken.insert(port.name.as_str());
         taken.extend(port.annotation.iter().flat_map(|it| &it.axes).flat_map(Axis::names));
     }
+    let annotated =
+        if sizes == Sizes::Stated { annotated_sizes(interface, bound) } else { Default::default() };
     let initialised = super::check::tested_blobs(interface.net.def());
     let by_port = interface.by_port(bound, |input| input.port);
     for (at, (port, own)) in interface.ports().zip(by_port).enumerate() {
@@ -101,9 +114,15 @@ fn assumed_types(
                 stated.as_ref().and_then(|stated| stated[axis]),
                 sizes,
             ) {
-                (Some(stated), Sizes::Any | Sizes::Related) => stated.clone(),
+                (Some(stated), Sizes::Any | Sizes::Related | Sizes::Stated) => stated.clone(),
                 (None, Sizes::Any) => Size::Name(format!("#{}.{axis}", input.name)),
-                (None, Sizes::Related) if size != 1 => {
+                (None, _)
+                    if size != 1
+                        && let Some(&stated) = annotated.get(&size) =>
+                {
+                    stated.clone()
+                }
+                (None, Sizes::Related | Sizes::Stated) if size != 1 => {
                     let names = (0..).map(|number| format!("N{number}"));
                     Size::Name(
                         names
@@ -134,6 +153,17 @@ fn assumed_types(
         inputs::listing(lacking.iter().copied())
     ));
     Err(error.help(format!("annotate each input, as in `{first}: float32[N, 3]`, or give samples with `-i {first}=VALUE` or `--inputs FILE`")))
+}
+
+/// What annotations call the sizes of the samples.
+fn annotated_sizes<'i>(interface: &'i Interface, bound: &[Bound]) -> FxHashMap<usize, &'i Size> {
+    let axes = |input: &Bound| {
+        let stated =
+            Dimensions::align(interface.port(input.port).annotation.as_ref()?, input.shape.len())?;
+        let pairs = input.shape.iter().zip(stated);
+        Some(Vec::from_iter(pairs.filter_map(|(&size, stated)| Some((size, stated?)))))
+    };
+    bound.iter().filter_map(axes).flatten().collect()
 }
 
 pub(super) fn untyped_global(name: &str) -> Diagnostic {

@@ -1,11 +1,31 @@
 //! Derivatives as source, where samples give the types.
 
-use netc::CompilationUnit;
+use netc::{CompilationUnit, Tensor};
 
 fn unit(source: &str) -> CompilationUnit {
     let mut unit = CompilationUnit::new();
     unit.define("p.def", source).unwrap();
     unit
+}
+
+#[test]
+fn samples_take_the_names_of_annotated_sizes() {
+    // With two rows, the sizes do not tell which of the two names the weights have.
+    for (annotation, rows, signature) in [
+        ("[N, D]", vec![1f32, 2.0], "[N, D]"),
+        ("[N, 2]", vec![1.0, 2.0], "[N, 2]"),
+        ("[N, D]", vec![1.0, 1.0, 0.0, 1.0], "["),
+    ] {
+        let x = Tensor::new(&[rows.len() / 2, 2], rows).unwrap();
+        let samples =
+            [("x".into(), x), ("m.w".into(), Tensor::new(&[2, 1], vec![0.5f32; 2]).unwrap())];
+        let source = format!("def f(x: float32{annotation}, m):\n    return sum(x @ m.w)");
+        let source = unit(&source).derivative("f", &["m"], &samples).unwrap();
+        assert!(source.contains(&format!("f_grad(x: float32{signature}")), "{source}");
+        let mut session = super::session(&source, "f_grad").unwrap();
+        let outputs = session.run(samples.iter().map(|(name, it)| (&**name, it.view()))).unwrap();
+        assert_eq!(outputs[0].as_slice::<f32>().unwrap(), [1.0, 2.0]);
+    }
 }
 
 #[test]
