@@ -32,7 +32,7 @@ import onnxruntime
 
 LEAST_SHARE = 0.95
 # The suites of `.def` programs must reach that share together, and each other suite alone.
-POOLED = ("def", "grad", "reports")
+POOLED = ("def", "grad", "reports", "faults")
 Tensors = dict[str, np.ndarray]
 
 

@@ -32,6 +32,8 @@ pub(crate) struct Details {
     pub help: Option<String>,
     /// Two tensors, and the axis of each on which they disagree.
     pub clash: Option<[(Value, usize); 2]>,
+    /// The parameter that is at fault, and what the message asks of it.
+    pub demand: Option<(&'static str, String)>,
     /// Set if it is not the operator being specialised that is at fault.
     pub site: Option<SiteId>,
 }
@@ -45,7 +47,7 @@ impl Problem {
     #[cold]
     #[inline(never)]
     fn saying(kind: ProblemKind, message: String) -> Self {
-        Self(Box::new(Details { kind, message, help: None, clash: None, site: None }))
+        Self(Box::new(Details { kind, message, help: None, clash: None, demand: None, site: None }))
     }
 
     pub fn misuse(message: impl ToString) -> Self {
@@ -54,6 +56,14 @@ impl Problem {
 
     pub fn mistyped(message: impl ToString) -> Self {
         Self::new(ProblemKind::Type, message)
+    }
+
+    /// `subject` is a parameter's name, or a phrase for a value that has none.
+    pub fn demand(kind: ProblemKind, subject: &'static str, demand: String) -> Self {
+        let quote = if subject.contains(' ') { "" } else { "`" };
+        let mut problem = Self::new(kind, format!("{quote}{subject}{quote} {demand}"));
+        problem.0.demand = Some((subject, demand));
+        problem
     }
 
     pub fn help(mut self, help: impl ToString) -> Self {

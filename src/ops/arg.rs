@@ -23,11 +23,8 @@ impl Arg {
     }
 
     pub fn expected(&self, b: &Builder, what: &str) -> Problem {
-        Problem::mistyped(format!(
-            "`{}` must be {what}, but is {}",
-            self.name,
-            self.val.describe(b)
-        ))
+        let demand = format!("must be {what}, but is {}", self.val.describe(b));
+        Problem::demand(ProblemKind::Type, self.name, demand)
     }
 
     pub fn number(&self, b: &mut Builder) -> Built<Num> {
@@ -90,7 +87,7 @@ impl Arg {
             } else {
                 ProblemKind::Type
             };
-            Problem::new(kind, format!("`{}` must be known when compiling", self.name))
+            Problem::demand(kind, self.name, "must be known when compiling".into())
                 .help("use a constant; to get one from a loop, write `for i in unroll(n)`")
         })
     }
@@ -99,7 +96,7 @@ impl Arg {
     pub fn natural(&self, b: &mut Builder) -> Built<usize> {
         match self.int(b)? {
             n @ 0..=0x7fff_ffff => Ok(n as usize),
-            n => Err(Problem::mistyped(format!("`{}` cannot be {n}", self.name))),
+            n => Err(Problem::demand(ProblemKind::Type, self.name, format!("cannot be {n}"))),
         }
     }
 
@@ -133,7 +130,8 @@ impl Arg {
         for item in self.each(b)? {
             let axis = item.axis(b, rank)?;
             if axes.contains(&axis) {
-                return Err(Problem::mistyped(format!("`{}` names axis {axis} twice", self.name)));
+                let demand = format!("names axis {axis} twice");
+                return Err(Problem::demand(ProblemKind::Type, self.name, demand));
             }
             axes.push(axis);
         }

@@ -208,15 +208,15 @@ impl<'a> Call<'a> {
 
     /// Input `at`, or `None` past the last.
     pub fn arg(&self, at: usize) -> Arg {
-        let name = params(self.op)
-            .map(|(name, _)| name.trim_matches('*'))
-            .take_while(|name| !name.is_empty())
-            .take(at + 1)
-            .last();
-        Arg {
-            name: name.unwrap_or("input"),
-            val: self.inputs.get(at).cloned().unwrap_or(Val::None),
-        }
+        let names = params(self.op).map(|(name, _)| name).take_while(|name| *name != "*");
+        // Programs do not write these names: most of their operators are symbols.
+        let name = match (names.take(at + 1).last(), self.op.params) {
+            (Some("a"), "a, b") => "the first operand",
+            (Some("b"), "a, b") => "the second operand",
+            (Some(name), _) if name.starts_with('*') => "each operand",
+            (name, _) => name.unwrap_or("the input"),
+        };
+        Arg { name, val: self.inputs.get(at).cloned().unwrap_or(Val::None) }
     }
 
     pub fn args<const N: usize>(&self) -> [Arg; N] {

@@ -35,12 +35,11 @@ pub(crate) fn prelude(b: &mut Builder, function: &str, args: &[Val]) -> Built<Va
 /// Keeps a message from naming a parameter of a built-in that only the prelude has called.
 fn in_the_callers_words(problem: Problem, function: &str) -> Problem {
     let called = function.strip_prefix("builtin_").and_then(ops::find);
-    let demand = problem.message.strip_prefix('`').and_then(|rest| rest.split_once("` must "));
-    let (Some(called), Some((name, demand))) = (called, demand) else { return problem };
-    if called.params.split(", ").any(|param| param.split('=').next() == Some(name)) {
+    let (Some(called), Some((name, demand))) = (called, &problem.demand) else { return problem };
+    if called.params.split(", ").any(|param| param.split('=').next() == Some(*name)) {
         return problem;
     }
-    let message = format!("an argument of `{}` must {}", called.name, demand);
+    let message = format!("an argument of `{}` {demand}", called.name);
     problem.help.iter().fold(Problem::new(problem.kind, message), Problem::help)
 }
 

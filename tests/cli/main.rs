@@ -3,6 +3,7 @@
 
 mod files;
 mod limits;
+mod numbers;
 mod sources;
 mod state;
 

@@ -12,9 +12,9 @@ use crate::ops::{Arg, Call, OpDef};
 
 #[rustfmt::skip]
 pub(super) const TABLE: &[OpDef] = &[
-    builtin("add", "a, b", "`a + b`. Joins two lists or two tuples.", Fieldwise(|b, c| arithmetic(b, Add, c.args()))),
+    builtin("add", "a, b", "`a + b` of tensors; a list counts as one.", Fieldwise(|b, c| arithmetic(b, Add, c.args()))),
     builtin("subtract", "a, b", "`a - b`", Fieldwise(|b, c| arithmetic(b, Sub, c.args()))),
-    builtin("multiply", "a, b", "`a * b`. Repeats a list or a tuple.", Fieldwise(|b, c| arithmetic(b, Mul, c.args()))),
+    builtin("multiply", "a, b", "`a * b` of tensors; a list counts as one.", Fieldwise(|b, c| arithmetic(b, Mul, c.args()))),
     builtin("divide", "a, b", "`a / b`, a float even for integers.", Fieldwise(|b, c| arithmetic(b, Div, c.args()))),
     builtin("floor_divide", "a, b", "`a // b`, rounded down.", Fieldwise(|b, c| arithmetic(b, FloorDiv, c.args()))),
     builtin("mod", "a, b", "`a % b`, with the sign of `b`.", Fieldwise(|b, c| arithmetic(b, Mod, c.args()))),
@@ -32,7 +32,7 @@ pub(super) const TABLE: &[OpDef] = &[
     builtin("less_equal", "a, b", "`a <= b`", Test(|b, c| arithmetic(b, Le, c.args()))),
     builtin("greater", "a, b", "`a > b`", Test(|b, c| arithmetic(b, Gt, c.args()))),
     builtin("greater_equal", "a, b", "`a >= b`", Test(|b, c| arithmetic(b, Ge, c.args()))),
-    builtin("equal", "a, b", "`a == b`. Two tuples or lists give one bool.", Test(|b, c| equal(b, c.args()))),
+    builtin("equal", "a, b", "`a == b`, element by element.", Test(|b, c| equal(b, c.args()))),
     builtin("not_equal", "a, b", "`a != b`", Test(not_equal)),
     builtin("abs", "x", "The absolute value.", Fieldwise(|b, c| signed(b, c, Abs))),
     builtin("sign", "x", "-1, 0 or 1.", Fieldwise(|b, c| signed(b, c, Sign))),

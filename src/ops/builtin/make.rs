@@ -1,7 +1,6 @@
 //! Built-ins that make or convert tensors.
 
 use super::builtin;
-use crate::diagnostic::plural;
 use crate::ir::{Builder, Built, Draw, Item, Op, Problem, Value};
 use crate::kernels::{BinaryOp, DType, UnaryOp};
 use crate::ops::Rule::{Elementwise, Fieldwise, Prelude, Typed};
@@ -223,17 +222,6 @@ fn random(b: &mut Builder, call: &Call, uniform: bool) -> Built<Val> {
         .filter(|wanted| wanted.dtype.is_float())
         .ok_or_else(|| dtype.expected(b, "float32 or float64"))?;
     let order = format!("the shape comes first: `{}({})`", call.op.name, call.op.params);
-    // NumPy's order, as in `uniform(0, 1)` or `normal(2, 3)`, would quietly mean something else.
-    let is_pair = call.def.input.len() == 2 && !call.has("keywords");
-    let warning = match if let Val::Num(size) = shape.val { b.known_int(size.value) } else { None }
-    {
-        Some(0) if call.def.input.len() > 1 => Some("no numbers".into()),
-        Some(count @ 1..) if is_pair => Some(plural(count as usize, "number")),
-        _ => None,
-    };
-    call.warnings
-        .borrow_mut()
-        .extend(warning.map(|drawn| format!("this draws {drawn}, because {order}")));
     let mut shape = optional_shape(b, &shape).map_err(|problem| problem.help(&order))?;
     let (offset, mut scale) = (offset.number(b)?.to(b, float)?, scale.number(b)?.to(b, float)?);
     if uniform {

@@ -170,10 +170,8 @@ pub(in crate::ops) fn fixed_items(b: &mut Builder, arg: &Arg) -> Built<Vec<Val>>
     }
     let count = Trips::of(b, &arg.val).map_err(|_| arg.expected(b, "a list or a tuple"))?.count;
     let count = b.known_int(count).ok_or_else(|| {
-        Problem::new(
-            ProblemKind::NeedsSizes,
-            format!("the length of `{}` must be known when compiling", arg.name),
-        )
+        let demand = "must have a length that is known when compiling".into();
+        Problem::demand(ProblemKind::NeedsSizes, arg.name, demand)
     })?;
     Trips::first_items(b, &arg.val, count as usize)
 }
