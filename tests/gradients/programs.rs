@@ -102,11 +102,14 @@ impl Writer {
                     let header = self.pick(&[
                         "for _ in range(3):",
                         "for _ in range(k):",
-                        "for w in m:",
+                        "for row in m:",
                         "while n < 6 and C:",
                     ]);
                     self.line(indent, header);
                     self.line(indent + 1, "n += 1");
+                    if header.contains("row") {
+                        self.line(indent + 1, "w = row.copy()");
+                    }
                     self.block(indent + 1, true);
                 }
                 5 if in_loop => {

@@ -50,6 +50,7 @@ y = t; y[at % 2, :, at] = m; y[:, at, 1] += b; y[1, k] = s; y[:, [0, 0], None] *
 y = zeros([2, 3, 4], float64); y[0, :, at] = m; y[:, k] = t[None, :, 0]; y[[1, 1], :, [0, 0]] = a
 y = m; y[at[:, None], at] = m * m; y[m > 0] = s
 y = stack([sin(row) * s for row in list(a)] + [v])
+y = stack([sin(item) * s for item in tolist(v)])
 t @ t[0].T + (m @ t)[..., :3] + (v @ t)[:, None, :3] + eye(3, dtype=float64) @ v
 einsum("ijk,jl->lik", t, m) * einsum("ii", m)
 solve(m + 4 * eye(3), t) + solve(m + 4 * eye(3), v)[:, None]
