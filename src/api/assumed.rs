@@ -26,16 +26,27 @@ pub(super) enum Sizes {
     Exact,
 }
 
+/// How to declare floats whose sample has no stated dtype.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Floats {
+    /// As a run takes them.
+    Weak,
+    /// As float32, if that holds all the sample's digits.
+    Narrow,
+}
+
 /// Specialises for `sizes`, or for the samples' exact sizes if the net needs those.
 pub(super) fn specialize_for(
     interface: &Interface,
     samples: &[(String, Tensor)],
     sizes: Sizes,
+    floats: Floats,
     mut specialize: impl FnMut(&[Given]) -> Result<Typed, Error>,
 ) -> Result<(Typed, Vec<Given>), Error> {
     let refuse = |errors| interface.error(errors);
-    let types =
-        samples.iter().map(|(name, it)| (&**name, declared(interface, name, it), it.shape()));
+    let types = samples
+        .iter()
+        .map(|(name, it)| (&**name, declared(interface, name, it, floats), it.shape()));
     let bound = inputs::bind(interface, types).map_err(refuse)?;
     inputs::solve(interface, &bound).map_err(refuse)?;
     let assume =
@@ -68,16 +79,18 @@ pub(super) fn specialize_for(
     Err(Error::new(typed.reports.iter().cloned().map(help).collect(), typed.sources))
 }
 
-/// The type of the input that `sample` stands for. A weak one is declared at 32 bits if those hold
-/// all its digits, and integers are weak again once they are inside.
-fn declared(interface: &Interface, name: &str, sample: &Tensor) -> NumType {
+/// The type of the input that `sample` stands for. Weak integers are declared at 32 bits if they
+/// fit, and are weak again once they are inside.
+fn declared(interface: &Interface, name: &str, sample: &Tensor, floats: Floats) -> NumType {
     let (held, of) = interface.reads(name, sample);
     let survives = |&wide: &f64| {
         wide.is_nan() || shortest(wide as f32) == wide || f64::from(wide as f32) == wide
     };
     match held.as_slice::<f64>() {
         _ if !of.is_weak() => of,
-        Some(floats) if floats.iter().all(survives) => DType::Float32.into(),
+        Some(wide) if floats == Floats::Narrow && wide.iter().all(survives) => {
+            DType::Float32.into()
+        }
         Some(_) => of,
         None => NumType { dtype: sample.dtype(), ..of },
     }

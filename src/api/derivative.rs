@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::assumed::{Sizes, specialize_for};
+use super::assumed::{Floats, Sizes, specialize_for};
 use super::emitted::{boundary, optimized_results, renewed};
 use super::inputs::{Given, listing};
 use super::interface::Interface;
@@ -68,9 +68,10 @@ impl CompilationUnit {
         }
         let interface = Interface::new(&net, &[])?;
         let chosen = chosen_ports(&interface, wrt)?;
-        let (mut typed, given) = specialize_for(&interface, samples, Sizes::Related, |given| {
-            self.gradient(entry, &interface, &chosen, given, split)
-        })?;
+        let (mut typed, given) =
+            specialize_for(&interface, samples, Sizes::Related, Floats::Narrow, |given| {
+                self.gradient(entry, &interface, &chosen, given, split)
+            })?;
         let (returned, _) = optimized_results(&mut typed)
             .map_err(|error| Error::new(vec![error], typed.sources.clone()))?;
         let symbols: Vec<_> = typed.symbols.iter().map(|(_, symbol)| *symbol).collect();

@@ -1,6 +1,6 @@
 //! A net written out again: optimised, or as source.
 
-use super::assumed::{Sizes, default_operators, specialize_for, untyped_global};
+use super::assumed::{Floats, Sizes, default_operators, specialize_for, untyped_global};
 use super::inputs::{Given, Known};
 use super::interface::Interface;
 use super::typed::Typed;
@@ -33,9 +33,10 @@ impl Net {
     /// The new net takes only such inputs, of any sizes, and each field of a Module as an input `m/w`.
     pub fn optimized(&self, samples: &[(String, Tensor)]) -> Result<Self, Error> {
         let interface = Interface::new(self, &[])?;
-        let (mut typed, given) = specialize_for(&interface, samples, Sizes::Any, |given| {
-            Typed::labelled(&interface, given)
-        })?;
+        let (mut typed, given) =
+            specialize_for(&interface, samples, Sizes::Any, Floats::Weak, |given| {
+                Typed::labelled(&interface, given)
+            })?;
         let mut boundary = boundary(&interface, &typed, &given, Style::Caffe2);
         let is_lone = interface.signature.results.len() == 1;
         let (returned, state) =

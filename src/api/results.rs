@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use super::marker::{self, EMPTY_LIST, TUPLE};
 use crate::ir::Value;
 use crate::kernels::{Array, Outcome};
 use crate::net::signature::Signature;
-use crate::ops::value::{Strength, Val};
+use crate::ops::value::{Strength, Val, stretch};
 use crate::runtime::Output;
 use crate::tensor::Tensor;
 
@@ -19,10 +21,14 @@ pub(crate) struct Layout {
     /// Some value could not be specialised, so every run must fail.
     pub is_broken: bool,
     has_markers: bool,
+    /// [`Stretch::axes`](crate::ir::Stretch) of the globals that have them.
+    axes: FxHashMap<Value, Value>,
 }
 
 pub(crate) enum Slot {
     Tensor(Arc<str>, Strength),
+    /// A global's tensor, and then the axes that it has only because a join broadcast it.
+    Stretched(Arc<str>, Strength),
     /// A list for each tensor of `item`. The names of item `i` start with `name/i`.
     Rows {
         name: String,
@@ -54,15 +60,20 @@ impl Layout {
 
     pub fn of_globals<'a>(
         state: impl Iterator<Item = (&'a str, &'a Val)>,
+        axes: FxHashMap<Value, Value>,
         values: &mut Vec<Value>,
     ) -> Self {
-        let mut layout = Self { has_markers: true, ..Self::default() };
+        let mut layout = Self { has_markers: true, axes, ..Self::default() };
         state.for_each(|(name, val)| layout.add(name.into(), val, values));
         layout
     }
 
     fn add(&mut self, name: String, val: &Val, values: &mut Vec<Value>) {
         match val {
+            Val::Num(number) if let Some(&axes) = self.axes.get(&number.value) => {
+                values.extend([number.value, axes]);
+                self.slots.push(Slot::Stretched(name.into(), number.strength));
+            }
             Val::Num(number) => {
                 values.push(number.value);
                 self.slots.push(Slot::Tensor(name.into(), number.strength));
@@ -87,11 +98,15 @@ impl Layout {
                     .iter()
                     .for_each(|(field, val)| self.add(format!("{name}/{field}"), val, values));
             }
-            Val::Packed(rows) => self.add(name, rows, values),
+            Val::Packed(rows) => {
+                rows.values().iter().for_each(|rows| _ = self.axes.remove(rows));
+                self.add(name, rows, values);
+            }
             Val::Rows(item) => {
-                let mut inner = Self { has_markers: self.has_markers, ..Self::default() };
-                inner.add(String::new(), item, values);
-                self.slots.push(Slot::Rows { name, item: inner.slots });
+                let start = self.slots.len();
+                self.add(String::new(), item, values);
+                let item = self.slots.split_off(start);
+                self.slots.push(Slot::Rows { name, item });
             }
             Val::Maybe(val, is_set) => {
                 values.push(*is_set);
@@ -102,6 +117,22 @@ impl Layout {
             }
             _ => self.is_broken |= val.is_opaque(),
         }
+    }
+
+    /// The names of the weak tensors that are no items of a list of any length.
+    #[cfg(feature = "cli")]
+    pub fn weak_names(&self) -> Vec<Arc<str>> {
+        let (mut names, mut pending) = (Vec::new(), Vec::from_iter(&self.slots));
+        while let Some(slot) = pending.pop() {
+            match slot {
+                Slot::Tensor(name, strength) | Slot::Stretched(name, strength) => {
+                    names.extend((*strength != Strength::Stated).then(|| name.clone()));
+                }
+                Slot::Maybe(slots) => pending.extend(slots),
+                Slot::Rows { .. } | Slot::Marker(_) => {}
+            }
+        }
+        names
     }
 
     /// Takes this layout's share of a run's `outputs`.
@@ -123,6 +154,11 @@ impl Layout {
             Slot::Tensor(name, strength) => {
                 named.push((name.clone(), strength.given_to(tensor(outputs.next())?)));
             }
+            Slot::Stretched(name, strength) => {
+                let (array, axes) = (tensor(outputs.next())?.into_array(), tensor(outputs.next())?);
+                let array = stretch::undone(array, axes.item().expect("the axes are an int64"))?;
+                named.push((name.clone(), strength.given_to(Tensor::from_array(array)?)));
+            }
             Slot::Marker(name) => named.push((name.clone(), Tensor::from_array(Array::default())?)),
             Slot::Maybe(slots) => {
                 let (is_set, start) = (tensor(outputs.next())?.item() == Some(true), named.len());
@@ -130,9 +166,13 @@ impl Layout {
                 named.truncate(if is_set { named.len() } else { start });
             }
             Slot::Rows { name, item } => {
-                let tensors = item.iter().filter_map(Slot::name).count();
+                let tensors = item.iter().map(|slot| match slot {
+                    Slot::Tensor(..) => 1,
+                    Slot::Stretched(..) => 2,
+                    _ => 0,
+                });
                 let mut lists: Vec<_> =
-                    outputs.take(tensors).map(|list| items(list).into_iter()).collect();
+                    outputs.take(tensors.sum()).map(|list| items(list).into_iter()).collect();
                 let count = lists.first().map_or(0, ExactSizeIterator::len);
                 for at in 0..count {
                     let (start, mut row) = (

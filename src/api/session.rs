@@ -183,6 +183,18 @@ impl Session {
         self.next_globals.clear();
     }
 
+    /// The globals that a first run on `inputs` would leave weak.
+    #[cfg(feature = "cli")]
+    pub(crate) fn weak_globals(&mut self, inputs: &[(String, Tensor)]) -> Vec<Arc<str>> {
+        let (program, interface) = (&self.program, self.program.interface());
+        let first_run = self.machine.plan(|limits| {
+            let bound = inputs::bind_tensors(interface, inputs.iter().map(|(k, it)| (&**k, it)))?;
+            let given = inputs::exact_types(&program.complete(bound)?);
+            Ok::<_, Vec<Diagnostic>>(Typed::within(limits, interface, &given, Mode::Run)?)
+        });
+        first_run.ok().and_then(Result::ok).map_or_else(Vec::new, |it| it.globals.weak_names())
+    }
+
     /// The globals that are set, flattened as results are.
     pub fn globals(&self) -> impl Iterator<Item = (&str, &Tensor)> {
         self.globals.iter().map(|(name, tensor)| (&**name, tensor))

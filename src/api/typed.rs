@@ -143,8 +143,12 @@ impl Typed {
         body.params = inputs.iter().chain(&symbols).map(|(_, value)| *value).collect();
         let state = returned.split_off(signature.results.len());
         let results = Layout::of_results(signature, &returned, &mut body.results);
+        // A net that is written out has one rank for each global.
+        let values = state.iter().flat_map(Val::values).filter(|_| !b.keeps_labels());
+        let axes = values.filter_map(|value| Some((value, b.stretched.get(&value)?.axes)));
         let mut globals = Layout::of_globals(
             kept.iter().map(|(port, _)| &*port.name).zip(&state),
+            axes.collect(),
             &mut body.results,
         );
         if specialized.reports.is_empty() && mode == Mode::Run {

@@ -23,7 +23,8 @@ pub(super) fn run(options: &Run, console: &Console) -> Result<(), Error> {
         expect_extension(path, &["npz", "safetensors", "json"])?;
     }
     let mut job = Job::new(&options.file, &options.running, &options.fetch, console)?;
-    let restore = |path| State::restore(path, &mut job.session, &options.running, console);
+    let restore =
+        |path| State::restore(path, &mut job.session, &job.inputs, &options.running, console);
     let state = options.state.as_deref().map(restore).transpose()?;
     let (printer, cancel) = (console.clone(), job.session.cancel_handle());
     job.session.set_printer(move |text| {

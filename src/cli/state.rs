@@ -11,7 +11,7 @@ use super::console::Console;
 use super::values::Named;
 use crate::api::Session;
 use crate::diagnostic::Error;
-use crate::kernels::{Outcome, Random};
+use crate::kernels::{DType, Outcome, Random};
 use crate::tensor::disk::{self, Lock, Replacement};
 use crate::tensor::{Tensor, load_with_note, prepare_save};
 
@@ -60,12 +60,17 @@ impl<'a> State<'a> {
     pub fn restore(
         path: &'a Path,
         session: &mut Session,
+        inputs: &[(String, Tensor)],
         options: &Running,
         console: &Console,
     ) -> Result<Self, Error> {
         let _lock = lock(path, options.timeout, console)?;
         let exists = path.try_exists().map_err(|cause| disk::cannot_read(path, cause))?;
         let (globals, note) = if exists { load_with_note(path)? } else { Default::default() };
+        // Format 1 kept weak integers as int32, which would wrap, and had no note to say so.
+        let is_narrowed =
+            note.is_none() && globals.iter().any(|(_, it)| it.dtype() == DType::Int32);
+        let narrowed = if is_narrowed { session.weak_globals(inputs) } else { Vec::new() };
         let facts = note.map_or(Ok(Facts::default()), |note| serde_json::from_str(&note));
         let damaged = |cause: &dyn std::fmt::Display| {
             disk::cannot_read(path, format!("it is damaged, or needs a newer netc ({cause})"))
@@ -77,6 +82,11 @@ impl<'a> State<'a> {
                     return Err(damaged(&format!("the weak global `{name}` has 32 bits")));
                 }
                 value = value.weakened(is_long);
+            } else if let Some(ints) = value.as_slice::<i32>()
+                && narrowed.iter().any(|it| **it == *name)
+            {
+                let wide = ints.iter().copied().map(i64::from).collect();
+                value = Tensor::new(value.shape(), wide)?.weakened(false);
             }
             session.set_global(&name, value).map_err(|_| {
                 let cause = format!("it holds `{name}`, which is no global of this net");

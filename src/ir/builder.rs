@@ -37,6 +37,7 @@ struct Facts {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Stretch {
     /// An int64 with a bit for each axis that it has only through broadcasting, the last axis lowest.
+    /// A higher bit says that the number is zero.
     pub axes: Value,
     /// The branch or the loop where the paths met.
     pub site: SiteId,
@@ -127,7 +128,14 @@ impl Builder {
         self.spend(1 + args.len() / 8)?;
         let (types, proved) = self.infer(&op, args)?;
         let can_fail = !proved && !self.trusted;
-        let unique = matches!(op, Op::Identity | Op::Host(_) | Op::List(ListOp::New { .. }));
+        let unique = match op {
+            // The name of an exact integer is shared, and is the same size as what it names.
+            Op::Identity => {
+                self.constant(args[0]).is_some()
+                    || *self.type_of(args[0]) != Type::Tensor(TensorType::scalar(DType::Int64))
+            }
+            _ => matches!(op, Op::Host(_) | Op::List(ListOp::New { .. })),
+        };
         let ([result], false) = (&types[..], op.has_effect() || unique) else {
             return Ok(self.append(op, args, types, can_fail));
         };

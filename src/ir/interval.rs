@@ -128,6 +128,7 @@ impl Builder {
         match expr.op {
             Op::Cast(_) if !self.dtype(expr.args[0]).is_float() => Some(operand(0)),
             Op::Broadcast | Op::Reshape | Op::Transpose(_) => Some(operand(0)),
+            Op::Identity => Some(self.interval_within(expr.args[0], steps + 1)),
             Op::Select => Some(operand(1).union(operand(2))),
             Op::Unary(UnaryOp::Neg) => Some(negated(operand(0))),
             Op::Unary(UnaryOp::Abs) => {

@@ -157,6 +157,9 @@ impl Builder {
 
     /// The result of integer arithmetic as a polynomial.
     pub(super) fn symbolic_result(&self, op: &Op, args: &[Value]) -> Option<Dim> {
+        if *op == Op::Identity {
+            return Some(self.dim_of(args[0]));
+        }
         if !op.is_elementwise() || !args.iter().all(|&arg| self.is_count(arg)) {
             return None;
         }

@@ -24,9 +24,14 @@ impl Overflows {
             return Self::default();
         }
         let (bits, counts) = (demanded_bits(b, body), counts(b, body));
+        let mut named = FxHashMap::default();
+        body.walk(&mut |instr| {
+            named.extend((instr.op == Op::Identity).then(|| (instr.outs[0], instr.args[0])))
+        });
         checks.retain(|check| {
             let result = check.args[2];
-            let is_its_own = b.expr(result).is_some_and(|expr| expr.args[..] == check.args[..2]);
+            let wrapped = named.get(&result).and_then(|&wrapped| b.expr(wrapped));
+            let is_its_own = wrapped.is_some_and(|expr| expr.args[..] == check.args[..2]);
             bits.get(&result) == Some(&ALL) && !(is_its_own && counts.contains(&result))
         });
         Self(checks.iter().map(|check| check.outs[0]).collect())

@@ -51,8 +51,10 @@ impl Tensor {
         array.into_contiguous().map(|held| Self { held, weak: None })
     }
 
-    /// The same bool, int64 or float64 elements, with no stated dtype.
+    /// The same bool, int64 or float64 elements, with no stated dtype. Integers past int32 are long.
     pub(crate) fn weakened(self, is_long: bool) -> Self {
+        let is_past = |ints: &[i64]| ints.iter().any(|&int| i32::try_from(int).is_err());
+        let is_long = is_long || self.held.as_slice().is_some_and(is_past);
         Self { weak: Some(Weak { is_long, shown: OnceLock::new() }), ..self }
     }
 

@@ -48,3 +48,54 @@ fn globals_stay_weak_and_tuples_stay_tuples_in_a_state_file() {
         ]);
     }
 }
+
+#[test]
+fn an_optimised_net_keeps_digits_that_its_sample_lacks() {
+    let program = "def main(x):\n    return x - x[0], int(x[0] * 100)\n";
+    Folder::with(&[("d.def", program)]).expect(&[
+        ("compile d.def -O -i x=[1.0,2.0] -o d.pb", 0, ""),
+        ("run d.pb -i x=[1700000000.25,1700000001.5]", 1, "170000000025 does not fit"),
+        ("run d.pb -i x=[17000000.25,17000001.5]", 0, "[0.   1.25]"),
+        ("run d.pb -i x=[0.29]", 0, "int32 = 28"),
+    ]);
+}
+
+#[test]
+fn a_global_past_int32_is_read_back() {
+    let program = "def main():\n    global t = 2**40\n    t += 1\n    return t\n";
+    Folder::with(&[("t.def", program)]).expect(&[
+        ("run t.def --state s.json", 0, "int64 = 1099511627777"),
+        ("run t.def --state s.json", 0, "int64 = 1099511627778"),
+    ]);
+}
+
+#[test]
+fn a_weak_global_that_was_kept_as_int32_goes_on_weak() {
+    let program = |first: &str| {
+        format!("def main():\n    global n = {first}\n    n += 2000000000\n    return int64(n)\n")
+    };
+    let (stated, weak) = (program("int32(0)"), program("0"));
+    let folder = Folder::with(&[("stated.def", &*stated), ("weak.def", &*weak)]);
+    folder.expect(&[
+        ("run stated.def --state a.npz", 0, "= 2000000000"),
+        ("run weak.def --state a.npz", 0, "= 4000000000"),
+        ("run stated.def --state b.npz", 0, "= 2000000000"),
+        ("run stated.def --state b.npz", 0, "= -294967296"),
+    ]);
+}
+
+#[test]
+fn a_global_that_a_join_broadcast_is_kept_as_a_single_number() {
+    let program = "def main(n):
+    global t = 0.5
+    if n > 5:
+        t = t + ones(3)
+    return sum(t)
+";
+    Folder::with(&[("t.def", program)]).expect(&[
+        ("run t.def -i n=0 --state s.npz", 0, "= 0.5"),
+        ("run t.def -i n=0 --state s.npz", 0, "= 0.5"),
+        ("run t.def -i n=6 --state s.npz", 0, "= 4.5"),
+        ("run t.def -i n=0 --state s.npz", 0, "= 4.5"),
+    ]);
+}

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::assumed::{Sizes, specialize_for};
+use super::assumed::{Floats, Sizes, specialize_for};
 use super::inputs::{self, Given, Known};
 use super::interface::Interface;
 use super::results::Slot;
@@ -116,7 +116,7 @@ fn specialize(
     let build = |given: &[Given]| {
         Typed::labelled(interface, &Vec::from_iter(given.iter().filter(is_input).map(exact)))
     };
-    Ok(specialize_for(interface, &supplied, Sizes::Any, build)?.0)
+    Ok(specialize_for(interface, &supplied, Sizes::Any, Floats::Narrow, build)?.0)
 }
 
 fn global(interface: &Interface, port: usize, is_written: bool) -> Diagnostic {
@@ -147,7 +147,7 @@ fn output_names(slots: &[Slot]) -> Result<Vec<String>, Diagnostic> {
     let mut names = Vec::new();
     for slot in slots {
         match slot {
-            Slot::Tensor(name, _) => names.push(name.to_string()),
+            Slot::Tensor(name, _) | Slot::Stretched(name, _) => names.push(name.to_string()),
             Slot::Rows { name, item } => {
                 names.extend(output_names(item)?.iter().map(|suffix| format!("{name}{suffix}")))
             }

@@ -20,6 +20,10 @@ pub(super) fn binary(b: &mut Builder, op: BinaryOp, x: Value, y: Value) -> Built
             let result = b.binary(op, x, y)?;
             checked(b, op, x, y, result)
         }
+        (Mod, _) if matches!(b.unwrapped.get(&y), Some(&Unwrapped::Literal(n)) if n == 1 << 63) => {
+            let mask = b.int(i64::MAX);
+            b.binary(And, x, mask)
+        }
         (Mod, _) if !is_power_of_two && has_product(b, x, MAX_DEPTH) => {
             let (again, fits) = unchecked(b, x, MAX_DEPTH)?;
             let rest = b.branch(fits, &mut |b, fits| {
@@ -61,18 +65,14 @@ fn checked(b: &mut Builder, op: BinaryOp, x: Value, y: Value, result: Value) -> 
 
 /// `result`, of which only the low bits may be used unless `x op y` fits.
 fn require(b: &mut Builder, op: BinaryOp, [x, y]: [Value; 2], result: Value) -> Built<Value> {
-    // Its uses must be told from those of an equal constant.
-    let result = renamed(b, result, b.constant(result).is_some())?;
+    // Its uses must be told from those of an equal constant, or of the same arithmetic on tensors.
+    let result = b.emit(Op::Identity, &[result])?;
     let fits = b.emit(Op::Exact(op), &[x, y, result])?;
     b.check(fits, OVERFLOW, &[]).map(|()| result)
 }
 
 const OVERFLOW: &str = "the integer does not fit in 64 bits; use a float, as in `1.0` for `1`, \
                         or `int64(x)` for arithmetic that wraps";
-
-fn renamed(b: &mut Builder, value: Value, is_wanted: bool) -> Built<Value> {
-    if is_wanted { b.emit(Op::Identity, &[value]) } else { Ok(value) }
-}
 
 /// `x & y`. The optimiser knows that a mask which is not negative needs only low bits; this finds
 /// out as the net runs.
@@ -81,7 +81,6 @@ fn masked(b: &mut Builder, x: Value, y: Value) -> Built<Value> {
         if let Some(&Unwrapped::Literal(exact @ 1..)) = b.unwrapped.get(&mask) {
             let (low, least) = (low_bits(b, mask), b.int(i64::MIN));
             let result = b.binary(And, x, low)?;
-            let result = renamed(b, result, true)?;
             // The true result is never negative, so a sign bit in it means that it is past int64.
             let sign = if exact >> 64 == 0 { result } else { x };
             return require(b, Add, [least, sign], result);
@@ -123,7 +122,7 @@ fn has_product(b: &Builder, value: Value, depth: usize) -> bool {
 /// `value` computed again, apart from its checks, and whether every step of that fits.
 fn unchecked(b: &mut Builder, value: Value, depth: usize) -> Built<(Value, Value)> {
     let Some((op, x, y)) = operation(b, value, depth) else {
-        return Ok((renamed(b, value, b.constant(value).is_none())?, b.bool(true)));
+        return Ok((value, b.bool(true)));
     };
     let ((x, x_fits), (y, y_fits)) = (unchecked(b, x, depth - 1)?, unchecked(b, y, depth - 1)?);
     let (both_fit, fits) = (b.binary(And, x_fits, y_fits)?, b.fits(op, x, y)?);

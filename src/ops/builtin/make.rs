@@ -1,7 +1,7 @@
 //! Built-ins that make or convert tensors.
 
 use super::builtin;
-use crate::ir::{Builder, Built, Draw, Item, Op, Problem, Value};
+use crate::ir::{Builder, Built, Draw, Interval, Item, Op, Problem, Value};
 use crate::kernels::{BinaryOp, DType, UnaryOp};
 use crate::ops::Rule::{Elementwise, Fieldwise, Prelude, Typed};
 use crate::ops::value::{Num, NumType, Val, promote};
@@ -25,7 +25,7 @@ pub(super) const TABLE: &[OpDef] = &[
     builtin("randint", "low, high=None, size=None, dtype=int32", "Random integers from `low` up to `high`, or from 0 up to `low`.", Typed(randint)),
     builtin("permutation", "x", "The positions up to an integer, or the rows of a tensor, in random order.", Typed(permutation)),
     builtin("astype", "x, dtype", "`x` converted. Floats truncate toward zero.", Fieldwise(astype)),
-    builtin("bool", "x", "`x` as bool: true unless it is zero.", Fieldwise(convert)),
+    builtin("bool", "x", "`x` as bool: true unless it is zero, or an empty list.", Fieldwise(convert)),
     builtin("int32", "x", "`x` as int32. A tensor wraps.", Fieldwise(convert)),
     builtin("int64", "x", "`x` as int64.", Fieldwise(convert)),
     builtin("float32", "x", "`x` as float32.", Fieldwise(convert)),
@@ -42,6 +42,19 @@ fn converted(b: &mut Builder, x: &Arg, wanted: Option<NumType>) -> Built<Num> {
     let number =
         x.val.number_as(b, wanted)?.ok_or_else(|| x.expected(b, "a tensor or a number"))?;
     Ok(if wanted.is_none() { number.as_data(b) } else { number })
+}
+
+/// The same for what fills a tensor, where a float that does not fit an integer is an error.
+fn filling(b: &mut Builder, x: &Arg, wanted: Option<NumType>) -> Built<Num> {
+    let Some(NumType { dtype, strength }) = wanted.filter(|wanted| wanted.dtype.is_int()) else {
+        return converted(b, x, wanted);
+    };
+    match x.val.number(b)? {
+        Some(float) if b.dtype(float.value).is_float() => {
+            Ok(Num { value: float.stored(b, dtype)?, strength })
+        }
+        _ => converted(b, x, wanted),
+    }
 }
 
 /// The same for a conversion that was asked for, in which a weak tensor wraps as any other does.
@@ -68,6 +81,9 @@ fn convert(b: &mut Builder, call: &Call) -> Built<Val> {
             .parse()
             .map_err(|_| Problem::mistyped(format!("{text:?} is not a number")))?;
         return Ok(Val::float(b, parsed));
+    }
+    if call.op.name == "bool" && call.inputs[0].is_sequence() {
+        return crate::ops::generic::truth(b, &call.inputs[0]).map(Val::from);
     }
     match cast(b, call.arg(0), NumType::from_name(call.op.name))? {
         // Python's own bool counts as 0 or 1.
@@ -102,7 +118,7 @@ fn constant(b: &mut Builder, call: &Call, value: f64) -> Built<Val> {
 fn full(b: &mut Builder, call: &Call) -> Built<Val> {
     let [shape, value, dtype] = call.args();
     let (shape, wanted) = (shape.shape(b)?, dtype.num_type(b)?);
-    let mut fill = converted(b, &value, wanted)?;
+    let mut fill = filling(b, &value, wanted)?;
     if wanted.is_none() && b.dtype(fill.value).is_int() {
         fill = fill.widened(b)?;
     }
@@ -119,7 +135,7 @@ fn constant_like(b: &mut Builder, call: &Call, value: i64) -> Built<Val> {
 fn like(b: &mut Builder, [x, value, dtype]: [Arg; 3]) -> Built<Val> {
     let x = x.number(b)?;
     let wanted = dtype.num_type(b)?.unwrap_or(x.as_data(b).of(b));
-    let (shape, fill) = (b.shape(x.value)?, converted(b, &value, Some(wanted))?);
+    let (shape, fill) = (b.shape(x.value)?, filling(b, &value, Some(wanted))?);
     let value = b.broadcast(fill.value, &shape)?;
     Ok(fill.with(b, value))
 }
@@ -159,9 +175,17 @@ pub(in crate::ops) fn arange(
         Some(NumType::FLOAT) => common.promote(NumType::FLOAT),
         _ => wanted.unwrap_or(common),
     };
-    // Between two bounds that fit, every value does.
-    if dtype == DType::Int32 {
-        numbers[..2].iter().try_for_each(|bound| bound.to(b, dtype).map(drop))?;
+    let fits =
+        |bound: &Num| wide.is_int() && b.interval(bound.value).is_within(Interval::of(dtype));
+    if dtype.is_int() && !numbers[..2].iter().all(fits) {
+        // Between two ends that fit, every value does.
+        let (has_any, none) = (b.with_number(BinaryOp::Gt, count, 0)?, b.number(wide, 0.0));
+        let steps = b.with_number(BinaryOp::Sub, count, 1)?;
+        let steps = b.cast(steps, wide)?;
+        let offset = b.binary(BinaryOp::Mul, steps, step)?;
+        for end in [start, b.binary(BinaryOp::Add, start, offset)?] {
+            Num::weak(b.select(has_any, end, none)?).stored(b, dtype)?;
+        }
     }
     Ok(Num { value: b.cast(values, dtype)?, strength })
 }
@@ -186,6 +210,12 @@ pub(super) fn trip_count(b: &mut Builder, start: Value, stop: Value, step: Value
     let moves = b.with_number(BinaryOp::Ne, step, 0)?;
     b.check(moves, "the step of a range cannot be zero", &[])?;
     let span = b.binary(BinaryOp::Sub, stop, start)?;
+    if b.dtype(step) == DType::Int64 && !b.dim_of(span).is_made_of_sizes() {
+        let [to, from] =
+            if b.known_int(step).is_some_and(|n| n < 0) { [start, stop] } else { [stop, start] };
+        let fits = b.fits(BinaryOp::Sub, to, from)?;
+        b.check(fits, "the bounds of a range are too far apart for 64 bits", &[])?;
+    }
     let count = if b.dtype(step).is_float() {
         let steps = b.binary(BinaryOp::Div, span, step)?;
         let steps = b.unary(UnaryOp::Ceil, steps)?;

@@ -28,6 +28,10 @@ pub(super) fn get(b: &mut Builder, call: &Call) -> Built<Val> {
 fn read(b: &mut Builder, x: &Val, items: &[Val]) -> Built<Val> {
     match (x, items) {
         (Val::Num(tensor), _) => {
+            // Python takes these of a single number too.
+            if items.iter().all(|item| matches!(item, Val::None | Val::Ellipsis)) {
+                stretch::refuse(b, x)?;
+            }
             stretch::refuse_partial(b, x)?;
             let items = tensor_items(b, tensor.value, items)?;
             b.index(tensor.value, &items).map(|selected| tensor.with(b, selected))

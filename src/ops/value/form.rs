@@ -426,7 +426,7 @@ fn lacking_axes(b: &mut Builder, value: Value, rank: usize) -> Built<Value> {
     if let Some(stretch) = b.stretched.get(&value) {
         return Ok(stretch.axes);
     }
-    let axes = stretch::all_axes(b, rank - b.rank(value));
+    let axes = stretch::gained_axes(b, value, rank);
     if !b.is_list(value) {
         return Ok(axes);
     }

@@ -6,10 +6,20 @@
 use super::{Num, Val};
 use crate::diagnostic::Diagnostic;
 use crate::ir::{Builder, Built, Item, Op, Shared, SiteId, Stretch, Value};
-use crate::kernels::{BinaryOp, ReduceOp};
+use crate::kernels::{Array, BinaryOp, Fault, Outcome, ReduceOp};
+
+/// Set in [`Stretch::axes`] if the single number is zero, which an empty tensor has no room to say.
+const IS_ZERO: i64 = 1 << 62;
+
+/// [`Stretch::axes`] for `value` once a join has given it `rank` axes.
+pub(super) fn gained_axes(b: &mut Builder, value: Value, rank: usize) -> Value {
+    let gained = rank - b.rank(value);
+    let is_zero = gained > 0 && b.known_number(value) == Some(0.0);
+    b.int(((1 << gained) - 1) | if is_zero { IS_ZERO } else { 0 })
+}
 
 /// [`Stretch::axes`] for a single number that has been broadcast to `rank` axes.
-pub(super) fn all_axes(b: &mut Builder, rank: usize) -> Value {
+fn all_axes(b: &mut Builder, rank: usize) -> Value {
     b.int((1 << rank) - 1)
 }
 
@@ -87,12 +97,7 @@ pub(in crate::ops) fn whole(
         let inputs = inputs.iter().map(input).collect::<Built<_>>()?;
         rule(b, inputs)
     };
-    let on_singles = |b: &mut Builder| {
-        apply(b, |b, number| {
-            let first = vec![Item::At(b.int(0)); b.rank(number.value)];
-            Ok(Num { value: b.index(number.value, &first)?, ..number })
-        })
-    };
+    let on_singles = |b: &mut Builder| apply(b, single);
     let result = apply(b, |b, number| marked(b, number, None))?;
     if matches!(result, Val::Text(..) | Val::Str(_) | Val::DType(_)) {
         return Ok(result);
@@ -129,6 +134,37 @@ pub(in crate::ops) fn whole(
     marked(b, Num { value, ..result }, Some(Stretch { axes, ..only.1 })).map(Val::from)
 }
 
+/// The single number that `number` has been broadcast from.
+fn single(b: &mut Builder, number: Num) -> Built<Num> {
+    let Stretch { axes, site } = b.stretched[&number.value];
+    let count = b.element_count(number.value)?;
+    let is_empty = b.with_number(BinaryOp::Eq, count, 0)?;
+    let value = b.branch(is_empty, &mut |b, is_empty| {
+        if !is_empty {
+            let first = vec![Item::At(b.int(0)); b.rank(number.value)];
+            return Ok(vec![b.index(number.value, &first)?]);
+        }
+        let is_lost = b.with_number(BinaryOp::Lt, axes, IS_ZERO as f64)?;
+        fail_if(b, is_lost, site)?;
+        Ok(vec![b.number(b.dtype(number.value), 0.0)])
+    })?[0];
+    Ok(Num { value, ..number })
+}
+
+/// A finished run's `array` without the `axes` that it has only through broadcasting.
+pub(crate) fn undone(array: Array<'static>, axes: i64) -> Outcome<Array<'static>> {
+    let is_single = axes >= (1 << array.rank()) - 1;
+    match axes {
+        0 => Ok(array),
+        IS_ZERO.. => Array::zeros(array.dtype(), &[]),
+        _ if is_single && array.len() > 0 => Array::scalar(array.dtype(), array.first()?, 0),
+        _ => Err(Fault::new(
+            "a global cannot be kept, since on the path that the run took it began as a single \
+             number; start it with its full shape, as in `zeros([n])`",
+        )),
+    }
+}
+
 /// Ends the run if `val` lacks any of its axes in Python.
 pub(crate) fn refuse(b: &mut Builder, val: &Val) -> Built<()> {
     let Some((number, Stretch { axes, site })) = stretch_of(b, val) else { return Ok(()) };
@@ -147,7 +183,7 @@ pub(crate) fn refuse_partial(b: &mut Builder, val: &Val) -> Built<()> {
     }
     let all = all_axes(b, b.rank(number.value));
     let (lacks_any, has_any) =
-        (b.with_number(BinaryOp::Ne, axes, 0)?, b.binary(BinaryOp::Ne, axes, all)?);
+        (b.with_number(BinaryOp::Ne, axes, 0)?, b.binary(BinaryOp::Lt, axes, all)?);
     let is_partial = b.binary(BinaryOp::And, lacks_any, has_any)?;
     fail_if(b, is_partial, site)
 }
@@ -159,8 +195,13 @@ pub(crate) fn refuse_stacking(b: &mut Builder, numbers: &[Num]) -> Built<()> {
     else {
         return Ok(());
     };
+    refuse_all(b, &stretches)
+}
+
+/// The same for `stretches`, whose axes may be given for each item of a list or of a batch.
+pub(crate) fn refuse_all(b: &mut Builder, stretches: &[Stretch]) -> Built<()> {
     let mut all = b.bool(true);
-    for &Stretch { axes, .. } in &stretches {
+    for &Stretch { axes, .. } in stretches {
         let axes = if b.is_list(axes) { b.join_list(axes, 0, true)? } else { axes };
         let lacks_any = b.with_number(BinaryOp::Ne, axes, 0)?;
         for op in [ReduceOp::Min, ReduceOp::Max] {

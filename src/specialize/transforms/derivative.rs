@@ -73,6 +73,7 @@ impl State<'_> {
                             "`jacobian` needs float results, but one is {found}"
                         )));
                     }
+                    stretch::refuse(b, &value.into())?;
                     let blocks = primal.jacobians(b, value)?;
                     Ok(with_floats(b, shown, &blocks))
                 })?;
@@ -140,8 +141,18 @@ fn pair_seeds(b: &mut Builder, result: &Val, seeds: &[Val]) -> Built<Vec<(Value,
         (_, [only]) => only.clone(),
         _ => Val::tuple(seeds.to_vec()),
     };
-    pair_gradients(b, result, &seeds)
-        .map_err(|problem| concerning("an incoming gradient does not fit its result", &problem))
+    let pairs = pair_gradients(b, result, &seeds)
+        .map_err(|problem| concerning("an incoming gradient does not fit its result", &problem))?;
+    // A single seed for a single number would count once for each element of the broadcast.
+    let parts = match_parts(b, result, &seeds, |val, _| matches!(val, Val::Num(_)))?;
+    for (number, part) in result.numbers().into_iter().zip(parts) {
+        match part {
+            Val::Num(seed) if b.rank(seed.value) == 0 => stretch::refuse(b, &number.into())?,
+            Val::Num(seed) => stretch::refuse_stacking(b, &[number, seed])?,
+            _ => {}
+        }
+    }
+    Ok(pairs)
 }
 
 /// Each of the [`floats`] of `val` with its part of `gradients`, in its own dtype and shape.

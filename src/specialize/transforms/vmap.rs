@@ -1,7 +1,9 @@
 //! `Vmap`.
 
 use super::{State, Use, concerning, first_untyped, match_parts};
-use crate::ir::{Builder, Built, Item, Problem, Rewrite, Substitution, TensorType, Type, Value};
+use crate::ir::{
+    Builder, Built, Item, Problem, Rewrite, Stretch, Substitution, TensorType, Type, Value,
+};
 use crate::ops::Arg;
 use crate::ops::value::{Val, stretch};
 use crate::transform::batch;
@@ -77,8 +79,14 @@ impl State<'_> {
             .help("`stack` it"));
         }
         scope.block.results = result.values();
+        let stretches: Vec<_> =
+            result.values().iter().filter_map(|value| b.stretched.get(value).copied()).collect();
+        scope.block.results.extend(stretches.iter().map(|stretch| stretch.axes));
         let axes = axes_of(b, &result, out_axes, "out_axes")?;
-        let stacked = batch(b, &scope.block, &batches, count)?;
+        let mut stacked = batch(b, &scope.block, &batches, count)?;
+        for (axes, stretch) in stacked.split_off(axes.len()).into_iter().zip(stretches) {
+            stretch::refuse_all(b, &[Stretch { axes, ..stretch }])?;
+        }
         let place = |(value, axis): (Value, Arg)| {
             let axis = axis.axis(b, b.rank(value))?;
             b.move_axis(value, 0, axis)

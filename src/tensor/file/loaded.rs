@@ -49,9 +49,7 @@ impl Loaded {
 
     /// The tensor, which is weak unless its dtype is stated.
     pub fn into_tensor(self) -> Result<Tensor, String> {
-        let fits = |ints: &[i64]| ints.iter().all(|&int| i32::try_from(int).is_ok());
         let tensor = Tensor::from_array(self.array)?;
-        let is_long = !self.typed && tensor.as_slice().is_some_and(|ints| !fits(ints));
-        Ok(if self.typed { tensor } else { tensor.weakened(is_long) })
+        Ok(if self.typed { tensor } else { tensor.weakened(false) })
     }
 }
