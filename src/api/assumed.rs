@@ -79,8 +79,8 @@ pub(super) fn specialize_for(
     Err(Error::new(typed.reports.iter().cloned().map(help).collect(), typed.sources))
 }
 
-/// The type of the input that `sample` stands for. Weak integers are declared at 32 bits if they
-/// fit, and are weak again once they are inside.
+/// The type of the input that `sample` stands for. A weak one may be declared at 32 bits, and is
+/// weak again once it is inside.
 fn declared(interface: &Interface, name: &str, sample: &Tensor, floats: Floats) -> NumType {
     let (held, of) = interface.reads(name, sample);
     let survives = |&wide: &f64| {
@@ -89,7 +89,7 @@ fn declared(interface: &Interface, name: &str, sample: &Tensor, floats: Floats) 
     match held.as_slice::<f64>() {
         _ if !of.is_weak() => of,
         Some(wide) if floats == Floats::Narrow && wide.iter().all(survives) => {
-            DType::Float32.into()
+            NumType { dtype: DType::Float32, ..of }
         }
         Some(_) => of,
         None => NumType { dtype: sample.dtype(), ..of },
