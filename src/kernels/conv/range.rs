@@ -15,6 +15,8 @@ const PIXEL_RANGE: f32 = 16.0;
 /// ResNet-18 needs 58.
 const WEIGHT_RANGE: f32 = 128.0;
 const SHARE: usize = 8;
+/// How far a channel's part in one filter may be from its part in all, before the bounds follow it.
+const GAIN_RANGE: f32 = 16.0;
 /// Makes an input that could overflow in its transform count as infinite, whatever its weights.
 const LEAST_GAIN: f32 = 1e-15;
 const TAPS: usize = 9;
@@ -23,6 +25,7 @@ const PANEL: usize = 64;
 
 /// How much each input channel weighs in the result.
 pub(super) struct Gains {
+    /// The gains, then lower ones that hold for every filter, then a row for the survey's use.
     memory: ScratchRows<f32>,
     channels: usize,
 }
@@ -38,27 +41,30 @@ impl Gains {
         filters: usize,
     ) -> Outcome<Option<Self>> {
         let (gains, is_even) =
-            (Self { memory: ScratchRows::new(1, channels)?, channels }, &true.into());
+            (Self { memory: ScratchRows::new(3, channels)?, channels }, &true.into());
         // SAFETY: the caller vouches for the weights, and the job writes every gain.
         unsafe { f32::kernels().run(&Survey { weights, filters, gains: &gains, is_even }) };
         Ok(is_even.get().then_some(gains))
     }
 
-    /// The sum of the squares of a pixel's weighted channels.
+    /// Bounds on the sum of the squares of a pixel's weighted channels, whatever the filter.
     ///
     /// # Safety
     /// The machine must have `V`, and the pixel all the channels.
     #[inline(always)]
-    pub unsafe fn energy<V: Vector<Lane = f32>>(&self, pixel: *const f32) -> f32 {
+    pub unsafe fn energy<V: Vector<Lane = f32>>(&self, pixel: *const f32) -> Span {
         // SAFETY: no channel past the last is read.
         unsafe {
-            let mut sum = V::zero();
+            let mut sums = [V::zero(); 2];
             for at in (0..self.channels).step_by(V::WIDTH) {
-                let gains = V::load_up_to(self.memory.row(0).add(at), self.channels - at);
-                let terms = V::load_up_to(pixel.add(at), self.channels - at).mul(gains);
-                sum = terms.mul_add(terms, sum);
+                let values = V::load_up_to(pixel.add(at), self.channels - at);
+                for (row, sum) in sums.iter_mut().enumerate() {
+                    let gains = V::load_up_to(self.memory.row(row).add(at), self.channels - at);
+                    let terms = values.mul(gains);
+                    *sum = terms.mul_add(terms, *sum);
+                }
             }
-            sum.sum()
+            Span { most: sums[0].sum(), least: sums[1].sum() }
         }
     }
 }
@@ -72,11 +78,6 @@ pub(super) struct Span {
 
 impl Span {
     pub const EMPTY: Self = Self { least: f32::MAX, most: 0.0 };
-
-    #[inline(always)]
-    pub fn of(energy: f32) -> Self {
-        Self { least: energy, most: energy }
-    }
 
     #[inline(always)]
     pub fn join(self, other: Self) -> Self {
@@ -102,11 +103,13 @@ impl Job<f32> for Survey<'_> {
     #[inline(always)]
     unsafe fn run<V: Vector<Lane = f32>>(&self) {
         let (channels, panel) = (self.gains.channels, f32::kernels().panel);
-        // SAFETY: the row is this job's alone, and is written before it is read.
-        let gains = unsafe {
-            self.gains.memory.row(0).write_bytes(0, channels);
-            slice::from_raw_parts_mut(self.gains.memory.row(0), channels)
-        };
+        // SAFETY: the rows are this job's alone, and are written before they are read.
+        let [gains, lows, highs] = [0, 1, 2].map(|row| unsafe {
+            self.gains.memory.row(row).write_bytes(0, channels);
+            slice::from_raw_parts_mut(self.gains.memory.row(row), channels)
+        });
+        // The least and the greatest part that each channel has of a filter's squares.
+        lows.fill(1.0);
         let mut is_even = true;
         for first in (0..self.filters).step_by(panel) {
             let count = panel.min(self.filters - first);
@@ -128,6 +131,27 @@ impl Job<f32> for Survey<'_> {
                     most.store(largest.as_mut_ptr().add(lane));
                 }
             }
+            let scales = largest.map(|it| if it.is_normal() { it.recip() } else { 0.0 });
+            let add_squares = |channel, sums: &mut [f32; PANEL]| {
+                for tap in 0..TAPS {
+                    // SAFETY: the panel has `count` filters.
+                    let weights = unsafe { slice::from_raw_parts(row(tap, channel), count) };
+                    for ((sum, weight), scale) in sums.iter_mut().zip(weights).zip(&scales) {
+                        *sum += (weight * scale) * (weight * scale);
+                    }
+                }
+            };
+            let mut totals = [0.0; PANEL];
+            (0..channels).for_each(|channel| add_squares(channel, &mut totals));
+            for channel in 0..channels {
+                let mut squares = [0.0; PANEL];
+                add_squares(channel, &mut squares);
+                // A filter of zeros gives NaN, which is passed over.
+                for part in squares.iter().zip(&totals[..count]).map(|(it, total)| it / total) {
+                    lows[channel] = lows[channel].min(part);
+                    highs[channel] = highs[channel].max(part);
+                }
+            }
             for tap in 0..TAPS {
                 let mut near = [0u32; PANEL];
                 for channel in 0..channels {
@@ -140,7 +164,15 @@ impl Job<f32> for Survey<'_> {
                 is_even &= near[..count].iter().all(|&near| near as usize * SHARE >= channels);
             }
         }
-        gains.iter_mut().for_each(|gain| *gain = gain.sqrt() + LEAST_GAIN);
+        let (total, range) = (gains.iter().sum::<f32>(), GAIN_RANGE * GAIN_RANGE);
+        let mut kept = 0.0;
+        for ((gain, low), high) in gains.iter_mut().zip(lows).zip(highs) {
+            let least = gain.min(*low * range * total);
+            kept += least;
+            (*gain, *low) = (gain.max(*high / range * total).sqrt() + LEAST_GAIN, least.sqrt());
+        }
+        // Otherwise hardly a patch would pass.
+        is_even &= kept * PIXEL_RANGE >= total;
         self.is_even.set(is_even && gains.iter().all(|gain| gain.is_finite()));
     }
 }

@@ -195,7 +195,7 @@ fn an_outlier_costs_only_its_own_windows_their_accuracy() {
             .map(|shape| Vec::from_iter(indices(&shape).map(|_| 2.0 * rng.f32() - 1.0)));
         let huge = [1e3, -1e5, 1e8, 1e19, 1e30, f32::INFINITY, f32::NAN][rng.usize(..7)];
         let (pixel, filter) = (rng.usize(..110), rng.usize(..filters) * channels * 9);
-        match rng.u8(..6) {
+        match rng.u8(..7) {
             0 => xs[pixel] = huge,
             // In a channel that the others hide, until they are weighted.
             1 => {
@@ -207,6 +207,12 @@ fn an_outlier_costs_only_its_own_windows_their_accuracy() {
             2 => xs.iter_mut().skip(pixel % 3).step_by(11).for_each(|x| *x *= huge),
             3 => xs.chunks_mut(110).for_each(|plane| plane[pixel..].fill(0.0)),
             4 => ws[filter] = huge,
+            // Behind a channel that is as large, and that one filter ignores.
+            5 => {
+                xs[110..220].fill(huge);
+                ws[filter + 9..][..9].fill(0.0);
+                xs[pixel] = huge;
+            }
             _ => ws[filter..].iter_mut().step_by(9).take(channels).for_each(|w| *w = huge),
         }
         let y_shape = [1, filters, 10, 11];

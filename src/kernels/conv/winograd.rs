@@ -231,8 +231,7 @@ impl Job<f32> for Inputs<'_> {
                     spans[j] = Span::EMPTY;
                     for i in 0..PATCH {
                         if !pixels[j][i].is_null() {
-                            spans[j] =
-                                spans[j].join(Span::of(self.gains.energy::<V>(pixels[j][i])));
+                            spans[j] = spans[j].join(self.gains.energy::<V>(pixels[j][i]));
                         }
                     }
                 }
