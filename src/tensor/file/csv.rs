@@ -26,8 +26,9 @@ fn read_table(text: &str) -> Result<Loaded, String> {
         .has_headers(false)
         .flexible(true)
         .from_reader(text.as_bytes());
+    let (first, counts_from, rises_from) = (None, None, None);
     let mut table =
-        Table { separator, first: None, has_header: false, counts_from: None, numbers: Vec::new() };
+        Table { separator, first, has_header: false, counts_from, rises_from, numbers: Vec::new() };
     // `unread` is the first line after the last row.
     let (mut record, mut unread) = (csv::StringRecord::new(), 0);
     while reader.read_record(&mut record).map_err(|error| error.to_string())? {
@@ -92,6 +93,8 @@ struct Table {
     has_header: bool,
     /// Where the first row starts, if it is whole numbers that count up.
     counts_from: Option<i64>,
+    /// The same, if they rise by any steps.
+    rises_from: Option<u32>,
     numbers: Vec<Number>,
 }
 
@@ -125,6 +128,9 @@ impl Table {
         }
         if row == first.row {
             self.counts_from = filled[0].parse().ok().filter(|&start| counts_from(start, filled));
+            let whole: Option<Vec<u32>> = filled.iter().map(|cell| cell.parse().ok()).collect();
+            let rises = |all: &Vec<u32>| width > 1 && all.is_sorted_by(|a, b| a < b);
+            self.rises_from = whole.filter(rises).map(|all| all[0]);
         }
         if self.numbers.is_empty() && is_header(filled) {
             return Err(format!(
@@ -183,7 +189,14 @@ impl Table {
     fn finish(self) -> Result<Loaded, String> {
         let first = self.first.filter(|_| !self.numbers.is_empty()).ok_or("it holds no numbers")?;
         let below = self.numbers[first.width..].iter().copied();
-        if self.counts_from.is_some_and(|start| may_be_header(start, first.width, below)) {
+        // Years or wavelengths, above measurements of another size.
+        let towers = |start: u32| {
+            below.clone().any(|it| !matches!(it, Number::Int(_)))
+                && !below.clone().any(|it| it.to_f64().abs() * 10.0 >= f64::from(start))
+        };
+        if self.rises_from.is_some_and(towers)
+            || self.counts_from.is_some_and(|start| may_be_header(start, first.width, below))
+        {
             return Err(format!(
                 "row {}, column 1: the row may be a header that numbers the columns; remove it \
                  (`header=False`), or if it is data, add a header of names",
@@ -219,8 +232,9 @@ fn may_be_header(start: i64, width: usize, below: impl Iterator<Item = Number>) 
     let mut below = below.peekable();
     let is_int = |number| matches!(number, Number::Int(_));
     match (start, width) {
-        // pandas names columns 0, 1, 2 unless told otherwise. But many a column starts at 0.
-        (0, 1) => !below.all(is_int),
+        // pandas names columns 0, 1, 2 unless told otherwise. But many a column starts at 0,
+        // and pandas writes every float with a point.
+        (0, 1) => below.peek().is_some() && !below.any(is_int),
         (0, _) => !below.zip(width as i64..).all(|(number, next)| number == Number::Int(next)),
         // Years, or channels.
         (_, 3..) => below.peek().is_some() && !below.any(is_int),

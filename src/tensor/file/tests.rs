@@ -190,6 +190,8 @@ fn tables_as_people_save_them() {
         ("0;1;2\n7;5;3\n", "may be a header"),
         ("\"0\",\"1\"\nTrue,False\n", "may be a header"),
         ("0\n0.5\n2.25\n", "may be a header"),
+        ("2019,2020\n1.5,2.5\n", "may be a header"),
+        ("400,410,420\n0.1,0,0.3\n", "may be a header"),
         ("2019,2020,2021\n0.5,1.0,2.5\n", "may be a header"),
         (",0,1\n0,0.5,1.5\n", "`header=False, index=False`"),
         ("0,1,2\n3,4,5\n", "int32[2, 3][[0 1 2] [3 4 5]]"),
