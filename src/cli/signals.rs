@@ -58,7 +58,7 @@ fn respond(is_ctrl_c: bool, console: &Console, die: impl FnOnce()) {
 /// If this fails, signals still end the process.
 #[cfg(unix)]
 pub(super) fn watch(console: &Console) -> std::io::Result<()> {
-    use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+    use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
 
     let mut signals = signal_hook::iterator::Signals::new([0; 0])?;
     let (handle, console) = (signals.handle(), console.clone());
@@ -69,11 +69,11 @@ pub(super) fn watch(console: &Console) -> std::io::Result<()> {
             respond(signal == SIGINT, &console, die);
         }
     })?;
-    let hangup = (!is_ignored(SIGHUP)).then_some(SIGHUP);
-    [SIGINT, SIGTERM, SIGXFSZ].into_iter().chain(hangup).try_for_each(|it| handle.add_signal(it))
+    let heeded = [SIGHUP, SIGQUIT].into_iter().filter(|&signal| !is_ignored(signal));
+    [SIGINT, SIGTERM, SIGXFSZ].into_iter().chain(heeded).try_for_each(|it| handle.add_signal(it))
 }
 
-/// As `nohup` arranges.
+/// As `nohup` arranges, or a shell for a job in the background.
 #[cfg(unix)]
 #[allow(unsafe_code, reason = "the binding of `sigaction`, which no safe crate offers as a query")]
 fn is_ignored(signal: i32) -> bool {
