@@ -336,6 +336,10 @@ fn repeat(b: &mut Builder, sequence: &Val, times: &Arg) -> Built<Val> {
         _ => {
             let length = Trips::of(b, sequence)?.count;
             let total = b.binary(BinaryOp::Mul, length, count)?;
+            if let Some(total @ 0..) = b.known_int(total) {
+                let bytes = (total as usize).saturating_mul(size_of::<crate::kernels::Array>());
+                crate::kernels::memory::check_room(bytes)?;
+            }
             append_each(b, &Val::List([].into()), total, |b, at| {
                 let at = if b.known_int(length) == Some(1) {
                     b.int(0)
