@@ -28,6 +28,10 @@ impl Net {
         while let Some(net) = pending.pop() {
             for op in &mut net.op {
                 op.debug_info = self.origin(op).map(nowhere).map(encode_origin);
+                // It shows what to write in the author's own expressions.
+                if op.r#type() == "Refuse" {
+                    op.arg.retain(|argument| argument.name() != "help");
+                }
             }
             for argument in net.op.iter_mut().flat_map(|op| &mut op.arg).chain(&mut net.arg) {
                 pending.extend(argument.n.as_deref_mut().into_iter().chain(&mut argument.nets));

@@ -98,6 +98,21 @@ fn a_traced_net_names_its_file_without_the_folder() {
 }
 
 #[test]
+fn a_stripped_net_keeps_no_advice_that_quotes_its_source() {
+    let folder = project();
+    folder.write(
+        "a.def",
+        b"def f(v):\n    v += 1\n    return v\n\ndef main(x, k):\n    f(x[k + 5151:])\n    \
+          return x + normal(x.shape, 0, max(x) * 0.731)\n",
+    );
+    folder.expect(&[("compile a.def --strip -o a.pb", 0, "")]);
+    for part in ["k + 5151", "max(x)"] {
+        assert!(!contents(&folder, "a.pb").contains(part), "it keeps {part}");
+    }
+    assert!(failure(&folder, "run a.pb -i x=[1,2] -i k=-5151").contains("does not reach `x`"));
+}
+
+#[test]
 fn a_stripped_net_has_no_source_and_still_explains_itself() {
     let folder = project();
     folder

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::code::{Arg, Blob};
+use super::comprehension::Made;
 use super::expr::attribute;
 use super::frame::Slot;
 use super::lowerer::Lowerer;
@@ -76,7 +77,9 @@ impl Lowerer<'_> {
         let Some(index) = self.frame().find(name) else { return };
         let target = self.frame().variables[index].blob;
         match value {
-            Value::Blob(blob) if self.code.redirect(blob, target) => self.written(index, span),
+            Value::Blob(blob) if self.code.redirect(blob, target) => {
+                self.written_as(index, self.made(&value), span);
+            }
             _ => self.store(index, &value, span),
         }
         self.watch_variable(name, span);
@@ -90,19 +93,24 @@ impl Lowerer<'_> {
         if is_global || value.is_data() {
             self.write(blob, value, span);
         }
-        let is_generator = matches!(value, Value::Blob(it) if self.generators.contains(it));
         match known {
-            Some(known) => self.frame_mut().set(index, Slot::Set(known)),
-            None => self.written(index, span),
+            Some(known) => {
+                self.note_made(blob, Made::Other, self.frame().conditions > 0);
+                self.frame_mut().set(index, Slot::Set(known));
+            }
+            None => self.written_as(index, self.made(value), span),
         }
-        self.generators.extend(is_generator.then_some(blob));
     }
 
     /// Notes that an operator has written the variable's blob.
     pub fn written(&mut self, index: usize, span: Span) {
+        self.written_as(index, Made::Other, span);
+    }
+
+    fn written_as(&mut self, index: usize, made: Made, span: Span) {
         let variable = &self.frame().variables[index];
         let (name, blob, usage) = (variable.name.clone(), variable.blob, variable.usage);
-        self.generators.remove(&blob);
+        self.note_made(blob, made, self.frame().conditions > 0);
         self.side_effects += usize::from(usage.is_global || usage.is_volatile);
         if usage.is_global {
             self.check_global_write(&name, span);
@@ -173,7 +181,14 @@ impl Lowerer<'_> {
             let old = (self.name(name, *target_span), *target_span);
             let new = self.binary(op, old, value, span);
             self.assign_name(name, new, *target_span);
-            return self.note_write((target, None), true, Share::Nothing, *target_span);
+            // A warning cannot wait for the types, and these updates are mostly of counters.
+            let counts = matches!(self.tree[value].kind, ExprKind::Literal(Literal::Int(_)))
+                || matches!(op, BinaryOp::FloorDiv | BinaryOp::Mod | BinaryOp::Shl | BinaryOp::Shr);
+            let call = self.sharing.call;
+            self.sharing.call = call.filter(|_| !counts);
+            self.note_write((target, None), true, Share::Nothing, *target_span);
+            self.sharing.call = call;
+            return;
         }
         let Some(place) = self.place(target) else { return drop(self.expr(value)) };
         if let Some(probe) = self.sharing.probe_at_next() {
@@ -226,8 +241,24 @@ impl Lowerer<'_> {
             node = &self.tree[base];
         }
         let steps = nodes.into_iter().rev().filter_map(|node| Some((self.step(node)?, node.span)));
-        let steps = steps.collect();
+        let steps: Vec<_> = steps.collect();
+        let parts = Part::path(self.tree, target);
+        for ((step, span), part) in steps.iter().zip(parts).take(steps.len().saturating_sub(1)) {
+            if let (Step::Index(items), Part::Item | Part::Region) = (step, part) {
+                self.refuse_copy(items, *span);
+            }
+        }
         Some(Place { variable: variable?, span, steps })
+    }
+
+    /// In NumPy, a write to a part of `x[mask]` changes only a copy.
+    fn refuse_copy(&mut self, items: &[Blob], span: Span) {
+        let base = self.operand(&Value::NONE, span);
+        let shares = self.op("Shares", &[&[base], items].concat(), &[], span);
+        let copies = self.produce(shares.with("copies", Arg::Int(1)));
+        let message =
+            "a mask or a list of positions selects a copy, so a write to a part of it is lost";
+        self.refuse_if(&[copies], message, "use one subscript, as in `x[mask, 1] = 0`", span);
     }
 
     fn step(&mut self, node: &Expr) -> Option<Step> {

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::library::Item;
 use super::lowerer::Lowerer;
 use super::names::predefined;
+use super::part::Part;
 use super::scope::list_change;
 use super::sharing::Share;
 use super::value::{Const, Function, Given, Value};
@@ -198,7 +199,13 @@ impl Lowerer<'_> {
                 given.push(Given::positional(Value::tuple([]), span));
                 "reshape"
             }
-            "ravel" => "flatten",
+            // Unlike `flatten`, NumPy's is a view.
+            "ravel" => {
+                let share = given[0].share.part(Part::Region, None);
+                let value = self.call(Function::Operator("flatten"), given, span, wanted);
+                self.note_value(span, share);
+                return value;
+            }
             name @ ("reshape" | "transpose") if positional == 2 => {
                 given[1].is_starred = false;
                 name

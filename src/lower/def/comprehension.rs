@@ -1,13 +1,22 @@
 //! Comprehensions, and the built-ins that are Python's own when they are given a generator.
 
-use super::code::{Arg, Op, Role};
+use super::code::{Arg, Blob, Op, Role};
 use super::fold;
 use super::lowerer::Lowerer;
 use super::scope::Scope;
 use super::sharing::{Binding, Holder, Share};
 use super::value::{Const, Given, Value};
-use crate::diagnostic::{Span, recurse};
+use crate::diagnostic::{Diagnostic, Span, recurse};
 use crate::syntax::tree::*;
+
+/// Whether a blob holds the items of a generator.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Made {
+    Generator,
+    Other,
+    /// It depends on the path.
+    Either,
+}
 
 /// What becomes of the items.
 #[derive(Clone, Copy, PartialEq)]
@@ -57,9 +66,20 @@ impl Lowerer<'_> {
         if let (ExprKind::Comprehension { is_generator: true, .. }, Value::Blob(list)) =
             (&self.tree[id].kind, &list)
         {
-            self.generators.insert(*list);
+            self.note_made(*list, Made::Generator, false);
         }
         list
+    }
+
+    pub fn made(&self, value: &Value) -> Made {
+        let Value::Blob(blob) = value else { return Made::Other };
+        self.made.get(blob).copied().unwrap_or(Made::Other)
+    }
+
+    /// `blob` has been written, on only some of the paths if `is_partial`.
+    pub fn note_made(&mut self, blob: Blob, made: Made, is_partial: bool) {
+        let old = self.made.entry(blob).or_insert(made);
+        *old = if is_partial && *old != made { Made::Either } else { made };
     }
 
     /// `sum(f(x) for x in xs)` and the like, which make no list and stop when Python does.
@@ -87,8 +107,19 @@ impl Lowerer<'_> {
         let [Given { keyword: None, value: Value::Blob(list), .. }, rest @ ..] = given else {
             return None;
         };
-        let list = *self.generators.get(list)?;
-        let [result, item] = [(); 2].map(|()| self.code.blob(Role::Temporary { pinned: true }));
+        let list = *list;
+        match (self.made.get(&list)?, builtin) {
+            (Made::Generator, "sum" | "prod" | "max" | "min") => {}
+            (Made::Either, "sum" | "prod" | "max" | "min") => {
+                let message = format!("`{builtin}` is given a generator on only some paths");
+                let help = "make it a generator on all of them, or a list on all";
+                return Some(self.report(Diagnostic::error(message).at(given[0].span).help(help)));
+            }
+            _ => return None,
+        }
+        let call = self.frame().call;
+        let [result, item] =
+            [builtin, "item"].map(|name| self.code.blob(Role::Local { name: name.into(), call }));
         let combine = match (Sink::of(builtin), builtin, rest) {
             (Some((sink @ Sink::Total(operator), start)), ..)
                 if sink.takes(rest.iter().map(|it| it.keyword.as_deref())) =>

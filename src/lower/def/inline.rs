@@ -248,7 +248,9 @@ impl Lowerer<'_> {
             self.store(index, &given.value, *span);
             let (callee, name) = (def.name.name.clone(), name.clone());
             let binding = Binding::Passed { callee, name, argument: given.span };
-            self.note_binding(index, given.share.clone(), binding, *span);
+            let is_constant = matches!(given.value, Value::Const(_));
+            let share = if is_constant { Share::Nothing } else { given.share.clone() };
+            self.note_binding(index, share, binding, *span);
         }
     }
 
@@ -368,6 +370,7 @@ impl Lowerer<'_> {
                     self.error(span, message);
                 }
                 self.write(blob, value, span);
+                self.note_made(blob, self.made(value), true);
             }
             if !is_last {
                 self.leave_function(span);

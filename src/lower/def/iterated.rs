@@ -148,6 +148,50 @@ impl Lowerer<'_> {
         (self.noted_call(Function::Operator(name), given, span, None), iterated)
     }
 
+    /// Refuses `x[i + 1] = ...` in `for i, v in enumerate(x)`, which is meant for a later `v`.
+    pub fn refuse_writes_ahead(
+        &mut self,
+        target: ExprId,
+        iterable: ExprId,
+        iterated: &Iterated,
+        body: &Scope,
+    ) {
+        let tree = self.tree;
+        let name = |expr: ExprId| match &tree[expr].kind {
+            ExprKind::Name(name) => Some(name),
+            _ => None,
+        };
+        let (Iterated::Enumerate(inner, _), Some((_, [place])), ExprKind::Tuple(targets)) =
+            (iterated, self.adapter(iterable), &tree[target].kind)
+        else {
+            return;
+        };
+        let (Iterated::Changed(changed), &[count, item]) = (&**inner, &targets[..]) else { return };
+        if name(count).is_none() || name(item).is_some_and(|it| it.starts_with('_')) {
+            return;
+        }
+        let root = |expr| tree.root(expr).map(|(name, _)| name);
+        let whole = root(place.value);
+        for &(mut node, _) in body.writes.iter().filter(|(it, _)| root(*it) == whole) {
+            while let Some((_, base)) = Part::of(tree, node) {
+                if let ExprKind::Subscript(_, items) = &tree[node].kind
+                    && let at = match tree[items[0]].kind {
+                        ExprKind::Slice { start: Some(start), .. } => start,
+                        _ => items[0],
+                    }
+                    && let ExprKind::Binary(BinaryOp::Add, left, right) = tree[at].kind
+                    && [left, right].map(name).contains(&name(count))
+                    && Part::path(tree, base) == changed.path
+                {
+                    let message = "the loop does not see this change, because it goes over the rows that the tensor had when it began";
+                    let help = "count with `for i in range(len(x)):`, and read `x[i]`";
+                    self.refuse_if(&[changed.is_tensor], message, help, tree[node].span);
+                }
+                node = base;
+            }
+        }
+    }
+
     /// `value` in a blob that no later assignment changes.
     fn lasting(&mut self, value: &Value, span: Span) -> Blob {
         let blob = self.code.blob(Role::Temporary { pinned: true });

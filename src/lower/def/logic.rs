@@ -86,6 +86,7 @@ impl Lowerer<'_> {
         let give = |this: &mut Self, value: Value| {
             if value.is_data() {
                 this.write(result, &value, span);
+                this.note_made(result, this.made(&value), true);
             }
             value
         };

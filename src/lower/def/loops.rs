@@ -83,7 +83,11 @@ impl<'a> Lowerer<'a> {
 
     pub fn for_loop(&mut self, target: ExprId, iterable: ExprId, body: &[StmtId]) {
         let span = self.tree[iterable].span;
-        let items = self.iterable(iterable, &Scope::written_by(self.tree, &[], &[], body));
+        let changes = Scope::written_by(self.tree, &[], &[], body);
+        let items = self.iterable(iterable, &changes);
+        if let Some(iterated) = &items.1 {
+            self.refuse_writes_ahead(target, iterable, iterated, &changes);
+        }
         let share = self.held_share(iterable);
         let scope = self.written_in_loop(&[], &[target], body, span);
         let written = self.written_by(scope, span);

@@ -14,7 +14,7 @@ use super::lowerer::Lowerer;
 use super::part::{Part, overlap};
 use super::sharing::{Binding, Event, Holder, Point, Share, Sharing, Write};
 use super::value::Value;
-use crate::diagnostic::{Origin, SourceMap, Span, recurse};
+use crate::diagnostic::{Diagnostic, Origin, SourceMap, Span, recurse};
 use crate::syntax::spelling;
 use crate::syntax::tree::Name;
 
@@ -50,15 +50,47 @@ pub(super) struct Checks {
 }
 
 impl Checks {
-    pub fn find(record: &Sharing, sources: &SourceMap) -> Option<Self> {
+    pub fn find(
+        record: &Sharing,
+        sources: &SourceMap,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Option<Self> {
         let (mut search, mut checks) = (Search::new(record, sources), Self::default());
+        let (mut met, mut warned, mut writes) =
+            (FxHashSet::default(), FxHashSet::default(), Vec::new());
         for (point, event) in record.events.iter().enumerate() {
             let Event::Write(write) = event else { continue };
-            let losses = search.losses(point, write);
+            let site = write.statement.or(write.call).map(|call| call.span);
+            writes.push((!met.insert((write.span, site)), point, write));
+        }
+        // The trips of an unrolled loop must not use up the time of other writes.
+        writes.sort_by_key(|(is_repeat, ..)| *is_repeat);
+        let mut unchecked = writes.last().filter(|_| record.is_full()).map(|it| it.2.span);
+        for (is_repeat, point, write) in writes {
+            let losses = search.losses(point, write, write.statement);
+            if let Some(call) = write.call.filter(|_| !is_repeat && write.statement.is_none()) {
+                // The callee may have been written for copies, so this is no error.
+                let is_likely =
+                    |it: &Loss| it.questions.iter().all(|it| matches!(it, Question::InPlace(_)));
+                let loss = search.losses(point, write, Some(call)).into_iter().find(is_likely);
+                if let Some(loss) = loss.filter(|_| losses.is_empty() && warned.insert(call.span)) {
+                    let warning = Diagnostic::warning(loss.message).at(write.span);
+                    let help =
+                        "return the new value too, or else change a `.copy()` of the parameter";
+                    warnings.push(warning.related(call.span, "in this call").help(help));
+                }
+            }
+            unchecked = unchecked.or((search.visits > MAX_VISITS).then_some(write.span));
             let questions = losses.iter().flat_map(|loss| &loss.questions);
             checks.answers.extend(questions.map(|question| (*question, None)));
             checks.losses.extend((!losses.is_empty()).then_some((point, losses)));
         }
+        warnings.extend(unchecked.map(|span| {
+            Diagnostic::warning("the program is too large to check all of it for lost writes")
+                .at(span)
+                .label("the check stopped here")
+                .note("a change to a parameter or a loop's variable reaches no other variable")
+        }));
         (!checks.is_empty()).then_some(checks)
     }
 
@@ -130,6 +162,8 @@ struct Search<'a> {
     sources: &'a SourceMap,
     before: Vec<Vec<Point>>,
     after: Vec<Vec<Point>>,
+    /// The assignments whose value has something of each holder's.
+    takers: FxHashMap<Holder, Vec<Point>>,
     visits: usize,
 }
 
@@ -140,7 +174,13 @@ impl<'a> Search<'a> {
             before[to].push(from);
             after[from].push(to);
         }
-        Self { record, sources, before, after, visits: 0 }
+        let mut takers = FxHashMap::<_, Vec<_>>::default();
+        for (at, event) in record.events.iter().enumerate() {
+            if let Event::Bind { share, binding: Binding::Assigned, .. } = event {
+                each_holder(share, &mut |holder| takers.entry(holder).or_default().push(at));
+            }
+        }
+        Self { record, sources, before, after, takers, visits: 0 }
     }
 
     fn has_time(&mut self) -> bool {
@@ -148,8 +188,9 @@ impl<'a> Search<'a> {
         self.visits <= MAX_VISITS
     }
 
-    fn losses(&mut self, point: Point, write: &Write) -> Vec<Loss> {
-        let end = write.statement.and_then(|call| self.record.ends.get(&call).copied());
+    /// What is read after `call`, or after a write to a loop's variable, and lacks the change.
+    fn losses(&mut self, point: Point, write: &Write, call: Option<Origin>) -> Vec<Loss> {
+        let end = call.and_then(|call| self.record.ends.get(&call).copied());
         if end.is_none() && !write.is_idle {
             return Vec::new();
         }
@@ -162,7 +203,11 @@ impl<'a> Search<'a> {
                 let key = (at, source.holder, depth, source.questions.is_empty(), is_to_a_loop);
                 let end = if is_to_a_loop { Some(point) } else { end };
                 let Some(end) = end.filter(|_| seen.insert(key)) else { continue };
-                let Some(reader) = self.reader(&source, [at, point, end], write) else {
+                let points = [at, point, end];
+                let is_own = matches!(&self.record.events[at], Event::Bind { holder, .. } if *holder == source.holder);
+                let reader = if is_own { None } else { self.reader(&source, points, write) };
+                let Some(reader) = reader.or_else(|| self.reader_of_copy(&source, points, write))
+                else {
                     pending.push((at, source));
                     continue;
                 };
@@ -234,9 +279,6 @@ impl<'a> Search<'a> {
             }
             _ => false,
         };
-        if is_replaced(start, &self.record.events[start]) {
-            return None;
-        }
         self.first_after(start, &is_replaced, &|at, _| at == end)?;
         // On its next trip, `f(x[i])` may well take another item.
         let moves_on = alias.path.contains(&Part::Item);
@@ -249,6 +291,42 @@ impl<'a> Search<'a> {
             Event::Read { name, .. } => Some(name),
             _ => None,
         }
+    }
+
+    /// The same for a variable that was given the value before `start`, as by `y = x` or `ys = [x]`.
+    fn reader_of_copy(
+        &mut self,
+        alias: &Alias<'a>,
+        [start, point, end]: [Point; 3],
+        write: &Write,
+    ) -> Option<&'a Name> {
+        if alias.call.is_none() && alias.looped.is_none() {
+            return None;
+        }
+        let (mut pending, mut seen) = (vec![(None, alias.clone())], FxHashSet::default());
+        while let Some((made, alias)) = pending.pop() {
+            let rebinds = |_, event: &Event| matches!(event, Event::Bind { holder, .. } if *holder == alias.holder);
+            for at in self.takers.get(&alias.holder).cloned().unwrap_or_default() {
+                let Event::Bind { holder, share, .. } = &self.record.events[at] else { continue };
+                let (from, to) = made.map_or((at, start), |made| (made, at));
+                if !self.has_time() || at >= start || from > to || seen.contains(&at) {
+                    continue;
+                }
+                let Some(path) = carried(share, &alias) else { continue };
+                if self.first_after(from, &rebinds, &|at, _| at == to).is_none() {
+                    continue;
+                }
+                seen.insert(at);
+                let copy = Alias { holder: *holder, path, ..alias.clone() };
+                if matches!(holder, Holder::Variable(_))
+                    && let Some(name) = self.reader(&copy, [at, point, end], write)
+                {
+                    return Some(name);
+                }
+                pending.push((Some(at), copy));
+            }
+        }
+        None
     }
 
     fn first_after(
@@ -338,6 +416,36 @@ fn written<'a>(point: Point, write: &Write) -> impl Iterator<Item = Alias<'a>> {
     in_place.into_iter().chain((!write.path.is_empty()).then_some(whole))
 }
 
+fn each_holder(share: &Share, found: &mut dyn FnMut(Holder)) {
+    recurse(|| match share {
+        Share::Whole(holder) => found(*holder),
+        Share::Part(whole, ..) => each_holder(whole, found),
+        Share::Items(items) => items.iter().for_each(|item| each_holder(item, found)),
+        Share::Fields(fields) => fields.iter().for_each(|(_, field)| each_holder(field, found)),
+        _ => {}
+    });
+}
+
+/// Where the write to `alias` lands in a value that shares `share`, if it does whatever the types.
+fn carried(share: &Share, alias: &Alias) -> Option<Vec<Part>> {
+    let within = |step, item| Some([vec![step], carried(item, alias)?].concat());
+    recurse(|| match share {
+        Share::Whole(holder) => (*holder == alias.holder).then(|| alias.path.clone()),
+        Share::Part(whole, Part::Region, None) => carried(whole, alias).map(|_| vec![Part::Region]),
+        Share::Part(whole, part, None) => match &carried(whole, alias)?[..] {
+            [first, rest @ ..] if first == part && !rest.is_empty() => Some(rest.into()),
+            _ => None,
+        },
+        Share::Items(items) => {
+            (0..).zip(items.iter()).find_map(|(at, it)| within(Part::At(at), it))
+        }
+        Share::Fields(fields) => {
+            fields.iter().find_map(|(name, it)| within(Part::Field(name.clone()), it))
+        }
+        _ => None,
+    })
+}
+
 /// Gives `found` each value that is changed by the write to a value which shares `share`.
 fn resolve<'a>(share: &Share, mut alias: Alias<'a>, found: &mut dyn FnMut(Alias<'a>)) {
     // The items of a new sequence are shared, but the sequence is not.
@@ -362,6 +470,15 @@ fn resolve<'a>(share: &Share, mut alias: Alias<'a>, found: &mut dyn FnMut(Alias<
                 }
             }
         }
+        Share::Fields(fields) if is_inside_an_item => {
+            let step = alias.path.remove(0);
+            for (name, field) in fields.iter() {
+                if !matches!(&step, Part::Field(other) if other != name) {
+                    resolve(field, alias.clone(), found);
+                }
+            }
+        }
+        Share::Either(both) => both.iter().for_each(|it| resolve(it, alias.clone(), found)),
         Share::Each(item) if is_inside_an_item => {
             alias.path.remove(0);
             resolve(item, alias, found);

@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::adjoint::Rules;
 use super::code::{Arg, Blob, Code, Op};
+use super::comprehension::Made;
 use super::draft::Drafting;
 use super::frame::{Closure, Frame};
 use super::inline::Active;
@@ -75,8 +76,8 @@ pub(super) struct Lowerer<'a> {
     pub sharing: Sharing,
     /// The lists that the loops around this point go over and change.
     pub iterating: Vec<Changed>,
-    /// The blobs that hold the items of a generator expression.
-    pub generators: FxHashSet<Blob>,
+    /// Which blobs hold the items of a generator expression.
+    pub made: FxHashMap<Blob, Made>,
 
     pub operators: usize,
     pub steps: usize,
@@ -115,7 +116,7 @@ impl<'a> Lowerer<'a> {
             rehearsal: None,
             sharing: Sharing::default(),
             iterating: Vec::new(),
-            generators: FxHashSet::default(),
+            made: FxHashMap::default(),
             operators: 0,
             text_bytes: 0,
             steps: 0,
@@ -356,6 +357,7 @@ impl<'a> Lowerer<'a> {
             }
             let copy = this.compute("Copy", &[blob], span);
             this.code.pin(copy);
+            this.note_made(copy, this.made(&Value::Blob(blob)), false);
             copy
         })
     }

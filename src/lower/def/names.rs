@@ -280,9 +280,13 @@ impl Lowerer<'_> {
         let active = std::mem::take(&mut self.active);
         let (transform, order) = (self.transform.take(), std::mem::take(&mut self.rules.order));
         let was_at_top_level = std::mem::replace(&mut self.is_at_top_level, true);
-        let around = (std::mem::take(&mut self.iterating), self.sharing.statement.take());
+        let around = (
+            std::mem::take(&mut self.iterating),
+            self.sharing.statement.take(),
+            self.sharing.call.take(),
+        );
         let (ops, value) = self.capture(|this| this.in_frame(None, module, None, None, lower));
-        (self.iterating, self.sharing.statement) = around;
+        (self.iterating, self.sharing.statement, self.sharing.call) = around;
         self.is_at_top_level = was_at_top_level;
         (self.active, self.transform, self.rules.order) = (active, transform, order);
         self.code.preamble.extend(ops);
@@ -346,7 +350,9 @@ impl Lowerer<'_> {
         match slot {
             // The variable may change before this value is used.
             &Slot::Set(Value::Blob(blob)) if usage.is_global || usage.is_volatile => {
-                Value::Blob(self.compute("Copy", &[blob], span))
+                let copy = self.compute("Copy", &[blob], span);
+                self.note_made(copy, self.made(&Value::Blob(blob)), false);
+                Value::Blob(copy)
             }
             Slot::Set(value) => value.clone(),
             _ => self.unreadable(frame, index, span),

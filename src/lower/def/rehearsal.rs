@@ -44,15 +44,18 @@ impl Lowerer<'_> {
             true => Some(Sharing::recording(Checks::default())),
             false => has_skipped.then(Sharing::default),
         };
+        let mut warnings = Vec::new();
         while let Some(sharing) = next.take().filter(|_| !lowerer.is_halted) {
             let is_last = !sharing.checks.is_empty();
             lowerer = start();
             lowerer.sharing = sharing;
             terminals = lowerer.entry(id, module);
             if !is_last {
-                next = Checks::find(&lowerer.sharing, lowerer.sources).map(Sharing::recording);
+                let checks = Checks::find(&lowerer.sharing, lowerer.sources, &mut warnings);
+                next = checks.map(Sharing::recording);
             }
         }
+        lowerer.warnings.append(&mut warnings);
         (lowerer, terminals)
     }
 

@@ -17,11 +17,12 @@ use super::value::{Function, Given, Value};
 use crate::diagnostic::{Origin, Span, recurse};
 use crate::syntax::tree::*;
 
-/// A larger program is not followed further, and gets only the warnings.
+/// A larger program is not followed further, and gets a warning that says so.
 const MAX_EVENTS: usize = 1_000_000;
 
 /// The built-ins whose result is a view of their first argument in NumPy.
-const VIEWS: [&str; 5] = ["reshape", "transpose", "swapaxes", "squeeze", "expand_dims"];
+const VIEWS: [&str; 7] =
+    ["reshape", "transpose", "swapaxes", "moveaxis", "flip", "squeeze", "expand_dims"];
 
 /// The position of an event.
 pub(super) type Point = usize;
@@ -50,6 +51,10 @@ pub(super) enum Share {
     Items(Rc<[Share]>),
     /// A new sequence of any number of this.
     Each(Rc<Share>),
+    /// A new Module of these.
+    Fields(Rc<[(Name, Share)]>),
+    /// One or the other.
+    Either(Rc<[Share; 2]>),
 }
 
 impl Share {
@@ -125,8 +130,11 @@ pub(super) struct Write {
     pub stored: Share,
     /// The innermost call around it whose result is dropped.
     pub statement: Option<Origin>,
-    /// It is to a loop's variable, and reaches no result, print or global.
+    /// The call whose parameter it changes, if that is not returned.
+    pub call: Option<Origin>,
+    /// It is to a loop's variable or a parameter, and reaches no result, print or global.
     pub is_idle: bool,
+    pub span: Span,
 }
 
 #[derive(Default)]
@@ -139,7 +147,7 @@ pub(super) struct Sharing {
     pub edges: Vec<(Point, Point)>,
     /// The last event on this path; `None` if no run gets here.
     pub here: Option<Point>,
-    /// Where each call that is a statement ends.
+    /// Where each call ends.
     pub ends: FxHashMap<Origin, Point>,
     /// The paths that have jumped to a label, and whether by `break`.
     jumps: FxHashMap<(Label, bool), Vec<Point>>,
@@ -147,6 +155,12 @@ pub(super) struct Sharing {
     pub statement: Option<Origin>,
     /// The call that the statement being lowered is, until it is entered.
     dropped: Option<Origin>,
+    /// The expressions whose value that statement drops.
+    tails: Vec<ExprId>,
+    /// The innermost call around this point.
+    pub call: Option<Origin>,
+    /// Whether each parameter that is written is also returned, or is a single number.
+    is_harmless: FxHashMap<Blob, bool>,
     /// The steps that will be taken from the next name that is read, last first.
     steps: Vec<Part>,
     /// What the call that has just been lowered gave.
@@ -166,12 +180,16 @@ impl Sharing {
     }
 
     fn add(&mut self, event: impl FnOnce() -> Event) -> Option<Point> {
-        self.is_recording &= self.events.len() < MAX_EVENTS;
+        self.is_recording &= !self.is_full();
         let (before, point) = (self.here.filter(|_| self.is_recording)?, self.events.len());
         self.events.push(event());
         self.edges.push((before, point));
         self.here = Some(point);
         self.here
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.events.len() >= MAX_EVENTS
     }
 
     /// An event that other paths can lead to.
@@ -251,6 +269,10 @@ impl Lowerer<'_> {
             ExprKind::Tuple(items) | ExprKind::List(items) => {
                 Share::items(items.iter().map(|item| self.share(*item)))
             }
+            ExprKind::Binary(BinaryOp::Add, left, right) if self.is_sequence(expr) => {
+                let items = [*left, *right].map(|it| self.share(it).item(self.tree[it].span));
+                Share::Each(Share::Either(items.into()).into())
+            }
             ExprKind::Call { .. }
             | ExprKind::Conditional { .. }
             | ExprKind::Comprehension { .. } => Share::Whole(Holder::Value(self.origin(*span))),
@@ -262,6 +284,20 @@ impl Lowerer<'_> {
                     self.share(base).part(part, may_copy.then(|| self.origin(*span)))
                 }
             },
+        })
+    }
+
+    /// Whether the text shows that it is a list or a tuple.
+    fn is_sequence(&self, expr: ExprId) -> bool {
+        recurse(|| match &self.tree[expr].kind {
+            ExprKind::Tuple(_) | ExprKind::List(_) | ExprKind::Comprehension { .. } => true,
+            ExprKind::Binary(BinaryOp::Add, left, right) => {
+                self.is_sequence(*right) && self.is_sequence(*left)
+            }
+            ExprKind::Call { callee, .. } => {
+                matches!(self.builtin_named(*callee), Some("leaves" | "list" | "tuple" | "split"))
+            }
+            _ => false,
         })
     }
 
@@ -292,6 +328,9 @@ impl Lowerer<'_> {
 
     /// Called before `expr` is lowered, so that `m.a` does not count as a read of `m.b`.
     pub fn note_step(&mut self, expr: ExprId) {
+        if self.sharing.tails.contains(&expr) {
+            self.sharing.dropped = Some(self.origin(self.tree[expr].span));
+        }
         if !self.sharing.is_recording {
             return;
         }
@@ -369,13 +408,34 @@ impl Lowerer<'_> {
         let (statement, is_idle) = (self.sharing.statement, self.library.idle.contains(&span));
         let root = self.tree.root(place).and_then(|(name, _)| self.frame().find(name));
         let Some(variable) = root.map(|index| &self.frame().variables[index]) else { return };
-        let (is_global, variable) = (variable.usage.is_global, variable.blob);
-        let statement = statement.filter(|_| !is_global);
-        self.sharing.has_suspects |= statement.is_some() || is_idle;
+        let (name, usage, variable) = (variable.name.clone(), variable.usage, variable.blob);
+        let statement = statement.filter(|_| !usage.is_global);
+        let (tree, def) = (self.tree, self.frame().def);
+        let is_harmless = || {
+            let Some(def) = def.map(|def| &tree[def]) else { return true };
+            let param = def.params.iter().find(|it| it.name.name == name);
+            param.and_then(|it| it.annotation.as_ref()).is_some_and(|it| it.dims.is_empty())
+                || def.named_results().iter().any(|it| it.name.name == name)
+                || returns(tree, &def.body, &name)
+        };
+        // The linter has warned of an idle write.
+        let call = self.sharing.call.filter(|_| usage.is_parameter && !is_idle);
+        let call =
+            call.filter(|_| !*self.sharing.is_harmless.entry(variable).or_insert_with(is_harmless));
+        self.sharing.has_suspects |= statement.or(call).is_some() || is_idle;
         let point = self.sharing.add(|| {
             let mut path = Part::path(self.tree, place);
             path.extend(last);
-            Event::Write(Write { variable, path, is_update, stored, statement, is_idle })
+            Event::Write(Write {
+                variable,
+                path,
+                is_update,
+                stored,
+                statement,
+                call,
+                is_idle,
+                span,
+            })
         });
         point.into_iter().for_each(|point| self.refuse_losses(point, span));
     }
@@ -383,20 +443,27 @@ impl Lowerer<'_> {
     /// A comprehension has added an item to the list in `variable`.
     pub fn note_item(&mut self, variable: Blob, item: ExprId) {
         let (stored, path) = (self.share(item), vec![Part::Length]);
-        let write =
-            Write { variable, path, is_update: false, stored, statement: None, is_idle: false };
+        let ((is_update, statement, call, is_idle), span) =
+            (Default::default(), self.tree[item].span);
+        let write = Write { variable, path, is_update, stored, statement, call, is_idle, span };
         self.sharing.add(|| Event::Write(write));
     }
 
     /// Lowers an expression whose value is dropped.
     pub fn dropped(&mut self, expr: ExprId) -> Value {
-        let call = match self.tree[expr].kind {
-            ExprKind::Comprehension { element, .. } => element,
-            _ => expr,
-        };
-        let outer = self.sharing.dropped.replace(self.origin(self.tree[call].span));
+        let (mut pending, mut tails) = (vec![expr], Vec::new());
+        while let Some(expr) = pending.pop() {
+            match &self.tree[expr].kind {
+                ExprKind::Comprehension { element, .. } => pending.push(*element),
+                ExprKind::Conditional { then, otherwise, .. } => pending.extend([then, otherwise]),
+                ExprKind::Logical(_, _, right) => pending.push(*right),
+                _ => tails.push(expr),
+            }
+        }
+        let outer =
+            (self.sharing.dropped.take(), std::mem::replace(&mut self.sharing.tails, tails));
         let value = self.expr(expr);
-        self.sharing.dropped = outer;
+        (self.sharing.dropped, self.sharing.tails) = outer;
         value
     }
 
@@ -404,13 +471,14 @@ impl Lowerer<'_> {
     pub fn noting_call(&mut self, span: Span, call: impl FnOnce(&mut Self) -> Value) -> Value {
         let (origin, outer) = (self.origin(span), self.sharing.statement);
         let dropped = self.sharing.dropped.take();
-        let is_statement = dropped == Some(origin);
-        if is_statement {
+        let caller = self.sharing.call.replace(origin);
+        if dropped == Some(origin) {
             self.sharing.statement = dropped;
         }
         let value = call(self);
-        (self.sharing.statement, self.sharing.dropped) = (outer, dropped);
-        if let Some(end) = is_statement.then(|| self.sharing.pass()).flatten() {
+        (self.sharing.statement, self.sharing.dropped, self.sharing.call) =
+            (outer, dropped, caller);
+        if let Some(end) = self.sharing.pass() {
             self.sharing.ends.insert(origin, end);
         }
         value
@@ -426,6 +494,12 @@ impl Lowerer<'_> {
     ) -> Value {
         let share = match function {
             Function::Operator(name) if self.sharing.is_recording => builtin_share(name, &given),
+            Function::Module if self.sharing.is_recording => Share::Fields(
+                given
+                    .iter()
+                    .filter_map(|it| Some((it.keyword.clone()?, it.share.clone())))
+                    .collect(),
+            ),
             _ => Share::Nothing,
         };
         let value = match given.iter().any(|it| it.is_starred) {
@@ -438,6 +512,18 @@ impl Lowerer<'_> {
     }
 }
 
+/// Whether a `return` in `block` gives the variable, alone or as an item.
+fn returns(tree: &Tree, block: &[StmtId], name: &Name) -> bool {
+    let is_it = |expr: &ExprId| matches!(&tree[*expr].kind, ExprKind::Name(it) if it == name);
+    block.iter().any(|stmt| match &tree[*stmt].kind {
+        StmtKind::Return(Some(value)) => match &tree[*value].kind {
+            ExprKind::Tuple(items) | ExprKind::List(items) => items.iter().any(is_it),
+            _ => is_it(value),
+        },
+        other => other.blocks().any(|block| recurse(|| returns(tree, block, name))),
+    })
+}
+
 fn builtin_share(name: &str, given: &[Given]) -> Share {
     let each = |share| Share::Each(Rc::new(share));
     let item = |given: &Given| given.share.item(given.span);
@@ -446,7 +532,7 @@ fn builtin_share(name: &str, given: &[Given]) -> Share {
         ("zip", _) => each(Share::items(given.iter().map(item))),
         ("enumerate", [first, ..]) => each(Share::items([Share::Nothing, item(first)])),
         ("reversed" | "list" | "tuple", [only]) => each(item(only)),
-        ("leaves", [only]) => each(only.share.part(Part::Region, None)),
+        ("leaves" | "split", [first, ..]) => each(first.share.part(Part::Region, None)),
         (_, [first, ..]) if VIEWS.contains(&name) => first.share.part(Part::Region, None),
         _ => Share::Nothing,
     }

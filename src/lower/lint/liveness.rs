@@ -48,10 +48,17 @@ impl Linter<'_> {
             results: 0,
             targets,
             is_useful,
+            heeds_asserts: true,
         };
         walk.results = results.iter().fold(0, |live, name| live | walk.bit(name));
         walk.block(&def.body, walk.results);
-        let (idle, warnings) = walk.findings();
+        let (mut idle, warnings) = walk.findings();
+        // A check of a loop's variable does not make up for losing the write.
+        if walk.looped != 0 {
+            (walk.writes, walk.loops, walk.is_useful, walk.heeds_asserts) = Default::default();
+            walk.block(&def.body, walk.results);
+            idle.extend(walk.findings().0);
+        }
         self.idle.extend(idle);
         self.warnings.extend(warnings);
     }
@@ -98,10 +105,12 @@ struct Walk<'a> {
     targets: Targets,
     /// Whether a statement of the block being walked is of use.
     is_useful: bool,
+    heeds_asserts: bool,
 }
 
 impl<'a> Walk<'a> {
-    /// The places of the idle writes to loops' variables, and a warning for each variable's first.
+    /// The places of the idle writes to loops' variables and parameters, and a warning for each
+    /// variable's first.
     fn findings(&self) -> (Vec<Span>, Vec<Diagnostic>) {
         let mut idle: Vec<_> = self.writes.iter().filter(|(_, write)| !write.reaches).collect();
         idle.sort_by_key(|(span, _)| **span);
@@ -142,7 +151,10 @@ impl<'a> Walk<'a> {
                 })
             });
         let warnings = warnings.collect();
-        idle.retain(|(_, write)| self.looped & self.bit(write.name) != 0);
+        idle.retain(|(_, it)| {
+            self.looped & self.bit(it.name) != 0
+                || self.heeds_asserts && is_callers(it.name) && it.kind != WriteKind::Call
+        });
         (idle.iter().map(|(span, _)| **span).collect(), warnings)
     }
 
@@ -219,6 +231,7 @@ impl<'a> Walk<'a> {
                 value.map_or(self.results, |value| self.names(value))
             }
             StmtKind::Pass => live,
+            StmtKind::Assert { .. } if !self.heeds_asserts => live,
             other => {
                 self.is_useful = true;
                 other.exprs().into_iter().fold(live, |live, expr| live | self.names(expr))

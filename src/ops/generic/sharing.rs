@@ -12,6 +12,13 @@ pub(super) fn shares(b: &mut Builder, call: &Call) -> Built<Val> {
     let is_basic = |val: &Val| {
         is_position(val) || matches!(val, Val::Slice(_) | Val::None | Val::Ellipsis | Val::Str(_))
     };
+    if call.has("copies") {
+        let selects = |val: &Val| {
+            matches!(val, Val::Num(_) | Val::List(_) | Val::Rows(_)) && !is_position(val)
+        };
+        let copies = items.iter().any(selects);
+        return Ok(Val::bool(b, copies));
+    }
     let shares = match (x, items) {
         _ if let Some(unknown) = items.iter().find(|item| item.is_opaque()) => {
             return Ok(unknown.clone());
@@ -34,6 +41,7 @@ pub(super) fn refuse(b: &mut Builder, call: &Call) -> Built<Val> {
     if !call.inputs.iter().all(may_hold) {
         return Ok(Val::None);
     }
-    let (message, help) = (call.required(b, "message")?, call.required(b, "help")?);
-    Err(Problem::misuse(message.text(b)?).help(help.text(b)?))
+    let problem = Problem::misuse(call.required(b, "message")?.text(b)?);
+    // A stripped net has none.
+    Err(if call.has("help") { problem.help(call.required(b, "help")?.text(b)?) } else { problem })
 }
