@@ -37,10 +37,11 @@
     allow(unused, reason = "some helpers serve only those")
 )]
 
-mod diagnostic;
+// Each imports only those above it.
 
-#[allow(unsafe_code, reason = "kernels walk raw memory and use SIMD instructions")]
-mod kernels;
+use netc_kernels as kernels;
+
+mod diagnostic;
 
 mod tensor;
 
@@ -48,25 +49,27 @@ mod syntax;
 
 mod net;
 
-mod template;
+mod onnx;
 
 mod ir;
 
 mod ops;
 
-mod lower;
+mod frontend;
 
-mod transform;
-
-mod specialize;
-
-mod optimize;
-
-mod emit;
+mod export;
 
 mod runtime;
 
+mod driver;
+
 mod api;
+
+#[cfg(feature = "cli")]
+mod lsp;
+
+#[cfg(feature = "cli")]
+mod picture;
 
 #[cfg(feature = "cli")]
 mod cli;
@@ -79,8 +82,8 @@ pub use api::{
 #[doc(hidden)]
 pub use cli::command_line;
 pub use diagnostic::{Error, Report, Severity};
+pub use frontend::template::{Filling, Template};
 pub use kernels::{DType, Element};
 pub use net::Net;
 pub use syntax::Dialect;
-pub use template::{Filling, Template};
 pub use tensor::{Tensor, TensorView, TensorViewMut, load_tensors, map_tensors, save_tensors};

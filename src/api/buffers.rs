@@ -46,7 +46,7 @@ fn deliver(outputs: &Outputs, buffers: &mut [(&str, TensorViewMut)]) -> Result<(
     for (name, buffer) in &*buffers {
         let Some(result) = outputs.get(name) else {
             let error = Diagnostic::error(format!("there is no result called `{name}`"));
-            let names = super::listing(outputs.iter().map(|(name, _)| name));
+            let names = crate::driver::listing(outputs.iter().map(|(name, _)| name));
             let note = if outputs.is_empty() { "none" } else { &names };
             return Err(error.note(format!("the run gave {note}")).into());
         };

@@ -1,10 +1,9 @@
-//! An application's own operators, and matching those that a net calls with their code.
+//! An application's own operators.
 
 use std::fmt;
 use std::sync::Arc;
 
-use super::interface::Interface;
-use crate::diagnostic::{Diagnostic, Error};
+use crate::diagnostic::Error;
 use crate::ir::{Callee, HostCode, KernelResult};
 use crate::net::Net;
 use crate::net::declaration::Declaration;
@@ -12,9 +11,6 @@ use crate::net::proto::{NetDef, OperatorDef};
 use crate::net::signature::{Port, Signature};
 use crate::ops::HOST;
 use crate::tensor::{Tensor, TensorView};
-
-/// The most operators that are reported as lacking.
-const MAX_REPORTS: usize = 20;
 
 /// An operator whose kernel is the application's own code.
 ///
@@ -137,45 +133,4 @@ impl fmt::Debug for CustomOperator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("CustomOperator").field(&format_args!("{}", self.0.declaration)).finish()
     }
-}
-
-/// Checks that the interface has the code of each operator that its net calls.
-pub(super) fn check_operators(interface: &Interface) -> Result<(), Error> {
-    let (mut errors, mut pending) = (Vec::<Diagnostic>::new(), vec![interface.net.def().op.iter()]);
-    while let Some(ops) = pending.last_mut() {
-        let Some(op) = ops.next() else {
-            pending.pop();
-            continue;
-        };
-        pending.extend(op.subnets().map(|net| net.op.iter()));
-        if op.r#type() == HOST
-            && errors.len() < MAX_REPORTS
-            && let Some(error) = lacking(op, &interface.host_code)
-            && errors.iter().all(|earlier| earlier.message != error.message)
-        {
-            errors.push(Diagnostic { origin: interface.net.origin(op), ..error });
-        }
-    }
-    if errors.is_empty() { Ok(()) } else { Err(interface.error(errors)) }
-}
-
-/// A malformed call is left for the specialiser to report.
-fn lacking(op: &OperatorDef, given: &[HostCode]) -> Option<Diagnostic> {
-    let wanted: Declaration = str::from_utf8(op.argument("signature")?.s()).ok()?.parse().ok()?;
-    let name = &wanted.name;
-    let needs_derivative = op.argument("differentiable").is_some_and(|flag| flag.i() != 0);
-    Some(match given.iter().find(|code| code.declaration.name == *name) {
-        None => Diagnostic::error(format!("the custom operator `{name}` is not registered"))
-            .note(format!("the net calls `{wanted}`, whose code is in an application"))
-            .help("give it to `ProgramBuilder::operator`"),
-        Some(code) if *code.declaration != wanted => {
-            Diagnostic::error(format!("the net was compiled for another signature of `{name}`"))
-                .note(format!("the net calls `{wanted}`"))
-                .note(format!("the application has `{}`", code.declaration))
-        }
-        Some(code) if needs_derivative && code.derivative.is_none() => Diagnostic::error(format!(
-            "the net was compiled for a `{name}` with a derivative, but this one has none"
-        )),
-        Some(_) => return None,
-    })
 }

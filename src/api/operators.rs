@@ -1,6 +1,6 @@
 //! The operator table as users see it.
 
-use crate::lower::def::INTRINSICS;
+use crate::frontend::lower::def::INTRINSICS;
 use crate::ops::{self, Kind};
 
 /// Something that a program can call or a net can name.

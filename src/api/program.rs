@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::custom::{CustomOperator, check_operators};
-use super::inputs::{self, Bound};
-use super::interface::Interface;
-use super::plans::{Compiled, Plans};
+use super::CustomOperator;
 use super::session::{Session, default_settings};
 use crate::diagnostic::{Diagnostic, Error};
+use crate::driver::check_operators;
+use crate::driver::inputs::{self, Bound};
+use crate::driver::interface::Interface;
+use crate::driver::plans::{Compiled, Plans};
 use crate::ir::Limits;
 use crate::net::Net;
 use crate::runtime::{Machine, Settings};

@@ -8,21 +8,21 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::inputs::{self, Bound};
 use super::outputs::Outputs;
-use super::plans::Compiled;
 use super::program::Program;
-use super::results;
-use super::typed::Typed;
 use crate::diagnostic::{Diagnostic, Error};
+use crate::driver::inputs::{self, Bound};
+use crate::driver::plans::Compiled;
+use crate::driver::results;
+use crate::driver::typed::Typed;
+use crate::frontend::specialize::Mode;
 use crate::ir::Limits;
-use crate::kernels::{Array, Blank, Dense, Outcome, Random, Stop};
+use crate::kernels::{Array, Dense, Outcome, Prototype, Random, Stop};
 use crate::ops::value::{NumType, Strength};
 use crate::runtime::{Machine, Output, ProfileEntry, Settings};
-use crate::specialize::Mode;
 use crate::tensor::{Tensor, TensorView};
 
-type Input = (Box<str>, Blank, Strength);
+type Input = (Box<str>, Prototype, Strength);
 type Global = (Arc<str>, Tensor);
 type Globals = Vec<Global>;
 
@@ -92,17 +92,18 @@ impl Session {
         let expected = self.last.as_ref().map_or(&[][..], |call| &call.inputs);
         for (name, view) in inputs {
             match expected.get(arrays.len()) {
-                Some((own, blank, strength))
+                Some((own, prototype, strength))
                     if others.is_empty()
                         && is_same(own, name)
                         && match view.1 {
                             None => {
                                 *strength == Strength::Stated
-                                    && blank.push_if_suited(&view.0, &mut arrays)
+                                    && prototype.push_if_suited(&view.0, &mut arrays)
                             }
                             Some(_) => {
                                 let (elements, given) = read(&self.program, name, &view);
-                                *strength == given && blank.push_if_suited(&elements, &mut arrays)
+                                *strength == given
+                                    && prototype.push_if_suited(&elements, &mut arrays)
                             }
                         } => {}
                 _ => others.push((name, view)),
@@ -156,7 +157,11 @@ impl Session {
         inputs.truncate(arrays.len());
         for (name, view) in others {
             let (elements, strength) = read(&self.program, name, &view);
-            inputs.push((name.into(), Blank::new(elements.dtype(), elements.shape()), strength));
+            inputs.push((
+                name.into(),
+                Prototype::new(elements.dtype(), elements.shape()),
+                strength,
+            ));
             arrays.push(elements.to_array());
         }
         let planned = self.machine.plan(|limits| {
@@ -301,8 +306,8 @@ fn bind<'a>(
     inputs: &'a [Input],
 ) -> Result<(Vec<Bound<'a>>, Vec<usize>), Vec<Diagnostic>> {
     let interface = program.interface();
-    let types = inputs.iter().map(|&(ref name, ref blank, strength)| {
-        (&**name, NumType { dtype: blank.dtype(), strength }, blank.shape())
+    let types = inputs.iter().map(|&(ref name, ref prototype, strength)| {
+        (&**name, NumType { dtype: prototype.dtype(), strength }, prototype.shape())
     });
     let mut bound = inputs::bind(interface, types)?;
     let kept = inputs::bind_tensors(interface, globals.iter().map(|(name, it)| (&**name, it)))?;

@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::{CustomOperator, source};
+use super::CustomOperator;
 use crate::diagnostic::{Diagnostic, Error, Report, SourceMap};
-use crate::lower::Externs;
-use crate::lower::c2s::Script;
-use crate::lower::def::Library;
+use crate::driver::{check, derivative, listing, source};
+use crate::frontend::lower::Externs;
+use crate::frontend::lower::c2s::Script;
+use crate::frontend::lower::def::Library;
 use crate::net::{EncodedOperators, Net};
 
 use crate::syntax::{self, Dialect};
@@ -113,7 +114,7 @@ impl CompilationUnit {
     /// Compiles the function `entry`, with all that it calls, and checks its types and shapes.
     pub fn create_net(&mut self, entry: &str) -> Result<Net, Error> {
         let net = self.lower(entry)?;
-        super::check(&net)?.into_iter().for_each(|warning| self.warn(warning));
+        check(&net)?.into_iter().for_each(|warning| self.warn(warning));
         Ok(net)
     }
 
@@ -174,25 +175,11 @@ impl CompilationUnit {
         self.sources.files.iter().map(|file| &*file.name)
     }
 
-    /// Whether the top level of the `.def` files has something called `name`.
-    pub(super) fn defines(&self, name: &str) -> bool {
-        self.library.defines(name)
-    }
-
-    /// The net of the function `entry` of `source`, which sees this unit but is not added to it.
-    pub(super) fn lower_with(&self, source: &str, entry: &str) -> Result<Net, Error> {
-        let (library, sources, externs) =
-            (self.library.clone(), self.sources.clone(), self.externs.clone());
-        let mut unit = Self { library, sources, externs, ..Self::default() };
-        unit.define(super::derivative::WRAPPER, source)?;
-        unit.lower(entry)
-    }
-
     fn no_function(&self, name: &str) -> Diagnostic {
         let error = Diagnostic::error(format!("there is no function called `{name}`"));
         let error = error.suggest(name, self.functions());
         if error.notes.is_empty() && !self.functions.is_empty() {
-            return error.note(format!("there is {}", super::inputs::listing(self.functions())));
+            return error.note(format!("there is {}", listing(self.functions())));
         }
         error
     }
@@ -253,6 +240,20 @@ impl CompilationUnit {
     fn error(&self, mut errors: Vec<Diagnostic>) -> Error {
         errors.sort_by_key(|error| error.origin.map(|origin| origin.span));
         Error::new(errors, self.sources.clone())
+    }
+}
+
+impl derivative::Scope for CompilationUnit {
+    fn defines(&self, name: &str) -> bool {
+        self.library.defines(name)
+    }
+
+    fn lower_with(&self, source: &str, entry: &str) -> Result<Net, Error> {
+        let (library, sources, externs) =
+            (self.library.clone(), self.sources.clone(), self.externs.clone());
+        let mut unit = Self { library, sources, externs, ..Self::default() };
+        unit.define(derivative::WRAPPER, source)?;
+        unit.lower(entry)
     }
 }
 

@@ -151,13 +151,17 @@ pub(super) struct Expand {
 }
 
 #[derive(Args)]
-#[command(mut_group("Values", |samples| samples.requires("output")))]
+#[command(mut_group("Values", |samples| samples.requires("view")))]
 pub(super) struct Show {
     /// A program (.def, .c2s) or a net (.pb, .pbtxt, .json)
     pub file: PathBuf,
     /// Draw the dataflow, with the shapes that annotations and samples give, as .svg or .dot
-    #[arg(short, long, value_name = "FILE")]
+    #[arg(short, long, value_name = "FILE", group = "view")]
     pub output: Option<PathBuf>,
+    /// Print the compiler's typed IR, for the types that annotations and samples give
+    #[arg(long, value_name = "STAGE", group = "view")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "optimized")]
+    pub ir: Option<IrStage>,
     /// Open only this many levels of calls, and draw each deeper call as one box
     #[arg(long, value_name = "N", requires = "output")]
     pub depth: Option<usize>,
@@ -165,6 +169,16 @@ pub(super) struct Show {
     pub source: Source,
     #[command(flatten)]
     pub values: Values,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(super) enum IrStage {
+    /// With its types, and with gradients and batches worked out
+    Specialized,
+    /// As it is exported
+    Optimized,
+    /// With the fused kernels that a run has
+    Tuned,
 }
 
 #[derive(Args)]

@@ -4,8 +4,9 @@ use super::arguments::{Check, Compile, Expand, Values};
 use super::console::Console;
 use super::values::Named;
 use super::{leave, load};
-use crate::api::{self, Checked, CompilationUnit, Interface};
+use crate::api::CompilationUnit;
 use crate::diagnostic::{Diagnostic, Error};
+use crate::driver::{Checked, Interface};
 use crate::net::{EncodedOperators, Net};
 use crate::tensor::disk;
 
@@ -39,7 +40,7 @@ pub(super) fn compile(options: &Compile, console: &Console) -> Result<(), Error>
     let net = net?;
     // Checking Caffe2 script can only warn, so that is left to `netc check`.
     if net.signature().is_some_and(|signature| signature.checked) {
-        console.report(&api::check(&net)?);
+        console.report(&crate::driver::check(&net)?);
     }
     encoded.map_or_else(|| save(&net), |encoded| net.save_binary(output, &encoded))?;
     leave(net);
@@ -69,7 +70,11 @@ fn with_values(
     let interface = Interface::new(net, &[])?;
     let (checked, samples, constants) = check_with(&interface, values, console)?;
     console.report(&checked.warnings);
-    let net = if constants.is_empty() { net.clone() } else { api::embed(&interface, &constants)? };
+    let net = if constants.is_empty() {
+        net.clone()
+    } else {
+        crate::driver::embed(&interface, &constants)?
+    };
     if optimize { net.optimized(&samples) } else { Ok(net) }
 }
 

@@ -9,8 +9,8 @@ use rustc_hash::FxHashSet;
 
 use super::arguments::Fmt;
 use super::console::Console;
-use crate::api::source;
 use crate::diagnostic::{Diagnostic, Error, FileId, Lines, SourceMap, Span};
+use crate::driver::source;
 use crate::syntax;
 use crate::tensor::disk;
 

@@ -7,13 +7,11 @@ mod console;
 mod files;
 mod fmt;
 mod load;
-mod lsp;
 mod ops;
-mod picture;
 mod profile;
 mod run;
+mod show;
 mod signals;
-mod source;
 mod state;
 mod usage;
 mod values;
@@ -45,12 +43,12 @@ fn execute(mut command: Command, console: &Console) -> Result<(), Error> {
         Command::Compile(options) => compile::compile(options, console),
         Command::Check(options) => compile::check(options, console),
         Command::Expand(options) => compile::expand(options, console),
-        Command::Show(options) => source::show(options, console),
-        Command::Grad(options) => source::grad(options, console),
+        Command::Show(options) => show::show(options, console),
+        Command::Grad(options) => show::grad(options, console),
         Command::Run(options) => run::run(options, console),
         Command::Bench(options) => bench::bench(options, console),
         Command::Fmt(options) => fmt::fmt(options, console),
-        Command::Lsp(options) => lsp::lsp(options),
+        Command::Lsp(options) => crate::lsp::serve(&options.externs, options.client_process),
         Command::Ops(options) => ops::ops(options, console),
         Command::Completions(options) => usage::completions(options, console),
     }

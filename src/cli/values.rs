@@ -6,8 +6,9 @@ use rustc_hash::FxHashSet;
 
 use super::arguments::Values;
 use super::console::Console;
-use crate::api::{Interface, default_settings, listing, run_init};
+use crate::api::{default_settings, run_init};
 use crate::diagnostic::{Diagnostic, Error, Report};
+use crate::driver::{Interface, listing};
 use crate::net::Net;
 use crate::net::signature::Axis;
 use crate::runtime::Settings;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Builder, Built, Problem, ProblemKind};
+use crate::kernels::Limit;
 use crate::kernels::{Fault, Outcome, Stop, Workers, memory};
 
 /// The most steps that one pass may take, discarded attempts included. A step is an operator, an
@@ -31,9 +32,7 @@ impl Limits {
     pub fn heed(&self, bytes: usize) -> Outcome<()> {
         self.stop.heed()?;
         if let Some(limit) = self.memory.filter(|&limit| bytes > limit.max(FREE_BYTES)) {
-            return Err(Fault::new(format!(
-                "the memory limit of {limit} bytes is reached: planning needs more"
-            )));
+            return Err(Fault::past(Limit::PlanningMemory { limit }));
         }
         memory::check_room(bytes)
     }

@@ -1,6 +1,5 @@
 //! Appending instructions to open blocks, and what is known of each value.
 
-use std::fmt;
 use std::hash::BuildHasher;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -12,7 +11,7 @@ use super::{
     Block, Built, Constant, Dim, Graph, HostCode, Instr, ListOp, Op, Site, SiteId, TensorType,
     Type, Unwrapped, Value, Values, fold,
 };
-use crate::kernels::{Array, Bits, DType};
+use crate::kernels::{Array, Bits, DType, Extent};
 
 /// What a pure instruction computes.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -35,7 +34,7 @@ struct Facts {
 
 /// What is known of a tensor that began, on some path, as a single number.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Stretch {
+pub(crate) struct Splat {
     /// An int64 with a bit for each axis that it has only through broadcasting, the last axis lowest.
     /// A higher bit says that the number is zero.
     pub axes: Value,
@@ -55,8 +54,6 @@ pub(crate) struct Builder {
     pub site: SiteId,
     /// New instructions cannot fail, whatever their types say, because earlier ones did not.
     pub trusted: bool,
-    /// The gradient that a rule is passing on has no zeros that stand for "not used".
-    pub dense_gradients: bool,
     /// The application's own operators, if the graph is to run.
     pub host_code: Vec<HostCode>,
     facts: Vec<Facts>,
@@ -72,7 +69,7 @@ pub(crate) struct Builder {
     pub last_trips: FxHashMap<Value, Dim>,
     /// The same as a number, which also loops of unknown length have.
     pub(super) most_trips: FxHashMap<Value, i128>,
-    pub stretched: FxHashMap<Value, Stretch>,
+    pub splats: FxHashMap<Value, Splat>,
     pub unwrapped: FxHashMap<Value, Unwrapped>,
     /// What source should call values, if the graph is to be written out.
     pub(super) labels: Option<FxHashMap<Value, Rc<str>>>,
@@ -98,7 +95,6 @@ impl Default for Builder {
             graph,
             site: SiteId(0),
             trusted: false,
-            dense_gradients: false,
             host_code: Vec::new(),
             facts: Vec::new(),
             open: Vec::new(),
@@ -108,7 +104,7 @@ impl Default for Builder {
             names: FxHashMap::default(),
             last_trips: FxHashMap::default(),
             most_trips: FxHashMap::default(),
-            stretched: FxHashMap::default(),
+            splats: FxHashMap::default(),
             unwrapped: FxHashMap::default(),
             labels: None,
             budget: Budget::default(),
@@ -421,13 +417,13 @@ impl Builder {
         named(a) && named(b) && a.clashes_with(b)
     }
 
-    pub fn show_dim(&self, dim: &Dim) -> Shown {
+    pub fn show_dim(&self, dim: &Dim) -> Extent {
         let spelled = dim.unclamped().spelled(&|value| self.names.get(&value).cloned());
-        Shown(spelled.unwrap_or_else(|| "_".to_owned()))
+        Extent::Spelled(spelled.unwrap_or_else(|| "_".to_owned()))
     }
 
     /// Sizes whose `Debug` form is `[N, 3]`.
-    pub fn show(&self, dims: &[Dim]) -> Vec<Shown> {
+    pub fn show(&self, dims: &[Dim]) -> Vec<Extent> {
         dims.iter().map(|dim| self.show_dim(dim)).collect()
     }
 
@@ -437,14 +433,5 @@ impl Builder {
             [] => tensor.dtype.to_string(),
             dims => format!("{}{:?}", tensor.dtype, self.show(dims)),
         }
-    }
-}
-
-/// Text that is its own `Debug` form.
-pub(crate) struct Shown(String);
-
-impl fmt::Debug for Shown {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! What the budget cannot pay for, or the memory limit cannot hold, is left to the run.
 
-use super::{Builder, Built, Constant, Item, Op, TensorType, Value, eval};
+use super::rule::{Cost, Resources};
+use super::{Builder, Built, Op, TensorType, Value};
 use crate::kernels::{Dims, Operand, scalar};
 
 /// A folded tensor may have this many more elements than its operands.
@@ -26,7 +27,7 @@ impl Builder {
         let known = |&arg: &Value| {
             self.constant(arg).is_some() || (sees_through && self.fill(arg).is_some())
         };
-        if matches!(op, Op::StopGradient | Op::Unbox | Op::Size(_)) || !args.iter().all(known) {
+        if matches!(op, Op::Size(_)) || !args.iter().all(known) {
             return Ok(None);
         }
         let rank = result.dims.len();
@@ -57,8 +58,11 @@ impl Builder {
         if grows && !op.is_view() {
             return Ok(None);
         }
-        let cost = self.cost(op, args, result);
-        let made = cost.min(bytes(result) as usize);
+        let Some(cost) = op.as_primitive(|it| it.cost(&Cost { b: self, args, result }) as usize)
+        else {
+            return Ok(None);
+        };
+        let made = cost.min(result.most_bytes() as usize);
         match self.folding_budget.checked_sub(cost) {
             Some(left) if self.budget.admits_constant(made) => self.folding_budget = left,
             _ if cost <= NEGLIGIBLE => {}
@@ -71,7 +75,7 @@ impl Builder {
             shape.map_or(Ok(array.clone()), |shape| array.broadcast(&shape)).map(Operand::Owned)
         };
         let mut operands = args.iter().map(operand).collect::<Result<Vec<_>, _>>()?;
-        let array = eval(op, &mut operands, &self.budget.workers());
+        let array = op.eval(&mut operands, Resources::pure(&self.budget.workers()));
         // A kernel that was stopped has found no fault in the program.
         self.heed()?;
         Ok(Some(self.add_array(array?)))
@@ -85,46 +89,4 @@ impl Builder {
             .filter(|_| small)
             .and(Some((source, self.tensor(value).exact_shape()?)))
     }
-
-    /// Roughly the bytes that `op` makes, and as many as could be made in the time that it takes.
-    fn cost(&self, op: &Op, args: &[Value], result: &TensorType) -> usize {
-        let (x, made) = (self.tensor(args[0]), bytes(result));
-        let read = || args.iter().map(|&arg| bytes(self.tensor(arg))).sum::<f64>();
-        let last_size = || x.dims.last().and_then(|dim| dim.constant()).unwrap_or(1) as f64;
-        let is_dense =
-            || matches!(self.constant(args[0]), Some(Constant::Array(x)) if x.is_contiguous());
-        let work = match op {
-            Op::Reshape if !is_dense() => made,
-            op if op.is_view() => return 0,
-            Op::Index(_) | Op::Iota | Op::Join { .. } => made,
-            op if op.is_elementwise() => made,
-            Op::NonZero => 8.0 * read() * x.dims.len() as f64,
-            Op::ArgSort | Op::TopK | Op::SearchSorted { .. } => 8.0 * read(),
-            Op::MatMul if x.dtype.is_float() => made * (1.0 + last_size() / 256.0),
-            Op::MatMul | Op::Solve | Op::Cholesky => made * (1.0 + last_size() / 16.0),
-            // Index tensors that broadcast may name each element many times.
-            Op::Update { items, .. } => {
-                let selection = self.selection(args[0], &Item::unite(items, &args[2..]));
-                made + selection.map_or(0.0, |dims| bytes(&TensorType { dtype: x.dtype, dims }))
-            }
-            Op::Conv { window, .. }
-            | Op::ConvInputGradient { window, .. }
-            | Op::ConvWeightGradient { window, .. }
-            | Op::Pool { window, .. }
-            | Op::PoolScatter { window, .. }
-            | Op::PoolGather(window) => {
-                // Windows are seldom on constants, so a loose bound will do.
-                let spans = [&window.kernel, &window.dilations, &window.pads].into_iter().flatten();
-                (read() + made) * made * spans.map(|&span| span.max(1) as f64).product::<f64>()
-            }
-            _ => made + read(),
-        };
-        work as usize
-    }
-}
-
-/// An empty axis counts as one, since a kernel may still walk the others.
-fn bytes(tensor: &TensorType) -> f64 {
-    let sizes = tensor.dims.iter().map(|dim| dim.constant().unwrap_or(1).max(1) as f64);
-    sizes.product::<f64>() * tensor.dtype.size() as f64
 }

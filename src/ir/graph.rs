@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::{Dim, Op};
 use crate::diagnostic::{Diagnostic, Origin, recurse};
 use crate::kernels::{Array, Bits, DType, Dims, Outcome};
+use crate::kernels::{Cause, Fault};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Value(pub u32);
@@ -52,6 +53,12 @@ impl TensorType {
 
     pub fn exact_shape(&self) -> Option<Dims> {
         self.dims.iter().map(|dim| dim.constant().map(|size| size as usize)).collect()
+    }
+
+    /// An empty axis counts as one, since a kernel may still walk the others.
+    pub fn most_bytes(&self) -> f64 {
+        let sizes = self.dims.iter().map(|dim| dim.constant().unwrap_or(1).max(1) as f64);
+        sizes.product::<f64>() * self.dtype.size() as f64
     }
 
     pub fn exact_len(&self) -> Option<usize> {
@@ -110,15 +117,17 @@ pub(crate) struct Site {
 }
 
 impl Site {
-    pub fn locate(&self, mut diagnostic: Diagnostic) -> Diagnostic {
-        if self.borrowed_positions > 0
-            && let Some((start, rest)) = diagnostic.message.split_once(" for axis ")
-            && let Some((axis, end)) = rest.split_once(',')
-            && let Ok(axis) = axis.parse::<usize>()
-        {
-            let axis = axis.saturating_sub(self.borrowed_positions);
-            diagnostic.message = format!("{start} for axis {axis},{end}");
+    /// The error for a fault of one of its instructions.
+    #[cold]
+    pub fn report(&self, fault: Fault) -> Diagnostic {
+        let mut cause = fault.into_cause();
+        if let Cause::Index { axis, .. } = &mut cause {
+            *axis = axis.saturating_sub(self.borrowed_positions);
         }
+        self.locate(Diagnostic::error(cause.to_string()))
+    }
+
+    pub fn locate(&self, diagnostic: Diagnostic) -> Diagnostic {
         match (self.origin, &self.listing) {
             (Some(origin), _) => diagnostic.at(origin),
             (None, Some(listing)) => diagnostic.note(format!("in {listing}")),

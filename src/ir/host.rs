@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Builder, Built, Op, Shared, Value, Values, sizes};
+use super::rule::sizes;
+use super::{Builder, Built, Op, Shared, Value, Values};
+use crate::kernels::Cause;
 use crate::kernels::{Array, DType, Dense, Dims, Fault, Operand, Outcome};
 use crate::net::declaration::Declaration;
 use crate::net::proto::Argument;
@@ -130,7 +132,9 @@ impl HostCall {
     }
 
     fn call(&self, inputs: &[TensorView], results: &mut [Tensor]) -> Outcome<()> {
-        let refuse = |what: &str| Fault::new(format!("{} {what}", self.callee.describe()));
+        let refuse = |what: &str| {
+            Fault::new(Cause::Host { operator: self.callee.describe(), complaint: what.into() })
+        };
         let kernel = self.kernel.as_ref().ok_or_else(|| refuse("has no kernel"))?;
         // A panic must not unwind through a loop that runs as native code.
         match catch_unwind(AssertUnwindSafe(|| kernel(inputs, results))) {
@@ -153,11 +157,13 @@ impl HostCall {
         };
         let size = |(size, &known): (&usize, _)| if known { size.to_string() } else { "_".into() };
         let wanted = shape.iter().zip(known).map(size).collect::<Vec<_>>().join(", ");
-        Fault::new(format!(
-            "{} gave {}{:?} for {name}, which must be {dtype}[{wanted}]",
-            self.callee.describe(),
-            result.dtype(),
-            result.shape()
-        ))
+        Fault::new(Cause::Host {
+            operator: self.callee.describe(),
+            complaint: format!(
+                "gave {}{:?} for {name}, which must be {dtype}[{wanted}]",
+                result.dtype(),
+                result.shape()
+            ),
+        })
     }
 }

@@ -1,6 +1,7 @@
 //! The least and the greatest value that an integer can have, whatever the inputs are.
 
 use super::{Builder, Built, Constant, Dim, ListOp, Op, Value};
+use crate::kernels::Kind;
 use crate::kernels::{BinaryOp, DType, UnaryOp};
 use crate::tensor::elements;
 
@@ -29,9 +30,9 @@ impl Interval {
 
     /// All of an integer dtype, or of bool.
     pub fn of(dtype: DType) -> Self {
-        match dtype {
-            DType::Bool => Self { low: 0, high: 1 },
-            _ => {
+        match dtype.kind() {
+            Kind::Bool => Self { low: 0, high: 1 },
+            Kind::Int | Kind::Float => {
                 Self { low: -1 << (8 * dtype.size() - 1), high: (1 << (8 * dtype.size() - 1)) - 1 }
             }
         }

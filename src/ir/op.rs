@@ -1,54 +1,47 @@
-//! The primitives. Every operator of a net is made of these.
+//! What an instruction does. Every operator of a net is made of these.
 
+use std::fmt::Debug;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::eval::elementwise_kernel;
+use super::primitive::elementwise_kernel;
+use super::rule::{Effect, Opaque, Primitive};
 use super::{Graph, HostCall, Instr, SiteId, Text, Value, Values};
 use crate::diagnostic::Diagnostic;
-use crate::kernels::{BinaryOp, DType, Fused, PoolKind, ReduceOp, Routine, UnaryOp, Window};
+use crate::kernels::{BinaryOp, DType, Fused, ReduceOp, Routine, UnaryOp, Window};
 use crate::net::proto::OperatorDef;
+use crate::tensor::Subscript;
 
-/// Sizes, counts and positions are int64 operands of rank 0. Axes are bit masks.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Op {
-    // Elementwise, with NumPy's broadcasting and one dtype on all data.
+    // The primitives that passes look into. `primitive` declares each, with its operands.
     Unary(UnaryOp),
     Binary(BinaryOp),
-    /// `condition, if true, if false`
     Select,
     Cast(DType),
-    /// `a, b, result`: whether `a op b` is within int64, or else only low bits of `result` are read.
-    /// The optimiser settles which, so no plan has it.
-    Exact(BinaryOp),
-
     Size(usize),
-    /// `x, sizes...`
     Reshape,
-    /// `x, sizes...`
     Broadcast,
-    /// `x, sizes...`: undoes a broadcast, summing each axis whose new size is 1. Keeps the rank.
-    SumTo,
     Transpose(Arc<[usize]>),
-    /// `x, operands of the items...`
-    Index(Items),
-    /// `x, value, operands of the items...`
-    Update {
-        items: Items,
-        add: bool,
-    },
     Join {
         axis: usize,
         stack: bool,
     },
-
+    Iota,
+    Index(Items),
+    Update {
+        items: Items,
+        add: bool,
+    },
+    NonZero,
     Reduce {
         op: ReduceOp,
         axes: u32,
         keep: bool,
     },
+    SumTo,
     ArgReduce {
         largest: bool,
         axis: usize,
@@ -58,54 +51,21 @@ pub(crate) enum Op {
         op: ReduceOp,
         axis: usize,
     },
-    /// Along the last axis, as are the next two.
     Softmax {
         log: bool,
     },
-    ArgSort,
-    /// `x, k`: the positions of the largest.
-    TopK,
-    /// `sorted, values`
-    SearchSorted {
-        right: bool,
-    },
-    /// The int64 `[rank, count]` positions of a bool tensor's true elements.
-    NonZero,
-    /// `count`
-    Iota,
     Random(Draw),
-
-    /// Both operands have rank 2 or more.
     MatMul,
     Solve,
     Cholesky,
-    /// `x, w`, with channels on axis 1.
     Conv {
         window: Arc<Window>,
         groups: usize,
     },
-    /// `dy, w, sizes of x...`
-    ConvInputGradient {
-        window: Arc<Window>,
-        groups: usize,
-    },
-    /// `x, dy`
-    ConvWeightGradient {
-        window: Arc<Window>,
-        groups: usize,
-    },
-    Pool {
-        kind: PoolKind,
-        window: Arc<Window>,
-    },
-    /// `x, dy`: the gradient of `Pool`.
-    PoolScatter {
-        kind: PoolKind,
-        window: Arc<Window>,
-    },
-    /// `x, v`: for each window, `v` where `x` is largest.
-    PoolGather(Arc<Window>),
+    /// Any other primitive.
+    Opaque(Opaque),
 
+    // The rest is structure.
     List(ListOp),
     /// An application's own operator, which is pure but may fail.
     Host(Shared<HostCall>),
@@ -133,7 +93,9 @@ pub(crate) enum Op {
     /// An operator on boxed operands, specialised each time that it runs.
     Dynamic(Shared<OperatorDef>),
 
-    // These serve the transforms, and no plan has them.
+    // The optimiser removes these.
+    /// `a, b, result`: whether `a op b` is within int64, or else only low bits of `result` are read.
+    Exact(BinaryOp),
     /// A new name for a value, so that a derivative can tell it from other uses of the old one.
     Identity,
     StopGradient,
@@ -198,58 +160,9 @@ pub(crate) enum ListOp {
     Add,
 }
 
-/// One item of a subscript. Axes past the last item are taken whole.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Subscript<V> {
-    At(V),
-    Slice {
-        start: Option<V>,
-        stop: Option<V>,
-        step: Option<V>,
-    },
-    NewAxis,
-    /// An integer tensor.
-    Take(V),
-}
-
 pub(crate) type Item = Subscript<Value>;
 /// A subscript whose operands are among the instruction's.
 pub(crate) type Items = SmallVec<[Subscript<()>; 4]>;
-
-impl<V: Copy> Subscript<V> {
-    pub const ALL: Self = Self::Slice { start: None, stop: None, step: None };
-
-    pub fn map<W>(self, mut change: impl FnMut(V) -> W) -> Subscript<W> {
-        match self {
-            Self::At(at) => Subscript::At(change(at)),
-            Self::Slice { start, stop, step } => Subscript::Slice {
-                start: start.map(&mut change),
-                stop: stop.map(&mut change),
-                step: step.map(&mut change),
-            },
-            Self::NewAxis => Subscript::NewAxis,
-            Self::Take(indices) => Subscript::Take(change(indices)),
-        }
-    }
-
-    /// Undoes [`Item::split`].
-    pub fn unite(items: &Items, operands: &[V]) -> Vec<Self> {
-        let mut operands = operands.iter();
-        items.iter().map(|item| item.map(|()| *operands.next().expect("an operand"))).collect()
-    }
-
-    pub fn is_at(&self) -> bool {
-        matches!(self, Self::At(_))
-    }
-
-    pub fn is_take(&self) -> bool {
-        matches!(self, Self::Take(_))
-    }
-
-    pub fn is_whole(&self) -> bool {
-        matches!(self, Self::Slice { start: None, stop: None, step: None })
-    }
-}
 
 impl Item {
     pub fn range(start: Value, stop: Value) -> Self {
@@ -305,16 +218,21 @@ pub(crate) struct Epilogue {
 }
 
 impl Op {
+    pub fn opaque(primitive: impl Primitive + Debug + Eq + Hash + Send + Sync + 'static) -> Self {
+        Self::Opaque(Opaque::new(primitive))
+    }
+
     /// Whether running it does more than give its results.
     pub fn has_effect(&self) -> bool {
-        matches!(
-            self,
-            Self::Print { .. }
-                | Self::Check(_)
-                | Self::Fail(_)
-                | Self::Random(_)
-                | Self::Dynamic(_)
-        )
+        self.draws()
+            || matches!(
+                self,
+                Self::Print { .. } | Self::Check(_) | Self::Fail(_) | Self::Dynamic(_)
+            )
+    }
+
+    pub fn draws(&self) -> bool {
+        self.as_primitive(|primitive| primitive.effect()) == Some(Effect::Draws)
     }
 
     pub fn is_elementwise(&self) -> bool {
@@ -341,9 +259,14 @@ impl Op {
             Self::Reduce { op, .. } => format!("Reduce{op:?}"),
             Self::Product(op, _) => op.name(),
             Self::Host(call) => call.callee.describe().replace('`', ""),
-            _ => format!("{self:?}").chars().take_while(char::is_ascii_alphabetic).collect(),
+            Self::Opaque(primitive) => first_word(primitive),
+            _ => first_word(self),
         }
     }
+}
+
+fn first_word(it: &dyn Debug) -> String {
+    format!("{it:?}").chars().take_while(char::is_ascii_alphabetic).collect()
 }
 
 /// A large attribute, compared by address.

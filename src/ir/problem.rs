@@ -1,7 +1,7 @@
 //! Why an instruction cannot be built.
 
 use super::{SiteId, Value};
-use crate::kernels::Fault;
+use crate::kernels::{Cause, Fault};
 
 pub(crate) type Built<T> = Result<T, Problem>;
 
@@ -30,6 +30,8 @@ pub(crate) struct Details {
     pub kind: ProblemKind,
     pub message: String,
     pub help: Option<String>,
+    /// What the message words, if a run could meet it too.
+    pub cause: Option<Cause>,
     /// Two tensors, and the axis of each on which they disagree.
     pub clash: Option<[(Value, usize); 2]>,
     /// The parameter that is at fault, and what the message asks of it.
@@ -47,7 +49,26 @@ impl Problem {
     #[cold]
     #[inline(never)]
     fn saying(kind: ProblemKind, message: String) -> Self {
-        Self(Box::new(Details { kind, message, help: None, clash: None, demand: None, site: None }))
+        Self(Box::new(Details {
+            kind,
+            message,
+            help: None,
+            cause: None,
+            clash: None,
+            demand: None,
+            site: None,
+        }))
+    }
+
+    pub fn caused(kind: ProblemKind, cause: Cause) -> Self {
+        let mut problem = Self::saying(kind, cause.to_string());
+        problem.0.cause = Some(cause);
+        problem
+    }
+
+    /// Shapes that do not go together.
+    pub fn misshapen(cause: Cause) -> Self {
+        Self::caused(ProblemKind::Type, cause)
     }
 
     pub fn misuse(message: impl ToString) -> Self {
@@ -64,6 +85,11 @@ impl Problem {
         let mut problem = Self::new(kind, format!("{quote}{subject}{quote} {demand}"));
         problem.0.demand = Some((subject, demand));
         problem
+    }
+
+    pub fn of_kind(mut self, kind: ProblemKind) -> Self {
+        self.0.kind = kind;
+        self
     }
 
     pub fn help(mut self, help: impl ToString) -> Self {
@@ -92,6 +118,6 @@ impl std::ops::Deref for Problem {
 
 impl From<Fault> for Problem {
     fn from(fault: Fault) -> Self {
-        Self::new(ProblemKind::Value, fault)
+        Self::caused(ProblemKind::Value, fault.into_cause())
     }
 }

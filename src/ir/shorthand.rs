@@ -318,3 +318,10 @@ impl Builder {
 fn without_whole_tail(items: &[Item]) -> &[Item] {
     &items[..items.iter().rposition(|item| !item.is_whole()).map_or(0, |last| last + 1)]
 }
+
+/// The order of axes that undoes a transposition.
+pub(super) fn inverse_order(order: &[usize]) -> Vec<usize> {
+    let mut inverse = vec![0; order.len()];
+    order.iter().enumerate().for_each(|(to, &from)| inverse[from] = to);
+    inverse
+}

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::kernels::{Array, DType, Outcome};
+use crate::kernels::{Array, Outcome};
 use crate::tensor::text::{FormatSpec, show};
 
 #[derive(Clone, Debug)]
@@ -11,8 +11,8 @@ pub(crate) enum Hole {
     Plain,
     /// As Python's `format`, with the spec's own text.
     Formatted(FormatSpec, String),
-    /// As Caffe2's `Print`, with at most this many elements.
-    Caffe2(usize),
+    /// As Caffe2's `Print` of the blob `name`, with at most `limit` elements.
+    Caffe2 { name: String, limit: usize },
 }
 
 /// One more piece than holes.
@@ -20,17 +20,23 @@ pub(crate) enum Hole {
 pub(crate) struct Text {
     pub pieces: Vec<String>,
     pub holes: Vec<Hole>,
+    /// It is the message, if any, of the author's `assert`.
+    pub is_assertion: bool,
 }
 
 impl Text {
     /// A text with a plain hole for each `{}`. Only for netc's own messages.
     pub fn pattern(pattern: &str) -> Self {
         let pieces: Vec<_> = pattern.split("{}").map(str::to_owned).collect();
-        Self { holes: vec![Hole::Plain; pieces.len() - 1], pieces }
+        Self { holes: vec![Hole::Plain; pieces.len() - 1], pieces, is_assertion: false }
     }
 
     pub fn literal(text: &str) -> Self {
-        Self { pieces: vec![text.to_owned()], holes: Vec::new() }
+        Self { pieces: vec![text.to_owned()], holes: Vec::new(), is_assertion: false }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pieces == [""]
     }
 
     pub fn push(&mut self, text: &str) {
@@ -44,7 +50,12 @@ impl Text {
 
     /// The whole text, where `fill` writes the hole with the given number.
     pub fn render(&self, mut fill: impl FnMut(usize, &Hole) -> Outcome<String>) -> Outcome<String> {
-        let mut text = self.pieces[0].clone();
+        let lead = match (self.is_assertion, self.is_empty()) {
+            (false, _) => "",
+            (true, true) => "assertion failed",
+            (true, false) => "assertion failed: ",
+        };
+        let mut text = format!("{lead}{}", self.pieces[0]);
         for (at, hole) in self.holes.iter().enumerate() {
             text += &fill(at, hole)?;
             text += &self.pieces[at + 1];
@@ -58,19 +69,15 @@ impl Hole {
         match self {
             Self::Plain => Ok(show(array)),
             Self::Formatted(spec, _) => Ok(spec.apply(array)),
-            Self::Caffe2(limit) => caffe2_listing(array, *limit),
+            Self::Caffe2 { name, limit } => {
+                Ok(format!("Tensor {name} {}", caffe2_listing(array, *limit)?))
+            }
         }
     }
 }
 
 fn caffe2_listing(array: &Array, limit: usize) -> Outcome<String> {
-    let name = match array.dtype() {
-        DType::Bool => "bool",
-        DType::Int32 => "int",
-        DType::Int64 => "long",
-        DType::Float32 => "float",
-        DType::Float64 => "double",
-    };
+    let name = array.dtype().traits().c_name;
     let mut text = format!("of type {name}. Dims: (");
     for size in array.shape() {
         let _ = write!(text, "{size},");

@@ -3,20 +3,22 @@
 //! - A value is a constant or is defined once, and is read only where its definition is in scope.
 //! - The values that meet after a branch or round a loop agree in kind, dtype and rank.
 //! - A condition is one bool.
+//! - Each instruction belongs to the stage.
 
 use rustc_hash::FxHashSet;
 
-use super::{Block, Graph, Instr, Op, Value};
+use super::{Block, Graph, Instr, Op, Stage, Value};
 use crate::diagnostic::recurse;
 use crate::kernels::DType;
 
 /// Names the first rule that `body` breaks.
-pub(crate) fn verify(graph: &Graph, body: &Block) -> Result<(), String> {
-    Verifier { graph, in_scope: FxHashSet::default() }.block(body)
+pub(crate) fn verify(graph: &Graph, body: &Block, stage: Stage) -> Result<(), String> {
+    Verifier { graph, stage, in_scope: FxHashSet::default() }.block(body)
 }
 
 struct Verifier<'g> {
     graph: &'g Graph,
+    stage: Stage,
     in_scope: FxHashSet<Value>,
 }
 
@@ -25,6 +27,9 @@ impl Verifier<'_> {
         self.define(&block.params)?;
         for instr in &block.instrs {
             let context = |error| format!("{error}, in {:?}", instr.op);
+            if !self.stage.admits(&instr.op) {
+                return Err(context(format!("no such instruction is {:?}", self.stage)));
+            }
             self.read(&instr.args).map_err(context)?;
             instr.blocks.iter().try_for_each(|block| recurse(|| self.block(block)))?;
             self.edges(instr).map_err(context)?;

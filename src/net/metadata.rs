@@ -1,7 +1,7 @@
 //! The format version, signature and source map, as arguments of the outermost net.
 //!
 //! Each table is one argument, whose rows take their texts from `strings` and their numbers from
-//! `ints`. `docs/net-format.md` lists the columns.
+//! `ints`. `docs/reference/net-format.md` lists the columns.
 
 use std::sync::Arc;
 

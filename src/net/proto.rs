@@ -30,6 +30,10 @@ impl Argument {
         Self { s: Some(value.into()), ..Self::named(name) }
     }
 
+    pub(crate) fn sizes(name: &str, values: &[usize]) -> Self {
+        Self::ints(name, values.iter().map(|&value| value as i64))
+    }
+
     pub fn ints(name: impl Into<String>, values: impl IntoIterator<Item = i64>) -> Self {
         Self { ints: values.into_iter().collect(), ..Self::named(name) }
     }

@@ -3,6 +3,7 @@
 use half::f16;
 
 use super::proto::{DataType, TensorProto};
+use crate::kernels::Tag;
 use crate::kernels::{Array, DType, Element};
 use crate::tensor::elements;
 use crate::tensor::raw::Stored;
@@ -59,11 +60,11 @@ fn stored_as(tensor: &TensorProto) -> Result<Stored, String> {
 pub(crate) fn from_array(array: &Array) -> TensorProto {
     let dims = array.shape().iter().map(|&size| size as i64).collect();
     let mut tensor = TensorProto { dims, ..TensorProto::default() };
-    match array.dtype() {
-        DType::Bool | DType::Int32 => tensor.int32_data = values(array),
-        DType::Int64 => tensor.int64_data = values(array),
-        DType::Float32 => tensor.float_data = values(array),
-        DType::Float64 => tensor.double_data = values(array),
+    match array.dtype().tag() {
+        Tag::Bool | Tag::Int32 => tensor.int32_data = values(array),
+        Tag::Int64 => tensor.int64_data = values(array),
+        Tag::Float32 => tensor.float_data = values(array),
+        Tag::Float64 => tensor.double_data = values(array),
     }
     tensor.set_data_type(DataType::of(array.dtype()));
     tensor
@@ -75,12 +76,12 @@ fn values<T: Element>(array: &Array) -> Vec<T> {
 
 impl DataType {
     pub fn of(dtype: DType) -> Self {
-        match dtype {
-            DType::Bool => Self::Bool,
-            DType::Int32 => Self::Int32,
-            DType::Int64 => Self::Int64,
-            DType::Float32 => Self::Float,
-            DType::Float64 => Self::Double,
+        match dtype.tag() {
+            Tag::Bool => Self::Bool,
+            Tag::Int32 => Self::Int32,
+            Tag::Int64 => Self::Int64,
+            Tag::Float32 => Self::Float,
+            Tag::Float64 => Self::Double,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::value::{Fields, Num, NumType, Val, charge_copies, promote, stretch};
+use super::value::{Fields, Num, NumType, Val, charge_copies, promote, splat};
 use super::{Arg, Expand, Kind, OpDef, Rule};
 use crate::diagnostic::{did_you_mean, plural, recurse};
 use crate::ir::{Builder, Built, Problem, Value};
@@ -77,8 +77,8 @@ impl<'a> Call<'a> {
 
     fn elementwise(&self, b: &mut Builder, rule: Expand) -> Built<Val> {
         let result = rule(b, self)?;
-        if stretch::any(b, &self.inputs) {
-            return stretch::elementwise(b, &self.inputs, result);
+        if splat::any(b, &self.inputs) {
+            return splat::elementwise(b, &self.inputs, result);
         }
         Ok(result)
     }
@@ -88,9 +88,9 @@ impl<'a> Call<'a> {
             Kind::Caffe2 => call.on_stated(b, rule),
             Kind::Builtin | Kind::Generic => rule(b, call),
         };
-        if stretch::any(b, &self.inputs) {
+        if splat::any(b, &self.inputs) {
             let rule = |b: &mut Builder, inputs| run(b, &Self { inputs, ..self.clone() });
-            return stretch::whole(b, &self.inputs, &rule);
+            return splat::whole(b, &self.inputs, &rule);
         }
         run(b, self)
     }

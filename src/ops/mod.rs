@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use arg::Arg;
 pub(crate) use builtin::{CAFFE2_JOINS, Trips, collect, einsum_axis, einsum_terms};
-pub(crate) use call::{Call, Prelude};
+pub(crate) use call::Call;
 pub(crate) use generic::{Dimensions, HOST, as_text, truth};
 
 use crate::ir::{Builder, Built};

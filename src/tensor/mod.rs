@@ -8,6 +8,7 @@ mod file;
 mod ndarray;
 mod number;
 pub(crate) mod raw;
+mod subscript;
 pub(crate) mod text;
 mod value;
 
@@ -18,15 +19,10 @@ pub(crate) use file::{
 };
 pub use file::{load_tensors, map_tensors, save_tensors};
 pub(crate) use number::float32_digits;
+pub(crate) use subscript::Subscript;
 pub use value::{Tensor, TensorView};
 
-use crate::kernels::{Array, Bits, Dims, Fault};
-
-impl From<Fault> for String {
-    fn from(fault: Fault) -> Self {
-        fault.to_string()
-    }
-}
+use crate::kernels::{Array, Bits, Dims};
 
 /// The elements of an array of any layout, in row-major order.
 pub(crate) fn elements<'a>(array: &'a Array) -> impl Iterator<Item = Bits> + 'a {

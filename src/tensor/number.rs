@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::kernels::Tag;
 use crate::kernels::{Bits, DType, Element};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,11 +16,11 @@ pub(super) enum Number {
 impl Number {
     #[inline]
     pub fn new(dtype: DType, bits: Bits) -> Self {
-        match dtype {
-            DType::Bool => Self::Bool(bits != 0),
-            DType::Int32 | DType::Int64 => Self::Int(bits as i64),
-            DType::Float32 => Self::F32(f32::from_register(bits)),
-            DType::Float64 => Self::F64(f64::from_register(bits)),
+        match dtype.tag() {
+            Tag::Bool => Self::Bool(bits != 0),
+            Tag::Int32 | Tag::Int64 => Self::Int(bits as i64),
+            Tag::Float32 => Self::F32(f32::from_register(bits)),
+            Tag::Float64 => Self::F64(f64::from_register(bits)),
         }
     }
 
@@ -65,16 +66,16 @@ impl Number {
     /// The number as `dtype`, if that does no more than round a float.
     #[inline(always)]
     pub fn to(self, dtype: DType) -> Option<Bits> {
-        Some(match (dtype, self) {
-            (DType::Bool, _) => self.to_i64().filter(|value| matches!(value, 0 | 1))? as Bits,
-            (DType::Int32, _) => i32::try_from(self.to_i64()?).ok()?.to_register(),
-            (DType::Int64, _) => self.to_i64()?.to_register(),
-            (DType::Float32, Self::Int(value)) => (value as f32).to_register(),
-            (DType::Float32, _) => {
+        Some(match (dtype.tag(), self) {
+            (Tag::Bool, _) => self.to_i64().filter(|value| matches!(value, 0 | 1))? as Bits,
+            (Tag::Int32, _) => i32::try_from(self.to_i64()?).ok()?.to_register(),
+            (Tag::Int64, _) => self.to_i64()?.to_register(),
+            (Tag::Float32, Self::Int(value)) => (value as f32).to_register(),
+            (Tag::Float32, _) => {
                 let (wide, narrow) = (self.to_f64(), self.to_f64() as f32);
                 (narrow.is_finite() == wide.is_finite()).then_some(narrow)?.to_register()
             }
-            (DType::Float64, _) => self.to_f64().to_register(),
+            (Tag::Float64, _) => self.to_f64().to_register(),
         })
     }
 

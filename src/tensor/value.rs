@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use super::{convert, text};
 use crate::diagnostic::Error;
+use crate::kernels::Kind;
 use crate::kernels::{Array, DType, Dense, Element, Outcome, for_dtype};
 
 /// A dtype, a shape, and elements in row-major order.
@@ -78,10 +79,10 @@ impl Tensor {
 
     #[cold]
     fn shown<'a>(&'a self, weak: &'a Weak) -> &'a Array<'static> {
-        let narrow = match self.held.dtype() {
-            DType::Float64 => DType::Float32,
-            DType::Int64 if !weak.is_long => DType::Int32,
-            other => other,
+        let narrow = match self.held.dtype().kind() {
+            Kind::Float => DType::Float32,
+            Kind::Int if !weak.is_long => DType::Int32,
+            Kind::Bool | Kind::Int => self.held.dtype(),
         };
         weak.shown.get_or_init(|| convert(&self.held, narrow).unwrap_or(self.held.clone()).into())
     }
@@ -149,12 +150,17 @@ fn only<T: Copy>(values: &[T]) -> Option<T> {
     if let [only] = values { Some(*only) } else { None }
 }
 
-/// A tensor of rank 0.
-impl<T: Element> From<T> for Tensor {
-    fn from(value: T) -> Self {
-        Self::scalar(value)
-    }
+macro_rules! from_element {
+    ($($type:ty),*) => {$(
+        /// A tensor of rank 0.
+        impl From<$type> for Tensor {
+            fn from(value: $type) -> Self {
+                Self::scalar(value)
+            }
+        }
+    )*};
 }
+from_element!(bool, i32, i64, f32, f64);
 
 /// A tensor of rank 1.
 impl<T: Element> From<Vec<T>> for Tensor {

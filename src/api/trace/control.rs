@@ -359,7 +359,7 @@ impl<'t> Site<'t> {
                 of: param.of.clone(),
                 strength: param.strength,
                 only: None,
-                stretched: None,
+                splatted: None,
             };
             let mut form =
                 before.join(b, Form::of(b, &after.into()), Joining { unify: true, track: false });

@@ -1,4 +1,4 @@
-#![doc = include_str!("../../../docs/tracer.md")]
+#![doc = include_str!("../../../docs/guides/tracer.md")]
 
 mod arg;
 mod control;
@@ -220,7 +220,7 @@ impl Tracer {
         results: impl IntoIterator<Item = (&'n str, Traced<'t>)>,
     ) -> Result<Net, Error> {
         let net = self.site("finish").finish(name, results.into_iter().collect())?;
-        super::check(&net).map(|_| net)
+        crate::driver::check(&net).map(|_| net)
     }
 }
 

@@ -7,16 +7,16 @@ use std::panic::Location;
 use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::api::check::annotated_type;
-use crate::api::inputs::{Given, Known};
-use crate::api::typed::Params;
 use crate::diagnostic::{Diagnostic, Origin, SourceMap, Span};
+use crate::driver::check::annotated_type;
+use crate::driver::inputs::{Given, Known};
+use crate::driver::typed::Params;
+use crate::frontend::specialize::specialize_part;
 use crate::ir::{Builder, TensorType, Value};
 use crate::net::Net;
 use crate::net::proto::{NetDef, OperatorDef};
 use crate::net::signature::Port;
 use crate::ops::value::{Num, Strength, Val};
-use crate::specialize::specialize_part;
 
 pub(super) type Blob = String;
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{builtin, into_rows};
 use crate::ir::{Builder, Built, Dim, ListOp, Op, Problem, TensorType, Value};
+use crate::ir::{ConvInputGradient, ConvWeightGradient, Pool, PoolGather, PoolScatter};
 use crate::kernels::{BinaryOp, DType, Dims, Padding, PoolKind, Window};
 use crate::ops::Rule::{Structural, Typed};
 use crate::ops::caffe2::check_pool;
@@ -192,7 +193,8 @@ fn conv_input_gradient(b: &mut Builder, call: &Call) -> Built<Val> {
     }
     let (groups, x) = (groups(b, call.arg(8))?, b.zeros(b.dtype(dy), &shape)?);
     check_result(b, Op::Conv { window: window.clone(), groups }, &[x, w], dy)?;
-    Ok(b.emit(Op::ConvInputGradient { window, groups }, &[&[dy, w], &shape[..]].concat())?.into())
+    Ok(b.emit(Op::opaque(ConvInputGradient { window, groups }), &[&[dy, w], &shape[..]].concat())?
+        .into())
 }
 
 fn conv_weight_gradient(b: &mut Builder, call: &Call) -> Built<Val> {
@@ -204,19 +206,19 @@ fn conv_weight_gradient(b: &mut Builder, call: &Call) -> Built<Val> {
         .collect();
     let w = b.shape_or(&dims, 0).and_then(|shape| b.zeros(b.dtype(x), &shape))?;
     check_result(b, Op::Conv { window: window.clone(), groups }, &[x, w], dy)?;
-    Ok(b.emit(Op::ConvWeightGradient { window, groups }, &[x, dy])?.into())
+    Ok(b.emit(Op::opaque(ConvWeightGradient { window, groups }), &[x, dy])?.into())
 }
 
 fn pool_gradient(b: &mut Builder, call: &Call, kind: PoolKind) -> Built<Val> {
     let ([x, dy], window) = pooled(b, call)?;
-    check_result(b, Op::Pool { kind, window: window.clone() }, &[x], dy)?;
-    Ok(b.emit(Op::PoolScatter { kind, window }, &[x, dy])?.into())
+    check_result(b, Op::opaque(Pool { kind, window: window.clone() }), &[x], dy)?;
+    Ok(b.emit(Op::opaque(PoolScatter { kind, window }), &[x, dy])?.into())
 }
 
 fn max_pool_gather(b: &mut Builder, call: &Call) -> Built<Val> {
     let ([x, v], window) = pooled(b, call)?;
     check_result(b, Op::Cast(b.dtype(x)), &[x], v)?;
-    Ok(b.emit(Op::PoolGather(window), &[x, v])?.into())
+    Ok(b.emit(Op::opaque(PoolGather(window)), &[x, v])?.into())
 }
 
 fn pooled(b: &mut Builder, call: &Call) -> Built<([Value; 2], Arc<Window>)> {

@@ -2,7 +2,7 @@
 
 use super::{arithmetic, builtin, einsum};
 use crate::ir::{Builder, Built, Item, Op, Problem, Value};
-use crate::kernels::{BinaryOp, DType, Fault};
+use crate::kernels::{BinaryOp, Cause, DType};
 use crate::ops::Rule::{Prelude, Typed};
 use crate::ops::value::{Num, NumType, Val, promote, unify};
 use crate::ops::{Call, OpDef};
@@ -37,14 +37,8 @@ pub(in crate::ops) fn matmul(b: &mut Builder, x: Value, y: Value) -> Built<Value
     }
     let (inner, outer) = (x_rank - 1, y_rank.saturating_sub(2));
     if b.differ(&b.dims(x)[inner], &b.dims(y)[outer]) {
-        let mut message = Fault::product(&b.show(b.dims(x)), &b.show(b.dims(y))).to_string();
-        if x_rank == 1 {
-            message = message.replacen("matrix by", "vector by", 1);
-        }
-        if y_rank == 1 {
-            message = format!("{}vector", message.trim_end_matches("matrix"));
-        }
-        return Err(Problem::mistyped(message).clash((x, inner), (y, outer)));
+        let cause = Cause::Product(b.show(b.dims(x)), b.show(b.dims(y)));
+        return Err(Problem::misshapen(cause).clash((x, inner), (y, outer)));
     }
     if b.dtype(x) == DType::Bool {
         let (x, y) = (b.cast(x, DType::Int32)?, b.cast(y, DType::Int32)?);

@@ -2,6 +2,7 @@
 
 use crate::ir::{Builder, Built, Interval, Unwrapped, Value};
 use crate::kernels::{BinaryOp, DType};
+use crate::kernels::{Kind, Tag};
 use crate::ops::value::{Num, promote};
 
 /// The integers that float64 has all of.
@@ -62,20 +63,20 @@ pub(super) fn compare(b: &mut Builder, op: BinaryOp, pair: [Num; 2]) -> Built<Va
 /// The dtype that both promote to if it holds them, and else the widest of its kind.
 pub(super) fn comparable(b: &Builder, pair: [Num; 2]) -> DType {
     let dtype = promote(b, &pair).dtype;
-    let is_held = |number: &Num| match (b.dtype(number.value), dtype) {
-        (DType::Int64, DType::Int32) => b.interval(number.value).is_within(Interval::of(dtype)),
-        (DType::Int32 | DType::Int64, DType::Float32) => {
+    let is_held = |number: &Num| match (b.dtype(number.value).tag(), dtype.tag()) {
+        (Tag::Int64, Tag::Int32) => b.interval(number.value).is_within(Interval::of(dtype)),
+        (Tag::Int32 | Tag::Int64, Tag::Float32) => {
             b.interval(number.value).is_within(Interval::around_zero(1 << f32::MANTISSA_DIGITS))
         }
         // A weak float is rounded, as in NumPy, but does not become zero or infinite.
-        (DType::Float64, DType::Float32) => b.known_number(number.value).is_none_or(|x| {
+        (Tag::Float64, Tag::Float32) => b.known_number(number.value).is_none_or(|x| {
             x == 0.0 || !x.is_finite() || (x as f32).is_finite() && x as f32 != 0.0
         }),
-        _ => true,
+        (Tag::Bool | Tag::Int32 | Tag::Int64 | Tag::Float32 | Tag::Float64, _) => true,
     };
-    match dtype {
+    match dtype.kind() {
         _ if pair.iter().all(is_held) => dtype,
-        DType::Int32 => DType::Int64,
-        _ => DType::Float64,
+        Kind::Bool | Kind::Int => DType::Int64,
+        Kind::Float => DType::Float64,
     }
 }

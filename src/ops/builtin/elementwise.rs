@@ -7,7 +7,7 @@ use crate::kernels::BinaryOp::{self, *};
 use crate::kernels::DType;
 use crate::kernels::UnaryOp::{self, *};
 use crate::ops::Rule::{Elementwise, Fieldwise, Test, Typed};
-use crate::ops::value::{Num, NumType, Strength, Val, charge_copies, promote, stretch, unify};
+use crate::ops::value::{Num, NumType, Strength, Val, charge_copies, promote, splat, unify};
 use crate::ops::{Arg, Call, OpDef};
 
 #[rustfmt::skip]
@@ -227,16 +227,8 @@ fn select(b: &mut Builder, call: &Call) -> Built<Val> {
 fn chain(b: &mut Builder, call: &Call) -> Built<Val> {
     let [gradient, slope] = call.args();
     let factor = slope.number(b)?.value;
-    if !b.dense_gradients && b.known_number(factor).is_none_or(|factor| !factor.is_finite()) {
-        return arithmetic(b, Chain, [gradient, slope]);
-    }
-    match b
-        .expr(factor)
-        .filter(|expr| expr.op == Op::Binary(Div) && b.known_number(expr.args[0]) == Some(1.0))
-    {
-        Some(reciprocal) => arithmetic(b, Div, [gradient, slope.with(&reciprocal.args[1].into())]),
-        None => arithmetic(b, Mul, [gradient, slope]),
-    }
+    let is_finite = b.known_number(factor).is_some_and(f64::is_finite);
+    arithmetic(b, if is_finite { Mul } else { Chain }, [gradient, slope])
 }
 
 fn stop_gradient(b: &mut Builder, call: &Call) -> Built<Val> {
@@ -245,7 +237,7 @@ fn stop_gradient(b: &mut Builder, call: &Call) -> Built<Val> {
         let has_gradient = b.dtype(number.value).is_float() && b.constant(number.value).is_none();
         let value =
             if has_gradient { b.emit(Op::StopGradient, &[number.value])? } else { number.value };
-        stretch::pass_on(b, number.value, value, |_, axes| Ok(axes))?;
+        splat::pass_on(b, number.value, value, |_, axes| Ok(axes))?;
         Ok(Num { value, ..number }.into())
     })
 }

@@ -1,10 +1,15 @@
-//! Built-ins that sort, search and pick.
+//! Built-ins that sort, search and pick, and their primitives.
 
 use super::builtin;
 use super::compare::comparable;
 use super::reduce::along;
-use crate::ir::{Builder, Built, Op, Problem, Value};
-use crate::kernels::DType;
+use crate::ir::rule::{
+    Batching, Blob, Cost, Derivative, Effect, Inference, NetWriter, OnnxRule, Primitive, Resources,
+    onnx_rule, sizes, spelled,
+};
+use crate::ir::{Builder, Built, Graph, Instr, Op, Problem, TensorType, Value};
+use crate::kernels::{self, Array, DType, Operand, Outcome};
+use crate::onnx;
 use crate::ops::Rule::Typed;
 use crate::ops::value::Val;
 use crate::ops::{Call, OpDef};
@@ -29,7 +34,7 @@ fn sorting(b: &mut Builder, call: &Call, x: Value) -> Built<(Value, Value, usize
     let (x, axis) = along(b, x, &call.arg(1))?;
     let last = b.rank(x) - 1;
     let rows = b.move_axis(x, axis, last)?;
-    let order = b.emit(Op::ArgSort, &[rows])?;
+    let order = b.emit(Op::opaque(ArgSort), &[rows])?;
     Ok((x, b.move_axis(order, last, axis)?, axis))
 }
 
@@ -42,7 +47,7 @@ fn sort(b: &mut Builder, call: &Call) -> Built<Val> {
 
 fn topk(b: &mut Builder, call: &Call) -> Built<Val> {
     let (x, k) = (call.arg(0).ranked(b, 1)?, call.arg(1).count(b)?);
-    let best = b.emit(Op::TopK, &[x.value, k])?;
+    let best = b.emit(Op::opaque(TopK), &[x.value, k])?;
     let largest = pick(b, x.value, best, b.rank(x.value) - 1)?;
     Ok(Val::tuple([x.with(b, largest), best.into()]))
 }
@@ -83,5 +88,155 @@ fn searchsorted(b: &mut Builder, call: &Call) -> Built<Val> {
     };
     let dtype = comparable(b, pair);
     let pair = [pair[0].to(b, dtype)?, pair[1].to(b, dtype)?];
-    Ok(b.emit(Op::SearchSorted { right }, &pair)?.into())
+    Ok(b.emit(Op::opaque(SearchSorted { right }), &pair)?.into())
+}
+
+/// The positions that sort the last axis.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct ArgSort;
+
+impl Primitive for ArgSort {
+    fn spelling(&self) -> String {
+        "argsort".into()
+    }
+
+    fn infer(&self, cx: &mut Inference, args: &[Value]) -> Built<TensorType> {
+        Ok(TensorType { dtype: DType::Int64, dims: cx.b.dims(args[0]).into() })
+    }
+
+    fn is_integer(&self, _: usize) -> bool {
+        false
+    }
+
+    fn eval<'a>(&self, args: &mut [Operand<'_, 'a>], cx: Resources) -> Outcome<Array<'a>> {
+        kernels::argsort(args[0].array(), cx.workers)
+    }
+
+    fn effect(&self) -> Effect {
+        Effect::None
+    }
+
+    fn cost(&self, cx: &Cost) -> f64 {
+        8.0 * cx.read()
+    }
+
+    fn derivative(&self, _: &Graph, _: &[Value]) -> Derivative<'_> {
+        Derivative::Zero
+    }
+
+    fn batching(&self, _: &[Value]) -> Batching<'_> {
+        Batching::on_last_axes()
+    }
+
+    fn to_net(&self, w: &mut dyn NetWriter, _: &Builder, instr: &Instr) -> Blob {
+        w.call_on("argsort", &instr.args)
+    }
+
+    fn to_onnx(&self) -> Option<OnnxRule<'_>> {
+        onnx_rule(|cx| onnx::reduce::top(cx.args[0], cx.args[0].size(cx.args[0].rank() - 1), false))
+    }
+}
+
+/// `x, k`: the positions of the largest along the last axis.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct TopK;
+
+impl Primitive for TopK {
+    fn spelling(&self) -> String {
+        "topk".into()
+    }
+
+    fn infer(&self, cx: &mut Inference, args: &[Value]) -> Built<TensorType> {
+        let b = cx.b;
+        let (size, rest) = b.dims(args[0]).split_last().expect("an axis");
+        let k = cx.sizes(&args[1..])?.remove(0);
+        cx.at_least(size, &k, || {
+            let (k, size) = (b.show_dim(&k), b.show_dim(size));
+            Problem::mistyped(format!("cannot take the top {k:?} of {size:?} elements"))
+        })?;
+        Ok(TensorType::new(DType::Int64, rest.iter().cloned().chain([k])))
+    }
+
+    fn is_integer(&self, at: usize) -> bool {
+        at == 1
+    }
+
+    fn eval<'a>(&self, args: &mut [Operand<'_, 'a>], cx: Resources) -> Outcome<Array<'a>> {
+        kernels::top_k(args[0].array(), sizes(&args[1..])?[0], cx.workers)
+    }
+
+    fn effect(&self) -> Effect {
+        Effect::None
+    }
+
+    fn cost(&self, cx: &Cost) -> f64 {
+        8.0 * cx.read()
+    }
+
+    fn derivative(&self, _: &Graph, _: &[Value]) -> Derivative<'_> {
+        Derivative::Zero
+    }
+
+    fn batching(&self, args: &[Value]) -> Batching<'_> {
+        Batching::on_last_axes().sharing(&args[1..])
+    }
+
+    fn to_net(&self, w: &mut dyn NetWriter, _: &Builder, instr: &Instr) -> Blob {
+        let inputs = vec![w.tensor(instr.args[0]), w.number(instr.args[1])];
+        let inputs = vec![w.call("topk", inputs), w.int(1)];
+        w.call("Index", inputs)
+    }
+
+    fn to_onnx(&self) -> Option<OnnxRule<'_>> {
+        onnx_rule(|cx| onnx::reduce::top(cx.args[0], cx.args[1], true))
+    }
+}
+
+/// `sorted, values`
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct SearchSorted {
+    right: bool,
+}
+
+impl Primitive for SearchSorted {
+    fn spelling(&self) -> String {
+        spelled("searchsorted", [if self.right { "right" } else { "left" }])
+    }
+
+    fn infer(&self, cx: &mut Inference, args: &[Value]) -> Built<TensorType> {
+        Ok(TensorType { dtype: DType::Int64, dims: cx.b.dims(args[1]).into() })
+    }
+
+    fn is_integer(&self, _: usize) -> bool {
+        false
+    }
+
+    fn eval<'a>(&self, args: &mut [Operand<'_, 'a>], cx: Resources) -> Outcome<Array<'a>> {
+        kernels::search_sorted(args[0].array(), args[1].array(), self.right, cx.workers)
+    }
+
+    fn effect(&self) -> Effect {
+        Effect::None
+    }
+
+    fn cost(&self, cx: &Cost) -> f64 {
+        8.0 * cx.read()
+    }
+
+    fn derivative(&self, _: &Graph, _: &[Value]) -> Derivative<'_> {
+        Derivative::Zero
+    }
+
+    fn batching(&self, args: &[Value]) -> Batching<'_> {
+        Batching::on_last_axes().sharing(&args[..1])
+    }
+
+    fn to_net(&self, w: &mut dyn NetWriter, _: &Builder, instr: &Instr) -> Blob {
+        let (inputs, side) = (w.tensors(&instr.args), self.right.then(|| w.text("right")));
+        w.call_with("searchsorted", inputs, &[("side", side)])
+    }
+
+    fn to_onnx(&self) -> Option<OnnxRule<'_>> {
+        onnx_rule(|cx| onnx::reduce::search_sorted(cx.args[0], cx.args[1], self.right))
+    }
 }

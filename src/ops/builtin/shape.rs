@@ -4,7 +4,7 @@ use super::{builtin, fixed_items};
 use crate::ir::{Builder, Built, Dim, Item, Op, Problem, ProblemKind, Value, check_rank};
 use crate::kernels::{BinaryOp, DType};
 use crate::ops::Rule::{Prelude, Typed};
-use crate::ops::value::{Num, Val, promote, stretch, unify};
+use crate::ops::value::{Num, Val, promote, splat, unify};
 use crate::ops::{Arg, Call, OpDef};
 
 #[rustfmt::skip]
@@ -189,7 +189,7 @@ fn join(b: &mut Builder, call: &Call, stack: bool) -> Built<Val> {
         Val::Rows(item) if matches!(**item, Val::Num(_)) && !flatten => {
             let list = item.numbers()[0];
             let axis = pick_axis(b, b.rank(list.value))?;
-            stretch::refuse_stacking(b, &[list])?;
+            splat::refuse_stacking(b, &[list])?;
             let joined = b.join_list(list.value, axis, stack)?;
             return Ok(list.with(b, joined));
         }
@@ -214,7 +214,7 @@ fn join(b: &mut Builder, call: &Call, stack: bool) -> Built<Val> {
             .map(|item| Ok(arrays.with(item).number(b)?.as_data(b)))
             .collect::<Built<Vec<_>>>()?,
     };
-    stretch::refuse_stacking(b, &numbers)?;
+    splat::refuse_stacking(b, &numbers)?;
     let (mut parts, strength) = unify(b, &numbers)?;
     if parts.is_empty() {
         let none = b.int(0);

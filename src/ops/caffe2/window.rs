@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{UNARY, channels_last, op, unified};
 use crate::ir::{Builder, Built, Item, Op, Problem, Value};
+use crate::ir::{ConvInputGradient, Pool};
 use crate::kernels::{BinaryOp, DType, Dims, Padding, PoolKind, ReduceOp, Window};
 use crate::ops::InPlace::No;
 use crate::ops::Rule::{Prelude, Typed};
@@ -177,8 +178,10 @@ fn conv_transpose(b: &mut Builder, call: &Call) -> Built<Val> {
         // The convolution that this transposes checks the weights against the geometry.
         let (window, result) = (Arc::new(window), b.zeros(b.dtype(x), &shape)?);
         b.scoped(|b| b.emit(Op::Conv { window: window.clone(), groups: 1 }, &[result, w]))?;
-        let y =
-            b.emit(Op::ConvInputGradient { window, groups: 1 }, &[&[x, w], &shape[..]].concat())?;
+        let y = b.emit(
+            Op::opaque(ConvInputGradient { window, groups: 1 }),
+            &[&[x, w], &shape[..]].concat(),
+        )?;
         add_bias(b, y, inputs.get(2))
     })
 }
@@ -195,7 +198,7 @@ fn pool(b: &mut Builder, call: &Call, kind: PoolKind) -> Built<Val> {
         }
         let window = window(b, call, b.rank(x) - 2)?;
         check_pool(&window)?;
-        b.emit(Op::Pool { kind, window: Arc::new(window) }, &[x])
+        b.emit(Op::opaque(Pool { kind, window: Arc::new(window) }), &[x])
     })
 }
 

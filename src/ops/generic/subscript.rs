@@ -7,7 +7,7 @@ use crate::diagnostic::plural;
 use crate::ir::{Builder, Built, Item, ListOp, Op, Problem, ProblemKind, Value};
 use crate::kernels::{BinaryOp, DType, UnaryOp, slice_span};
 use crate::ops::builtin::{Trips, arithmetic, collect, into_rows};
-use crate::ops::value::{Iterable, Num, NumType, Val, stretch};
+use crate::ops::value::{Iterable, Num, NumType, Val, splat};
 use crate::ops::{Arg, Call};
 
 fn index_arg(val: &Val) -> Arg {
@@ -30,9 +30,9 @@ fn read(b: &mut Builder, x: &Val, items: &[Val]) -> Built<Val> {
         (Val::Num(tensor), _) => {
             // Python takes these of a single number too.
             if items.iter().all(|item| matches!(item, Val::None | Val::Ellipsis)) {
-                stretch::refuse(b, x)?;
+                splat::refuse(b, x)?;
             }
-            stretch::refuse_partial(b, x)?;
+            splat::refuse_partial(b, x)?;
             let items = tensor_items(b, tensor.value, items)?;
             b.index(tensor.value, &items).map(|selected| tensor.with(b, selected))
         }
@@ -99,7 +99,7 @@ fn field_name(b: &mut Builder, module: &Val, at: Value) -> Built<String> {
 pub(in crate::ops) fn item_at(b: &mut Builder, x: &Val, at: Value) -> Built<Val> {
     match (x, b.known_int(at)) {
         (Val::Num(tensor), _) => {
-            stretch::refuse_partial(b, x)?;
+            splat::refuse_partial(b, x)?;
             b.index(tensor.value, &[Item::At(at)]).map(|row| tensor.with(b, row))
         }
         (Val::Module(_), _) => field_name(b, x, at).and_then(|name| get_field(b, x, &name)),
@@ -225,7 +225,7 @@ fn tensor_items(b: &mut Builder, x: Value, given: &[Val]) -> Built<Vec<Item>> {
 }
 
 fn index_tensor(b: &mut Builder, val: &Val) -> Built<Value> {
-    stretch::refuse(b, val)?;
+    splat::refuse(b, val)?;
     match val.number(b)? {
         Some(mask) if b.dtype(mask.value) == DType::Bool && b.rank(mask.value) > 0 => {
             Ok(mask.value)
@@ -260,7 +260,7 @@ pub(super) fn add(b: &mut Builder, call: &Call, x: Val) -> Built<Val> {
 pub(super) fn set(b: &mut Builder, call: &Call, mut x: Val, op: Option<BinaryOp>) -> Built<Val> {
     let (items, mut value) = (&call.inputs[2..], call.arg(1));
     if let Val::Num(tensor) = x {
-        stretch::refuse_partial(b, &x)?;
+        splat::refuse_partial(b, &x)?;
         value.val = value.number(b)?.into();
         let NumType { dtype, strength } = tensor.of(b).receiving(value.number(b)?.as_data(b).of(b));
         let x = tensor.to(b, dtype)?;

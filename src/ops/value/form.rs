@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use super::{Fields, Num, NumType, Strength, Val, stretch};
+use super::{Conflict, Fields, Num, NumType, Strength, Val, splat};
 use crate::diagnostic::recurse;
-use crate::ir::{Builder, Built, Dim, ListOp, Op, SiteId, Stretch, TensorType, Type, Value};
+use crate::ir::{Builder, Built, Dim, ListOp, Op, SiteId, Splat, TensorType, Type, Value};
 use crate::kernels::DType;
 use crate::ops::Trips;
 
@@ -24,8 +24,8 @@ pub(crate) enum Form {
         strength: Strength,
         /// The value, if every path has the same.
         only: Option<Value>,
-        /// Where a single number was broadcast to it, if one was. Its [`Stretch`] then follows it.
-        stretched: Option<SiteId>,
+        /// Where a single number was broadcast to it, if one was. Its [`Splat`] then follows it.
+        splatted: Option<SiteId>,
     },
     Boxed,
     Tuple(Vec<Form>),
@@ -65,7 +65,7 @@ impl Form {
                 of: b.tensor(value).clone(),
                 strength,
                 only: Some(value),
-                stretched: b.stretched.get(&value).map(|stretch| stretch.site),
+                splatted: b.splats.get(&value).map(|splat| splat.site),
             },
             Val::Boxed(_) => Self::Boxed,
             Val::Tuple(items) => Self::Tuple(each(items)),
@@ -156,8 +156,8 @@ impl Form {
 
     fn join_numbers(self, b: &Builder, other: Self, rules: Joining) -> Self {
         let (
-            Self::Num { of: x, strength: x_strength, only: x_only, stretched: x_stretched },
-            Self::Num { of: y, strength: y_strength, only: y_only, stretched: y_stretched },
+            Self::Num { of: x, strength: x_strength, only: x_only, splatted: x_splatted },
+            Self::Num { of: y, strength: y_strength, only: y_only, splatted: y_splatted },
         ) = (&self, &other)
         else {
             unreachable!("both are numbers")
@@ -179,8 +179,8 @@ impl Form {
         };
         let NumType { dtype, strength } = x_type.promote(y_type);
         let only = x_only.filter(|_| x_only == y_only && x_strength == y_strength);
-        let stretched = x_stretched.or(*y_stretched).or((!same_rank).then_some(b.site));
-        Self::Num { of: TensorType { dtype, dims }, strength, only, stretched }
+        let splatted = x_splatted.or(*y_splatted).or((!same_rank).then_some(b.site));
+        Self::Num { of: TensorType { dtype, dims }, strength, only, splatted }
     }
 
     /// A list of any length that holds `items`, of which there is at least one.
@@ -191,9 +191,10 @@ impl Form {
         item.generalize(b, true);
         match item.obstacle() {
             Some(Val::Unknown) => Self::UNKNOWN,
-            Some(Val::Conflict(why)) => Self::Static(Static(Val::Conflict(
-                format!("a list with an item that is {why}").into(),
-            ))),
+            Some(Val::Conflict(why)) => Self::Static(Static(Val::Conflict(Conflict::new(
+                format!("a list with an item that is {why}"),
+                why.involves_none(),
+            )))),
             Some(other) => Self::Static(Static(other)),
             None if item.types().is_empty() => Self::Static(Static(Val::Conflict(
                 "a list with no numbers, whose length is not a constant".into(),
@@ -217,11 +218,11 @@ impl Form {
 
     /// The list that this tensor stacks.
     fn as_rows(&self) -> Self {
-        let &Self::Num { ref of, strength, stretched, .. } = self else {
+        let &Self::Num { ref of, strength, splatted, .. } = self else {
             unreachable!("only numbers are packed")
         };
         let of = TensorType::new(of.dtype, of.dims[1..].iter().cloned());
-        Self::Rows(Box::new(Self::Num { of, strength, only: None, stretched }))
+        Self::Rows(Box::new(Self::Num { of, strength, only: None, splatted }))
     }
 
     /// What keeps this from being an item of `Rows`.
@@ -240,7 +241,9 @@ impl Form {
 
     fn conflict(&self, b: &Builder, other: &Self) -> Self {
         let why = format!("{} on one path and {} on another", self.describe(b), other.describe(b));
-        Self::Static(Static(Val::Conflict(why.into())))
+        let involves_none =
+            [self, other].iter().any(|it| matches!(it, Self::Static(Static(Val::None))));
+        Self::Static(Static(Val::Conflict(Conflict::new(why, involves_none))))
     }
 
     fn describe(&self, b: &Builder) -> String {
@@ -264,8 +267,8 @@ impl Form {
     pub fn types(&self) -> Vec<Type> {
         match self {
             Self::Num { only: Some(_), .. } | Self::Static(_) => Vec::new(),
-            Self::Num { of, stretched, .. } => {
-                let axes = stretched.map(|_| TensorType::scalar(DType::Int64));
+            Self::Num { of, splatted, .. } => {
+                let axes = splatted.map(|_| TensorType::scalar(DType::Int64));
                 [of.clone()].into_iter().chain(axes).map(Type::Tensor).collect()
             }
             Self::Boxed => vec![Type::Boxed],
@@ -308,13 +311,13 @@ impl Form {
                 form.flatten(b, val, out)?;
                 out.push(b.bool(true));
             }
-            (Self::Num { of, stretched, .. }, &Val::Num(number)) => {
+            (Self::Num { of, splatted, .. }, &Val::Num(number)) => {
                 let convert = |b: &mut Builder, value| convert(b, Num { value, ..number }, of);
                 out.push(match b.is_list(number.value) {
                     true => map_list(b, number.value, of, convert)?,
                     false => convert(b, number.value)?,
                 });
-                if stretched.is_some() {
+                if splatted.is_some() {
                     out.push(lacking_axes(b, number.value, of.dims.len())?);
                 }
             }
@@ -348,7 +351,7 @@ impl Form {
             (Self::Packed(form), Val::Packed(item)) => {
                 let first = out.len();
                 form.flatten(b, item, out)?;
-                // Rows that were never stretched have one zero for all of them.
+                // Rows that were never splatted have one zero for all of them.
                 if let [rows, axes] = &mut out[first..] {
                     *axes = for_each_row(b, *rows, *axes)?;
                 }
@@ -398,10 +401,9 @@ impl Form {
         let mut part = |form: &Self| form.rebuild(b, values);
         match self {
             &Self::Num { strength, only: Some(value), .. } => Num { value, strength }.into(),
-            &Self::Num { strength, stretched, .. } => {
+            &Self::Num { strength, splatted, .. } => {
                 let value = next(values);
-                b.stretched
-                    .extend(stretched.map(|site| (value, Stretch { axes: next(values), site })));
+                b.splats.extend(splatted.map(|site| (value, Splat { axes: next(values), site })));
                 Num { value, strength }.into()
             }
             Self::Boxed => Val::Boxed(next(values)),
@@ -421,12 +423,12 @@ impl Form {
     }
 }
 
-/// [`Stretch::axes`] for `value` at `rank`, or the list of them for a list.
+/// [`Splat::axes`] for `value` at `rank`, or the list of them for a list.
 fn lacking_axes(b: &mut Builder, value: Value, rank: usize) -> Built<Value> {
-    if let Some(stretch) = b.stretched.get(&value) {
-        return Ok(stretch.axes);
+    if let Some(splat) = b.splats.get(&value) {
+        return Ok(splat.axes);
     }
-    let axes = stretch::gained_axes(b, value, rank);
+    let axes = splat::gained_axes(b, value, rank);
     if !b.is_list(value) {
         return Ok(axes);
     }

@@ -4,17 +4,44 @@ mod container;
 mod form;
 mod number;
 mod promotion;
-pub(crate) mod stretch;
+pub(crate) mod splat;
 
 use std::rc::Rc;
 
 pub(crate) use container::{Fields, Items, charge_copies};
 pub(crate) use form::{Form, Joining};
 pub(crate) use number::{Num, promote, unify, unify_tensors};
-pub(crate) use promotion::{NumType, Strength};
+pub(crate) use promotion::{NumType, Strength, promoted};
 
 use crate::ir::{Builder, Built, Item, Text, Value};
 use crate::kernels::DType;
+
+/// What a variable is where paths give it values with no common type. It displays as a noun phrase.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Conflict(Rc<(String, bool)>);
+
+impl Conflict {
+    pub fn new(what: impl Into<String>, involves_none: bool) -> Self {
+        Self(Rc::new((what.into(), involves_none)))
+    }
+
+    /// Whether it is `None` on one of the paths.
+    pub fn involves_none(&self) -> bool {
+        self.0.1
+    }
+}
+
+impl<T: Into<String>> From<T> for Conflict {
+    fn from(what: T) -> Self {
+        Self::new(what, false)
+    }
+}
+
+impl std::fmt::Display for Conflict {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0.0)
+    }
+}
 
 #[derive(Clone, Debug, Default)]
 pub(crate) enum Val {
@@ -44,7 +71,7 @@ pub(crate) enum Val {
     /// Set only if the bool is true.
     Maybe(Rc<Val>, Value),
     /// Paths that met gave it values with no common type, as the text says.
-    Conflict(Rc<str>),
+    Conflict(Conflict),
     /// Depends on an input with no annotation, so checking says nothing about it.
     Unknown,
     /// Comes from an operator that has been reported.
@@ -189,9 +216,7 @@ impl Val {
                 let count = b.size(rows.value, 0)?;
                 super::builtin::append_each(b, &Self::List([].into()), count, |b, at| {
                     let item = b.index(rows.value, &[Item::At(at)])?;
-                    stretch::pass_on(b, rows.value, item, |b, axes| {
-                        b.index(axes, &[Item::At(at)])
-                    })?;
+                    splat::pass_on(b, rows.value, item, |b, axes| b.index(axes, &[Item::At(at)]))?;
                     Ok(Num { value: item, ..rows }.into())
                 })?
             }

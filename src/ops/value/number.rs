@@ -1,8 +1,9 @@
 //! Tensors and weak values, and their conversions.
 
-use super::{NumType, Strength, Val, stretch};
+use super::{NumType, Strength, Val, splat};
 use crate::diagnostic::recurse;
 use crate::ir::{Builder, Built, Interval, Op, Problem, TensorType, Unwrapped, Value};
+use crate::kernels::Kind;
 use crate::kernels::{BinaryOp, DType, UnaryOp};
 
 /// A tensor, or a list of them. A weak one is bool, int64 or float64; only a single bool can be
@@ -195,10 +196,10 @@ impl Num {
 
     /// At 64 bits if it is weak, as one that comes from outside may not be.
     pub fn held(self, b: &mut Builder) -> Built<Self> {
-        let wide = match b.dtype(self.value) {
-            DType::Int32 if self.is_weak() => DType::Int64,
-            DType::Float32 if self.is_weak() => DType::Float64,
-            _ => return Ok(self),
+        let wide = match b.dtype(self.value).kind() {
+            Kind::Int if self.is_weak() => DType::Int64,
+            Kind::Float if self.is_weak() => DType::Float64,
+            Kind::Bool | Kind::Int | Kind::Float => return Ok(self),
         };
         Ok(Self { value: b.cast(self.value, wide)?, ..self })
     }
@@ -246,7 +247,7 @@ impl Val {
             };
         }
         let numbers: Vec<_> = self.numbers().iter().map(|number| number.as_data(b)).collect();
-        stretch::refuse_stacking(b, &numbers)?;
+        splat::refuse_stacking(b, &numbers)?;
         let of = wanted.filter(|wanted| !wanted.is_weak()).unwrap_or_else(|| promote(b, &numbers));
         let stacked = Num { value: self.stacked(b, of.dtype)?, strength: of.strength };
         convert(b, stacked).map(Some)

@@ -1,6 +1,6 @@
 //! What the elements of a tensor are to the language, and what two such types give where they meet.
 
-use crate::kernels::DType;
+use crate::kernels::{DType, Kind};
 use crate::tensor::Tensor;
 
 /// How firmly a value keeps its dtype.
@@ -57,13 +57,8 @@ impl NumType {
         self.strength != Strength::Stated
     }
 
-    /// Bools are below integers, and those below floats.
-    pub fn kind(self) -> u8 {
-        match self.dtype {
-            DType::Bool => 0,
-            DType::Int32 | DType::Int64 => 1,
-            DType::Float32 | DType::Float64 => 2,
-        }
+    pub fn kind(self) -> Kind {
+        self.dtype.kind()
     }
 
     /// The dtype that it has if it meets nothing.
@@ -77,7 +72,7 @@ impl NumType {
 
     /// The higher kind wins, then a stated dtype, then the wider one.
     pub fn promote(self, other: Self) -> Self {
-        let rank = |it: Self| (it.kind(), it.strength, it.dtype.size());
+        let rank = |it: Self| (it.kind(), it.strength, it.dtype.width());
         if rank(other) > rank(self) { other } else { self }
     }
 
@@ -91,6 +86,11 @@ impl NumType {
         self.dtype == other.dtype
             || (self.kind() == other.kind() && (self.is_weak() || other.is_weak()))
     }
+}
+
+/// What two stated dtypes give.
+pub(crate) fn promoted(a: DType, b: DType) -> DType {
+    NumType::from(a).promote(b.into()).dtype
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Folding the constant per-channel maps that follow a convolution into its weights and bias.
 
-use crate::ir::{Builder, Dim, Instr, Op, SiteId, Value, eval};
+use crate::ir::rule::Resources;
+use crate::ir::{Builder, Dim, Instr, Op, SiteId, Value};
 use crate::kernels::{Array, BinaryOp, DType, Operand, ReduceOp, Workers};
 
 /// Filters may take no memory, so their number alone must not decide how much planning takes.
@@ -115,14 +116,15 @@ fn folded(b: &Builder, op: &Op, args: &[Value]) -> Option<Array<'static>> {
     let is_real = |array: &Array| !array.is_broadcast() || array.len() <= MOST_CHANNELS as usize;
     let operands =
         args.iter().map(|&arg| b.constant_array(arg)?.ok().filter(is_real).map(Operand::Owned));
-    eval(op, &mut operands.collect::<Option<Vec<_>>>()?, &Workers::new(1)).ok()
+    op.eval(&mut operands.collect::<Option<Vec<_>>>()?, Resources::pure(&Workers::new(1))).ok()
 }
 
 fn peaks(b: &Builder, weights: Value) -> Option<Vec<f64>> {
     let [most, least] = [ReduceOp::Max, ReduceOp::Min].map(|op| {
         let op = Op::Reduce { op, axes: b.all_axes(weights) & !1, keep: false };
         let extremes = Operand::Owned(folded(b, &op, &[weights])?);
-        eval(&Op::Cast(DType::Float64), &mut [extremes], &Workers::new(1))
+        Op::Cast(DType::Float64)
+            .eval(&mut [extremes], Resources::pure(&Workers::new(1)))
             .ok()?
             .into_contiguous()
             .ok()

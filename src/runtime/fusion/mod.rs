@@ -14,10 +14,10 @@ mod softmax;
 mod tests;
 
 use crate::diagnostic::recurse;
-use crate::ir::{Block, Builder, Built, Graph, Value};
-use crate::optimize::{debug_verify, remove_dead};
+use crate::ir::optimize::remove_dead;
+use crate::ir::{Block, Builder, Built, Graph, Optimized, Stage, Tuned, Value};
 
-pub(crate) fn tune(b: &mut Builder, body: Block) -> Built<Block> {
+pub(crate) fn tune(b: &mut Builder, body: Optimized) -> Built<Tuned> {
     type Pass = fn(&mut Builder, &mut Block);
     let passes: [(&str, Pass); 6] = [
         ("folding work into products", products::absorb),
@@ -27,14 +27,14 @@ pub(crate) fn tune(b: &mut Builder, body: Block) -> Built<Block> {
         ("fusing", groups::fuse),
         ("gathering routines", |b, body| routines::gather(b, body)),
     ];
-    let mut body = scalarize::scalarize(b, body)?;
+    let mut body = scalarize::scalarize(b, body.into_block())?;
     for (name, pass) in passes {
         pass(b, &mut body);
         // A pass that is asked to stop may leave a broken graph.
         b.heed()?;
-        debug_verify(b, &body, name);
+        Stage::Tuned.debug_verify(b, &body, name);
     }
-    Ok(body)
+    Ok(Tuned::new(b, body))
 }
 
 /// How many times each value is read.

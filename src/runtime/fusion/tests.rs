@@ -1,11 +1,12 @@
 //! Programs, and the kernels that they become. `tests/random_programs` checks what those compute.
 
 use super::tune;
+use crate::frontend::specialize::tests::{check, optimized, outline};
 use crate::ir::{Block, Builder, Op};
-use crate::optimize::tests::{check, optimized, outline};
 
 fn tuned(b: &mut Builder, body: Block) -> Block {
-    tune(b, body).unwrap()
+    let body = crate::ir::Optimized::new(b, body);
+    Block::clone(&tune(b, body).unwrap())
 }
 
 #[test]

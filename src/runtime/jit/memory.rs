@@ -52,7 +52,7 @@ impl Translator<'_, '_> {
                         t.b.def_var(last_value, value);
                     }
                 };
-                if self.region.is_sealed {
+                if self.region.has_stable_arrays {
                     return store(self);
                 }
                 let is_writable = self.array_word(array, table::WRITABLE);
@@ -99,7 +99,7 @@ impl Translator<'_, '_> {
             return self.b.ins().iconst(I64, known as i64);
         }
         let offset = 8 * (self.table_offset(array) + word) as i32;
-        let flags = if self.region.is_sealed { FIXED } else { MUTABLE };
+        let flags = if self.region.has_stable_arrays { FIXED } else { MUTABLE };
         self.b.ins().load(I64, flags, self.table, offset)
     }
 
@@ -119,7 +119,7 @@ impl Translator<'_, '_> {
             let position = known.unwrap_or_else(|| {
                 let size = self.array_word(array, table::size(axis));
                 let position = self.position(scalar, size, at);
-                self.checked.extend(self.region.is_sealed.then_some((key, position)));
+                self.checked.extend(self.region.has_stable_arrays.then_some((key, position)));
                 position
             });
             let offset = if self.assumed.dense && axis + 1 == index.len() {

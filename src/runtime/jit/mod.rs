@@ -57,7 +57,7 @@ pub(super) struct Heat {
     /// The trips to interpret before native code is tried.
     pub countdown: u32,
     /// It has waited for the patience of its region as well.
-    is_ripe: bool,
+    has_waited: bool,
     /// The trips interpreted for want of a writable array.
     waited: usize,
     /// No index has yet counted from the end.
@@ -74,7 +74,7 @@ impl Heat {
         };
         Self {
             countdown,
-            is_ripe: policy == Policy::Always,
+            has_waited: policy == Policy::Always,
             waited: 0,
             forward: true,
             table: Vec::new(),
@@ -98,11 +98,11 @@ pub(super) fn run_loop(run: &mut Run, number: usize) -> Ran<usize> {
         return give_up(run);
     };
     let heat = &mut run.heat[number];
-    if !std::mem::replace(&mut heat.is_ripe, true) && region.patience > HOT_TRIPS {
+    if !std::mem::replace(&mut heat.has_waited, true) && region.patience > HOT_TRIPS {
         heat.countdown = region.patience - HOT_TRIPS;
         return Ok(head);
     }
-    if region.is_sealed && !make_writable(run, region) {
+    if region.has_stable_arrays && !make_writable(run, region) {
         return Ok(head);
     }
     let mut slots = std::mem::take(&mut run.heat[number].table);
@@ -110,10 +110,10 @@ pub(super) fn run_loop(run: &mut Run, number: usize) -> Ran<usize> {
     slots[table::FAILED] = 0;
     table::describe_arrays(run, region, &mut slots);
     let first = compiled.first_layout.get_or_init(|| slots.clone());
-    let layout =
-        (region.is_sealed && table::has_layout(region, &slots, first)).then_some(&first[..]);
+    let layout = (region.has_stable_arrays && table::has_layout(region, &slots, first))
+        .then_some(&first[..]);
     let dense = layout.is_none()
-        && region.is_sealed
+        && region.has_stable_arrays
         && region.arrays.iter().all(|used| table::ends_dense(run.array(used.tensor)));
     let forward = run.heat[number].forward;
     let code = compiled.code[if layout.is_some() { 2 } else { dense.into() }][usize::from(forward)]
@@ -200,7 +200,7 @@ extern "C" fn interpret(host: &mut Host, at: usize) {
     if has_tapes {
         table::describe_tapes(run, region, slots);
     }
-    if !region.is_sealed {
+    if !region.has_stable_arrays {
         table::describe_arrays(run, region, slots);
     }
 }

@@ -20,14 +20,14 @@ const MOST_CROSSINGS: usize = 1 << 20;
 const LARGE: usize = 16;
 /// One crossing costs about as much as interpreting this many steps.
 const STEPS_PER_CROSSING: usize = 150;
-/// Code that is not sealed describes all its arrays again after each step of the interpreter.
-const MOST_UNSEALED_ARRAYS: usize = 256;
+/// Code whose arrays are not stable describes all its arrays again after each step of the interpreter.
+const MOST_UNSTABLE_ARRAYS: usize = 256;
 
 pub(super) struct Region {
     /// The loop's number.
     pub number: usize,
     /// No step moves, shares or replaces an array, so what the table says of those stays true.
-    pub is_sealed: bool,
+    pub has_stable_arrays: bool,
     /// The scalars that change within the loop.
     pub variables: FxHashSet<Scalar>,
     /// The last step that reads each scalar. Counting trips is not a read.
@@ -55,11 +55,11 @@ impl Region {
     pub fn of(plan: &Plan, number: usize) -> Option<Self> {
         let looped = &plan.loops[number];
         let steps = &plan.steps[looped.head as usize..looped.exit as usize];
-        let is_sealed = steps.iter().all(leaves_arrays);
+        let has_stable_arrays = steps.iter().all(leaves_arrays);
         let native = steps.iter().filter(|step| is_native(step)).count();
-        let pays = match is_sealed {
+        let pays = match has_stable_arrays {
             true => native >= 3 * (steps.len() - native),
-            // An inner loop is better off with code of its own, which may be sealed.
+            // An inner loop is better off with code of its own, whose arrays may be stable.
             false => {
                 native >= 6 * (steps.len() - native)
                     && !steps.iter().any(|step| matches!(step, Step::Enter(_)))
@@ -75,7 +75,7 @@ impl Region {
         let (variables, last_reads, arrays, tapes) = Default::default();
         let mut region = Self {
             number,
-            is_sealed,
+            has_stable_arrays,
             variables,
             last_reads,
             arrays,
@@ -117,7 +117,9 @@ impl Region {
             }
         }
         let crossings = region.crossings(steps, looped.head as usize, &first_writes);
-        if crossings > MOST_CROSSINGS || !is_sealed && region.arrays.len() > MOST_UNSEALED_ARRAYS {
+        if crossings > MOST_CROSSINGS
+            || !has_stable_arrays && region.arrays.len() > MOST_UNSTABLE_ARRAYS
+        {
             return None;
         }
         region.patience = (crossings * STEPS_PER_CROSSING / steps.len()) as u32;

@@ -15,6 +15,7 @@ use super::region::{Region, is_native, reads, writes};
 use super::{Assumptions, code, interpret, recent, table};
 use crate::diagnostic::recurse;
 use crate::kernels::DType;
+use crate::kernels::Tag;
 use crate::runtime::plan::{Loop, Plan, Scalar, Step, Tensor};
 
 /// Both arms of a branch run, and a select picks the results, if that takes at most so many operations.
@@ -76,12 +77,12 @@ pub(super) struct Translator<'t, 'f> {
 }
 
 pub(super) fn type_of(dtype: DType) -> Type {
-    match dtype {
-        DType::Bool => I8,
-        DType::Int32 => I32,
-        DType::Int64 => I64,
-        DType::Float32 => F32,
-        DType::Float64 => F64,
+    match dtype.tag() {
+        Tag::Bool => I8,
+        Tag::Int32 => I32,
+        Tag::Int64 => I64,
+        Tag::Float32 => F32,
+        Tag::Float64 => F64,
     }
 }
 
@@ -136,7 +137,7 @@ impl<'t, 'f> Translator<'t, 'f> {
         let (looped, head) = (&self.plan.loops[number], self.b.create_block());
         let last = looped.exit as usize - 1;
         let body = &self.plan.steps[looped.head as usize..last];
-        let is_simple = self.region.is_sealed
+        let is_simple = self.region.has_stable_arrays
             && body.iter().all(|step| is_native(step) && !matches!(step, Step::Enter(_)));
         if is_simple {
             self.remember_writes(recent::reads(self.plan, looped));

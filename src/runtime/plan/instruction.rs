@@ -296,23 +296,12 @@ impl Planner<'_> {
 fn takes_scalars(graph: &ir::Graph, instr: &Instr) -> Vec<bool> {
     let args = &instr.args;
     let from = |first: usize| (0..args.len()).map(|at| at >= first).collect::<Vec<_>>();
-    let subscript = |items: &Items, first: usize| {
-        let mut flags = vec![false; first];
-        for item in items {
-            item.map(|()| flags.push(!item.is_take()));
-        }
-        flags
-    };
     // An unboxed operand has rank 0, so another must give the result its rank.
     let up_to = |rank: usize| args.iter().map(|&arg| graph.rank(arg) <= rank).collect();
     match &instr.op {
-        Op::Iota | Op::Random(_) => from(0),
-        Op::Reshape | Op::Broadcast | Op::SumTo | Op::TopK => from(1),
-        Op::ConvInputGradient { .. } => from(2),
         Op::Accumulate => from(3),
         Op::Host(call) => from(call.tensors),
-        Op::Index(items) => subscript(items, 1),
-        Op::Update { items, .. } => subscript(items, 2),
+
         Op::Fused(_) => up_to(0),
         op if op.is_elementwise() => up_to(
             args.iter()
@@ -321,6 +310,8 @@ fn takes_scalars(graph: &ir::Graph, instr: &Instr) -> Vec<bool> {
                 .max()
                 .unwrap_or(0),
         ),
-        _ => from(args.len()),
+        op => (0..args.len())
+            .map(|at| op.as_primitive(|it| it.is_integer(at)) == Some(true))
+            .collect(),
     }
 }

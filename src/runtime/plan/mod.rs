@@ -21,8 +21,9 @@ pub(super) use step::{
 };
 
 use crate::diagnostic::Diagnostic;
-use crate::ir::{Block, Builder, Site, SiteId};
-use crate::kernels::{Array, Bits, Blank, DType, Outcome, Packed, PreparedConv};
+use crate::ir::{Builder, Site, SiteId, Tuned};
+use crate::kernels::Fault;
+use crate::kernels::{Array, Bits, DType, Outcome, Packed, PreparedConv, Prototype};
 
 #[derive(Default)]
 pub(crate) struct Plan {
@@ -34,7 +35,7 @@ pub(crate) struct Plan {
     pub(super) scalar_params: Vec<(usize, Scalar)>,
     pub(super) results: Vec<Typed>,
     /// For each result, the layout that it has if it is a single element.
-    pub(super) singles: Vec<Blank>,
+    pub(super) singles: Vec<Prototype>,
     pub(super) scalars: Vec<ScalarRegister>,
     /// The number of registers in each bank.
     pub(super) banks: [usize; 4],
@@ -64,12 +65,12 @@ pub(super) enum Prepared {
 impl Plan {
     /// `native` lets hot loops be compiled. Fails only on a request to stop.
     #[cfg_attr(not(feature = "jit"), allow(unused_variables))]
-    pub fn new(b: &Builder, body: &Block, native: bool) -> Outcome<Self> {
+    pub fn new(b: &Builder, body: &Tuned, native: bool) -> Outcome<Self> {
         let mut plan = Planner::new(b, b.stop()).body(body)?;
         plan.quick = (0..plan.steps.len()).map(|at| Quick::of(&plan, at)).collect();
         plan.sites = b.sites.clone();
         plan.singles =
-            plan.results.iter().map(|it| Blank::new(it.dtype, &vec![1; it.rank])).collect();
+            plan.results.iter().map(|it| Prototype::new(it.dtype, &vec![1; it.rank])).collect();
         #[cfg(feature = "jit")]
         {
             plan.policy =
@@ -94,8 +95,11 @@ impl Plan {
 
     /// An error at a step, or just past the last one.
     #[cold]
-    pub(super) fn error(&self, at: usize, message: impl ToString) -> Box<Diagnostic> {
-        let origin = self.origins.get(at).or(self.origins.last()).copied().unwrap_or_default();
-        Box::new(self.site(origin).locate(Diagnostic::error(message.to_string())))
+    pub(super) fn error(&self, at: usize, fault: Fault) -> Box<Diagnostic> {
+        Box::new(self.site_of_step(at).report(fault))
+    }
+
+    pub(super) fn site_of_step(&self, at: usize) -> &Site {
+        self.site(self.origins.get(at).or(self.origins.last()).copied().unwrap_or_default())
     }
 }

@@ -24,7 +24,7 @@ fn check(
     (body.params, body.results) = (params, results);
     for way in ["stepwise", "quick", "native"] {
         #[cfg_attr(not(feature = "jit"), allow(unused_mut))]
-        let mut plan = Plan::new(&b, &body, false).unwrap();
+        let mut plan = Plan::new(&b, &crate::ir::Tuned::new(&b, body.clone()), false).unwrap();
         #[cfg(feature = "jit")]
         if way == "native" {
             plan.policy = crate::kernels::Policy::Always;
@@ -61,12 +61,12 @@ fn check(
 fn a_chain_of_elifs_has_steps_in_proportion() {
     let steps = |count: usize| {
         let each = |line: fn(usize) -> String| (0..count).map(line).collect::<String>();
-        let (b, body) = crate::optimize::tests::optimized(&format!(
+        let (b, body) = crate::frontend::specialize::tests::optimized(&format!(
             "def main(x: float32[N], n: int32) -> (x):\n{}    if n < 0: pass\n{}",
             each(|at| format!("    v{at} = x + uniform([N])\n")),
             each(|at| format!("    elif n == {at}: x = cumsum(v{at})\n")),
         ));
-        Plan::new(&b, &body, false).unwrap().steps.len()
+        Plan::new(&b, &crate::ir::Tuned::new(&b, body.clone()), false).unwrap().steps.len()
     };
     let (few, many) = (steps(10), steps(100));
     assert!(many <= 12 * few, "{few} and {many} steps");

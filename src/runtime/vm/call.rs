@@ -4,7 +4,8 @@ use std::mem::take;
 
 use super::{Ran, Run, Services, array};
 use crate::diagnostic::Diagnostic;
-use crate::ir::{self, Draw, Op};
+use crate::ir::Op;
+use crate::ir::rule::Resources;
 use crate::kernels::{
     self, Array, Bits, ConvExtras, DType, Extras, Operand, Outcome, Packed, PreparedConv,
 };
@@ -58,12 +59,7 @@ impl<'a> Run<'_, 'a> {
             Op::Fused(group) => {
                 outputs.resize_with(call.outs.len(), Array::default);
                 group.kernel.run(&mut operands, outputs, &services.workers).map_err(
-                    |(node, fault)| {
-                        Box::new(
-                            plan.site(group.sites[node])
-                                .locate(Diagnostic::error(fault.to_string())),
-                        )
-                    },
+                    |(node, fault)| Box::new(plan.site(group.sites[node]).report(fault)),
                 )?;
             }
             Op::Dynamic(operator) => {
@@ -75,9 +71,13 @@ impl<'a> Run<'_, 'a> {
                     .map_err(located)?;
             }
             Op::Host(host) => host.run(&operands, outputs).map_err(locate)?,
-            Op::Random(draw) => outputs.push(random(*draw, &operands, services).map_err(locate)?),
+
             Op::Accumulate => outputs.push(accumulate(&mut operands, services).map_err(locate)?),
-            op => outputs.push(ir::eval(op, &mut operands, &services.workers).map_err(locate)?),
+            op => {
+                let resources =
+                    Resources { workers: &services.workers, random: Some(&mut services.random) };
+                outputs.push(op.eval(&mut operands, resources).map_err(locate)?);
+            }
         }
         *self.operands = recycle(operands);
 
@@ -171,19 +171,4 @@ fn accumulate<'a>(operands: &mut [Operand<'_, 'a>], services: &Services) -> Outc
     let scale = number(c.dtype(), *scale);
     kernels::matmul_into(&mut c, a.array(), b.array(), scale, &services.workers)?;
     Ok(c)
-}
-
-fn random(draw: Draw, operands: &[Operand], services: &mut Services) -> Outcome<Array<'static>> {
-    let Services { random, workers, .. } = services;
-    match draw {
-        Draw::Uniform(dtype) => random.uniform(dtype, &ir::sizes(operands)?, workers),
-        Draw::Normal(dtype) => random.normal(dtype, &ir::sizes(operands)?, workers),
-        Draw::Integers => random.integers(
-            operands[0].int()?,
-            operands[1].int()?,
-            &ir::sizes(&operands[2..])?,
-            workers,
-        ),
-        Draw::Permutation => random.permutation(ir::sizes(operands)?[0], workers),
-    }
 }

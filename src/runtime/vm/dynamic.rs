@@ -57,10 +57,12 @@ fn specialize(
     operator: &Shared<OperatorDef>,
     operands: &[Array],
 ) -> Result<Specialized, Diagnostic> {
-    let (mut b, body, by_value) = crate::specialize::specialize_dynamic(operator, operands)?;
-    let body = crate::optimize::plain(&mut b, &body, &[])
+    let (mut b, body, by_value) =
+        crate::frontend::specialize::specialize_dynamic(operator, operands)?;
+    let body = crate::ir::optimize::plain(&mut b, &body, &[])
         .map_err(|problem| Diagnostic::error(&problem.message))?;
-    let plan = Plan::new(&b, &body, false).map_err(|fault| Diagnostic::error(fault.to_string()))?;
+    let plan =
+        Plan::new(&b, &body.into(), false).map_err(|fault| Diagnostic::error(fault.to_string()))?;
     let types =
         operands.iter().map(|array| (array.dtype(), Dims::from_slice(array.shape()))).collect();
     let (operator, frame) = (operator.clone(), Frame::new(&plan));

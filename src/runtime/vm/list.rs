@@ -3,7 +3,8 @@
 use std::mem::take;
 
 use super::{Run, array};
-use crate::diagnostic::plural;
+use crate::kernels::{Cause, Limit, extents};
+
 use crate::ir::ListOp;
 use crate::kernels::{self, Array, Bits, DType, Fault, Outcome, Pool};
 use crate::runtime::plan::ListStep;
@@ -42,13 +43,14 @@ impl Run<'_, '_> {
                 self.arrays[to] = sizes;
             }
             ListOp::Peek => {
-                let item = list.get(index() as usize).filter(|item| item.len() > 0);
+                let item = list.get(index() as usize).filter(|item| !item.is_empty());
                 // The result has the type of the zeros, which later steps rely on.
                 let wanted = array(self.plan, &self.arrays, step.operand).shape();
                 if let Some(found) = item.map(Array::shape).filter(|&found| found != wanted) {
-                    return Err(Fault::new(format!(
-                        "expected an item of shape {wanted:?}, but the list has one of {found:?}"
-                    )));
+                    return Err(Fault::new(Cause::ItemShape {
+                        wanted: extents(wanted),
+                        found: extents(found),
+                    }));
                 }
                 self.arrays[to] = item.map_or_else(fallback, Array::clone);
             }
@@ -81,14 +83,14 @@ fn compact(item: Array) -> Outcome<Array> {
 }
 
 fn add_at<'a>(list: &mut Vec<Array<'a>>, at: usize, item: Array<'a>) -> Outcome<()> {
-    if item.len() == 0 {
+    if item.is_empty() {
         return Ok(());
     }
     if at >= list.len() {
         reserve(list, at + 1, Array::overhead(item.rank()))?;
         list.resize(at + 1, Array::empty(item.dtype(), item.rank()));
     }
-    if list[at].len() > 0 {
+    if !list[at].is_empty() {
         return kernels::update(&mut list[at], &[], &item, true, &kernels::Workers::new(1));
     }
     list[at] = item;
@@ -105,7 +107,7 @@ pub(super) fn reserve<T>(items: &mut Vec<T>, count: usize, bytes: usize) -> Outc
 fn grow<T>(items: &mut Vec<T>, count: usize, bytes: usize) -> Outcome<()> {
     let capacity = count.max(2 * items.capacity()).max(8);
     Pool::reserve((capacity - items.capacity()).saturating_mul(bytes))?;
-    let refuse = |_| Fault::new(format!("out of memory: cannot make a list of {count} items"));
+    let refuse = |_| Fault::past(Limit::ListItems { count });
     items.try_reserve_exact(capacity - items.len()).map_err(refuse)
 }
 
@@ -116,7 +118,7 @@ pub(super) fn position(index: i64, len: usize) -> Outcome<usize> {
     if at < len {
         return Ok(at);
     }
-    Err(Fault::new(format!("index {index} is out of range for a list of {}", plural(len, "item"))))
+    Err(Fault::new(Cause::ListIndex { index, len }))
 }
 
 /// A gradient has no length to count back from.
@@ -125,5 +127,5 @@ pub(super) fn sparse_position(index: i64) -> Outcome<usize> {
 }
 
 pub(super) fn nothing_to_pop() -> Fault {
-    Fault::new("cannot pop from an empty list")
+    Fault::new(Cause::EmptyList)
 }

@@ -19,7 +19,7 @@ pub(super) use tape::Tape;
 use super::plan::{Bank, Plan, Register, Tensor, Typed};
 use super::{Output, Settings};
 use crate::diagnostic::Diagnostic;
-use crate::kernels::{Array, Bits, Blank, Operand, Outcome, Random, Stop, Workers};
+use crate::kernels::{Array, Bits, Operand, Outcome, Prototype, Random, Stop, Workers};
 
 /// The result of a step.
 pub(super) type Ran<T> = Result<T, Box<Diagnostic>>;
@@ -170,7 +170,7 @@ impl<'a> Run<'_, 'a> {
     fn output(
         &mut self,
         &Typed { register, dtype, .. }: &Typed,
-        single: &Blank,
+        single: &Prototype,
         results: &mut Vec<Output>,
     ) -> Outcome<()> {
         let detach = |array: Array| array.into_contiguous()?.into_owned();

@@ -1,7 +1,7 @@
 //! Handing registers to a routine.
 
 use super::{Ran, Run, Weights, array};
-use crate::diagnostic::Diagnostic;
+
 use crate::kernels::{Arguments, Array, Bits, Packed};
 use crate::runtime::plan::{Plan, Prepared, RoutineCall};
 
@@ -21,12 +21,7 @@ impl Run<'_, '_> {
         let Self { plan, scalars, arrays, weights, .. } = self;
         let mut registers = Registers { plan, call, scalars, arrays, weights, tick };
         call.group.routine.run(&mut registers, &self.services.workers).map_err(
-            |(member, fault)| {
-                Box::new(
-                    plan.site(call.group.members[member].0)
-                        .locate(Diagnostic::error(fault.to_string())),
-                )
-            },
+            |(member, fault)| Box::new(plan.site(call.group.members[member].0).report(fault)),
         )?;
         call.spent.iter().for_each(|&array| arrays[array as usize] = Array::default());
         Ok(())

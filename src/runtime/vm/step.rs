@@ -5,8 +5,10 @@ use std::mem::take;
 use smallvec::SmallVec;
 
 use super::{Ran, Run};
+use crate::diagnostic::Diagnostic;
 use crate::ir::Hole;
 use crate::kernels::{self, Array, Bits, DType, Fault, Outcome, Pool, scalar};
+use crate::kernels::{Cause, extents};
 use crate::runtime::plan::{Bank, Message, Register, Scalar, Step, Tensor, Typed};
 
 impl Run<'_, '_> {
@@ -112,7 +114,8 @@ impl Run<'_, '_> {
 
             Step::Check { condition, .. } if self.read(condition) != 0 => {}
             Step::Check { ref message, .. } => {
-                return Err(plan.error(at, self.render(message).map_err(locate)?));
+                let error = Diagnostic::error(self.render(message).map_err(locate)?);
+                return Err(Box::new(plan.site_of_step(at).locate(error)));
             }
             Step::Fail(ref diagnostic) => return Err(Box::new((**diagnostic).clone())),
         }
@@ -265,7 +268,7 @@ impl Run<'_, '_> {
 
 fn unpack(array: &Array, truth: bool) -> Outcome<Bits> {
     if truth && (array.dtype() != DType::Bool || array.len() != 1) {
-        return Err(Fault::new(format!("a condition must be one bool, but is {array:?}")));
+        return Err(Fault::new(Cause::Condition(array.dtype(), extents(array.shape()))));
     }
     array.first()
 }

@@ -3,7 +3,7 @@
 use std::io::{self, Read, Write};
 
 use super::{Loaded, io_cause};
-use crate::kernels::DType;
+
 use crate::tensor::raw::{self, Stored};
 use crate::tensor::{Tensor, disk};
 
@@ -136,13 +136,7 @@ fn stored_as(descr: &str) -> Result<Stored, String> {
 }
 
 pub(super) fn write(out: &mut dyn Write, tensor: &Tensor) -> io::Result<()> {
-    let descr = match tensor.dtype() {
-        DType::Bool => "|b1",
-        DType::Int32 => "<i4",
-        DType::Int64 => "<i8",
-        DType::Float32 => "<f4",
-        DType::Float64 => "<f8",
-    };
+    let descr = tensor.dtype().traits().descriptor;
     let sizes: Vec<_> = tensor.shape().iter().map(usize::to_string).collect();
     let shape = sizes.join(", ") + if sizes.len() == 1 { "," } else { "" };
     let header = format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': ({shape}), }}");

@@ -10,7 +10,8 @@ use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 use serde_json::{Map, json};
 
 use super::{Contents, Loaded, METADATA, NOTE, foreign, io_cause};
-use crate::kernels::{Array, DType};
+use crate::kernels::Array;
+use crate::kernels::Tag;
 use crate::tensor::Tensor;
 use crate::tensor::raw::{self, Stored};
 
@@ -117,12 +118,12 @@ pub(super) fn write(
     }
     let mut end = 0;
     let infos = tensors.iter().map(|(name, tensor)| {
-        let dtype = match tensor.dtype() {
-            DType::Bool => Dtype::BOOL,
-            DType::Int32 => Dtype::I32,
-            DType::Int64 => Dtype::I64,
-            DType::Float32 => Dtype::F32,
-            DType::Float64 => Dtype::F64,
+        let dtype = match tensor.dtype().tag() {
+            Tag::Bool => Dtype::BOOL,
+            Tag::Int32 => Dtype::I32,
+            Tag::Int64 => Dtype::I64,
+            Tag::Float32 => Dtype::F32,
+            Tag::Float64 => Dtype::F64,
         };
         let start = end;
         end += tensor.len() * tensor.dtype().size();

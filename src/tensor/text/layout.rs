@@ -15,7 +15,7 @@ type Shown = [Vec<Option<usize>>];
 
 /// Lays out the words that `spell` gives for the elements shown, aligned to the right.
 pub(super) fn arrange(array: &Array, spell: impl FnOnce(&[Number]) -> Vec<String>) -> String {
-    if array.len() == 0 {
+    if array.is_empty() {
         return "[]".into();
     }
     let positions = |&size: &usize| -> Vec<_> {

@@ -1,6 +1,7 @@
 //! Text against the answers of Python and NumPy.
 
 use super::*;
+use crate::kernels::DType;
 use crate::tensor::Tensor;
 
 #[test]

@@ -9,7 +9,7 @@ use crate::ir::{
     self, Builder, Epilogue, Graph, Instr, Item, Items, Op, RoutineGroup, Shared, Subscript, Value,
     Values,
 };
-use crate::kernels::{self, Dims, Factor, Fused, Part, Recipe, ReduceOp};
+use crate::kernels::{self, Dims, Factor, Fused, Part, ReduceOp, RoutineBuilder};
 
 /// Past this, a kernel's own work dwarfs what a routine saves.
 pub(super) const MOST_ELEMENTS: usize = 4096;
@@ -52,7 +52,7 @@ pub(super) fn role(graph: &Builder, instr: &Instr, own: &FxHashSet<Value>) -> Op
                 args.iter().map(|&arg| small_shape(graph, arg)).collect::<Option<_>>()?;
             let inputs =
                 args.iter().zip(&shapes).map(|(&arg, shape)| (graph.dtype(arg), &shape[..]));
-            (Recipe::can_fuse(&group.kernel, inputs), Role::Kernel)
+            (RoutineBuilder::can_fuse(&group.kernel, inputs), Role::Kernel)
         }
         Op::Reduce { .. } | Op::SumTo => {
             let axes = all_small(&[x]).then(|| reduced_axes(graph, instr))??;
@@ -92,15 +92,15 @@ pub(super) fn operands(graph: &Graph, instr: &Instr) -> usize {
 pub(super) fn routine(graph: &Graph, uses: &Uses, members: &[Instr]) -> Instr {
     let mut writer = Writer {
         graph,
-        recipe: Recipe::default(),
+        builder: RoutineBuilder::default(),
         args: Values::new(),
         parts: FxHashMap::default(),
     };
     let mut reads = FxHashMap::<Value, u32>::default();
     for (tag, member) in members.iter().enumerate() {
-        writer.recipe.tag = tag;
+        writer.builder.tag = tag;
         for (&out, part) in member.outs.iter().zip(writer.member(member)) {
-            let shaped = writer.recipe.reshaped(part, &writer.shape(out));
+            let shaped = writer.builder.reshaped(part, &writer.shape(out));
             writer.parts.insert(out, shaped);
         }
         member.args.iter().for_each(|&arg| *reads.entry(arg).or_default() += 1);
@@ -108,7 +108,7 @@ pub(super) fn routine(graph: &Graph, uses: &Uses, members: &[Instr]) -> Instr {
     let is_result = |out: &Value| reads.get(out).copied().unwrap_or(0) < uses.of(*out);
     let outs: Values =
         members.iter().flat_map(|member| member.outs.clone()).filter(is_result).collect();
-    let routine = writer.recipe.finish(outs.iter().map(|out| writer.parts[out].clone()).collect());
+    let routine = writer.builder.finish(outs.iter().map(|out| writer.parts[out].clone()).collect());
     let group = RoutineGroup {
         routine,
         members: members.iter().map(|it| (it.site, it.op.name())).collect(),
@@ -198,7 +198,7 @@ impl Selection {
 
 struct Writer<'g> {
     graph: &'g Graph,
-    recipe: Recipe,
+    builder: RoutineBuilder,
     args: Values,
     parts: FxHashMap<Value, Part>,
 }
@@ -219,20 +219,20 @@ impl Writer<'_> {
             Op::Reduce { .. } | Op::SumTo => {
                 let op = if let Op::Reduce { op, .. } = instr.op { op } else { ReduceOp::Sum };
                 let x = self.part(x);
-                self.recipe.reduce(op, x, reduced_axes(graph, instr).expect("it has a role"))
+                self.builder.reduce(op, x, reduced_axes(graph, instr).expect("it has a role"))
             }
             &Op::ArgReduce { largest, axis, .. } => {
                 let x = self.part(x);
-                self.recipe.arg_reduce(largest, x, axis)
+                self.builder.arg_reduce(largest, x, axis)
             }
             &Op::Join { axis, stack } => {
                 let piece = |&arg: &Value| {
                     let (part, mut shape) = (self.part(arg), self.shape(arg));
                     shape.insert_many(axis, stack.then_some(1));
-                    self.recipe.reshaped(part, &shape)
+                    self.builder.reshaped(part, &shape)
                 };
                 let parts: Vec<_> = instr.args.iter().map(piece).collect();
-                self.recipe.join(&parts, axis, &shape)
+                self.builder.join(&parts, axis, &shape)
             }
             _ => self.product(instr, &shape),
         }]
@@ -240,7 +240,7 @@ impl Writer<'_> {
 
     fn fused(&mut self, kernel: &Arc<Fused>, args: &[Value]) -> Vec<Part> {
         let inputs: Vec<_> = args.iter().map(|&arg| self.part(arg)).collect();
-        self.recipe.fused(kernel, &inputs)
+        self.builder.fused(kernel, &inputs)
     }
 
     fn index(&mut self, instr: &Instr, items: &Items) -> Part {
@@ -253,7 +253,7 @@ impl Writer<'_> {
         }
         let picks: Vec<_> = picks.into_iter().map(|(axis, at)| (axis, self.argument(at))).collect();
         let argument = self.argument(x);
-        self.recipe.port(argument, &picks, self.graph.dtype(x), &rest).indexed(&items)
+        self.builder.binding(argument, &picks, self.graph.dtype(x), &rest).indexed(&items)
     }
 
     /// The left factor's leading axes become rows.
@@ -265,7 +265,7 @@ impl Writer<'_> {
         let scale = next(with.scale).map(|it| self.part(it));
         let addend = next(with.bias || with.addend).map(|it| {
             let addend = self.part(it).broadcast(shape);
-            self.recipe.reshaped(addend, &as_matrix(shape))
+            self.builder.reshaped(addend, &as_matrix(shape))
         });
         let factors = [instr.args[0], instr.args[1]].map(|value| {
             let shape = self.shape(value);
@@ -274,9 +274,9 @@ impl Writer<'_> {
                 return Factor::Argument(self.argument(value), as_matrix(&shape));
             }
             let part = self.part(value);
-            Factor::Part(self.recipe.reshaped(part, &as_matrix(&shape)))
+            Factor::Part(self.builder.reshaped(part, &as_matrix(&shape)))
         });
-        self.recipe.product(
+        self.builder.product(
             self.graph.dtype(instr.args[0]),
             factors,
             packed,
@@ -290,8 +290,8 @@ impl Writer<'_> {
             let (argument, dtype, shape) =
                 (self.argument(value), self.graph.dtype(value), self.shape(value));
             let part = match self.graph.is_single(value) {
-                true => self.recipe.scalar(argument, dtype, shape.len()),
-                false => self.recipe.port(argument, &[], dtype, &shape),
+                true => self.builder.scalar(argument, dtype, shape.len()),
+                false => self.builder.binding(argument, &[], dtype, &shape),
             };
             self.parts.insert(value, part);
         }

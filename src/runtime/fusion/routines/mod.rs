@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 
 use super::{Uses, each_block};
 use crate::ir::{Block, Builder, Instr, ListOp, Op, Value};
-use crate::kernels::Recipe;
+use crate::kernels::RoutineBuilder;
 use members::Role;
 
 /// Native code is faster at more steps on single values in a row than this.
@@ -90,7 +90,7 @@ impl Gathering<'_> {
         let scalars =
             run.members.iter().rev().take_while(|(role, _)| *role == Role::Scalar).count();
         let operands = run.operands + members::operands(self.b, instr);
-        Recipe::has_room(operands)
+        RoutineBuilder::has_room(operands)
             && run.elements <= MOST_ELEMENTS
             && (role != Role::Scalar || scalars < MOST_SCALAR_STEPS)
     }

@@ -3,7 +3,7 @@
 //! The factorisations make the kernels' steps in the kernels' order, so they fail when those do.
 
 use crate::ir::{Builder, Built, Op, Shared, Text, Value};
-use crate::kernels::{BinaryOp, NOT_POSITIVE_DEFINITE, SINGULAR, UnaryOp};
+use crate::kernels::{BinaryOp, Cause, UnaryOp};
 
 pub(super) fn product(
     b: &mut Builder,
@@ -36,7 +36,7 @@ pub(super) fn solve(
     for j in 0..n {
         raise_pivot(b, &mut rows[j..], j)?;
         let is_regular = b.with_number(BinaryOp::Ne, rows[j][j], 0)?;
-        check(b, is_regular, SINGULAR)?;
+        check(b, is_regular, Cause::Singular)?;
         let (pivot, below) = rows[j..].split_first_mut().expect("a row");
         for row in below {
             let factor = b.binary(BinaryOp::Div, row[j], pivot[j])?;
@@ -82,7 +82,7 @@ pub(super) fn cholesky(b: &mut Builder, matrix: Vec<Vec<Value>>) -> Built<Vec<Va
     for j in 0..n {
         let (row, below) = upper[j..].split_first_mut().expect("a row");
         let is_positive = b.binary(BinaryOp::Gt, row[j], zero)?;
-        check(b, is_positive, NOT_POSITIVE_DEFINITE)?;
+        check(b, is_positive, Cause::NotPositiveDefinite)?;
         let root = b.unary(UnaryOp::Sqrt, row[j])?;
         row[j] = root;
         divide(b, &mut row[j + 1..], root)?;
@@ -108,6 +108,6 @@ fn divide(b: &mut Builder, row: &mut [Value], divisor: Value) -> Built<()> {
 }
 
 /// Unlike the builder's check, this waits for the run even if it is sure to fail.
-fn check(b: &mut Builder, condition: Value, message: &str) -> Built<()> {
-    b.emit_all(Op::Check(Shared::new(Text::literal(message))), &[condition]).map(drop)
+fn check(b: &mut Builder, condition: Value, cause: Cause) -> Built<()> {
+    b.emit_all(Op::Check(Shared::new(Text::literal(&cause.to_string()))), &[condition]).map(drop)
 }

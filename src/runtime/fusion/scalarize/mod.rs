@@ -14,12 +14,13 @@ mod subscripts;
 use rustc_hash::FxHashMap;
 
 use crate::diagnostic::recurse;
+use crate::ir::Optimized;
+use crate::ir::optimize::{count_to, optimize, rebuilt};
 use crate::ir::{
     Block, Builder, Built, Dim, Graph, Instr, Item, ListOp, Op, Rewrite, Substitution, TensorType,
     Value,
 };
 use crate::kernels::{BinaryOp, Dims};
-use crate::optimize::{count_to, optimize, rebuilt};
 use choice::Choice;
 
 const MAX_ELEMENTS: usize = 36;
@@ -34,7 +35,7 @@ pub(super) fn scalarize(b: &mut Builder, body: Block) -> Built<Block> {
         is_active: false,
     };
     let body = rebuilt(b, &body, &[], &mut pass)?;
-    optimize(b, &body, &[])
+    optimize(b, &body, &[]).map(Optimized::into_block)
 }
 
 /// The shape of a tensor that is small enough to split, or of such items of a list.

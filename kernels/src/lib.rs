@@ -1,0 +1,59 @@
+//! Strided arrays and the computations on them. Knows nothing of nets, names or spans.
+//!
+//! Every function here is safe to call: it checks the shapes and indices it is given and returns a
+//! [`Fault`]. Dtypes and ranks are the caller's promise, and a broken one is a panic.
+//!
+//! A kernel whose work can be much more than a pass over memory heeds the [`Stop`] of its [`Workers`].
+
+mod array;
+mod conv;
+mod fault;
+mod fused;
+mod gemm;
+mod index;
+mod isa;
+mod join;
+mod linalg;
+mod make;
+mod math;
+pub mod memory;
+mod operation;
+mod order;
+mod policy;
+mod pool;
+mod random;
+mod reduce;
+mod routine;
+pub mod scalar;
+mod share;
+mod softmax;
+mod stop;
+#[cfg(test)]
+mod tests;
+mod window;
+mod workers;
+
+pub use array::{
+    Array, Bits, Dense, Dims, ElementsMut, Lease, MAX_RANK, Pool, Prototype, Strides, element_count,
+};
+pub use array::{DType, Element, Kind, Tag, Width};
+pub use conv::{ConvExtras, PreparedConv, conv, conv_input_gradient, conv_weight_gradient};
+pub use fault::{Cause, Extent, Fault, Limit, Outcome, WindowFault, extents};
+pub use fused::{Fused, Node, Operand};
+pub use gemm::{DEPTH as PRODUCT_DEPTH, Extras, Packed, matmul, matmul_into};
+pub use index::{Item, index, put, slice_span, update};
+pub use isa::Isa;
+pub use join::join;
+pub use linalg::{cholesky, solve};
+pub use make::{from_bits, iota, nonzero};
+pub use operation::{BinaryOp, ReduceOp, UnaryOp};
+pub use order::{argsort, search_sorted, top_k};
+pub use policy::Policy;
+pub use pool::{PoolKind, pool, pool_gather, pool_scatter};
+pub use random::Random;
+pub use reduce::{arg_reduce, reduce, scan};
+pub use routine::{Arguments, Factor, Part, Routine, RoutineBuilder};
+pub use softmax::{softmax, softmax_nodes};
+pub use stop::Stop;
+pub use window::{Padding, Window};
+pub use workers::Workers;

@@ -1,0 +1,64 @@
+//! A net written out again: as source, optimised, or as an ONNX model.
+
+use std::path::Path;
+
+use crate::diagnostic::{Error, Report};
+use crate::driver::{self, Interface};
+use crate::net::Net;
+use crate::tensor::Tensor;
+use crate::{export, onnx};
+
+impl Net {
+    /// The net as a `.def` program whose last function computes the same values.
+    ///
+    /// ```
+    /// let net = netc::Net::from_text(r#"
+    ///     name: "layer" external_input: "x" external_output: "y"
+    ///     op { type: "LeakyRelu" input: "x" output: "y" arg { name: "alpha" f: 0.1 } }
+    /// "#)?;
+    /// assert_eq!(net.to_source(), "def layer(x) -> (y):\n    y = LeakyRelu(x, alpha=0.1)\n");
+    /// # Ok::<(), netc::Error>(())
+    /// ```
+    pub fn to_source(&self) -> String {
+        export::to_source(self)
+    }
+
+    /// A net that computes the same with less work, in Caffe2's operators wherever they mean the same.
+    ///
+    /// Each input needs a dtype and a rank, from its annotation or else from one of the `samples`.
+    /// The new net takes only such inputs, of any sizes, and each field of a Module as an input `m/w`.
+    pub fn optimized(&self, samples: &[(String, Tensor)]) -> Result<Self, Error> {
+        driver::optimized(self, samples)
+    }
+
+    /// Writes an ONNX model of opset 18 that computes the same values, and gives the warnings.
+    ///
+    /// Each input needs a dtype and a rank, from its annotation or else from one of the `samples`.
+    /// The `constants`, such as weights, become part of the model. Past 2 GB they go to a second
+    /// file, whose name is that of the first with `.data` added. Files are replaced whole or not
+    /// at all.
+    ///
+    /// ```
+    /// use netc::{CompilationUnit, Tensor};
+    ///
+    /// let mut unit = CompilationUnit::new();
+    /// unit.define("layer.def", "def layer(x: float32[N, 2], w) -> (y):\n    y = relu(x @ w)")?;
+    /// let weights = [("w".to_owned(), Tensor::new(&[2, 1], vec![0.5f32, -1.0])?)];
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("layer.onnx");
+    /// let warnings = unit.create_net("layer")?.save_onnx(path, &[], &weights)?;
+    /// assert!(warnings.is_empty());
+    /// # Ok::<(), netc::Error>(())
+    /// ```
+    pub fn save_onnx(
+        &self,
+        path: impl AsRef<Path>,
+        samples: &[(String, Tensor)],
+        constants: &[(String, Tensor)],
+    ) -> Result<Vec<Report>, Error> {
+        let (model, warnings) =
+            driver::onnx::export(&Interface::new(self, &[])?, samples, constants)?;
+        model.save(path.as_ref(), onnx::MAX_BYTES)?;
+        Ok(warnings)
+    }
+}

@@ -1,0 +1,75 @@
+//! The commands that show a program: `show` and `grad`.
+
+use std::io::Write;
+use std::path::Path;
+
+use super::arguments::{Grad, IrStage, Show};
+use super::console::Console;
+use super::{load, run};
+use crate::api::{self, CompilationUnit};
+use crate::diagnostic::Error;
+use crate::driver::Interface;
+use crate::driver::Shapes;
+use crate::ir::Stage;
+use crate::net::Net;
+use crate::picture::{self, Format};
+use crate::tensor::disk;
+
+pub(super) fn show(options: &Show, console: &Console) -> Result<(), Error> {
+    match (&options.output, options.ir) {
+        (Some(path), _) => draw(options, path, console),
+        (None, Some(stage)) => print_ir(options, stage, console),
+        (None, None) => {
+            console.output(load::net(&options.file, &options.source, console)?.to_source())
+        }
+    }
+}
+
+fn print_ir(options: &Show, stage: IrStage, console: &Console) -> Result<(), Error> {
+    let interface = Interface::new(&load::net(&options.file, &options.source, console)?, &[])?;
+    let (samples, constants) = options.values.samples_and_constants(&interface, console)?;
+    let stage = match stage {
+        IrStage::Specialized => Stage::Specialized,
+        IrStage::Optimized => Stage::Optimized,
+        IrStage::Tuned => Stage::Tuned,
+    };
+    console.output(interface.ir(&[samples, constants].concat(), stage)?)
+}
+
+fn draw(options: &Show, path: &Path, console: &Console) -> Result<(), Error> {
+    run::expect_extension(path, &["svg", "dot", "gv"])?;
+    let net = load::net(&options.file, &options.source, console)?;
+    console.working("drawing");
+    picture::admit(&net)?;
+    // A picture helps most when something is wrong, so a fault of the net only leaves shapes out.
+    let (signature, constants, shapes) = match Interface::new(&net, &[]) {
+        Ok(interface) => {
+            let (samples, constants) = options.values.samples_and_constants(&interface, console)?;
+            let shapes = interface.shapes(&samples, &constants)?;
+            (interface.signature, constants, shapes)
+        }
+        Err(error) => (Interface::stated(&net), Vec::new(), Shapes::none(&error)),
+    };
+    console.report(&shapes.warnings);
+    let constants = Vec::from_iter(constants.iter().map(|(name, _)| name.as_str()));
+    let format = if disk::extension(path) == "svg" { Format::Svg } else { Format::Dot };
+    let text = picture::draw(&net, &signature, &constants, &shapes, options.depth, format)?;
+    disk::write_atomically(path, |file| file.write_all(text.as_bytes()))
+}
+
+pub(super) fn grad(options: &Grad, console: &Console) -> Result<(), Error> {
+    let Grad { file, wrt, split, source, values } = options;
+    let (mut unit, entry) = if load::is_program(file, source)? {
+        load::unit(file, source, false).map(|(unit, mut entries)| (unit, entries.remove(0)))?
+    } else {
+        CompilationUnit::of_net(&Net::load(file)?)?
+    };
+    let net = unit.lower(&entry);
+    console.report(unit.warnings());
+    let supplied = values.read(&Interface::new(&net?, &[])?, &api::default_settings(), console)?;
+    let samples = [supplied.all_constants(), supplied.inputs].concat();
+    let wrt: Vec<_> = wrt.iter().map(|name| name.trim()).collect();
+    let derive =
+        if *split { CompilationUnit::split_derivative } else { CompilationUnit::derivative };
+    console.output(derive(&mut unit, &entry, &wrt, &samples)?)
+}

@@ -1,0 +1,120 @@
+//! Document symbols: the functions, rules, templates and constants of a file.
+
+use lsp_types::{
+    DocumentSymbol, DocumentSymbolParams, DocumentSymbolResponse, Location, SymbolInformation,
+    SymbolKind, Uri,
+};
+
+use super::positions::Positions;
+use super::signature::Signature;
+use super::workspace::Workspace;
+use crate::diagnostic::{Span, recurse};
+use crate::driver::Draft;
+use crate::frontend::template::scope;
+use crate::syntax::tree::{StmtId, StmtKind};
+
+pub(super) fn symbols(
+    workspace: &Workspace,
+    params: DocumentSymbolParams,
+) -> Option<DocumentSymbolResponse> {
+    let document = workspace.document(&params.text_document.uri)?;
+    let draft = &workspace.analysis(document).draft;
+    let outline = Outline { draft, positions: workspace.positions(&document.text) };
+    let symbols = outline.block(draft.tree().1, true);
+    if workspace.client.nests_symbols {
+        return Some(symbols.into());
+    }
+    let mut flat = Vec::new();
+    flatten(symbols, None, &document.uri, &mut flat);
+    Some(flat.into())
+}
+
+fn flatten(
+    symbols: Vec<DocumentSymbol>,
+    container: Option<&str>,
+    uri: &Uri,
+    flat: &mut Vec<SymbolInformation>,
+) {
+    for DocumentSymbol { name, kind, range, children, .. } in symbols {
+        #[allow(deprecated, reason = "the field has to be given")]
+        flat.push(SymbolInformation {
+            name: name.clone(),
+            kind,
+            tags: None,
+            deprecated: None,
+            location: Location::new(uri.clone(), range),
+            container_name: container.map(String::from),
+        });
+        recurse(|| flatten(children.unwrap_or_default(), Some(&name), uri, flat));
+    }
+}
+
+struct Outline<'a> {
+    draft: &'a Draft,
+    positions: Positions<'a>,
+}
+
+impl Outline<'_> {
+    fn block(&self, block: &[StmtId], is_top_level: bool) -> Vec<DocumentSymbol> {
+        let (tree, mut symbols) = (self.draft.tree().0, Vec::new());
+        for statement in block.iter().map(|id| &tree[*id]) {
+            let (def, keyword, kind) =
+                match &statement.kind {
+                    StmtKind::Def(def) => (&tree[*def], "def", SymbolKind::FUNCTION),
+                    StmtKind::Adjoint(def) => (&tree[*def], "adjoint", SymbolKind::METHOD),
+                    StmtKind::Template(def) => (&tree[*def], "template", SymbolKind::FUNCTION),
+                    StmtKind::Assign { targets, .. } if is_top_level => {
+                        let mut names: Vec<_> =
+                            targets.iter().flat_map(|it| scope::target_names(tree, *it)).collect();
+                        names.sort_by_key(|name| name.span);
+                        let constant = SymbolKind::CONSTANT;
+                        symbols.extend(names.iter().filter_map(|it| {
+                            self.symbol(&it.name, constant, it.span, statement.span)
+                        }));
+                        continue;
+                    }
+                    other => {
+                        for block in other.blocks() {
+                            symbols.extend(recurse(|| self.block(block, false)));
+                        }
+                        continue;
+                    }
+                };
+            let symbol = self.symbol(&def.name.name, kind, def.name.span, def.span);
+            symbols.extend(symbol.map(|symbol| DocumentSymbol {
+                detail: Some(format!(
+                    "{keyword} {}",
+                    Signature::of_def(self.draft, &def.name.name, def).label()
+                )),
+                children: Some(recurse(|| self.block(&def.body, false))),
+                ..symbol
+            }));
+        }
+        symbols
+    }
+
+    /// What a template defines is listed at its use, if the user has named it.
+    fn symbol(
+        &self,
+        name: &str,
+        kind: SymbolKind,
+        at: Span,
+        mut whole: Span,
+    ) -> Option<DocumentSymbol> {
+        while let Some(usage) = self.draft.sources.file(whole.file).expanded_at {
+            whole = usage;
+        }
+        let is_inside = at.file == whole.file && whole.start <= at.start && at.end <= whole.end;
+        #[allow(deprecated, reason = "the field has to be given")]
+        (!name.contains('$') && name != "_").then(|| DocumentSymbol {
+            name: name.into(),
+            detail: None,
+            kind,
+            tags: None,
+            deprecated: None,
+            range: self.positions.range(whole),
+            selection_range: self.positions.range(if is_inside { at } else { whole }),
+            children: None,
+        })
+    }
+}
