@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Runs the unit tests of the kernels under Valgrind's memcheck, or those that the arguments name,
-# such as `runtime::tests::programs`. Needs valgrind.
+# Runs the unit tests of the kernels under Valgrind's memcheck, or those of either crate that the
+# arguments name, such as `runtime::tests::programs`. Needs valgrind.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 # A name that matches no test would pass.
-for name in "${@:-kernels::}"; do
+for name in "$@"; do
     listed=$(cargo test --all-features --lib -- --list "$name")
     grep -q ': test$' <<<"$listed" || { echo "no test matches $name" >&2; exit 1; }
 done
@@ -14,4 +14,6 @@ done
 export NETC_EXACT_BUFFERS=1
 export NETC_KERNEL_SEEDS=${NETC_KERNEL_SEEDS:-40}
 runner='["valgrind", "--error-exitcode=1", "--smc-check=all-non-file", "--redzone-size=128", "--partial-loads-ok=no", "--fair-sched=yes"]'
-exec cargo test --all-features --lib --config "target.'cfg(all())'.runner = $runner" -- "${@:-kernels::}"
+crates=()
+(($#)) || crates=(--package netc-kernels)
+exec cargo test "${crates[@]}" --all-features --lib --config "target.'cfg(all())'.runner = $runner" -- "$@"

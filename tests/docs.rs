@@ -127,12 +127,13 @@ fn the_reference_lists_the_operator_table() {
                 &format!("| `{}{call}` | {} |\n", operator.name, operator.doc.replace('|', "\\|"));
         }
     }
-    expect(&root().join("docs/operators.md"), &page);
+    expect(&root().join("docs/reference/operators.md"), &page);
 }
 
 fn pages() -> Vec<PathBuf> {
     let below = ["docs", "examples"].map(|folder| files(&root().join(folder), "md"));
-    [below.concat(), vec![root().join("README.md")]].concat()
+    let top = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md"].map(|name| root().join(name));
+    [below.concat(), top.into()].concat()
 }
 
 fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {

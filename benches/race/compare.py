@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time netc and its peers side by side, on the same inputs. See docs/performance.md."""
+"""Time netc and its peers side by side, on the same inputs. See docs/reference/performance.md."""
 
 import argparse
 import json
