@@ -6,9 +6,10 @@ use super::{Array, BinaryOp, DType, Fused, Node, Operand, Outcome, ReduceOp, Una
 
 /// Softmax or its logarithm along the last axis of a float array, in place if that is writable.
 pub fn softmax<'a>(x: Array<'a>, log: bool, workers: &Workers) -> Outcome<Array<'a>> {
-    static GRAPHS: [[OnceLock<Fused>; 2]; 2] = [const { [const { OnceLock::new() }; 2] }; 2];
+    static GRAPHS: [[OnceLock<Fused>; 2]; DType::ALL.len()] =
+        [const { [const { OnceLock::new() }; 2] }; _];
     let dtype = x.dtype();
-    let graph = &GRAPHS[usize::from(dtype == DType::Float64)][usize::from(log)];
+    let graph = &GRAPHS[dtype.tag() as usize][usize::from(log)];
     let mut output = [Array::default()];
     let fused = graph.get_or_init(|| {
         let nodes = softmax_nodes(log);

@@ -163,7 +163,7 @@ pub(super) struct Show {
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "optimized")]
     pub ir: Option<IrStage>,
     /// Open only this many levels of calls, and draw each deeper call as one box
-    #[arg(long, value_name = "N", requires = "output")]
+    #[arg(long, value_name = "N", requires = "output", conflicts_with = "ir")]
     pub depth: Option<usize>,
     #[command(flatten)]
     pub source: Source,

@@ -28,7 +28,7 @@ pub(crate) struct Layout {
 pub(crate) enum Slot {
     Tensor(Arc<str>, Strength),
     /// A global's tensor, and then the axes that it has only because a join broadcast it.
-    Splated(Arc<str>, Strength),
+    Splatted(Arc<str>, Strength),
     /// A list for each tensor of `item`. The names of item `i` start with `name/i`.
     Rows {
         name: String,
@@ -72,7 +72,7 @@ impl Layout {
         match val {
             Val::Num(number) if let Some(&axes) = self.axes.get(&number.value) => {
                 values.extend([number.value, axes]);
-                self.slots.push(Slot::Splated(name.into(), number.strength));
+                self.slots.push(Slot::Splatted(name.into(), number.strength));
             }
             Val::Num(number) => {
                 values.push(number.value);
@@ -125,7 +125,7 @@ impl Layout {
         let (mut names, mut pending) = (Vec::new(), Vec::from_iter(&self.slots));
         while let Some(slot) = pending.pop() {
             match slot {
-                Slot::Tensor(name, strength) | Slot::Splated(name, strength) => {
+                Slot::Tensor(name, strength) | Slot::Splatted(name, strength) => {
                     names.extend((*strength != Strength::Stated).then(|| name.clone()));
                 }
                 Slot::Maybe(slots) => pending.extend(slots),
@@ -154,7 +154,7 @@ impl Layout {
             Slot::Tensor(name, strength) => {
                 named.push((name.clone(), strength.given_to(tensor(outputs.next())?)));
             }
-            Slot::Splated(name, strength) => {
+            Slot::Splatted(name, strength) => {
                 let (array, axes) = (tensor(outputs.next())?.into_array(), tensor(outputs.next())?);
                 let array = splat::undone(array, axes.item().expect("the axes are an int64"))?;
                 named.push((name.clone(), strength.given_to(Tensor::from_array(array)?)));
@@ -168,7 +168,7 @@ impl Layout {
             Slot::Rows { name, item } => {
                 let tensors = item.iter().map(|slot| match slot {
                     Slot::Tensor(..) => 1,
-                    Slot::Splated(..) => 2,
+                    Slot::Splatted(..) => 2,
                     _ => 0,
                 });
                 let mut lists: Vec<_> =

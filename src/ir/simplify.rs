@@ -2,6 +2,7 @@
 
 use super::{Builder, Built, Dim, Interval, Item, Op, TensorType, Type, Value, stretches};
 use crate::kernels::{BinaryOp, DType, ReduceOp, UnaryOp};
+use crate::kernels::{Kind, Tag};
 
 impl Builder {
     /// An older or simpler value that equals `op` on `args`.
@@ -141,17 +142,19 @@ impl Builder {
 
     /// Whether casting `x` to `by` on its way `to` changes nothing.
     fn casts_exactly(&self, x: Value, by: DType, to: DType) -> bool {
-        match (self.dtype(x).is_float(), by) {
-            (true, _) => by == DType::Float64,
-            // A float saturates where an integer wraps.
-            (false, DType::Float32 | DType::Float64) => {
-                let bits =
-                    if by == DType::Float32 { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS };
-                let given = self.interval(x);
-                given.is_within(Interval::around_zero(1 << bits))
-                    && (!to.is_int() || given.is_within(Interval::of(to)))
+        // A float saturates where an integer wraps.
+        let fits = |digits: u32| {
+            let given = self.interval(x);
+            given.is_within(Interval::around_zero(1 << digits))
+                && (!to.is_int() || given.is_within(Interval::of(to)))
+        };
+        match (self.dtype(x).kind(), by.tag()) {
+            (Kind::Float, _) => by == DType::Float64,
+            (Kind::Bool | Kind::Int, Tag::Float32) => fits(f32::MANTISSA_DIGITS),
+            (Kind::Bool | Kind::Int, Tag::Float64) => fits(f64::MANTISSA_DIGITS),
+            (Kind::Bool | Kind::Int, Tag::Bool | Tag::Int32 | Tag::Int64) => {
+                self.interval(x).is_within(Interval::of(by))
             }
-            (false, _) => self.interval(x).is_within(Interval::of(by)),
         }
     }
 

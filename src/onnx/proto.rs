@@ -4,6 +4,7 @@ use prost::Message;
 
 use crate::kernels::DType;
 use crate::kernels::Tag;
+use crate::kernels::Width;
 
 pub(crate) const IR_VERSION: i64 = 8;
 pub(crate) const OPSET: i64 = 18;
@@ -172,5 +173,9 @@ pub(crate) fn data_type(dtype: DType) -> i32 {
 
 /// The unsigned type that is as wide as an integer dtype.
 pub(crate) fn unsigned_type(dtype: DType) -> i32 {
-    if dtype == DType::Int32 { 12 } else { 13 }
+    match dtype.width() {
+        Width::One => 2,
+        Width::Four => 12,
+        Width::Eight => 13,
+    }
 }

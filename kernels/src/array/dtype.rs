@@ -1,5 +1,5 @@
-//! The element types, in one table. No match on them has a wildcard, so a new row is a compile
-//! error wherever it needs code.
+//! The element types, in one table. Code that differs by dtype matches with no wildcard, so a new row
+//! is a compile error wherever it needs code.
 
 use std::fmt;
 
@@ -46,7 +46,7 @@ pub struct Traits {
 macro_rules! dtypes {
     ($($Name:ident $rust:literal $kind:ident $width:ident $name:literal $descriptor:literal $c_name:literal,)*) => {
         /// The type of a tensor's elements.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         #[non_exhaustive]
         pub enum DType {
             $(#[doc = concat!("`", $rust, "`")] $Name,)*

@@ -115,7 +115,7 @@ fn output_names(slots: &[Slot]) -> Result<Vec<String>, Diagnostic> {
     let mut names = Vec::new();
     for slot in slots {
         match slot {
-            Slot::Tensor(name, _) | Slot::Splated(name, _) => names.push(name.to_string()),
+            Slot::Tensor(name, _) | Slot::Splatted(name, _) => names.push(name.to_string()),
             Slot::Rows { name, item } => {
                 names.extend(output_names(item)?.iter().map(|suffix| format!("{name}{suffix}")))
             }

@@ -19,7 +19,8 @@ const MAX_INDENT: usize = 128;
 /// `names` are those of the parameters. Other values are numbered as they are met.
 pub(crate) fn print(b: &Builder, body: &Block, names: &[(String, Value)]) -> String {
     let is_word = |c: char| c.is_alphanumeric() || "_./".contains(c);
-    let names = names.iter().filter(|(name, _)| name.chars().all(is_word));
+    let names =
+        names.iter().filter(|(name, _)| name.chars().all(is_word) && name.parse::<u64>().is_err());
     let names =
         names.map(|(name, value)| (*value, format!("%{name}"))).collect::<FxHashMap<_, _>>();
     let mut printer =
@@ -101,7 +102,9 @@ impl Printer<'_> {
     }
 
     fn tensor(&self, tensor: &TensorType) -> String {
-        let dim = |dim: &Dim| dim.spelled(&|size| Some(self.value(size))).unwrap_or("_".into());
+        let dim = |dim: &Dim| {
+            dim.spelled(&|size| self.names.borrow().get(&size).cloned()).unwrap_or("_".into())
+        };
         match &tensor.dims[..] {
             [] => tensor.dtype.to_string(),
             dims => {

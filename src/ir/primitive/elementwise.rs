@@ -5,6 +5,7 @@ use crate::ir::rule::{
     Primitive, Pullback, Resources, Zeros, onnx_rule, spelled,
 };
 use crate::ir::{Builder, Built, Graph, Instr, Op, TensorType, Value};
+use crate::kernels::Tag;
 use crate::kernels::{Array, BinaryOp, DType, Fused, Node, Operand, Outcome, UnaryOp, Workers};
 use crate::onnx;
 
@@ -280,6 +281,14 @@ pub(super) fn summed(
     Ok(wide.with(cx.unbroadcast(b, wide.value, &dims, cx.arg(at))?))
 }
 
+/// Whether it wraps where a weak integer does not.
+pub(super) fn is_narrow_int(dtype: DType) -> bool {
+    match dtype.tag() {
+        Tag::Int32 => true,
+        Tag::Bool | Tag::Int64 | Tag::Float32 | Tag::Float64 => false,
+    }
+}
+
 /// With `may_be_weak`, weak integers give a weak result.
 fn operands(w: &mut dyn NetWriter, b: &Builder, instr: &Instr, may_be_weak: bool) -> Vec<Blob> {
     let (args, out) = (&instr.args, instr.outs[0]);
@@ -384,7 +393,7 @@ impl Primitive for Cast {
     fn to_net(&self, w: &mut dyn NetWriter, _: &Builder, instr: &Instr) -> Blob {
         // A weak integer that does not fit would be an error, where this wraps.
         let x =
-            if self.0 == DType::Int32 { w.tensor(instr.args[0]) } else { w.number(instr.args[0]) };
+            if is_narrow_int(self.0) { w.tensor(instr.args[0]) } else { w.number(instr.args[0]) };
         w.call(self.0.name(), vec![x])
     }
 

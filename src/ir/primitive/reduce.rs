@@ -1,5 +1,6 @@
 //! The primitives that work along axes: reductions, running totals and softmax.
 
+use super::elementwise::is_narrow_int;
 use super::shape::with_shape;
 use crate::ir::rule::{
     Batching, Blob, Cost, Derivative, Effect, Formula, Gradient, Inference, NetWriter, OnnxRule,
@@ -386,9 +387,9 @@ pub(crate) fn listed_axes(mask: u32) -> Vec<usize> {
     (0..32).filter(|axis| mask >> axis & 1 == 1).collect()
 }
 
-/// A sum or a product of int32 is weak unless it is told otherwise.
+/// A sum or a product of narrow integers is weak unless it is told otherwise.
 fn dtype_of_total(w: &mut dyn NetWriter, b: &Builder, x: Value) -> Option<Blob> {
-    (b.dtype(x) == DType::Int32).then(|| w.dtype(DType::Int32))
+    is_narrow_int(b.dtype(x)).then(|| w.dtype(b.dtype(x)))
 }
 
 fn lowercase(op: ReduceOp) -> String {

@@ -4,6 +4,7 @@ use super::{NumType, Strength, Val, splat};
 use crate::diagnostic::recurse;
 use crate::ir::{Builder, Built, Interval, Op, Problem, TensorType, Unwrapped, Value};
 use crate::kernels::Kind;
+use crate::kernels::Tag;
 use crate::kernels::{BinaryOp, DType, UnaryOp};
 
 /// A tensor, or a list of them. A weak one is bool, int64 or float64; only a single bool can be
@@ -188,10 +189,10 @@ impl Num {
 
     /// Weak and at 64 bits, if it is a bool or a narrower integer.
     pub fn widened(self, b: &mut Builder) -> Built<Self> {
-        if !matches!(b.dtype(self.value), DType::Bool | DType::Int32) {
-            return Ok(self);
+        match b.dtype(self.value).tag() {
+            Tag::Bool | Tag::Int32 => b.cast(self.value, DType::Int64).map(Self::weak),
+            Tag::Int64 | Tag::Float32 | Tag::Float64 => Ok(self),
         }
-        b.cast(self.value, DType::Int64).map(Self::weak)
     }
 
     /// At 64 bits if it is weak, as one that comes from outside may not be.

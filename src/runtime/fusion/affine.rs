@@ -2,6 +2,7 @@
 
 use crate::ir::rule::Resources;
 use crate::ir::{Builder, Dim, Instr, Op, SiteId, Value};
+use crate::kernels::Tag;
 use crate::kernels::{Array, BinaryOp, DType, Operand, ReduceOp, Workers};
 
 /// Filters may take no memory, so their number alone must not decide how much planning takes.
@@ -70,9 +71,10 @@ impl Layer {
 
     /// Whether, in each scaled filter, the weights that matter beside its largest are normal floats.
     fn keeps_digits(&mut self, b: &Builder, weights: Value, gains: &[f64]) -> bool {
-        let range = match b.dtype(weights) {
-            DType::Float32 => f64::from(f32::MIN_POSITIVE / f32::EPSILON)..=f32::MAX.into(),
-            _ => f64::MIN_POSITIVE / f64::EPSILON..=f64::MAX,
+        let range = match b.dtype(weights).tag() {
+            Tag::Float32 => f64::from(f32::MIN_POSITIVE / f32::EPSILON)..=f32::MAX.into(),
+            Tag::Float64 => f64::MIN_POSITIVE / f64::EPSILON..=f64::MAX,
+            Tag::Bool | Tag::Int32 | Tag::Int64 => return false,
         };
         self.peaks = self.peaks.take().or_else(|| peaks(b, weights));
         let fits =
@@ -146,9 +148,10 @@ fn numbers(b: &Builder, constant: Value) -> Option<Vec<f64>> {
 fn column(b: &mut Builder, numbers: &[f64], dtype: DType, rank: usize) -> Value {
     let mut shape = vec![1; rank];
     shape[0] = numbers.len();
-    let array = match dtype {
-        DType::Float64 => Array::from_vec(&shape, numbers.to_vec()),
-        _ => Array::from_vec(&shape, numbers.iter().map(|&x| x as f32).collect()),
+    let array = match dtype.tag() {
+        Tag::Float64 => Array::from_vec(&shape, numbers.to_vec()),
+        Tag::Float32 => Array::from_vec(&shape, numbers.iter().map(|&x| x as f32).collect()),
+        Tag::Bool | Tag::Int32 | Tag::Int64 => unreachable!("only floats are scaled"),
     };
     b.array(array.expect("the shape has room for the numbers"))
 }

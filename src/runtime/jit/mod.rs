@@ -145,7 +145,8 @@ pub(super) fn run_loop(run: &mut Run, number: usize) -> Ran<usize> {
     run.step(at)
 }
 
-/// Sealed code assumes that the arrays that it may write are writable. Since it may also never
+/// Code with stable arrays assumes that those that it may write are writable.
+/// Since it may also never
 /// write them, one is copied only after as much time has been lost by waiting.
 fn make_writable(run: &mut Run, region: &Region) -> bool {
     region.arrays.iter().filter(|used| used.is_written).all(|used| {

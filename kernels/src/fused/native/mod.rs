@@ -89,9 +89,12 @@ impl Native {
         steps: usize,
     ) -> Option<Box<Self>> {
         let lane_bytes = dtypes.iter().map(|dtype| dtype.size()).max()?;
-        let suits = |(node, &dtype): (&Node, &DType)| match node {
-            Node::RowReduce(..) => dtype == DType::Float32,
-            _ => dtype == DType::Bool || dtype.size() == lane_bytes,
+        let suits = |(node, &dtype): (&Node, &DType)| match (node, dtype) {
+            (Node::RowReduce(..), _) => dtype == DType::Float32,
+            (_, DType::Bool) => true,
+            (_, DType::Int32 | DType::Int64 | DType::Float32 | DType::Float64) => {
+                dtype.size() == lane_bytes
+            }
         };
         let is_wanted = steps > 1 && lane_bytes > 1 && inputs + outputs.len() <= MOST_ENTRIES;
         let is_allowed = Policy::chosen() != Policy::Never && Isa::current().has_avx2();

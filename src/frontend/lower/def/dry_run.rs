@@ -60,7 +60,7 @@ impl Lowerer<'_> {
     }
 
     /// The result of `call`, or a stand-in for it.
-    pub fn rehearsed(
+    pub fn in_dry_run(
         &mut self,
         function: Function,
         arguments: &[Given],

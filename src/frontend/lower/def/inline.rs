@@ -84,7 +84,7 @@ impl Lowerer<'_> {
         let def = &self.tree[source.def];
         let call = self.record_call(&def.name.name, &def.params, &arguments, rename, span);
         let value = self.noting_call(span, |this| {
-            this.rehearsed(function, &arguments, span, |this| {
+            this.in_dry_run(function, &arguments, span, |this| {
                 this.in_frame(Some(source.def), source.module, source.closure, Some(call), |this| {
                     this.set_parameters(def, &arguments);
                     this.body(def)
