@@ -68,7 +68,11 @@ fn a_session_does_not_inherit_the_failure_of_the_one_that_it_waits_for() {
     let (mut first, mut second) = (program.session(), program.session());
     first.set_memory_limit(Some(1 << 20));
     thread::scope(|scope| {
-        scope.spawn(|| assert_ends(&mut first, "memory limit"));
+        // It has nothing to plan if the second has come first after all.
+        scope.spawn(|| match run(&mut first, Tensor::scalar(0f64)) {
+            Ok(value) => assert_eq!(value, 512.0),
+            Err(error) => assert!(error.contains("memory limit"), "{error}"),
+        });
         thread::sleep(Duration::from_millis(2));
         // It is 512 exp(x) cos(x).
         assert_eq!(run(&mut second, Tensor::scalar(0f64)), Ok(512.0));
