@@ -15,7 +15,7 @@ mod isa;
 mod join;
 mod linalg;
 mod make;
-mod math;
+pub mod math;
 pub mod memory;
 mod operation;
 mod order;

@@ -1,112 +1,144 @@
 //! The steps that the elementary functions are made of. Each is exact or exactly rounded.
 
 use std::hint::select_unpredictable;
-use std::ops::{Add, BitAnd, Div, Mul, Sub};
+use std::ops::{Add, BitAnd, Div, Mul, Neg, Sub};
 
-/// A float32, or a record of how one is computed. The methods with `bits` in their names see it as
-/// a 32-bit integer.
-pub(crate) trait Real:
+use super::forms::Forms;
+use super::precise::Constants;
+
+/// `f32` or `f64`.
+pub trait Float: Copy + From<f32> + Neg<Output = Self> + Constants + Forms {
+    /// The IEEE bits, extended with zeros.
+    fn to_register_bits(self) -> u64;
+    /// Ignores the bits beyond the width.
+    fn from_register_bits(bits: u64) -> Self;
+}
+
+/// An `F`, or a record of how one is computed. The methods with `bits` in their names see it as an
+/// integer of the same width, which wraps. Their literals may be any bits, those of a NaN included.
+///
+/// Every step has an operand that is not a literal, though both arms of a choice may be.
+pub trait Real<F: Float>:
     Copy
-    + From<f32>
+    + From<F>
     + Add<Output = Self>
     + Sub<Output = Self>
     + Mul<Output = Self>
     + Div<Output = Self>
-    + Add<f32, Output = Self>
-    + Sub<f32, Output = Self>
-    + Mul<f32, Output = Self>
+    + Add<F, Output = Self>
+    + Sub<F, Output = Self>
+    + Mul<F, Output = Self>
+    + Div<F, Output = Self>
 {
     type Test: Copy + BitAnd<Output = Self::Test>;
 
     /// `self * factor + addend`, rounded once.
     fn fma(self, factor: impl Into<Self>, addend: impl Into<Self>) -> Self;
     /// NaN stays NaN.
-    fn at_most(self, limit: f32) -> Self;
+    fn at_most(self, limit: F) -> Self;
+    /// False if either is NaN.
     fn is_below(self, other: impl Into<Self>) -> Self::Test;
-    fn is_equal(self, other: f32) -> Self::Test;
+    fn is_equal(self, other: F) -> Self::Test;
     fn choose(test: Self::Test, yes: impl Into<Self>, no: impl Into<Self>) -> Self;
 
-    fn bits_and(self, mask: u32) -> Self;
+    fn bits_and(self, mask: impl Into<Self>) -> Self;
     fn bits_xor(self, other: impl Into<Self>) -> Self;
     fn bits_add(self, other: impl Into<Self>) -> Self;
     fn bits_sub(self, other: impl Into<Self>) -> Self;
     fn bits_left(self, count: u8) -> Self;
-    /// Keeps the sign.
+    /// Fills with zeros.
     fn bits_right(self, count: u8) -> Self;
-    /// The number that the bits are as a signed integer.
-    fn bits_value(self) -> Self;
+    /// Keeps the sign. Only float32 uses it, since AVX2 lacks it for 64 bits.
+    fn bits_right_signed(self, count: u8) -> Self;
 
     #[inline(always)]
-    fn is_above(self, other: f32) -> Self::Test {
+    fn is_above(self, other: F) -> Self::Test {
         Self::from(other).is_below(self)
     }
 
     #[inline(always)]
     fn magnitude(self) -> Self {
-        self.bits_and(u32::MAX >> 1)
+        self.bits_and(F::from_register_bits(!F::from(-0.0).to_register_bits()))
     }
 
     #[inline(always)]
     fn negated(self) -> Self {
-        self.bits_xor(-0.0)
+        self.bits_xor(F::from(-0.0))
     }
 
     /// Negated if `other` has its sign bit set.
     #[inline(always)]
     fn times_sign_of(self, other: Self) -> Self {
-        self.bits_xor(other.bits_and(1 << 31))
+        self.bits_xor(other.bits_and(F::from(-0.0)))
     }
 }
 
-impl Real for f32 {
-    type Test = bool;
+macro_rules! plain {
+    ($F:ty, $Unsigned:ty) => {
+        impl Float for $F {
+            #[inline(always)]
+            fn to_register_bits(self) -> u64 {
+                self.to_bits().into()
+            }
+            #[inline(always)]
+            fn from_register_bits(bits: u64) -> Self {
+                Self::from_bits(bits as $Unsigned)
+            }
+        }
 
-    #[inline(always)]
-    fn fma(self, factor: impl Into<Self>, addend: impl Into<Self>) -> Self {
-        self.mul_add(factor.into(), addend.into())
-    }
-    #[inline(always)]
-    fn at_most(self, limit: f32) -> Self {
-        if limit < self { limit } else { self }
-    }
-    #[inline(always)]
-    fn is_below(self, other: impl Into<Self>) -> bool {
-        self < other.into()
-    }
-    #[inline(always)]
-    fn is_equal(self, other: f32) -> bool {
-        self == other
-    }
-    #[inline(always)]
-    fn choose(test: bool, yes: impl Into<Self>, no: impl Into<Self>) -> Self {
-        select_unpredictable(test, yes.into(), no.into())
-    }
-    #[inline(always)]
-    fn bits_and(self, mask: u32) -> Self {
-        Self::from_bits(self.to_bits() & mask)
-    }
-    #[inline(always)]
-    fn bits_xor(self, other: impl Into<Self>) -> Self {
-        Self::from_bits(self.to_bits() ^ other.into().to_bits())
-    }
-    #[inline(always)]
-    fn bits_add(self, other: impl Into<Self>) -> Self {
-        Self::from_bits(self.to_bits().wrapping_add(other.into().to_bits()))
-    }
-    #[inline(always)]
-    fn bits_sub(self, other: impl Into<Self>) -> Self {
-        Self::from_bits(self.to_bits().wrapping_sub(other.into().to_bits()))
-    }
-    #[inline(always)]
-    fn bits_left(self, count: u8) -> Self {
-        Self::from_bits(self.to_bits() << count)
-    }
-    #[inline(always)]
-    fn bits_right(self, count: u8) -> Self {
-        Self::from_bits((self.to_bits() as i32 >> count) as u32)
-    }
-    #[inline(always)]
-    fn bits_value(self) -> Self {
-        self.to_bits() as i32 as f32
-    }
+        impl Real<$F> for $F {
+            type Test = bool;
+
+            #[inline(always)]
+            fn fma(self, factor: impl Into<Self>, addend: impl Into<Self>) -> Self {
+                self.mul_add(factor.into(), addend.into())
+            }
+            #[inline(always)]
+            fn at_most(self, limit: Self) -> Self {
+                if limit < self { limit } else { self }
+            }
+            #[inline(always)]
+            fn is_below(self, other: impl Into<Self>) -> bool {
+                self < other.into()
+            }
+            #[inline(always)]
+            fn is_equal(self, other: Self) -> bool {
+                self == other
+            }
+            #[inline(always)]
+            fn choose(test: bool, yes: impl Into<Self>, no: impl Into<Self>) -> Self {
+                select_unpredictable(test, yes.into(), no.into())
+            }
+            #[inline(always)]
+            fn bits_and(self, mask: impl Into<Self>) -> Self {
+                Self::from_bits(self.to_bits() & mask.into().to_bits())
+            }
+            #[inline(always)]
+            fn bits_xor(self, other: impl Into<Self>) -> Self {
+                Self::from_bits(self.to_bits() ^ other.into().to_bits())
+            }
+            #[inline(always)]
+            fn bits_add(self, other: impl Into<Self>) -> Self {
+                Self::from_bits(self.to_bits().wrapping_add(other.into().to_bits()))
+            }
+            #[inline(always)]
+            fn bits_sub(self, other: impl Into<Self>) -> Self {
+                Self::from_bits(self.to_bits().wrapping_sub(other.into().to_bits()))
+            }
+            #[inline(always)]
+            fn bits_left(self, count: u8) -> Self {
+                Self::from_bits(self.to_bits() << count)
+            }
+            #[inline(always)]
+            fn bits_right(self, count: u8) -> Self {
+                Self::from_bits(self.to_bits() >> count)
+            }
+            #[inline(always)]
+            fn bits_right_signed(self, count: u8) -> Self {
+                Self::from_bits((self.to_bits().cast_signed() >> count).cast_unsigned())
+            }
+        }
+    };
 }
+plain!(f32, u32);
+plain!(f64, u64);

@@ -1,7 +1,8 @@
 //! What each operation does to each dtype, said once. A [`Build`] turns an entry into a function.
 
 use super::number::{Number, greater, lesser};
-use crate::{BinaryOp, DType, Element, UnaryOp, math};
+use crate::math::{double, is_gentle, is_regular, pow, single};
+use crate::{BinaryOp, DType, Element, UnaryOp};
 
 /// How much code a loop over an operation deserves.
 #[derive(Clone, Copy)]
@@ -102,18 +103,25 @@ pub(crate) fn unary<B: Build>(op: UnaryOp, dtype: DType) -> B::Built {
                 Floor => entry!(Math, $T => $T, |x| x.floor()),
                 Ceil => entry!(Math, $T => $T, |x| x.ceil()),
                 Round => entry!(Math, $T => $T, |x| x.round_ties_even()),
-                Tan => entry!(Serial, $T => $T, |x| x.tan()),
                 Not => undefined(op, dtype),
                 $($rest)*
             }
         };
     }
     macro_rules! mostly {
-        ($common:path, if $is_common:path, else $any:path) => {
-            entry!(Math, 1, f32, f32 => f32, |x, _b, _c| $any(x),
-                fn is_rare(x: f32) -> bool { !$is_common(x) },
-                fn apply_common(x: f32, _: f32, _: f32) -> f32 { $common(x) })
+        ($T:ty, $common:path, if $is_common:path, else $any:path) => {
+            entry!(Math, 1, $T, $T => $T, |x, _b, _c| $any(x),
+                fn is_rare(x: $T) -> bool { !$is_common(x) },
+                fn apply_common(x: $T, _: $T, _: $T) -> $T { $common(x) })
         };
+        // For a `$rare` whose bits may differ from those of `$common`.
+        ($T:ty, $common:path, if $is_common:path, else only $rare:path) => {{
+            #[inline(always)]
+            fn any(x: $T) -> $T {
+                if $is_common(x) { $common(x) } else { $rare(x) }
+            }
+            mostly!($T, $common, if $is_common, else any)
+        }};
     }
     match dtype {
         DType::Bool if op == Not => entry!(Baseline, bool => bool, |x| !x),
@@ -121,28 +129,27 @@ pub(crate) fn unary<B: Build>(op: UnaryOp, dtype: DType) -> B::Built {
         DType::Int32 => integer!(i32),
         DType::Int64 => integer!(i64),
         DType::Float32 => float! { f32, Wide,
-            Exp => mostly!(math::exp_gentle, if math::is_gentle, else math::exp),
-            Expm1 => entry!(Math, f32 => f32, |x| math::expm1(x)),
-            Log => mostly!(math::log_regular, if math::is_regular, else math::log),
-            Log1p => entry!(Math, f32 => f32, |x| math::log1p(x)),
-            Sin => mostly!(math::sin_near, if math::is_near, else math::sin),
-            Cos => mostly!(math::cos_near, if math::is_near, else math::cos),
-            Tanh => entry!(Math, f32 => f32, |x| math::tanh(x)),
-            Sigmoid => mostly!(math::sigmoid_gentle, if math::is_gentle, else math::sigmoid),
-            Erf => entry!(Math, f32 => f32, |x| math::erf(x)),
+            Exp => mostly!(f32, single::exp_gentle, if is_gentle, else single::exp),
+            Expm1 => entry!(Math, f32 => f32, |x| single::expm1(x)),
+            Log => mostly!(f32, single::log_regular, if is_regular, else single::log),
+            Log1p => entry!(Math, f32 => f32, |x| single::log1p(x)),
+            Sin => mostly!(f32, single::sin_near, if single::is_near, else only libm::sinf),
+            Cos => mostly!(f32, single::cos_near, if single::is_near, else only libm::cosf),
+            Tan => entry!(Serial, f32 => f32, |x| x.tan()),
+            Tanh => entry!(Math, f32 => f32, |x| single::tanh(x)),
+            Sigmoid => mostly!(f32, single::sigmoid_gentle, if is_gentle, else single::sigmoid),
+            Erf => entry!(Math, f32 => f32, |x| single::erf(x)),
         },
         DType::Float64 => float! { f64, Baseline,
-            Exp => entry!(Serial, f64 => f64, |x| x.exp()),
-            Expm1 => entry!(Serial, f64 => f64, |x| x.exp_m1()),
-            Log => entry!(Serial, f64 => f64, |x| x.ln()),
-            Log1p => entry!(Serial, f64 => f64, |x| x.ln_1p()),
-            Sin => entry!(Serial, f64 => f64, |x| x.sin()),
-            Cos => entry!(Serial, f64 => f64, |x| x.cos()),
-            Tanh => entry!(Serial, f64 => f64, |x| x.tanh()),
-            Sigmoid => entry!(Serial, f64 => f64, |x| {
-                let small = (-x.abs()).exp();
-                (if x < 0.0 { small } else { 1.0 }) / (1.0 + small)
-            }),
+            Exp => mostly!(f64, double::exp_gentle, if is_gentle, else double::exp),
+            Expm1 => entry!(Math, f64 => f64, |x| double::expm1(x)),
+            Log => mostly!(f64, double::log_regular, if is_regular, else double::log),
+            Log1p => entry!(Math, f64 => f64, |x| double::log1p(x)),
+            Sin => mostly!(f64, double::sin_near, if double::is_near, else only f64::sin),
+            Cos => mostly!(f64, double::cos_near, if double::is_near, else only f64::cos),
+            Tan => mostly!(f64, double::tan_near, if double::is_near, else only f64::tan),
+            Tanh => entry!(Math, f64 => f64, |x| double::tanh(x)),
+            Sigmoid => mostly!(f64, double::sigmoid_gentle, if is_gentle, else double::sigmoid),
             Erf => entry!(Serial, f64 => f64, |x| libm::erf(x)),
         },
     }
@@ -198,7 +205,10 @@ pub(crate) fn binary<B: Build>(op: BinaryOp, dtype: DType) -> B::Built {
                 Rem => entry!(Serial, $T => $T, |a, b| a % b),
                 FloorDiv => entry!(Serial, $T => $T, |a, b| a.floor_div_mod(b).0),
                 Mod => entry!(Serial, $T => $T, |a, b| a.floor_div_mod(b).1),
-                Pow => entry!(Serial, $T => $T, |a, b| a.power(b)),
+                Pow => entry!(Math, 2, $T, $T => $T,
+                    |a, b, _c| if is_regular(a) { pow::regular(a, b) } else { a.power(b) },
+                    fn is_rare(a: $T) -> bool { !is_regular(a) },
+                    fn apply_common(a: $T, b: $T, _: $T) -> $T { pow::regular(a, b) }),
                 Atan2 => entry!(Serial, $T => $T, |a, b| a.atan2(b)),
                 Chain => entry!($tier, $T => $T, |a, b| if a == 0.0 { 0.0 } else { a * b }),
             }

@@ -4,7 +4,7 @@
 
 use super::trace::{Instr, Trace, Traced};
 use super::x86::{self, VECTOR_BYTES};
-use crate::math::{self, Real};
+use crate::math::{self, Real, single};
 use crate::{BinaryOp, DType, ReduceOp, UnaryOp};
 
 impl Trace {
@@ -30,13 +30,13 @@ impl Trace {
             Floor => round(1),
             Ceil => round(2),
             _ if dtype != DType::Float32 => return None,
-            Exp => math::exp(x),
-            Expm1 => math::expm1(x),
-            Log => math::log(x),
-            Log1p => math::log1p(x),
-            Tanh => math::tanh(x),
-            Sigmoid => math::sigmoid(x),
-            Erf => math::erf(x),
+            Exp => single::exp(x),
+            Expm1 => single::expm1(x),
+            Log => single::log(x),
+            Log1p => single::log1p(x),
+            Tanh => single::tanh(x),
+            Sigmoid => single::sigmoid(x),
+            Erf => single::erf(x),
             Sin | Cos | Tan => return None,
         })
     }
@@ -93,7 +93,7 @@ impl Trace {
                 Some(x & if to.is_float() { self.float(1.0) } else { self.constant(1) })
             }
             (_, DType::Bool) => self.binary(BinaryOp::Ne, from, x, self.constant(0)),
-            (DType::Int32, DType::Float32) => Some(x.bits_value()),
+            (DType::Int32, DType::Float32) => Some(x.unary(x86::INTEGER_TO_FLOAT)),
             _ => None,
         }
     }
@@ -145,9 +145,9 @@ impl Trace {
 /// A mask, and a shorter way to the result of a float32 operation where that is set.
 pub(super) fn short_cut(op: UnaryOp, x: Traced) -> Option<[Traced; 2]> {
     match op {
-        UnaryOp::Exp => Some([math::is_gentle(x), math::exp_gentle(x)]),
-        UnaryOp::Sigmoid => Some([math::is_gentle(x), math::sigmoid_gentle(x)]),
-        UnaryOp::Log => Some([math::is_regular(x), math::log_regular(x)]),
+        UnaryOp::Exp => Some([math::is_gentle(x), single::exp_gentle(x)]),
+        UnaryOp::Sigmoid => Some([math::is_gentle(x), single::sigmoid_gentle(x)]),
+        UnaryOp::Log => Some([math::is_regular(x), single::log_regular(x)]),
         _ => None,
     }
 }

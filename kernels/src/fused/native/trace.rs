@@ -158,7 +158,7 @@ impl BitAnd for Traced<'_> {
 }
 
 /// `fma` and the methods on bits are for lanes of 4 bytes.
-impl Real for Traced<'_> {
+impl Real<f32> for Traced<'_> {
     type Test = Self;
 
     fn fma(self, factor: impl Into<Self>, addend: impl Into<Self>) -> Self {
@@ -176,8 +176,8 @@ impl Real for Traced<'_> {
     fn choose(test: Self, yes: impl Into<Self>, no: impl Into<Self>) -> Self {
         Self::record([test, yes.into(), no.into()], |_, operands| Instr::Blend(operands))
     }
-    fn bits_and(self, mask: u32) -> Self {
-        self & f32::from_bits(mask).into()
+    fn bits_and(self, mask: impl Into<Self>) -> Self {
+        self & mask.into()
     }
     fn bits_xor(self, other: impl Into<Self>) -> Self {
         self.symmetric(x86::XOR, other)
@@ -191,10 +191,10 @@ impl Real for Traced<'_> {
     fn bits_left(self, count: u8) -> Self {
         Self::record([self], |_, [a]| Instr::Shift(x86::LEFT, count, a))
     }
-    fn bits_right(self, count: u8) -> Self {
+    fn bits_right_signed(self, count: u8) -> Self {
         Self::record([self], |_, [a]| Instr::Shift(x86::RIGHT, count, a))
     }
-    fn bits_value(self) -> Self {
-        self.unary(x86::INTEGER_TO_FLOAT)
+    fn bits_right(self, count: u8) -> Self {
+        Self::record([self], |_, [a]| Instr::Shift(x86::RIGHT_UNSIGNED, count, a))
     }
 }

@@ -133,6 +133,7 @@ pub(super) const INTEGER_TO_FLOAT: Opcode = opcode(1, 0, 0x5b);
 pub(super) const SHIFT: Opcode = opcode(1, 1, 0x72);
 pub(super) const LEFT: u8 = 6;
 pub(super) const RIGHT: u8 = 4;
+pub(super) const RIGHT_UNSIGNED: u8 = 2;
 
 #[derive(Clone, Copy)]
 pub(super) enum When {
