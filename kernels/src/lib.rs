@@ -47,7 +47,7 @@ pub use join::join;
 pub use linalg::{cholesky, solve};
 pub use make::{from_bits, iota, nonzero};
 pub use operation::{BinaryOp, ReduceOp, UnaryOp};
-pub use order::{argsort, search_sorted, top_k};
+pub use order::{argsort, search_sorted, sort, top_k};
 pub use policy::Policy;
 pub use pool::{PoolKind, pool, pool_gather, pool_scatter};
 pub use random::Random;

@@ -17,7 +17,7 @@ use crate::ops::{Call, OpDef};
 #[rustfmt::skip]
 pub(super) const TABLE: &[OpDef] = &[
     builtin("sort", "x, axis=-1", "`x` in rising order, with NaN last.", Typed(sort)),
-    builtin("argsort", "x, axis=-1", "The int64 positions that sort `x`. Equal elements keep their order.", Typed(|b, c| c.arg(0).number(b).and_then(|x| Ok(sorting(b, c, x.value)?.1.into())))),
+    builtin("argsort", "x, axis=-1", "The int64 positions that sort `x`. Equal elements keep their order.", Typed(argsort)),
     builtin("topk", "x, k", "The `k` largest along the last axis, largest first, and their int64 positions.", Typed(topk)),
     builtin("take_along_axis", "x, indices, axis=-1", "Picks along one axis, with an index for each position of the others.", Typed(take_along_axis)),
     builtin("nonzero", "x", "For each axis, the int64 positions of the elements that are not zero.", Typed(nonzero)),
@@ -29,20 +29,22 @@ fn pick(b: &mut Builder, x: Value, indices: Value, axis: usize) -> Built<Value> 
     b.index(x, &items)
 }
 
-/// The tensor to sort, the positions that sort it, and the axis.
-fn sorting(b: &mut Builder, call: &Call, x: Value) -> Built<(Value, Value, usize)> {
+/// Applies `op`, which works on the last axis, along the call's axis.
+fn sorting(b: &mut Builder, call: &Call, x: Value, op: Op) -> Built<Value> {
     let (x, axis) = along(b, x, &call.arg(1))?;
     let last = b.rank(x) - 1;
     let rows = b.move_axis(x, axis, last)?;
-    let order = b.emit(Op::opaque(ArgSort), &[rows])?;
-    Ok((x, b.move_axis(order, last, axis)?, axis))
+    let sorted = b.emit(op, &[rows])?;
+    b.move_axis(sorted, last, axis)
 }
 
 fn sort(b: &mut Builder, call: &Call) -> Built<Val> {
-    call.moving(b, |b, x| {
-        let (x, order, axis) = sorting(b, call, x)?;
-        pick(b, x, order, axis)
-    })
+    call.moving(b, |b, x| sorting(b, call, x, Op::opaque(Sort)))
+}
+
+fn argsort(b: &mut Builder, call: &Call) -> Built<Val> {
+    let x = call.arg(0).number(b)?;
+    Ok(sorting(b, call, x.value, Op::opaque(ArgSort))?.into())
 }
 
 fn topk(b: &mut Builder, call: &Call) -> Built<Val> {
@@ -89,6 +91,60 @@ fn searchsorted(b: &mut Builder, call: &Call) -> Built<Val> {
     let dtype = comparable(b, pair);
     let pair = [pair[0].to(b, dtype)?, pair[1].to(b, dtype)?];
     Ok(b.emit(Op::opaque(SearchSorted { right }), &pair)?.into())
+}
+
+/// The last axis in rising order, exactly as picking by [`ArgSort`] would give it.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Sort;
+
+impl Primitive for Sort {
+    fn spelling(&self) -> String {
+        "sort".into()
+    }
+
+    fn infer(&self, cx: &mut Inference, args: &[Value]) -> Built<TensorType> {
+        Ok(cx.like(args[0], cx.b.dims(args[0]).into()))
+    }
+
+    fn is_integer(&self, _: usize) -> bool {
+        false
+    }
+
+    fn eval<'a>(&self, args: &mut [Operand<'_, 'a>], cx: Resources) -> Outcome<Array<'a>> {
+        kernels::sort(args[0].array(), cx.workers)
+    }
+
+    fn effect(&self) -> Effect {
+        Effect::None
+    }
+
+    fn cost(&self, cx: &Cost) -> f64 {
+        8.0 * cx.read()
+    }
+
+    fn derivative(&self, _: &Graph, _: &[Value]) -> Derivative<'_> {
+        Derivative::by(0..1, |cx, b| {
+            let x = cx.recall(b, cx.arg(0))?;
+            let order = b.emit(Op::opaque(ArgSort), &[x])?;
+            let items = b.along_axis(x, order, b.rank(x) - 1)?;
+            cx.adjoints.add_part(b, cx.arg(0), items, cx.dy)
+        })
+    }
+
+    fn batching(&self, _: &[Value]) -> Batching<'_> {
+        Batching::on_last_axes()
+    }
+
+    fn to_net(&self, w: &mut dyn NetWriter, _: &Builder, instr: &Instr) -> Blob {
+        w.call_on("sort", &instr.args)
+    }
+
+    fn to_onnx(&self) -> Option<OnnxRule<'_>> {
+        onnx_rule(|cx| {
+            let x = cx.args[0];
+            x.gather_elements(onnx::reduce::top(x, x.size(x.rank() - 1), false))
+        })
+    }
 }
 
 /// The positions that sort the last axis.
