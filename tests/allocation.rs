@@ -65,6 +65,24 @@ fn an_update_in_a_loop_does_not_copy() {
 }
 
 #[test]
+fn a_queue_takes_back_the_room_that_it_leaves() {
+    for statements in [
+        "q.append(i)\n    q.pop(0)",
+        "q.insert(0, i)\n    q.pop()",
+        "g[i % 2].append(i)\n    g[i % 2].pop(0)",
+        "g.append([i, i])\n    g.pop(0)",
+    ] {
+        let body = format!(
+            "q = [1, 2]\ng = [[1], [2, 3]]\nfor i in range(n):\n    {statements}\nreturn q[0] + g[0][0]"
+        );
+        let mut session = session("", &body, true);
+        session.set_memory_limit(Some(200_000));
+        let outcome = session.run([("n", Tensor::scalar(100_000i64).view())]).map(drop);
+        assert!(outcome.is_ok(), "{}\nin\n{body}", outcome.unwrap_err());
+    }
+}
+
+#[test]
 fn sessions_plans_and_entries_share_their_weights() {
     const SIZE: usize = 384;
     const BYTES: i64 = (4 * SIZE * SIZE) as i64;

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use meter::{Cost, measure};
 use netc::{CompilationUnit, Net, Program, Tensor};
-use programs::{KERNELS, LOOPS, PROGRAMS, function};
+use programs::{KERNELS, LISTS, LOOPS, PROGRAMS, function};
 
 /// A job, ready to be done any number of times.
 type Job = Box<dyn FnMut()>;
@@ -45,6 +45,14 @@ fn main() {
         compare(&format!("trips: gradient of {name}"), 100_000, |trips| {
             runner(&compile("a.def", &source), trips)
         });
+    }
+    for (name, body) in LISTS {
+        for (row, call) in [("", "f(x)"), ("gradient of ", "grad(f)(x)")] {
+            let source = function("f", body) + &function("main", &format!("return {call}"));
+            compare(&format!("items: {row}{name}"), 100_000, |items| {
+                runner(&compile("a.def", &source), items)
+            });
+        }
     }
     for (name, body) in KERNELS {
         compare(&format!("elements: {name}"), 100_000_000, |elements| {

@@ -18,6 +18,29 @@ pub const LOOPS: [(&str, &str); 6] = [
     ),
 ];
 
+/// Each is the function `f` of a vector, which `main` calls or differentiates.
+pub const LISTS: [(&str, &str); 5] = [
+    ("queue", "q = list(x)\ns = 0.0\nwhile q:\n    s = 0.5 * s + q.pop(0)\nreturn s"),
+    (
+        "both ends",
+        "q = [x[0]]\nfor e in x:\n    q.insert(1, e)\n    q = [e, e] + q[1:]\nreturn sum(stack(q))",
+    ),
+    (
+        "buckets",
+        "g = [[], []]\nfor e in x:\n    k = int(e > 0)\n    g[k].append(e)\n    g[k][0] += g[k][-1]\nreturn g[0].pop(0)",
+    ),
+    (
+        "search",
+        "n = len(x)\nedges = [[] for _ in x]\nfor i in range(n):\n    edges[i // 2].append(i)\n    edges[0].append(i)\n\
+         seen = [True] + [False] * n\nq = [0]\ns = 0.0\nwhile q:\n    for v in edges[q.pop(0)]:\n        \
+         if not seen[v]:\n            seen[v] = True\n            q.append(v)\n            s += x[v]\nreturn s",
+    ),
+    (
+        "table",
+        "t = [[3, 1, 4], [1, 5, 9]]\nreturn sum(t[i % 2][i % 3] * x[i] for i in range(len(x)))",
+    ),
+];
+
 /// Each is the body of a function of the vector `x`.
 pub const KERNELS: [(&str, &str); 4] = [
     ("elementwise", "return tanh(x) * x + 1"),

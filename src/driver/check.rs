@@ -164,6 +164,7 @@ pub(super) fn spell_with(val: &Val, number: &dyn Fn(Num) -> String) -> Option<St
         Val::Num(it) => number(*it),
         Val::Tuple(items) => format!("({})", joined(&mut items.iter().map(part))),
         Val::List(items) => format!("[{}]", joined(&mut items.iter().map(part))),
+        Val::Arena(parts) => part(parts.last()?),
         Val::Packed(rows) => part(rows),
         Val::Rows(item) => format!("list[{}]", part(item)),
         Val::Module(fields) if fields.len() > MAX_SHOWN || val.weight() > 2 * MAX_SHOWN => {

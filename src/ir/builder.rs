@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::arena::Extracts;
 use super::budget::Budget;
 use super::{
     Block, Built, Constant, Dim, Graph, HostCode, Instr, ListOp, Op, Site, SiteId, TensorType,
@@ -70,6 +71,7 @@ pub(crate) struct Builder {
     /// The same as a number, which also loops of unknown length have.
     pub(super) most_trips: FxHashMap<Value, i128>,
     pub splats: FxHashMap<Value, Splat>,
+    pub(super) extracts: Extracts,
     pub unwrapped: FxHashMap<Value, Unwrapped>,
     /// What source should call values, if the graph is to be written out.
     pub(super) labels: Option<FxHashMap<Value, Rc<str>>>,
@@ -105,6 +107,7 @@ impl Default for Builder {
             last_trips: FxHashMap::default(),
             most_trips: FxHashMap::default(),
             splats: FxHashMap::default(),
+            extracts: Extracts::default(),
             unwrapped: FxHashMap::default(),
             labels: None,
             budget: Budget::default(),
@@ -326,6 +329,43 @@ impl Builder {
         let built = crate::diagnostic::recurse(|| build(self));
         let scope = self.close();
         Ok((scope, built?))
+    }
+
+    /// Builds instructions that cannot fail, whatever their types say.
+    pub fn trusting<T>(&mut self, build: impl FnOnce(&mut Self) -> Built<T>) -> Built<T> {
+        let trusted = std::mem::replace(&mut self.trusted, true);
+        let built = build(self);
+        self.trusted = trusted;
+        built
+    }
+
+    /// Builds before the outermost open loop that makes none of `reads`, which must be all that
+    /// `build` reads. What may fail or has an effect is built here instead.
+    pub fn before_loops<T>(
+        &mut self,
+        reads: &[Value],
+        build: impl Fn(&mut Self) -> Built<T>,
+    ) -> Built<T> {
+        // An open block is newer than those around it.
+        let newest = reads.iter().map(|value| self.facts[value.0 as usize].scope).max();
+        let can_leave = |scope: &Scope| Some(scope.id) > newest && !scope.block.params.is_empty();
+        let Some(depth) = (1..self.open.len()).find(|&depth| can_leave(&self.open[depth])) else {
+            return build(self);
+        };
+        let inner: Vec<_> = (depth..self.open.len()).map(|_| self.close()).collect();
+        let first = self.facts.len();
+        let moved = self.scoped(&build).map(|(mut trial, result)| {
+            let mut is_quiet = true;
+            trial.block.walk(&mut |instr| is_quiet &= !instr.can_fail && !instr.op.has_effect());
+            is_quiet.then(|| {
+                let made = self.facts[first..].iter_mut().filter(|facts| facts.scope == trial.id);
+                made.for_each(|facts| facts.scope = self.open[depth - 1].id);
+                self.instrs().append(&mut trial.block.instrs);
+                result
+            })
+        });
+        inner.into_iter().rev().for_each(|scope| self.reopen(scope));
+        moved?.map_or_else(|| build(self), Ok)
     }
 
     /// How many blocks are open.

@@ -83,7 +83,8 @@ fn list(cx: &mut Inference, op: &ListOp, args: &[Value]) -> Types {
             smallvec![Type::List(TensorType::new(*dtype, dims))]
         }
         ListOp::Push => smallvec![with(args[1])],
-        ListOp::Set => smallvec![with(args[2])],
+        ListOp::Set | ListOp::Insert => smallvec![with(args[2])],
+        ListOp::Remove => smallvec![list()],
         ListOp::Pop => smallvec![list(), item()],
         ListOp::Get => smallvec![item()],
         ListOp::Len => tensor(DType::Int64, []),

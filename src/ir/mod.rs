@@ -5,6 +5,7 @@
 //!
 //! Knows nothing of blobs, weak numbers or NumPy's names.
 
+mod arena;
 mod budget;
 mod builder;
 mod control;
@@ -31,6 +32,7 @@ pub(crate) mod transform;
 mod verify;
 
 pub(crate) use crate::tensor::Subscript;
+pub(crate) use arena::Arena;
 pub(crate) use budget::{Limits, MAX_STEPS};
 pub(crate) use builder::{Builder, Scope, Splat};
 pub(crate) use dim::{Atom, Dim, stretches};

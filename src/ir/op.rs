@@ -141,6 +141,12 @@ pub(crate) enum ListOp {
     Get,
     /// `list, position, item`
     Set,
+    /// `list, position, item`. The later items move up. Does nothing unless `0 <= position <= length`.
+    /// Takes amortised time in proportion to the distance from the nearer end.
+    Insert,
+    /// `list, position`. The later items move down. Does nothing unless `0 <= position < length`.
+    /// Takes time as `Insert` does.
+    Remove,
     Len,
     /// `list, the result for an empty list`
     Join {
@@ -158,6 +164,14 @@ pub(crate) enum ListOp {
     /// `list, position, item`
     AddAt,
     Add,
+}
+
+impl ListOp {
+    /// Whether the second operand is a position.
+    pub fn has_position(&self) -> bool {
+        use ListOp::{AddAt, Clear, Get, Insert, Peek, Remove, Set};
+        matches!(self, Get | Set | Insert | Remove | Peek | Clear | AddAt)
+    }
 }
 
 pub(crate) type Item = Subscript<Value>;

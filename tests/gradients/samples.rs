@@ -78,6 +78,7 @@ conv_input_gradient(image[..., 1:, 1:], image[..., :2, :2], [2, 2, 4, 4], kernel
 conv_weight_gradient(image, image[..., 1:, 1:], kernels=(2, 2))
 max_pool_gradient(image, image[..., 1:, 1:], kernels=(2, 2)) * average_pool_gradient(image, image[..., 1:, :3], kernels=(2, 2))
 max_pool_gather(image, image * s, kernels=(2, 2)) * sum_to(image, [2, 1, 1, 1])
+y = stack(remove_item(remove_item(insert_item([v, w], 1, v * w), 0), 5))
 y = sparse_add_at(empty_list([3], float64), 1, v); y = sparse_add(y, sparse_add_at(sparse_clear(y, 1), k, w)); y = sparse_item(y, 1, zeros_like(v))
 y = empty_list([None], float64); y.append(v); y.append(w[1:]); y = join_list(y, v[:0], 0, False)
 PadImage(image, pad=2, mode="edge") * ResizeNearest(image, height_scale=2.0, width_scale=2.0)

@@ -39,10 +39,15 @@ impl Writer<'_> {
                 )
             }
             ListOp::Sizes(axis) => ("item_sizes", vec![self.tensor(args[0]), self.int(*axis)]),
-            ListOp::Peek | ListOp::AddAt => {
-                let name = if *op == ListOp::Peek { "sparse_item" } else { "sparse_add_at" };
+            ListOp::Insert | ListOp::Peek | ListOp::AddAt => {
+                let name = match op {
+                    ListOp::Insert => "insert_item",
+                    ListOp::Peek => "sparse_item",
+                    _ => "sparse_add_at",
+                };
                 (name, vec![self.tensor(args[0]), self.number(args[1]), self.tensor(args[2])])
             }
+            ListOp::Remove => ("remove_item", self.numbers(args)),
             ListOp::Clear => ("sparse_clear", self.numbers(args)),
             ListOp::Add => ("sparse_add", self.tensors(args)),
             ListOp::Pop => unreachable!("it has two results"),

@@ -145,7 +145,9 @@ fn link_lists(b: &mut Builder, instr: &Instr, links: &mut Vec<(Value, Value)>) {
             b.set_label(instr.outs[0], label.into());
             link(b, &instr.args, &instr.outs);
         }
-        (Op::List(ListOp::Pop), _) => link(b, &instr.args, &instr.outs),
+        (Op::List(ListOp::Pop | ListOp::Insert | ListOp::Remove), _) => {
+            link(b, &instr.args, &instr.outs)
+        }
         (Op::Loop, [body]) => [&instr.args[1..], &body.params, &body.results]
             .iter()
             .for_each(|values| link(b, values, &instr.outs)),

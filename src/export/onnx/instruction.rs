@@ -1,7 +1,7 @@
 //! Each instruction in ONNX's operators.
 
 use super::list::{Column, List};
-use super::survey::Form;
+use super::survey::{Form, is_absent};
 use super::{Held, Writer};
 use crate::ir::rule::OnnxCall;
 use crate::ir::{Instr, ListOp, Op};
@@ -106,6 +106,10 @@ impl<'g> Writer<'_, 'g> {
                     |at, column| if at == 0 { items.set(position(), args[1]) } else { column },
                 ))
             }
+            ListOp::Insert => {
+                Held::List(list.insert(args[0], args[1], is_absent(self.b, instr.args[2])))
+            }
+            ListOp::Remove => Held::List(list.remove(args[0])),
             ListOp::Len => Held::Tensor(list.len()),
             ListOp::Join { axis, stack } if is_flat => {
                 Held::Tensor(list.join_flat(*axis, *stack, args[0]))

@@ -86,6 +86,36 @@ impl<'g> Column<'g> {
         }
     }
 
+    /// As it is unless `at` is from 0 to its length.
+    fn insert(self, at: Wire<'g>, item: Wire<'g>) -> Self {
+        let (g, len) = (at.g, self.len());
+        let fits = at.ge(0) & len.ge(at);
+        if let Self::Sequence(all) = self {
+            let arm = |fits| vec![if fits { all.like("SequenceInsert", &[item, at]) } else { all }];
+            return Self::Sequence(g.branch(fits, arm)[0]);
+        }
+        let (rows, start) = (self.rows(), g.int(0));
+        let new = item.unsqueeze(&[0]).slice(0, start, fits.cast(DType::Int64));
+        Self::of(concat(&[rows.slice(0, start, at), new, rows.slice(0, at, len)], 0))
+    }
+
+    /// As it is unless it has an item at `at`.
+    fn remove(self, at: Wire<'g>) -> Self {
+        let Self::Sequence(all) = self else { return self.filter(!self.len().iota().eq(at)) };
+        let arm = |has| vec![if has { all.like("SequenceErase", &[at]) } else { all }];
+        Self::Sequence(at.g.branch(at.ge(0) & at.lt(self.len()), arm)[0])
+    }
+
+    /// The items for which a vector of bools holds.
+    fn filter(self, is_kept: Wire<'g>) -> Self {
+        let kept = self.len().iota().compress(is_kept);
+        let Self::Sequence(all) = self else { return Self::of(self.store().gather(0, kept)) };
+        let none = Self::empty_sequence(all.g, all.dtype(), all.rank()).store();
+        Self::Sequence(fold(kept.size(0), none, |at, so_far| {
+            Self::Sequence(so_far).push(self.get(kept.gather(0, at))).store()
+        }))
+    }
+
     /// Without its last `count` items, which is 1 for a sequence.
     pub fn shortened(self, count: Wire<'g>) -> Self {
         match self {
@@ -197,6 +227,30 @@ impl<'g> List<'g> {
 
     pub fn extend(&self, more: &Self) -> Self {
         self.map(|at, column| column.extend(more.columns[at]))
+    }
+
+    /// A gradient needs no entry for an item that `is_absent`.
+    pub fn insert(&self, at: Wire<'g>, item: Wire<'g>, is_absent: bool) -> Self {
+        let [items, positions] = self.columns[..] else {
+            return Self::new(vec![self.items().insert(at, item)]);
+        };
+        let at = at.max(0);
+        let moved = Column::of(positions.rows() + positions.rows().ge(at).cast(DType::Int64));
+        if is_absent {
+            return Self::new(vec![items, moved]);
+        }
+        // A list that is also read as a plain one must keep its entries in order.
+        let entry = at.min(items.len());
+        Self::new(vec![items.insert(entry, item), moved.insert(entry, at)])
+    }
+
+    pub fn remove(&self, at: Wire<'g>) -> Self {
+        let [items, positions] = self.columns[..] else {
+            return Self::new(vec![self.items().remove(at)]);
+        };
+        let positions = positions.rows();
+        let moved = Column::of(positions - (at.lt(positions) & at.ge(0)).cast(DType::Int64));
+        Self::new([items, moved].map(|column| column.filter(!positions.eq(at))).into())
     }
 
     /// The sum of what a gradient has at `position`.

@@ -131,7 +131,7 @@ impl<'a> Survey<'a> {
     }
 
     fn find_families(&mut self, results: &[Value]) {
-        use ListOp::{Add, AddAt, Clear, Join, Len, New, Peek, Pop, Push, Set};
+        use ListOp::{Add, AddAt, Clear, Insert, Join, Len, New, Peek, Pop, Push, Set};
         let (b, mut members) = (self.b, FxHashMap::<Value, Vec<&Instr>>::default());
         for &step in &self.list_steps {
             let list = step.args.iter().chain(&step.outs).find(|&&value| b.is_list(value));
@@ -139,16 +139,18 @@ impl<'a> Survey<'a> {
         }
         let returned: FxHashSet<_> = results.iter().map(|&result| self.root(result)).collect();
         for (root, steps) in members {
-            let stores =
-                steps.iter().filter(|it| matches!(it.op, Op::List(Push | Set | AddAt | Peek)));
+            let is_sparse =
+                steps.iter().any(|it| matches!(it.op, Op::List(Peek | Clear | AddAt | Add)));
+            let stores = steps.iter().filter(|it| match it.op {
+                Op::List(Insert) => !(is_sparse && is_absent(b, it.args[2])),
+                _ => matches!(it.op, Op::List(Push | Set | AddAt | Peek)),
+            });
             let shapes: Vec<_> = stores.map(|it| b.dims(it.args[it.args.len() - 1])).collect();
             let mut starts = steps.iter().filter(|it| matches!(it.op, Op::List(New { .. })));
             let shape = shapes.first().copied().filter(|first| {
                 shapes.iter().all(|shape| shape == first)
                     && starts.all(|start| first.iter().all(|dim| self.is_at_hand(dim, start)))
             });
-            let is_sparse =
-                steps.iter().any(|it| matches!(it.op, Op::List(Peek | Clear | AddAt | Add)));
             let is_end_to_end = |it: &&Instr| {
                 matches!(
                     it.op,
@@ -235,6 +237,11 @@ impl<'a> Survey<'a> {
             && ((first.is_natural() && first.plus(&b.dim_of(trip)) == b.dim_of(position))
                 || (last.is_natural() && first.minus(&b.dim_of(trip)) == b.dim_of(position)))
     }
+}
+
+/// Whether `item` only keeps a place in a gradient.
+pub(super) fn is_absent(b: &Builder, item: Value) -> bool {
+    b.dims(item).contains(&Dim::ZERO)
 }
 
 /// The steps from a loop's parameter to some value.

@@ -257,6 +257,7 @@ pub(super) enum Change {
     /// The value, then the items of the subscript.
     Index(Option<BinaryOp>),
     Append,
+    Insert,
     /// The second target gets the item.
     Pop,
 }

@@ -115,7 +115,8 @@ impl<'n> Reader<'n> {
                 self.change(op, Change::Index(Some(sign)), block);
             }
             ("Append", 2, 1) => self.change(op, Change::Append, block),
-            ("Pop", 1, 2) => self.change(op, Change::Pop, block),
+            ("Insert", 3, 1) => self.change(op, Change::Insert, block),
+            ("Pop", 1 | 2, 2) => self.change(op, Change::Pop, block),
             ("Expect", ..) => self.expect(op, block)?,
             ("Grad" | "Vjp" | "Jacobian" | "Vmap", ..) => self.transform(op, block)?,
             ("CustomGrad", _, 1) => self.custom_gradient(op, block)?,

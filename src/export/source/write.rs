@@ -250,6 +250,7 @@ impl Writer<'_, '_> {
         };
         let (part, op) = match change {
             Change::Append => return StmtKind::Expr(self.expr(&method("append"))),
+            Change::Insert => return StmtKind::Expr(self.expr(&method("insert"))),
             Change::Pop => {
                 return self.assignment(
                     Some(targets[1]).filter(|&item| !self.is_unread(item)),

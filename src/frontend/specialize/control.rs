@@ -274,6 +274,9 @@ impl State<'_> {
         let (before, reports, needs_sizes) =
             (self.values_of(&nested.joined), self.reports.len(), self.needs_sizes);
         charge_copies(b, &before)?;
+        for val in before.iter().filter(|val| val.any(&|part| matches!(part, Val::Arena(_)))) {
+            b.note_change(&val.values());
+        }
         let loosened = |b: &Builder, mut form: Form| {
             form.generalize(b, true);
             form

@@ -247,6 +247,7 @@ impl<'r> State<'r> {
         let settle = |b: &mut Builder, val: &Val| {
             let is_iterable = matches!(val, Val::Iterable(_));
             let val = if is_iterable { crate::ops::collect(b, val)? } else { val.clone() };
+            let val = val.packed(b)?;
             if output.stays_weak { Ok(val) } else { val.settled(b) }
         };
         let val = match self.get(blob).clone() {

@@ -204,6 +204,7 @@ fn op_of(text: &str) -> Option<Op> {
         [New { dtype, known }, Push, Pop, Get, Set, Len, Sizes(axis), Peek, Clear, AddAt, Add]
             .map(Op::List),
     );
+    ops.extend([Insert, Remove].map(Op::List));
     for flag in [false, true] {
         ops.extend([
             Op::Join { axis, stack: flag },

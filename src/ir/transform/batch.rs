@@ -183,8 +183,7 @@ impl Batcher {
             ListOp::Sizes(axis) => ListOp::Sizes(axis + 1),
             op => op,
         };
-        let has_position =
-            matches!(op, ListOp::Get | ListOp::Set | ListOp::Peek | ListOp::Clear | ListOp::AddAt);
+        let has_position = op.has_position();
         for (at, arg) in args.iter_mut().enumerate().filter(|(at, _)| !has_position || *at != 1) {
             *arg = self.batched(b, old[at])?;
         }

@@ -67,9 +67,7 @@ impl BatchPlan {
             _ if !self.has_any(args) && !self.has_any(&instr.outs) => return Method::Shared,
             Op::Host(_) => return Method::Looped,
             Op::List(ListOp::New { .. }) => args,
-            Op::List(ListOp::Get | ListOp::Set | ListOp::Peek | ListOp::Clear | ListOp::AddAt) => {
-                &args[1..2]
-            }
+            Op::List(op) if op.has_position() => &args[1..2],
             op => {
                 let shared = op.as_primitive(|primitive| match primitive.batching(args) {
                     Batching::Looped => None,

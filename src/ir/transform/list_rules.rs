@@ -16,6 +16,8 @@ use crate::kernels::{BinaryOp, DType};
 pub(super) struct Measures {
     lengths: FxHashMap<Value, Value>,
     sizes: FxHashMap<Value, Value>,
+    /// Some item is inserted or removed at a position that may be near the back.
+    shifts_back: bool,
 }
 
 /// Makes the primal measure its active lists, so that the adjoint never needs a list itself.
@@ -31,7 +33,7 @@ pub(super) fn measure_lists(
 
 impl Measures {
     fn insert_into(&mut self, b: &mut Builder, instrs: &mut Vec<Instr>, active: &Activity) {
-        use ListOp::{Get, Join, Len, Pop, Push, Set, Sizes};
+        use ListOp::{Get, Insert, Join, Len, Pop, Push, Remove, Set, Sizes};
         for mut instr in std::mem::take(instrs) {
             for block in &mut instr.blocks {
                 recurse(|| self.insert_into(b, &mut block.instrs, active));
@@ -49,6 +51,9 @@ impl Measures {
                     self.sizes.insert(instr.outs[0], measure(Sizes(axis), &[Dim::Unknown]));
                 }
             }
+            self.shifts_back |= matches!(instr.op, Op::List(Insert | Remove))
+                && active.has_any(&instr.outs)
+                && b.constant(instr.args[1]).is_none();
             instrs.push(instr);
         }
     }
@@ -72,7 +77,10 @@ impl Adjoint<'_> {
             (ListOp::Get | ListOp::Peek, &[Some(item)]) => {
                 self.add_item(b, op, instr, item, gradients)
             }
-            (ListOp::Push | ListOp::Set | ListOp::AddAt | ListOp::Clear, &[Some(all)]) => {
+            (
+                ListOp::Push | ListOp::Set | ListOp::Insert | ListOp::AddAt | ListOp::Clear,
+                &[Some(all)],
+            ) => {
                 let position = self.position(b, op, instr)?;
                 if self.active.has(last) {
                     let zero = self.or_zero(b, None, last)?.value;
@@ -81,9 +89,20 @@ impl Adjoint<'_> {
                 }
                 let rest = match op {
                     ListOp::AddAt => all.value,
+                    ListOp::Insert => b.list(ListOp::Remove, &[all.value, position])?,
+                    // A gradient that stayed longer than its list would have to shift the excess.
+                    ListOp::Push if self.measures.shifts_back => {
+                        b.list(ListOp::Remove, &[all.value, position])?
+                    }
                     _ => b.list(ListOp::Clear, &[all.value, position])?,
                 };
                 self.pass(b, gradients, list, all.with(rest))
+            }
+            (ListOp::Remove, &[Some(rest)]) => {
+                let (position, none) = (self.position(b, op, instr)?, b.int(0));
+                let absent = b.zeros(b.dtype(list), &vec![none; b.rank(list)])?;
+                let all = b.list(ListOp::Insert, &[rest.value, position, absent])?;
+                self.pass(b, gradients, list, rest.with(all))
             }
             (ListOp::Add, &[Some(all)]) => {
                 instr.args.iter().try_for_each(|&list| self.pass(b, gradients, list, all))

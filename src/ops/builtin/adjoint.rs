@@ -3,13 +3,13 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{builtin, into_rows};
+use super::builtin;
 use crate::ir::{Builder, Built, Dim, ListOp, Op, Problem, TensorType, Value};
 use crate::ir::{ConvInputGradient, ConvWeightGradient, Pool, PoolGather, PoolScatter};
 use crate::kernels::{BinaryOp, DType, Dims, Padding, PoolKind, Window};
 use crate::ops::Rule::{Structural, Typed};
 use crate::ops::caffe2::check_pool;
-use crate::ops::value::Val;
+use crate::ops::value::{Rows, Val};
 use crate::ops::{Arg, Call, OpDef};
 
 /// The lowering carries this one out.
@@ -25,9 +25,11 @@ pub(super) const TABLE: &[OpDef] = &[
     builtin("empty_list", "shape, dtype=float32", "A list with no items yet, of this type. A size that varies is `None`.", Typed(empty_list)),
     builtin("join_list", "items, empty, axis, stack", "`stack` or `concatenate` of a list, or `empty` if it has no items.", Typed(join_list)),
     builtin("item_sizes", "items, axis", "The size of each item of a list on one axis, as an int64 vector.", Typed(item_sizes)),
-    builtin("sparse_item", "items, at, zeros", "An item of a list's gradient, or `zeros` if it has none there.", Typed(|b, c| sparse(b, c, ListOp::Peek))),
-    builtin("sparse_clear", "items, at", "A list's gradient without the item at one position.", Typed(|b, c| sparse(b, c, ListOp::Clear))),
-    builtin("sparse_add_at", "items, at, item", "A list's gradient with `item` added at one position.", Typed(|b, c| sparse(b, c, ListOp::AddAt))),
+    builtin("insert_item", "items, at, item", "A list with `item` inserted, or as it is unless `0 <= at <= len(items)`.", Typed(|b, c| at_position(b, c, ListOp::Insert))),
+    builtin("remove_item", "items, at", "A list without one item, or as it is unless `0 <= at < len(items)`.", Typed(|b, c| at_position(b, c, ListOp::Remove))),
+    builtin("sparse_item", "items, at, zeros", "An item of a list's gradient, or `zeros` if it has none there.", Typed(|b, c| at_position(b, c, ListOp::Peek))),
+    builtin("sparse_clear", "items, at", "A list's gradient without the item at one position.", Typed(|b, c| at_position(b, c, ListOp::Clear))),
+    builtin("sparse_add_at", "items, at, item", "A list's gradient with `item` added at one position.", Typed(|b, c| at_position(b, c, ListOp::AddAt))),
     builtin("sparse_add", "a, b", "The sum of two gradients of a list.", Typed(sparse_add)),
     builtin("conv_input_gradient", "dy, w, shape, kernels, strides=1, dilations=1, pads=0, legacy_pad=0, group=1", "The gradient of `Conv` by its input, which has `shape`.", Typed(conv_input_gradient)),
     builtin("conv_weight_gradient", "x, dy, kernels, strides=1, dilations=1, pads=0, legacy_pad=0, group=1", "The gradient of `Conv` by its weights.", Typed(conv_weight_gradient)),
@@ -79,7 +81,7 @@ fn list(b: &mut Builder, arg: &Arg, like: Option<Value>) -> Built<Value> {
     let list = match &arg.val {
         Val::List(items) if items.iter().all(|item| matches!(item, Val::Num(_))) => {
             let settled = arg.val.settled(b)?;
-            into_rows(b, &settled, like.map(Val::from).as_ref())?.1[0]
+            Rows::of(b, &settled, like.map(Val::from).as_ref())?.lists[0]
         }
         Val::Rows(item) if matches!(**item, Val::Num(_)) => arg.val.settled(b)?.values()[0],
         _ => return Err(refuse(b)),
@@ -123,8 +125,9 @@ fn item_sizes(b: &mut Builder, call: &Call) -> Built<Val> {
     Ok(b.list(ListOp::Sizes(axis), &[items])?.into())
 }
 
-fn sparse(b: &mut Builder, call: &Call, op: ListOp) -> Built<Val> {
-    let item = (op != ListOp::Clear).then(|| call.tensor(b, 2)).transpose()?;
+fn at_position(b: &mut Builder, call: &Call, op: ListOp) -> Built<Val> {
+    let item =
+        (!matches!(op, ListOp::Clear | ListOp::Remove)).then(|| call.tensor(b, 2)).transpose()?;
     let (items, at) = (list(b, &call.arg(0), item)?, call.arg(1).count(b)?);
     let result = b.list(op, &[&[items, at], item.as_slice()].concat())?;
     Ok(if b.is_list(result) { rows(result) } else { result.into() })

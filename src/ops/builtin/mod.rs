@@ -21,8 +21,8 @@ pub(super) use equality::contains;
 pub(super) use integer::literal as long_literal;
 pub(super) use make::arange;
 pub(super) use reduce::{mean, softmax};
+pub(super) use sequence::{MAX_AT_AN_END, append, append_each, fixed_items};
 pub(crate) use sequence::{Trips, collect};
-pub(super) use sequence::{append, append_each, fixed_items, into_rows};
 pub(super) use shape::{equal_parts, infer_size, pad_axis, tile};
 
 use super::{InPlace, Kind, MANY, OpDef, Rule, Schema};

@@ -4,15 +4,18 @@ use std::rc::Rc;
 
 use super::builtin;
 use super::make::trip_count;
-use crate::ir::{Builder, Built, ListOp, Problem, ProblemKind, Value};
+use crate::ir::{Builder, Built, Problem, ProblemKind, Value};
 use crate::kernels::BinaryOp;
 use crate::ops::Rule::{Structural, Typed};
 use crate::ops::generic::item_at;
-use crate::ops::value::{Form, Iterable, Val, charge_copies};
+use crate::ops::value::{Form, Iterable, Rows, Val};
 use crate::ops::{Arg, Call, OpDef};
 
 /// A list that is made by repeating or collecting holds at most this many items one by one.
 const MAX_FIXED: i64 = 64;
+
+/// So many items are put before a list, or sliced off an end of it, one by one and in place.
+pub(in crate::ops) const MAX_AT_AN_END: usize = 8;
 
 #[rustfmt::skip]
 pub(super) const TABLE: &[OpDef] = &[
@@ -89,7 +92,7 @@ impl Trips {
             }
             Val::Num(number) if b.rank(number.value) > 0 => looped(b.size(number.value, 0)?),
             Val::Rows(item) => {
-                looped(item.charge(b).and_then(|()| b.list(ListOp::Len, &item.values()[..1]))?)
+                looped(item.charge(b).and_then(|()| b.list_length(item.values()[0]))?)
             }
             Val::Iterable(iterable) => match &**iterable {
                 Iterable::Range { count, unroll: true, .. } => {
@@ -125,10 +128,7 @@ impl Trips {
     /// The item of `val` at `position`, which is less than its count.
     pub fn item(b: &mut Builder, val: &Val, position: Value) -> Built<Val> {
         let Val::Iterable(iterable) = val else {
-            let trusted = std::mem::replace(&mut b.trusted, true);
-            let item = item_at(b, val, position);
-            b.trusted = trusted;
-            return item;
+            return b.trusting(|b| item_at(b, val, position));
         };
         match &**iterable {
             Iterable::Range { start, step, .. } => {
@@ -231,41 +231,19 @@ pub(in crate::ops) fn append_each(
         let at = b.trip_param();
         item(b, at)
     })?;
-    let (form, lists) = into_rows(b, list, Some(&sample))?;
-    let lists = b.repeat(count, &lists, &mut |b, at, lists| {
-        let (mut lists, item) = (lists.to_vec(), item(b, at)?);
-        form.push(b, &mut lists, &item)?;
-        Ok(lists)
-    })?;
-    Ok(Val::Rows(Rc::new(form.rebuild(b, &mut lists.into_iter()))))
+    let mut rows = Rows::of(b, list, Some(&sample))?;
+    rows.repeat(b, count, |rows, b, at| item(b, at).and_then(|item| rows.push(b, &item)))?;
+    Ok(rows.into_val(b))
 }
 
-/// The form of the items of `list` and of `more`, and the lists that hold the former in that form.
-pub(in crate::ops) fn into_rows(
-    b: &mut Builder,
-    list: &Val,
-    more: Option<&Val>,
-) -> Built<(Form, Vec<Value>)> {
-    let (list, items) = match list {
-        Val::Rows(item) => (list.clone(), std::slice::from_ref(&**item)),
-        Val::List(items) | Val::Tuple(items) => (Val::List(items.clone()), &items[..]),
-        _ => return Err(Problem::mistyped(format!("{} is not a list", list.describe(b)))),
-    };
-    if items.is_empty() && more.is_none() {
-        return Err(Problem::new(ProblemKind::Value, "the list is empty"));
-    }
-    charge_copies(b, more.into_iter().chain([&list]))?;
-    let rows = Form::rows(b, items.iter().chain(more).map(|item| Form::of(b, item)));
-    let Form::Rows(form) = &rows else {
-        let Val::Conflict(why) = rows.rebuild(b, &mut std::iter::empty()) else {
-            unreachable!("the items' types are known")
-        };
-        return Err(Problem::mistyped(format!("cannot make {why}"))
-            .help("a list that a loop changes or picks from holds items of one rank"));
-    };
-    let mut lists = Vec::new();
-    rows.flatten(b, &list, &mut lists)?;
-    Ok((Form::clone(form), lists))
+/// `items + list`, which leaves the items of `list` where they are.
+fn prepend(b: &mut Builder, items: &[Val], list: &Val) -> Built<Val> {
+    let front = b.int(0);
+    items.iter().rev().try_fold(list.clone(), |list, item| {
+        let mut rows = Rows::of(b, &list, Some(item))?;
+        rows.insert(b, front, item)?;
+        Ok(rows.into_val(b))
+    })
 }
 
 pub(in crate::ops) fn append(b: &mut Builder, mut list: Val, item: &Val) -> Built<Val> {
@@ -280,9 +258,9 @@ pub(in crate::ops) fn append(b: &mut Builder, mut list: Val, item: &Val) -> Buil
         ))
         .help("start with `ys = []`, and `stack(ys)` at the end"));
     }
-    let (form, mut lists) = into_rows(b, &list, Some(item))?;
-    form.push(b, &mut lists, item)?;
-    Ok(Val::Rows(Rc::new(form.rebuild(b, &mut lists.into_iter()))))
+    let mut rows = Rows::of(b, &list, Some(item))?;
+    rows.push(b, item)?;
+    Ok(rows.into_val(b))
 }
 
 /// Python's `+` and `*` on sequences and strings; `None` if the operands are to be tensors.
@@ -301,6 +279,13 @@ pub(super) fn operator(
         }
         (BinaryOp::Add, Val::Tuple(items), Val::Rows(_)) => {
             extend(b, &Val::List(items.clone()), &right.val)?
+        }
+        (BinaryOp::Add, Val::List(items), Val::Rows(item))
+            if items.len() <= MAX_AT_AN_END
+                && let Form::Rows(_) =
+                    Form::rows(b, items.iter().chain([&**item]).map(|it| Form::of(b, it))) =>
+        {
+            prepend(b, items, &right.val)?
         }
         // `xs += range(n)` extends a list.
         (BinaryOp::Add, Val::List(_) | Val::Rows(_), more) if more.is_sequence() => {

@@ -2,6 +2,7 @@
 
 mod expect;
 mod host;
+mod list;
 mod sharing;
 mod subscript;
 mod text;
@@ -13,11 +14,11 @@ pub(super) use subscript::item_at;
 pub(crate) use text::as_text;
 
 use super::Rule::{Changing, Control, Structural, Typed};
-use super::builtin::{Trips, append, contains, into_rows, long_literal};
+use super::builtin::{Trips, append, contains, long_literal};
 use super::value::{Num, NumType, Val};
 use super::{Call, InPlace, Kind, MANY, OpDef, Rule, Schema};
 use crate::diagnostic::{nearest, plural};
-use crate::ir::{Builder, Built, ListOp, Op, Problem, ProblemKind};
+use crate::ir::{Builder, Built, Problem};
 use crate::kernels::{BinaryOp, DType, UnaryOp};
 
 /// The operator that stands for each of an application's own.
@@ -38,7 +39,8 @@ pub(super) const TABLE: &[OpDef] = &[
     generic("SetIndex", [2, MANY, 1, 1], "`x` after `x[items] = v`.", Changing(|b, c, x| subscript::set(b, c, x, None))),
     generic("AddIndex", [2, MANY, 1, 1], "`x` after `x[items] += v`.", Changing(subscript::add)),
     generic("Append", [2, 2, 1, 1], "A list with one more item.", Changing(|b, c, list| append(b, list, &c.inputs[1]))),
-    generic("Pop", [1, 1, 2, 2], "A list without its last item, and that item.", Changing(pop)),
+    generic("Insert", [3, 3, 1, 1], "A list with one more item, before a position.", Changing(list::insert)),
+    generic("Pop", [1, 2, 2, 2], "A list without its last item or the one at a position, and that item.", Changing(list::pop)),
     generic("Truth", [1, 1, 1, 1], "Python's truth of a value.", Typed(truth_operator)),
     generic("IsNone", [1, 1, 1, 1], "Whether a value is `None`.", Structural(is_none)),
     generic("Shares", [1, MANY, 1, 1], "Whether Python would change `x` in place through a subscript, or with `+=`.", Structural(sharing::shares)),
@@ -170,31 +172,6 @@ fn set_field(b: &mut Builder, mut module: Val, name: &str, value: &Val) -> Built
         other => return Err(not_a_module(b, other, name)),
     }
     Ok(module)
-}
-
-fn pop(b: &mut Builder, _: &Call, list: Val) -> Built<Val> {
-    match list {
-        Val::List(mut items) => {
-            let empty = || Problem::new(ProblemKind::Value, "cannot pop from an empty list");
-            let last = items.pop(b)?.ok_or_else(empty)?;
-            Ok(Val::tuple([Val::List(items), last]))
-        }
-        Val::Rows(ref item) => {
-            item.charge(b)?;
-            let (form, lists) = into_rows(b, &list, None)?;
-            let popped = lists
-                .iter()
-                .map(|&list| b.emit_all(Op::List(ListOp::Pop), &[list]))
-                .collect::<Built<Vec<_>>>()?;
-            let [rest, last] =
-                [0, 1].map(|at| form.rebuild(b, &mut popped.iter().map(|outs| outs[at])));
-            Ok(Val::tuple([Val::Rows(Rc::new(rest)), last.unpacked(b)?]))
-        }
-        other => Err(Problem::mistyped(format!(
-            "only a list can be popped, but this is {}",
-            other.describe(b)
-        ))),
-    }
 }
 
 fn truth_operator(b: &mut Builder, call: &Call) -> Built<Val> {

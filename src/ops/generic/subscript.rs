@@ -4,10 +4,10 @@ use std::rc::Rc;
 
 use super::{get_field, set_field};
 use crate::diagnostic::plural;
-use crate::ir::{Builder, Built, Item, ListOp, Op, Problem, ProblemKind, Value};
+use crate::ir::{Builder, Built, Item, Op, Problem, ProblemKind, Value};
 use crate::kernels::{BinaryOp, DType, UnaryOp, slice_span};
-use crate::ops::builtin::{Trips, arithmetic, collect, into_rows};
-use crate::ops::value::{Iterable, Num, NumType, Val, splat};
+use crate::ops::builtin::{MAX_AT_AN_END, Trips, arithmetic, collect};
+use crate::ops::value::{Items, Iterable, Num, NumType, Rows, Val, splat};
 use crate::ops::{Arg, Call};
 
 fn index_arg(val: &Val) -> Arg {
@@ -43,9 +43,7 @@ fn read(b: &mut Builder, x: &Val, items: &[Val]) -> Built<Val> {
         ) => slice_sequence(b, x, bounds),
         (Val::Iterable(_), [Val::Num(at)]) if b.rank(at.value) == 0 => {
             let (at, count) = (index_arg(&items[0]).count(b)?, Trips::of(b, x)?.count);
-            let (is_negative, from_end) =
-                (b.with_number(BinaryOp::Lt, at, 0)?, b.binary(BinaryOp::Add, at, count)?);
-            let position = b.select(is_negative, from_end, at)?;
+            let position = b.position_from_start(at, count)?;
             let (low, high) = (
                 b.with_number(BinaryOp::Ge, position, 0)?,
                 b.binary(BinaryOp::Lt, position, count)?,
@@ -63,7 +61,7 @@ fn read(b: &mut Builder, x: &Val, items: &[Val]) -> Built<Val> {
 }
 
 /// The one integer that a sequence takes.
-fn position(b: &mut Builder, x: &Val, items: &[Val]) -> Built<Value> {
+pub(super) fn position(b: &mut Builder, x: &Val, items: &[Val]) -> Built<Value> {
     match (x, items) {
         (Val::Tuple(_) | Val::List(_) | Val::Rows(_) | Val::Module(_), [Val::Num(at)])
             if b.rank(at.value) == 0 =>
@@ -106,15 +104,38 @@ pub(in crate::ops) fn item_at(b: &mut Builder, x: &Val, at: Value) -> Built<Val>
         (Val::Tuple(items) | Val::List(items), Some(at)) => {
             Ok(items[fixed_position(at, items.len())?].clone())
         }
-        _ => {
-            let (form, lists) = into_rows(b, x, None)?;
-            let parts = lists
-                .iter()
-                .map(|&list| b.list(ListOp::Get, &[list, at]))
-                .collect::<Built<Vec<_>>>()?;
-            form.rebuild(b, &mut parts.into_iter()).unpacked(b)
-        }
+        (Val::Tuple(items) | Val::List(items), None) => pick(b, items, at),
+        _ => Rows::of(b, x, None)?.get(b, at),
     }
+}
+
+/// The item of a table that a run chooses. Its lists are made once, not on each trip of a loop.
+fn pick(b: &mut Builder, table: &Items, at: Value) -> Built<Val> {
+    let list = Val::List(table.clone());
+    let mut reads = list.values();
+    reads.extend(Vec::from_iter(reads.iter().filter_map(|it| Some(b.splats.get(it)?.axes))));
+    let rows = b.before_loops(&reads, |b| Rows::of(b, &list, None))?;
+    // `outer[i][j]` is one item of all the rows end to end, so that the rest of its row is not read.
+    if let Some((outer, row)) = table.picked().filter(|_| !table.is_empty()) {
+        let all = outer.iter().flat_map(|row| row.items().expect("it is like the one picked"));
+        let [height, width] = [outer, table].map(|items| b.int(items.len() as i64));
+        let (row, column) = (b.position_from_start(*row, height)?, b.list_position(at, width)?);
+        let start = b.binary(BinaryOp::Mul, row, width)?;
+        let at = b.binary(BinaryOp::Add, start, column)?;
+        let all = all.cloned().collect();
+        return b.trusting(|b| pick(b, &all, at));
+    }
+    let mut item = rows.get(b, at)?;
+    // A chain of picks from picks could be too long to drop.
+    let is_picked =
+        |val: &Val| matches!(val, Val::Tuple(it) | Val::List(it) if it.picked().is_some());
+    if let Val::Tuple(row) | Val::List(row) = &mut item
+        && !table.iter().any(|row| row.any(&is_picked))
+        && table.iter().all(|row| row.items().is_some())
+    {
+        row.note_pick(table, at);
+    }
+    Ok(item)
 }
 
 fn slice_bounds(b: &mut Builder, bounds: &[Val]) -> Built<[Option<Value>; 3]> {
@@ -139,6 +160,13 @@ fn slice_sequence(b: &mut Builder, x: &Val, bounds: &[Val]) -> Built<Val> {
             .collect();
         return Ok(if matches!(x, Val::List(_)) { Val::List(items) } else { Val::Tuple(items) });
     }
+    const FEW: i64 = MAX_AT_AN_END as i64;
+    if let (Val::Rows(_), Some(start @ (None | Some(0..=FEW))), Some(stop), Some(None | Some(1))) =
+        (x, known(start), known(stop), known(step))
+        && stop.is_none_or(|stop| (-FEW..0).contains(&stop))
+    {
+        return trimmed(b, x, start.unwrap_or(0), -stop.unwrap_or(0));
+    }
     let positions = b.emit(Op::Iota, &[trips.count])?;
     let positions = b.index(positions, &[Item::Slice { start, stop, step }])?;
     // The first position, if there is any.
@@ -155,6 +183,18 @@ fn slice_sequence(b: &mut Builder, x: &Val, bounds: &[Val]) -> Built<Val> {
         let at = Trips::item(b, &range, at)?.values()[0];
         Trips::item(b, x, at)
     })
+}
+
+/// `list` without so many items at its front and at its back, in place if nothing else needs it.
+fn trimmed(b: &mut Builder, list: &Val, front: i64, back: i64) -> Built<Val> {
+    let (length, mut rows) = (Trips::of(b, list)?.count, Rows::of(b, list, None)?);
+    for from_end in 1..=back {
+        let at = b.with_number(BinaryOp::Sub, length, from_end as f64)?;
+        rows.remove(b, at)?;
+    }
+    let first = b.int(0);
+    (0..front).try_for_each(|_| rows.remove(b, first))?;
+    Ok(rows.into_val(b))
 }
 
 /// A subscript of `x` as primitives take it: without `...`, and with positions for masks.
@@ -287,14 +327,9 @@ pub(super) fn set(b: &mut Builder, call: &Call, mut x: Val, op: Option<BinaryOp>
             Ok(x)
         }
         _ => {
-            let ((form, lists), mut parts) = (into_rows(b, &x, Some(&value.val))?, Vec::new());
-            form.flatten(b, &value.val, &mut parts)?;
-            let lists = lists
-                .iter()
-                .zip(parts)
-                .map(|(&list, part)| b.list(ListOp::Set, &[list, at, part]))
-                .collect::<Built<Vec<_>>>()?;
-            Ok(Val::Rows(Rc::new(form.rebuild(b, &mut lists.into_iter()))))
+            let mut rows = Rows::of(b, &x, Some(&value.val))?;
+            rows.set(b, at, &value.val)?;
+            Ok(rows.into_val(b))
         }
     }
 }

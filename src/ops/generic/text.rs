@@ -87,8 +87,11 @@ impl Writer {
                 spec,
                 ")",
             )?,
-            Val::Packed(rows) => self.write(b, rows, spec, quoted)?,
-            Val::Rows(item) if matches!(**item, Val::Num(_) | Val::Packed(_)) => {
+            Val::Arena(_) => {
+                let stacks = val.packed(b)?.numbers()[0];
+                self.write(b, &stacks.into(), spec, quoted)?
+            }
+            Val::Rows(item) if matches!(**item, Val::Num(_) | Val::Arena(_)) => {
                 self.write(b, item, spec, quoted)?
             }
             Val::DType(dtype) => self.text.push(dtype.settled().name()),

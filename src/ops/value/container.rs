@@ -7,7 +7,7 @@ use std::rc::Rc;
 use indexmap::IndexMap;
 
 use super::{Iterable, Val};
-use crate::ir::{Builder, Built, Problem, ProblemKind};
+use crate::ir::{Builder, Built, Problem, ProblemKind, Value};
 
 /// The most levels of containers in one value.
 const MAX_DEPTH: usize = 64;
@@ -63,7 +63,9 @@ impl Val {
         let text =
             |bytes: usize| Extent { parts: 1 + (bytes / BYTES_IN_A_PART) as u64, ..Extent::ONE };
         match self {
-            Self::Tuple(items) | Self::List(items) | Self::Slice(items) => items.0.extent,
+            Self::Tuple(items) | Self::List(items) | Self::Arena(items) | Self::Slice(items) => {
+                items.0.extent
+            }
             Self::Module(fields) => fields.extent,
             Self::Rows(item) | Self::Packed(item) => Extent::around([&**item]),
             Self::Maybe(val, _) => val.extent(),
@@ -124,14 +126,26 @@ pub(crate) struct Items(Rc<Sequence>);
 struct Sequence {
     vals: Vec<Val>,
     extent: Extent,
+    /// The table of known length that a run picks it from, and the index.
+    picked: Option<(Items, Value)>,
 }
 
 impl Items {
+    pub fn picked(&self) -> Option<&(Self, Value)> {
+        self.0.picked.as_ref()
+    }
+
+    pub fn note_pick(&mut self, table: &Self, at: Value) {
+        Rc::make_mut(&mut self.0).picked = Some((table.clone(), at));
+    }
+
     fn unshared(&mut self, b: &mut Builder) -> Built<&mut Sequence> {
         if Rc::strong_count(&self.0) > 1 {
             b.spend(self.len() / 64)?;
         }
-        Ok(Rc::make_mut(&mut self.0))
+        let own = Rc::make_mut(&mut self.0);
+        own.picked = None;
+        Ok(own)
     }
 
     pub fn push(&mut self, b: &mut Builder, item: Val) -> Built<()> {
@@ -142,7 +156,7 @@ impl Items {
     }
 
     pub fn pop(&mut self, b: &mut Builder) -> Built<Option<Val>> {
-        let Sequence { vals, extent } = self.unshared(b)?;
+        let Sequence { vals, extent, .. } = self.unshared(b)?;
         let Some(item) = vals.pop() else { return Ok(None) };
         // If the new last item is as deep, the list still is.
         let stays = Extent {
@@ -157,7 +171,7 @@ impl Items {
     }
 
     pub fn set(&mut self, b: &mut Builder, at: usize, item: Val) -> Built<()> {
-        let Sequence { vals, extent } = self.unshared(b)?;
+        let Sequence { vals, extent, .. } = self.unshared(b)?;
         let old = std::mem::replace(&mut vals[at], item);
         if !extent.replace(old.extent(), vals[at].extent()) {
             b.spend(vals.len() / 64)?;
@@ -178,7 +192,7 @@ impl Deref for Items {
 impl<T: Into<Vec<Val>>> From<T> for Items {
     fn from(vals: T) -> Self {
         let vals = vals.into();
-        Self(Rc::new(Sequence { extent: Extent::around(&vals[..]), vals }))
+        Self(Rc::new(Sequence { extent: Extent::around(&vals[..]), vals, picked: None }))
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::rc::Rc;
 
-use super::{Conflict, Fields, Num, NumType, Strength, Val, splat};
+use super::rows::Column;
+use super::{Conflict, Fields, Num, NumType, Rows, Strength, Val, splat};
 use crate::diagnostic::recurse;
-use crate::ir::{Builder, Built, Dim, ListOp, Op, SiteId, Splat, TensorType, Type, Value};
+use crate::ir::{Arena, Builder, Built, Dim, ListOp, Op, SiteId, Splat, TensorType, Type, Value};
 use crate::kernels::DType;
 use crate::ops::Trips;
 
@@ -31,7 +32,8 @@ pub(crate) enum Form {
     Tuple(Vec<Form>),
     List(Vec<Form>),
     Rows(Box<Form>),
-    Packed(Box<Form>),
+    /// Only inside `Rows`. It has the form of the inner lists: `Rows` of numbers, or an empty `List`.
+    Arena(Box<Form>),
     /// The fields, and [`Fields::are_truths`].
     Module(Vec<(Rc<str>, Form)>, bool),
     Maybe(Box<Form>),
@@ -71,7 +73,7 @@ impl Form {
             Val::Tuple(items) => Self::Tuple(each(items)),
             Val::List(items) => Self::List(each(items)),
             Val::Rows(item) => Self::Rows(Box::new(Self::of(b, item))),
-            Val::Packed(rows) => Self::Packed(Box::new(Self::of(b, rows))),
+            Val::Arena(parts) => Self::Arena(Box::new(Self::of(b, &parts[Arena::HEADER]))),
             Val::Module(fields) => Self::Module(
                 fields.iter().map(|(name, field)| (name.clone(), Self::of(b, field))).collect(),
                 fields.are_truths,
@@ -85,7 +87,7 @@ impl Form {
         match self {
             Self::Tuple(items) | Self::List(items) => Box::new(items.iter_mut()),
             Self::Module(fields, _) => Box::new(fields.iter_mut().map(|(_, field)| field)),
-            Self::Rows(item) | Self::Packed(item) | Self::Maybe(item) => {
+            Self::Rows(item) | Self::Arena(item) | Self::Maybe(item) => {
                 Box::new(std::iter::once(&mut **item))
             }
             Self::Num { .. } | Self::Boxed | Self::Static(_) => Box::new(std::iter::empty()),
@@ -134,7 +136,7 @@ impl Form {
                     form => form,
                 }
             }
-            (Self::Packed(a), form) | (form, Self::Packed(a)) => a.as_rows().join(b, form, rules),
+            (Self::Arena(a), form) | (form, Self::Arena(a)) => a.join(b, form, rules),
             (Maybe(a), Maybe(c)) => Maybe(Box::new(a.join(b, *c, rules))),
             (Maybe(a), form) | (form, Maybe(a)) => Maybe(Box::new(a.join(b, form, rules))),
             (a @ Self::Num { .. }, c @ Self::Num { .. }) => a.join_numbers(b, c, rules),
@@ -187,8 +189,9 @@ impl Form {
     pub fn rows(b: &Builder, items: impl Iterator<Item = Self>) -> Self {
         let rules = Joining { unify: true, track: false };
         let mut item = items.reduce(|a, c| a.join(b, c, rules)).expect("an item");
-        item.pack();
         item.generalize(b, true);
+        // An empty list needs an arena only if nothing else would count the items.
+        item.nest(item.types().is_empty());
         match item.obstacle() {
             Some(Val::Unknown) => Self::UNKNOWN,
             Some(Val::Conflict(why)) => Self::Static(Static(Val::Conflict(Conflict::new(
@@ -203,26 +206,56 @@ impl Form {
         }
     }
 
-    /// Turns each list of numbers of any length into one tensor, which another list can hold.
-    fn pack(&mut self) {
-        match self {
-            Self::Rows(item) => {
-                if let Self::Num { of, .. } = &mut **item {
-                    of.dims.insert(0, Dim::Unknown);
-                    *self = Self::Packed(item.clone());
-                }
-            }
-            _ => self.children().for_each(Self::pack),
+    /// Puts each list of numbers of any length in an arena, which another list can hold.
+    fn nest(&mut self, empty_too: bool) {
+        let is_inner = match self {
+            Self::Rows(item) => matches!(**item, Self::Num { .. }),
+            Self::List(items) if items.is_empty() => empty_too,
+            Self::Arena(_) => false,
+            _ => return self.children().for_each(|child| child.nest(empty_too)),
+        };
+        if is_inner {
+            *self = Self::Arena(Box::new(self.clone()));
         }
     }
 
-    /// The list that this tensor stacks.
-    fn as_rows(&self) -> Self {
-        let &Self::Num { ref of, strength, splatted, .. } = self else {
-            unreachable!("only numbers are packed")
-        };
-        let of = TensorType::new(of.dtype, of.dims[1..].iter().cloned());
-        Self::Rows(Box::new(Self::Num { of, strength, only: None, splatted }))
+    /// The form that an item has outside of its list.
+    pub(super) fn opened(&self) -> Self {
+        fn open(form: &mut Form) {
+            match form {
+                Form::Arena(inner) => *form = Form::clone(inner),
+                _ => form.children().for_each(open),
+            }
+        }
+        let mut opened = self.clone();
+        open(&mut opened);
+        opened
+    }
+
+    /// What holds a list of items of this form.
+    pub(super) fn columns(&self) -> Vec<Column> {
+        match self {
+            Self::Arena(inner) => vec![Column::Arena(inner.types().len())],
+            Self::Tuple(items) | Self::List(items) => {
+                items.iter().flat_map(Self::columns).collect()
+            }
+            Self::Module(fields, _) => fields.iter().flat_map(|(_, form)| form.columns()).collect(),
+            _ => vec![Column::Plain; self.types().len()],
+        }
+    }
+
+    /// The types of the values of those columns.
+    pub(super) fn column_types(&self) -> Vec<Type> {
+        match self {
+            Self::Arena(_) => self.types(),
+            Self::Tuple(items) | Self::List(items) => {
+                items.iter().flat_map(Self::column_types).collect()
+            }
+            Self::Module(fields, _) => {
+                fields.iter().flat_map(|(_, form)| form.column_types()).collect()
+            }
+            _ => self.types().iter().filter_map(Type::element).cloned().map(Type::List).collect(),
+        }
     }
 
     /// What keeps this from being an item of `Rows`.
@@ -231,6 +264,7 @@ impl Form {
             Self::Rows(_) => Some(Val::Conflict(
                 "a list of more than numbers whose length is not a constant; `stack` that one first".into(),
             )),
+            Self::Arena(_) => None,
             Self::Boxed => Some(Val::Conflict("a tensor whose rank or dtype changes".into())),
             Self::Static(Static(val @ (Val::Unknown | Val::Failed | Val::Conflict(_)))) => {
                 Some(val.clone())
@@ -255,7 +289,7 @@ impl Form {
             }
             Self::Boxed => "a tensor".into(),
             Self::Tuple(items) => format!("a tuple of {}", items.len()),
-            Self::List(_) | Self::Rows(_) | Self::Packed(_) => "a list".into(),
+            Self::List(_) | Self::Rows(_) | Self::Arena(_) => "a list".into(),
             Self::Module(..) => "a Module".into(),
             Self::Maybe(form) => form.describe(b),
             Self::Static(Static(Val::Str(text))) => format!("{text:?}"),
@@ -272,18 +306,10 @@ impl Form {
                 [of.clone()].into_iter().chain(axes).map(Type::Tensor).collect()
             }
             Self::Boxed => vec![Type::Boxed],
-            Self::Packed(rows) => {
-                let mut types = rows.types();
-                if let [_, Type::Tensor(axes)] = &mut types[..] {
-                    axes.dims.push(Dim::Unknown);
-                }
-                types
-            }
+            Self::Arena(inner) => Arena::header().into_iter().chain(inner.types()).collect(),
             Self::Tuple(items) | Self::List(items) => items.iter().flat_map(Self::types).collect(),
             Self::Module(fields, _) => fields.iter().flat_map(|(_, field)| field.types()).collect(),
-            Self::Rows(item) => {
-                item.types().iter().filter_map(Type::element).cloned().map(Type::List).collect()
-            }
+            Self::Rows(item) => item.column_types(),
             Self::Maybe(form) => {
                 [form.types(), vec![Type::Tensor(TensorType::scalar(DType::Bool))]].concat()
             }
@@ -338,60 +364,33 @@ impl Form {
                 }
             }
             (Self::Rows(form), Val::Rows(item))
-                if form.clone().packed_ranks() != Self::of(b, item).packed_ranks() =>
+                if form.count_arenas() != Self::of(b, item).count_arenas() =>
             {
-                let (mut lists, count) = (Vec::new(), Trips::of(b, val)?.count);
-                self.flatten(b, &Val::Unset, &mut lists)?;
-                out.extend(b.repeat(count, &lists, &mut |b, at, lists| {
-                    let (mut lists, item) = (lists.to_vec(), Trips::item(b, val, at)?);
-                    form.push(b, &mut lists, &item).map(|()| lists)
-                })?);
+                let (mut rows, count) = (Rows::empty(b, form)?, Trips::of(b, val)?.count);
+                rows.repeat(b, count, |rows, b, at| {
+                    let item = Trips::item(b, val, at)?;
+                    rows.push_new(b, &item)
+                })?;
+                out.extend(rows.lists);
             }
             (Self::Rows(form), Val::Rows(item)) => form.flatten(b, item, out)?,
-            (Self::Packed(form), Val::Packed(item)) => {
-                let first = out.len();
-                form.flatten(b, item, out)?;
-                // Rows that were never splatted have one zero for all of them.
-                if let [rows, axes] = &mut out[first..] {
-                    *axes = for_each_row(b, *rows, *axes)?;
-                }
-            }
-            (Self::Packed(form), Val::Rows(_) | Val::List(_)) => {
-                let mut lists = Vec::new();
-                form.as_rows().flatten(b, val, &mut lists)?;
-                for list in lists {
-                    out.push(b.join_list(list, 0, true)?);
-                }
+            (Self::Arena(form), Val::Arena(parts)) => {
+                out.extend(parts[..Arena::HEADER].iter().flat_map(Val::values));
+                form.flatten(b, &parts[Arena::HEADER], out)?;
             }
             (Self::Rows(form), Val::List(items)) => {
-                let mut lists = Vec::new();
-                self.flatten(b, &Val::Unset, &mut lists)?;
-                for item in items.iter() {
-                    form.push(b, &mut lists, item)?;
-                }
-                out.extend(lists);
+                let mut rows = Rows::empty(b, form)?;
+                items.iter().try_for_each(|item| rows.push_new(b, item))?;
+                out.extend(rows.lists);
             }
             _ => unreachable!("{val:?} was not joined into {self:?}"),
         }
         Ok(())
     }
 
-    /// The rank of each packed list in it. Lists whose items differ in these are converted item by item.
-    fn packed_ranks(&mut self) -> Vec<usize> {
-        match self {
-            Self::Packed(rows) if let Self::Num { of, .. } = &**rows => vec![of.dims.len()],
-            _ => self.children().flat_map(Self::packed_ranks).collect(),
-        }
-    }
-
-    /// Appends `item`, which has this form, to the lists that hold such items.
-    pub fn push(&self, b: &mut Builder, lists: &mut [Value], item: &Val) -> Built<()> {
-        let mut parts = Vec::new();
-        self.flatten(b, item, &mut parts)?;
-        for (list, part) in lists.iter_mut().zip(parts) {
-            *list = b.list(ListOp::Push, &[*list, part])?;
-        }
-        Ok(())
+    /// Lists whose items differ in this are converted item by item.
+    fn count_arenas(&self) -> usize {
+        self.columns().iter().filter(|&&column| column != Column::Plain).count()
     }
 
     /// Undoes [`Form::flatten`].
@@ -410,7 +409,11 @@ impl Form {
             Self::Tuple(items) => Val::Tuple(items.iter().map(part).collect()),
             Self::List(items) => Val::List(items.iter().map(part).collect()),
             Self::Rows(item) => Val::Rows(Rc::new(part(item))),
-            Self::Packed(rows) => Val::Packed(Rc::new(part(rows))),
+            Self::Arena(inner) => {
+                let mut parts: Vec<_> = values.take(Arena::HEADER).map(Val::from).collect();
+                parts.push(inner.rebuild(b, values));
+                Val::Arena(parts.into())
+            }
             Self::Module(fields, are_truths) => {
                 let mut fields: Fields =
                     fields.iter().map(|(name, field)| (name.clone(), part(field))).collect();
@@ -433,19 +436,6 @@ fn lacking_axes(b: &mut Builder, value: Value, rank: usize) -> Built<Value> {
         return Ok(axes);
     }
     rebuild_list(b, value, &TensorType::scalar(DType::Int64), |_, _| Ok(axes))
-}
-
-/// `axes` for each row of the packed list `rows`, or of each in a list of such.
-fn for_each_row(b: &mut Builder, rows: Value, axes: Value) -> Built<Value> {
-    if b.rank(axes) > 0 {
-        return Ok(axes);
-    }
-    let zeros =
-        |b: &mut Builder, rows| b.size(rows, 0).and_then(|count| b.zeros(DType::Int64, &[count]));
-    if !b.is_list(rows) {
-        return zeros(b, rows);
-    }
-    rebuild_list(b, rows, &TensorType::new(DType::Int64, [Dim::Unknown]), zeros)
 }
 
 fn join_fields(

@@ -4,6 +4,7 @@ mod container;
 mod form;
 mod number;
 mod promotion;
+mod rows;
 pub(crate) mod splat;
 
 use std::rc::Rc;
@@ -12,8 +13,9 @@ pub(crate) use container::{Fields, Items, charge_copies};
 pub(crate) use form::{Form, Joining};
 pub(crate) use number::{Num, promote, unify, unify_tensors};
 pub(crate) use promotion::{NumType, Strength, promoted};
+pub(crate) use rows::Rows;
 
-use crate::ir::{Builder, Built, Item, Text, Value};
+use crate::ir::{Builder, Built, Text, Value};
 use crate::kernels::DType;
 
 /// What a variable is where paths give it values with no common type. It displays as a noun phrase.
@@ -53,7 +55,10 @@ pub(crate) enum Val {
     List(Items),
     /// A list whose length is not: the structure of one item, with a list in place of each number.
     Rows(Rc<Val>),
-    /// Only inside `Rows`: a list of numbers of any length, kept as the tensor that stacks it.
+    /// Only inside `Rows`: a list of numbers of any length. It has the header of an
+    /// [`Arena`](crate::ir::Arena), and then one list of all the numbers, which is `[]` if they have no type.
+    Arena(Items),
+    /// The same as the tensor that stacks it. Only [`Val::packed`] gives this, and no blob holds it.
     Packed(Rc<Val>),
     Module(Rc<Fields>),
     Str(Rc<str>),
@@ -133,7 +138,9 @@ impl Val {
             return Some(self);
         }
         match self {
-            Self::Tuple(items) | Self::List(items) => items.iter().find_map(|item| item.find(test)),
+            Self::Tuple(items) | Self::List(items) | Self::Arena(items) => {
+                items.iter().find_map(|item| item.find(test))
+            }
             Self::Module(fields) => fields.values().find_map(|field| field.find(test)),
             Self::Rows(item) | Self::Packed(item) | Self::Maybe(item, _) => item.find(test),
             _ => None,
@@ -172,6 +179,7 @@ impl Val {
         Ok(match self {
             Self::Tuple(items) => Self::Tuple(items.iter().map(part).collect::<Built<_>>()?),
             Self::List(items) => Self::List(items.iter().map(part).collect::<Built<_>>()?),
+            Self::Arena(parts) => Self::Arena(parts.iter().map(part).collect::<Built<_>>()?),
             Self::Rows(item) => Self::Rows(Rc::new(part(item)?)),
             Self::Packed(rows) => Self::Packed(Rc::new(part(rows)?)),
             Self::Module(fields) => Self::Module(Rc::new(fields.map(part)?)),
@@ -203,27 +211,6 @@ impl Val {
         self.map(&mut next).expect("nothing is built")
     }
 
-    /// An item that has been taken out of `Rows`, with its packed lists as lists again.
-    pub fn unpacked(&self, b: &mut Builder) -> Built<Self> {
-        let mut each =
-            |items: &[Self]| items.iter().map(|item| item.unpacked(b)).collect::<Built<_>>();
-        Ok(match self {
-            Self::Tuple(items) => Self::Tuple(each(items)?),
-            Self::List(items) => Self::List(each(items)?),
-            Self::Module(fields) => Self::Module(Rc::new(fields.map(|field| field.unpacked(b))?)),
-            Self::Packed(rows) => {
-                let rows = rows.numbers()[0];
-                let count = b.size(rows.value, 0)?;
-                super::builtin::append_each(b, &Self::List([].into()), count, |b, at| {
-                    let item = b.index(rows.value, &[Item::At(at)])?;
-                    splat::pass_on(b, rows.value, item, |b, axes| b.index(axes, &[Item::At(at)]))?;
-                    Ok(Num { value: item, ..rows }.into())
-                })?
-            }
-            other => other.clone(),
-        })
-    }
-
     /// The same structure with no weak number in it.
     pub fn settled(&self, b: &mut Builder) -> Built<Self> {
         charge_copies(b, [self])?;
@@ -238,7 +225,9 @@ impl Val {
             Self::Boxed(_) => "a tensor whose type changes as the net runs".into(),
             Self::Tuple(items) => format!("a tuple of {}", count(items)),
             Self::List(items) => format!("a list of {}", count(items)),
-            Self::Rows(_) | Self::Packed(_) => "a list whose length is not a constant".into(),
+            Self::Rows(_) | Self::Arena(_) | Self::Packed(_) => {
+                "a list whose length is not a constant".into()
+            }
             Self::Module(_) => "a Module".into(),
             Self::Str(_) | Self::Text(..) => "a string".into(),
             Self::DType(dtype) => format!("the dtype {}", dtype.name()),

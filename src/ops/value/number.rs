@@ -236,6 +236,9 @@ impl Val {
             return convert(b, *number).map(Some);
         }
         self.charge(b)?;
+        if self.any(&|val| matches!(val, Self::Arena(_))) {
+            return self.packed(b)?.number_as(b, wanted);
+        }
         if self.any(&|val| {
             !matches!(
                 val,

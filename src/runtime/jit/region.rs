@@ -168,7 +168,9 @@ pub(super) fn is_native(step: &Step) -> bool {
         Move { .. } | Unary { .. } | Cast { .. } | Binary { .. } | Select { .. } => true,
         If { .. } | Jump(_) | Enter(_) | Repeat(_) | Check { .. } | Fail(_) => true,
         Size { .. } | Get { .. } | Set { .. } | Release(Bank::Tape, _) => true,
-        Tape(step) => !matches!(step.op, ListOp::Join { .. } | ListOp::Add),
+        Tape(step) => {
+            !matches!(step.op, ListOp::Join { .. } | ListOp::Insert | ListOp::Remove | ListOp::Add)
+        }
         _ => false,
     }
 }
@@ -229,9 +231,9 @@ pub(super) fn reads(step: &Step) -> Scalars {
         Step::Set { ref index, from, .. } => index.iter().copied().chain([from]).collect(),
         Step::Tape(ref list) | Step::List(ref list) => {
             use ListOp::*;
-            let position =
-                matches!(list.op, Get | Set | Peek | Clear | AddAt).then_some(list.position);
-            let stores = matches!(step, Step::Tape(_)) && matches!(list.op, Push | Set | AddAt);
+            let position = list.op.has_position().then_some(list.position);
+            let stores =
+                matches!(step, Step::Tape(_)) && matches!(list.op, Push | Set | Insert | AddAt);
             position.into_iter().chain(stores.then_some(list.operand)).collect()
         }
         Step::Call(ref call) => {

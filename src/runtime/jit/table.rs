@@ -56,9 +56,10 @@ pub(super) fn describe_tapes(run: &mut Run, region: &Region, table: &mut [u64]) 
         region.tapes.iter().zip(table[HEADER_WORDS..].chunks_exact_mut(TAPE_WORDS))
     {
         let tape = &mut run.tapes[number as usize];
-        words[START] = tape.slots.as_mut_ptr().expose_provenance() as u64;
-        words[CURSOR] = words[START] + 8 * tape.len as u64;
-        words[END] = words[START] + 8 * tape.slots.len() as u64;
+        let slots = tape.slots.as_mut_ptr().expose_provenance() as u64;
+        words[START] = slots + 8 * tape.start as u64;
+        words[CURSOR] = slots + 8 * tape.end as u64;
+        words[END] = slots + 8 * tape.slots.len() as u64;
     }
 }
 
@@ -66,6 +67,7 @@ pub(super) fn describe_tapes(run: &mut Run, region: &Region, table: &mut [u64]) 
 pub(super) fn read_tapes(run: &mut Run, region: &Region, table: &[u64]) {
     for (&number, words) in region.tapes.iter().zip(table[HEADER_WORDS..].chunks_exact(TAPE_WORDS))
     {
-        run.tapes[number as usize].len = (words[CURSOR] - words[START]) as usize / 8;
+        let tape = &mut run.tapes[number as usize];
+        tape.end = tape.start + (words[CURSOR] - words[START]) as usize / 8;
     }
 }

@@ -220,14 +220,15 @@ impl Planner<'_> {
             args.swap(0, 1);
         }
         let (bank, dtype) = (self.bank(args[0]).expect("a list"), self.graph.dtype(args[0]));
-        let (flat, changes) =
-            (bank == Bank::Tape, matches!(op, Push | Pop | Set | Clear | AddAt | Add));
+        let (flat, changes) = (
+            bank == Bank::Tape,
+            matches!(op, Push | Pop | Set | Insert | Remove | Clear | AddAt | Add),
+        );
         let list = if changes { self.own(args[0]) } else { self.borrow(args[0]) };
-        let position =
-            if matches!(op, Get | Set | Peek | Clear | AddAt) { self.scalar(args[1]) } else { 0 };
+        let position = if op.has_position() { self.scalar(args[1]) } else { 0 };
         let operand = match op {
-            Push | Set | AddAt | Peek if flat => self.scalar(args[last]),
-            Push | Set | AddAt => self.own(args[last]),
+            Push | Set | Insert | AddAt | Peek if flat => self.scalar(args[last]),
+            Push | Set | Insert | AddAt => self.own(args[last]),
             Peek | Add | Join { .. } => self.borrow(args[last]),
             _ => 0,
         };
@@ -242,7 +243,7 @@ impl Planner<'_> {
         let to = result.map_or(0, Register::number);
         let step = ListStep { op: op.clone(), dtype, list, position, operand, to };
         self.emit(if flat { Step::Tape(step) } else { Step::List(step) });
-        if !flat && matches!(op, Push | Set | AddAt) {
+        if !flat && matches!(op, Push | Set | Insert | AddAt) {
             self.busy.set(Bank::Array, operand, false);
         }
         let results = changes.then_some(Register::Held(bank, list)).into_iter().chain(result);

@@ -60,7 +60,7 @@ impl Run<'_, '_> {
                         .map_err(|fault| self.plan.error(at, fault))?;
                 }
                 Quick::Pop(to, tape) if let Some(bits) = self.tapes[tape as usize].last() => {
-                    self.tapes[tape as usize].len -= 1;
+                    self.tapes[tape as usize].end -= 1;
                     self.write(to, bits);
                 }
                 Quick::ReleaseArray(array) => self.arrays[array as usize] = Array::default(),

@@ -1,5 +1,6 @@
 //! Lists of arrays. In a gradient, an empty array of the items' dtype and rank stands for an absent item.
 
+use std::collections::VecDeque;
 use std::mem::take;
 
 use super::{Run, array};
@@ -19,15 +20,23 @@ impl Run<'_, '_> {
         match step.op {
             ListOp::New { .. } => unreachable!("a free register is an empty list"),
             ListOp::Push => {
-                reserve(list, list.len() + 1, Array::overhead(self.arrays[operand].rank()))?;
-                list.push(compact(take(&mut self.arrays[operand]))?);
+                make_room(list, list.len() + 1, Array::overhead(self.arrays[operand].rank()))?;
+                list.push_back(compact(take(&mut self.arrays[operand]))?);
             }
-            ListOp::Pop => self.arrays[to] = list.pop().ok_or_else(nothing_to_pop)?,
+            ListOp::Pop => self.arrays[to] = list.pop_back().ok_or_else(nothing_to_pop)?,
             ListOp::Get => self.arrays[to] = list[position(index(), list.len())?].clone(),
             ListOp::Set => {
                 let at = position(index(), list.len())?;
                 list[at] = compact(take(&mut self.arrays[operand]))?;
             }
+            ListOp::Insert => {
+                let item = compact(take(&mut self.arrays[operand]))?;
+                if index() as usize <= list.len() {
+                    make_room(list, list.len() + 1, Array::overhead(item.rank()))?;
+                    list.insert(index() as usize, item);
+                }
+            }
+            ListOp::Remove => drop(list.remove(index() as usize)),
             ListOp::Len => self.scalars[to] = list.len() as Bits,
             ListOp::Join { .. } if list.is_empty() => self.arrays[to] = fallback(),
             ListOp::Join { axis, stack } => {
@@ -82,12 +91,12 @@ fn compact(item: Array) -> Outcome<Array> {
     if item.is_fragment() { item.copied() } else { Ok(item) }
 }
 
-fn add_at<'a>(list: &mut Vec<Array<'a>>, at: usize, item: Array<'a>) -> Outcome<()> {
+fn add_at<'a>(list: &mut VecDeque<Array<'a>>, at: usize, item: Array<'a>) -> Outcome<()> {
     if item.is_empty() {
         return Ok(());
     }
     if at >= list.len() {
-        reserve(list, at + 1, Array::overhead(item.rank()))?;
+        make_room(list, at + 1, Array::overhead(item.rank()))?;
         list.resize(at + 1, Array::empty(item.dtype(), item.rank()));
     }
     if !list[at].is_empty() {
@@ -101,6 +110,17 @@ fn add_at<'a>(list: &mut Vec<Array<'a>>, at: usize, item: Array<'a>) -> Outcome<
 #[inline]
 pub(super) fn reserve<T>(items: &mut Vec<T>, count: usize, bytes: usize) -> Outcome<()> {
     if count <= items.capacity() { Ok(()) } else { grow(items, count, bytes) }
+}
+
+/// The same for a list, which is a ring.
+#[inline]
+pub(super) fn make_room(list: &mut VecDeque<Array>, count: usize, bytes: usize) -> Outcome<()> {
+    if count > list.capacity() {
+        let mut items = Vec::from(take(list));
+        grow(&mut items, count, bytes)?;
+        *list = items.into();
+    }
+    Ok(())
 }
 
 #[cold]

@@ -9,6 +9,7 @@ mod routine;
 mod step;
 mod tape;
 
+use std::collections::VecDeque;
 use std::mem::take;
 use std::sync::Arc;
 
@@ -38,7 +39,7 @@ pub(super) struct Services {
 pub(super) struct Frame {
     scalars: Vec<Bits>,
     tapes: Vec<Tape>,
-    lists: Vec<Vec<Array<'static>>>,
+    lists: Vec<VecDeque<Array<'static>>>,
     weights: Vec<Weights>,
     operands: Vec<Operand<'static, 'static>>,
     outputs: Vec<Array<'static>>,
@@ -56,7 +57,7 @@ pub(super) struct Run<'r, 'a> {
     pub scalars: &'r mut [Bits],
     pub arrays: Vec<Array<'a>>,
     pub tapes: &'r mut [Tape],
-    lists: Vec<Vec<Array<'a>>>,
+    lists: Vec<VecDeque<Array<'a>>>,
     weights: &'r mut [Weights],
     /// Room for a kernel's operands and results.
     operands: &'r mut Vec<Operand<'static, 'static>>,
@@ -134,7 +135,8 @@ impl Frame {
         }
         self.outputs = Array::recycle(run.outputs);
         if !run.lists.is_empty() {
-            self.lists = run.lists.into_iter().map(Array::recycle).collect();
+            self.lists =
+                run.lists.into_iter().map(|list| Array::recycle(list.into()).into()).collect();
         }
         let registers = Array::recycle(run.arrays);
         if let Some(limit) = services.settings.max_memory {
@@ -149,7 +151,7 @@ impl Frame {
         let lists = self.lists.iter().map(|list| list.capacity() * size_of::<Array>());
         if tapes.chain(lists).sum::<usize>() > limit {
             self.tapes.fill_with(Tape::default);
-            self.lists.fill_with(Vec::new);
+            self.lists.fill_with(VecDeque::new);
         }
     }
 }
@@ -185,11 +187,11 @@ impl<'a> Run<'_, 'a> {
             Register::Held(Bank::Tape, from) => {
                 let tape = &mut self.tapes[from as usize];
                 let mut items = Vec::new();
-                list::reserve(&mut items, tape.len, Array::overhead(0))?;
+                list::reserve(&mut items, tape.len(), Array::overhead(0))?;
                 for &bits in tape.items() {
                     items.push(Array::scalar(dtype, bits, 0)?);
                 }
-                tape.len = 0;
+                tape.clear();
                 Output::List(items)
             }
             Register::Held(Bank::Prepared, _) => unreachable!("prepared weights are not a result"),

@@ -64,7 +64,7 @@ impl Run<'_, '_> {
             },
             Step::Release(bank, number) => match bank {
                 Bank::Array => drop(take(&mut self.arrays[number as usize])),
-                Bank::Tape => self.tapes[number as usize].len = 0,
+                Bank::Tape => self.tapes[number as usize].clear(),
                 Bank::List => self.lists[number as usize].clear(),
                 Bank::Prepared => drop(take(&mut self.weights[number as usize])),
             },
@@ -213,18 +213,18 @@ impl Run<'_, '_> {
             Bank::Tape => {
                 let [to, from] =
                     self.tapes.get_disjoint_mut([to, from as usize]).expect("two registers");
-                to.lengthen(from.len)?.copy_from_slice(from.items());
-                self.copies += u64::from(from.len > 0);
+                to.lengthen(from.len())?.copy_from_slice(from.items());
+                self.copies += u64::from(from.len() > 0);
             }
             Bank::List => {
                 let [to, from] =
                     self.lists.get_disjoint_mut([to, from as usize]).expect("two registers");
-                super::list::reserve(
+                super::list::make_room(
                     to,
                     from.len(),
-                    Array::overhead(from.first().map_or(0, Array::rank)),
+                    Array::overhead(from.front().map_or(0, Array::rank)),
                 )?;
-                to.extend_from_slice(from);
+                to.extend(from.iter().cloned());
                 self.copies += u64::from(!from.is_empty());
             }
             // A product does without prepared weights.

@@ -15,9 +15,7 @@ pub(super) fn advice(name: &str) -> Option<&'static str> {
         "sorted" => "for a vector, use `sort(x)`",
         "reverse" => "write `xs = xs[::-1]`",
         "shuffle" => "write `x = x[permutation(len(x))]`",
-        "insert" => {
-            "write `xs = xs[:at] + [item] + xs[at:]`, or `concatenate` the parts of a tensor"
-        }
+        "insert" => "write `xs.insert(at, item)`, or `concatenate` the parts of a tensor",
         "remove" => "drop the item at a position with `xs.pop(at)`",
         "clear" => "write `xs = []`",
         "put" => "write `x[positions] = values`",

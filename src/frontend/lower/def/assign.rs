@@ -319,7 +319,7 @@ impl Lowerer<'_> {
         }
     }
 
-    /// `list.append(item)`, `list.extend(items)` or `list.pop()`.
+    /// `list.append(item)`, `list.extend(items)`, `list.insert(index, item)` or `list.pop()`.
     pub fn change_list(
         &mut self,
         list: ExprId,
@@ -332,21 +332,26 @@ impl Lowerer<'_> {
             None => (None, self.expr(list)),
         };
         let Some(given) = self.arguments(arguments) else { return Value::Unknown };
-        let argument = match (method, &given[..]) {
+        match (method, &given[..]) {
             (_, [.., last]) if last.is_starred => return self.unknown_length(last.span),
-            ("pop", []) => None,
-            (_, [one @ Given { keyword: None, .. }]) => Some(one),
+            ("insert", [first, _]) if first.is_starred => return self.unknown_length(first.span),
+            ("insert", [_, Given { keyword: None, .. }]) | ("pop", []) => {}
+            ("insert", _) => return self.error(span, "`insert` takes an index and an item"),
+            (_, [Given { keyword: None, .. }]) => {}
             ("pop", _) => return self.error(span, "`pop` takes nothing, or an index"),
             _ => {
                 return self.error(span, format!("`{method}` takes 1 argument, without a keyword"));
             }
-        };
+        }
         if let (Some((name, span)), "pop") = (self.tree.root(list), method) {
             self.note_read(name, span);
         }
-        let stored = argument.filter(|_| method == "append").map(|item| item.share.clone());
+        let stored = given
+            .last()
+            .filter(|_| matches!(method, "append" | "insert"))
+            .map(|item| item.share.clone());
         self.note_write((list, Some(Part::Length)), false, stored.unwrap_or_default(), span);
-        if let (Some(place), "append", Some(item)) = (&place, method, argument)
+        if let (Some(place), "append", Some(item)) = (&place, method, given.last())
             && place.steps.is_empty()
             && self.append_function(place.variable, &item.value, span)
         {
@@ -357,15 +362,16 @@ impl Lowerer<'_> {
             None => vec![self.operand(&detached, self.tree[list].span)],
         };
         let old = chain.remove(chain.len() - 1);
-        let argument = argument.map(|given| self.operand(&given.value, given.span));
-        let (new, result) = match (method, argument) {
-            ("append", Some(item)) => (self.compute("Append", &[old, item], span), Value::NONE),
-            ("extend", Some(items)) => (self.extend(old, items, span), Value::NONE),
-            (_, Some(index)) => self.pop_at(old, index, span),
-            (_, None) => {
-                let [new, last] = [(); 2].map(|()| self.code.temporary());
-                self.emit(self.op("Pop", &[old], &[new, last], span));
-                (new, Value::Blob(last))
+        let mut inputs = vec![old];
+        inputs.extend(given.iter().map(|given| self.operand(&given.value, given.span)));
+        let (new, result) = match method {
+            "append" => (self.compute("Append", &inputs, span), Value::NONE),
+            "insert" => (self.compute("Insert", &inputs, span), Value::NONE),
+            "extend" => (self.extend(old, inputs[1], span), Value::NONE),
+            _ => {
+                let [new, item] = [(); 2].map(|()| self.code.temporary());
+                self.emit(self.op("Pop", &inputs, &[new, item], span));
+                (new, Value::Blob(item))
             }
         };
         if let Some(place) = place {
@@ -394,20 +400,5 @@ impl Lowerer<'_> {
         let append = self.op("Append", &[longer, item], &[longer], span);
         self.emit(self.op("For", &[items], &[item], span).with("loop_net", Arg::Net(vec![append])));
         longer
-    }
-
-    /// `list[:index] + list[index:][1:]`, and `list[index]`.
-    fn pop_at(&mut self, list: Blob, index: Blob, span: Span) -> (Blob, Value) {
-        let item = Value::Blob(self.compute("Index", &[list, index], span));
-        let mut part = |list: Value, start: Value, stop: Value| {
-            let slice = self.apply("slice", &[start, stop, Value::NONE], span);
-            self.apply("Index", &[list, slice], span)
-        };
-        let (list, index) = (Value::Blob(list), Value::Blob(index));
-        let before = part(list.clone(), Value::NONE, index.clone());
-        let from = part(list, index, Value::NONE);
-        let after = part(from, Value::int(1), Value::NONE);
-        let halves = self.operands(&[before, after], span);
-        (self.compute("add", &halves, span), item)
     }
 }

@@ -103,10 +103,12 @@ pub(in crate::frontend::lower) fn method_call(
     Some((*receiver, &method.name, arguments))
 }
 
-/// The list and the method, if `expr` is a call of `append`, `extend` or `pop`.
+/// The list and the method, if `expr` is a call of `append`, `extend`, `insert` or `pop`.
 pub(in crate::frontend::lower) fn list_change(tree: &Tree, expr: ExprId) -> Option<(ExprId, &str)> {
-    let (list, method, _) = method_call(tree, expr)?;
-    matches!(method, "append" | "extend" | "pop").then_some((list, method))
+    let (list, method, arguments) = method_call(tree, expr)?;
+    // With other arguments, as in `heap.insert(x)`, it is a function of the program's own.
+    matches!((method, arguments), ("append" | "extend" | "pop", _) | ("insert", [_, _]))
+        .then_some((list, method))
 }
 
 struct Walk<'a> {

@@ -6,6 +6,7 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 use super::library::{Item, Library, MAIN};
 use super::names::{predefined, unknown};
 use super::scope::Scope;
+use super::scope::list_change;
 use crate::diagnostic::{Diagnostic, Span, recurse};
 use crate::frontend::lower::Externs;
 use crate::syntax::tree::*;
@@ -125,7 +126,8 @@ impl Search<'_> {
             ExprKind::Call { callee, .. }
                 if let ExprKind::Field(base, method) = &tree[*callee].kind
                     && self.is_receiver(*base)
-                    && !is_method(&method.name) =>
+                    && !is_method(&method.name)
+                    && list_change(tree, id).is_none() =>
             {
                 self.name(&method.name, method.span);
             }

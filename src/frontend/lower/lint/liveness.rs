@@ -200,8 +200,8 @@ impl<'a> Walk<'a> {
                 before | self.reads(*value, is_needed)
             }
             StmtKind::Expr(call)
-                if let Some((list, "append" | "extend" | "pop", arguments)) =
-                    method_call(tree, *call) =>
+                if let Some((list, _)) = list_change(tree, *call)
+                    && let Some((_, _, arguments)) = method_call(tree, *call) =>
             {
                 let span = tree[*call].span;
                 let (before, is_needed) = self.within(|this| this.change(list, span, live));

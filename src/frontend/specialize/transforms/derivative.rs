@@ -49,7 +49,10 @@ impl State<'_> {
         let gradients = match used.node.op.name {
             "Grad" => primal.gradients(b, scalar(b, &differentiated)?)?,
             "Vjp" => {
-                let seeds = pair_seeds(b, &differentiated, seeds)?;
+                // Equal lists of lists may lie differently in their arenas.
+                let seeds = seeds.iter().map(|seed| seed.packed(b)).collect::<Built<Vec<_>>>()?;
+                let differentiated = differentiated.packed(b)?;
+                let seeds = pair_seeds(b, &differentiated, &seeds)?;
                 primal.pull_back(b, &seeds)?
             }
             _ => {
@@ -87,7 +90,8 @@ fn first_without_gradient(b: &Builder, val: &Val) -> Option<Val> {
     match val {
         Val::Num(number) if b.dtype(number.value).is_float() => None,
         Val::Module(_) => None,
-        Val::Rows(item) | Val::Packed(item) => first_without_gradient(b, item),
+        Val::Rows(item) => first_without_gradient(b, item),
+        Val::Arena(parts) => first_without_gradient(b, parts.last()?),
         Val::Tuple(items) | Val::List(items) => {
             items.iter().find_map(|item| first_without_gradient(b, item))
         }

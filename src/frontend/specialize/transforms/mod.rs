@@ -120,7 +120,8 @@ fn match_parts(
 ) -> Built<Vec<Val>> {
     let pairs: Vec<(&Val, &Val)> = match (val, other) {
         _ if is_leaf(val, other) => return Ok(vec![other.clone(); val.numbers().len()]),
-        (Val::Tuple(ours) | Val::List(ours), Val::Tuple(theirs) | Val::List(theirs)) => {
+        (Val::Tuple(ours) | Val::List(ours), Val::Tuple(theirs) | Val::List(theirs))
+        | (Val::Arena(ours), Val::Arena(theirs)) => {
             if ours.len() != theirs.len() {
                 let (wanted, found) = (plural(ours.len(), "item"), theirs.len());
                 return Err(Problem::mistyped(format!("expected {wanted}, but found {found}")));
