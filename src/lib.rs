@@ -28,7 +28,7 @@
 //! | build a net without source text | [`trace`] |
 //! | fill in a piece of program | [`Template`] |
 //!
-//! The features `cli` (the `netc` command) and `jit` (native code for hot loops) are on by default.
+//! The features `cli` (the `netc` command) and `jit` (native code) are on by default.
 //! `ndarray` adds `TryFrom` conversions between that crate's arrays and the tensor types.
 #![deny(unsafe_code)]
 #![warn(missing_docs, missing_debug_implementations)]
@@ -40,6 +40,7 @@
 // Each imports only those above it.
 
 use netc_kernels as kernels;
+use netc_loops as loops;
 
 mod diagnostic;
 

@@ -31,11 +31,14 @@ fn a_warm_loop_allocates_nothing_per_trip() {
     ] {
         for optimize in [false, true] {
             let mut session = session("", body, optimize);
-            // The first runs fill the pool, and may compile the loop. A result's own handle may be
-            // all that a later one allocates.
+            // The first runs fill the pool. A result's own handle may be all that a later one
+            // allocates, but for the plain path's table of values.
             let mut least = |trips| (0..4).map(|_| allocations(&mut session, trips)).min().unwrap();
             let (few, many) = (least(10), least(200));
-            assert!(few == many && few <= 1, "{few} and {many} allocations in\n{body}");
+            assert!(
+                few == many && (few <= 1 || !optimize),
+                "{few} and {many} allocations in\n{body}"
+            );
         }
     }
 }
@@ -49,6 +52,8 @@ fn an_update_in_a_loop_does_not_copy() {
         "for j in range(n):\n        if (i + j) % 3 == 0:\n            x[i, j] += 1\n        else:\n            x = put(x, j, 2)",
         "x[i] = x[i - 1]",
         "row = x[i]\n    x[i, 2] = 5\n    x[i - 1] = row",
+        "row = x[i - 1].copy()\n    row[i] += 1\n    x[i] = row",
+        "source = x if i % 3 == 0 else ones([1, 250], dtype=float32)\n    x[i, 0] = source[0, i] + 1",
         "x[i, 3] = 1\n    if x[i, 4] > 0:\n        break",
     ] {
         for optimize in [false, true] {
@@ -61,6 +66,34 @@ fn an_update_in_a_loop_does_not_copy() {
             let outcome = session.run([("n", Tensor::scalar(60i64).view())]).map(drop);
             assert!(outcome.is_ok(), "{}\nin\n{body}", outcome.unwrap_err());
         }
+    }
+}
+
+#[test]
+fn an_update_of_an_item_of_a_list_does_not_copy() {
+    let body = "xs = [zeros([125000 + n]) for _ in range(n // 60)]\nfor i in range(n):\n    xs[-1][i] += 1\nreturn xs[0][0]";
+    let mut session = session("", body, true);
+    session.set_memory_limit(Some(1_500_000));
+    session.run([("n", Tensor::scalar(60i64).view())]).unwrap();
+}
+
+#[test]
+fn chains_and_stencils_need_little_more_than_their_results() {
+    for statements in [
+        "u = tanh(u * 2 + 1) * exp(-u) - sqrt(abs(u))",
+        "u[1:-1, 1:-1] = (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2]) / 4",
+        "v = u[1:] - u[:-1]\n    u[1:-1] += 0.1 * (v[1:] - v[:-1])",
+        "u[u > 3] = sqrt(u[u > 3])",
+        "u = softmax(u - mean(u, axis=1, keepdims=True))",
+    ] {
+        let body = format!(
+            "u = float64(arange(1024)[:, None] + arange(512) + n)\nfor i in range(n):\n    {statements}\nreturn u"
+        );
+        let mut session = session("", &body, true);
+        session.set_threads(2);
+        session.set_memory_limit(Some(1024 * 512 * 8 * 11 / 10));
+        let outcome = session.run([("n", Tensor::scalar(3i64).view())]).map(drop);
+        assert!(outcome.is_ok(), "{}\nin\n{body}", outcome.unwrap_err());
     }
 }
 

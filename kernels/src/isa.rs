@@ -73,6 +73,10 @@ impl Isa {
         cfg!(target_arch = "x86_64") && self != Self::Portable
     }
 
+    pub fn has_avx512(self) -> bool {
+        self.name() == "avx512"
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Portable => "portable",

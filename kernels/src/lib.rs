@@ -7,8 +7,8 @@
 
 mod array;
 mod conv;
+pub mod elementwise;
 mod fault;
-mod fused;
 mod gemm;
 mod index;
 mod isa;
@@ -17,13 +17,12 @@ mod linalg;
 mod make;
 pub mod math;
 pub mod memory;
+mod operand;
 mod operation;
 mod order;
-mod policy;
 mod pool;
 mod random;
 mod reduce;
-mod routine;
 pub mod scalar;
 mod share;
 mod softmax;
@@ -34,26 +33,26 @@ mod window;
 mod workers;
 
 pub use array::{
-    Array, Bits, Dense, Dims, ElementsMut, Lease, MAX_RANK, Pool, Prototype, Strides, element_count,
+    Array, Bits, Dense, Dims, ElementsMut, Lease, MAX_BYTES, MAX_RANK, Pool, Prototype, Strides,
+    element_count,
 };
 pub use array::{DType, Element, Kind, Tag, Width};
 pub use conv::{ConvExtras, PreparedConv, conv, conv_input_gradient, conv_weight_gradient};
+pub use elementwise::Lanewise;
 pub use fault::{Cause, Extent, Fault, Limit, Outcome, WindowFault, extents};
-pub use fused::{Fused, Node, Operand};
 pub use gemm::{DEPTH as PRODUCT_DEPTH, Extras, Packed, matmul, matmul_into};
 pub use index::{Item, index, put, slice_span, update};
 pub use isa::Isa;
 pub use join::join;
 pub use linalg::{cholesky, solve};
 pub use make::{from_bits, iota, nonzero};
+pub use operand::Operand;
 pub use operation::{BinaryOp, ReduceOp, UnaryOp};
 pub use order::{argsort, search_sorted, sort, top_k};
-pub use policy::Policy;
 pub use pool::{PoolKind, pool, pool_gather, pool_scatter};
 pub use random::Random;
-pub use reduce::{arg_reduce, reduce, scan};
-pub use routine::{Arguments, Factor, Part, Routine, RoutineBuilder};
-pub use softmax::{softmax, softmax_nodes};
+pub use reduce::{arg_reduce, over_nothing, reduce, scan};
+pub use softmax::softmax;
 pub use stop::Stop;
-pub use window::{Padding, Window};
+pub use window::{Padding, Window, with_channels_last};
 pub use workers::Workers;

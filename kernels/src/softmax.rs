@@ -1,38 +1,16 @@
-//! Softmax, as a fused graph.
+//! Softmax.
 
-use std::sync::OnceLock;
+use super::elementwise::{binary, unary};
+use super::{Array, BinaryOp, Outcome, ReduceOp, UnaryOp, Workers, reduce};
 
-use super::{Array, BinaryOp, DType, Fused, Node, Operand, Outcome, ReduceOp, UnaryOp, Workers};
-
-/// Softmax or its logarithm along the last axis of a float array, in place if that is writable.
-pub fn softmax<'a>(x: Array<'a>, log: bool, workers: &Workers) -> Outcome<Array<'a>> {
-    static GRAPHS: [[OnceLock<Fused>; 2]; DType::ALL.len()] =
-        [const { [const { OnceLock::new() }; 2] }; _];
-    let dtype = x.dtype();
-    let graph = &GRAPHS[dtype.tag() as usize][usize::from(log)];
-    let mut output = [Array::default()];
-    let fused = graph.get_or_init(|| {
-        let nodes = softmax_nodes(log);
-        Fused::new(&[dtype], &nodes, &[nodes.len() - 1])
-    });
-    fused.run(&mut [Operand::Owned(x)], &mut output, workers).map_err(|(_, fault)| fault)?;
-    let [output] = output;
-    Ok(output)
-}
-
-/// The graph from the one input, which is its first node, to the result, which is its last.
-pub fn softmax_nodes(log: bool) -> Vec<Node> {
-    let mut nodes = vec![
-        Node::Input(0),
-        Node::RowReduce(ReduceOp::Max, 0),
-        Node::Binary(BinaryOp::Sub, 0, 1),
-        Node::Unary(UnaryOp::Exp, 2),
-        Node::RowReduce(ReduceOp::Sum, 3),
-    ];
-    if log {
-        nodes.extend([Node::Unary(UnaryOp::Log, 4), Node::Binary(BinaryOp::Sub, 2, 5)]);
-    } else {
-        nodes.push(Node::Binary(BinaryOp::Div, 3, 4));
+/// Softmax or its logarithm along the last axis of a float array.
+pub fn softmax(x: &Array, log: bool, workers: &Workers) -> Outcome<Array<'static>> {
+    let along_rows = |op, x: &Array| reduce(op, x, ((1u64 << x.rank()) >> 1) as u32, true, workers);
+    let shifted = binary(BinaryOp::Sub, x, &along_rows(ReduceOp::Max, x)?, workers)?;
+    let weights = unary(UnaryOp::Exp, &shifted, workers)?;
+    let total = along_rows(ReduceOp::Sum, &weights)?;
+    match log {
+        true => binary(BinaryOp::Sub, &shifted, &unary(UnaryOp::Log, &total, workers)?, workers),
+        false => binary(BinaryOp::Div, &weights, &total, workers),
     }
-    nodes
 }

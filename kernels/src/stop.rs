@@ -58,7 +58,7 @@ impl Stop {
     }
 
     /// For native code: a byte that is not zero if there is a request.
-    #[cfg(feature = "jit")]
+    #[inline]
     pub fn flag(&self) -> *const u8 {
         self.reasons.as_ptr()
     }

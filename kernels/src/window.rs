@@ -242,7 +242,7 @@ fn stored_with_channels_last(shape: &[usize]) -> (Dims, Dims) {
 }
 
 /// Views `[N, C, spatial...]` as `[N, spatial..., C]`.
-pub(crate) fn with_channels_last(array: Array) -> Array {
+pub fn with_channels_last(array: Array) -> Array {
     let mut order: Dims = (0..array.rank()).collect();
     order[1..].rotate_left(1);
     array.permuted(&order)

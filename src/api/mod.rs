@@ -1,6 +1,7 @@
 //! The public surface: compiling source to nets, running nets, and writing them out.
 
 mod buffers;
+mod calls;
 mod cargo;
 mod custom;
 mod derivative;

@@ -14,7 +14,9 @@ use crate::driver::inputs::{self, Bound};
 use crate::driver::interface::Interface;
 use crate::driver::plans::{Compiled, Plans};
 use crate::ir::Limits;
+use crate::loops::Target;
 use crate::net::Net;
+use crate::runtime::Way;
 use crate::runtime::{Machine, Settings};
 use crate::tensor::Tensor;
 
@@ -146,9 +148,12 @@ impl Program {
     pub(super) fn plan(
         &self,
         bound: &[Bound],
+        is_profiled: bool,
         limits: &Limits,
     ) -> Result<(Arc<Compiled>, Vec<i64>), Vec<Diagnostic>> {
-        self.0.plans.get(self.interface(), bound, self.0.optimize, limits)
+        let loops = Way::Loops { target: Target::current(), is_profiled };
+        let way = if self.0.optimize { loops } else { Way::Plain };
+        self.0.plans.get(self.interface(), bound, way, limits)
     }
 }
 

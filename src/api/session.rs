@@ -8,6 +8,7 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
+use super::calls::{Call, Calls, Input, is_same};
 use super::outputs::Outputs;
 use super::program::Program;
 use crate::diagnostic::{Diagnostic, Error};
@@ -19,10 +20,11 @@ use crate::frontend::specialize::Mode;
 use crate::ir::Limits;
 use crate::kernels::{Array, Dense, Outcome, Prototype, Random, Stop};
 use crate::ops::value::{NumType, Strength};
-use crate::runtime::{Machine, Output, ProfileEntry, Settings};
+use crate::runtime::{Machine, Output, Settings};
 use crate::tensor::{Tensor, TensorView};
 
-type Input = (Box<str>, Prototype, Strength);
+/// The inputs from the first that is not as in the last run.
+type Others<'n> = SmallVec<[(&'n str, Strength); 8]>;
 type Global = (Arc<str>, Tensor);
 type Globals = Vec<Global>;
 
@@ -52,19 +54,10 @@ pub struct Session {
     program: Program,
     pub(super) machine: Machine,
     pub(super) globals: Globals,
-    last: Option<Call>,
+    calls: Calls,
     /// Empty between runs, and kept for their capacity.
     outputs: Vec<Output>,
     next_globals: Globals,
-}
-
-/// All that a run with these inputs needs. It holds while the globals keep their types.
-struct Call {
-    inputs: Vec<Input>,
-    /// The positions of the session's globals that the inputs do not override.
-    globals: Vec<usize>,
-    sizes: Vec<i64>,
-    compiled: Arc<Compiled>,
 }
 
 pub(crate) fn default_settings() -> Settings {
@@ -75,8 +68,8 @@ pub(crate) fn default_settings() -> Settings {
 
 impl Session {
     pub(crate) fn new(program: Program, machine: Machine) -> Self {
-        let (globals, outputs, next_globals) = Default::default();
-        Self { program, machine, globals, last: None, outputs, next_globals }
+        let (globals, calls, outputs, next_globals) = Default::default();
+        Self { program, machine, globals, calls, outputs, next_globals }
     }
 
     /// Runs the program on inputs given by name, where `m.w` and `m/w` both name a field.
@@ -88,8 +81,8 @@ impl Session {
         &mut self,
         inputs: impl IntoIterator<Item = (&'n str, TensorView<'a>)>,
     ) -> Result<Outputs, Error> {
-        let (mut arrays, mut others) = (self.machine.room_for_inputs(), Vec::new());
-        let expected = self.last.as_ref().map_or(&[][..], |call| &call.inputs);
+        let (mut arrays, mut others) = (self.machine.room_for_inputs(), Others::new());
+        let expected = self.calls.last().map_or(&[][..], |call| &call.inputs);
         for (name, view) in inputs {
             match expected.get(arrays.len()) {
                 Some((own, prototype, strength))
@@ -106,17 +99,17 @@ impl Session {
                                     && prototype.push_if_suited(&elements, &mut arrays)
                             }
                         } => {}
-                _ => others.push((name, view)),
+                _ => others.push((name, admit(&self.program, name, &view, &mut arrays))),
             }
         }
-        if !others.is_empty() || arrays.len() < expected.len() || self.last.is_none() {
-            self.prepare(others, &mut arrays)?;
+        if !others.is_empty() || arrays.len() < expected.len() || self.calls.last().is_none() {
+            self.prepare(&arrays, &others)?;
         }
         self.run_prepared(arrays)
     }
 
     fn run_prepared(&mut self, mut inputs: Vec<Array>) -> Result<Outputs, Error> {
-        let call = self.last.as_ref().expect("the run has been prepared");
+        let call = self.calls.last().expect("the run has been prepared");
         call.globals.iter().for_each(|&at| inputs.push(self.globals[at].1.held().clone()));
         let explain =
             |failure, limits: &Limits| explain(&self.program, &self.globals, call, failure, limits);
@@ -146,31 +139,25 @@ impl Session {
         outputs.map_err(Error::message)
     }
 
-    /// Plans a run on `arrays`, which are as in the last run, and on the `others`, which join them.
-    #[cold]
-    fn prepare<'a>(
-        &mut self,
-        others: Vec<(&str, TensorView<'a>)>,
-        arrays: &mut Vec<Array<'a>>,
-    ) -> Result<(), Error> {
-        let mut inputs = self.last.take().map_or_else(Vec::new, |call| call.inputs);
-        inputs.truncate(arrays.len());
-        for (name, view) in others {
-            let (elements, strength) = read(&self.program, name, &view);
-            inputs.push((
-                name.into(),
-                Prototype::new(elements.dtype(), elements.shape()),
-                strength,
-            ));
-            arrays.push(elements.to_array());
+    /// Finds or plans a run on `arrays`, of which the last are the `others`.
+    #[inline(never)]
+    fn prepare(&mut self, arrays: &[Array], others: &[(&str, Strength)]) -> Result<(), Error> {
+        if self.calls.recall(arrays, others) {
+            return Ok(());
         }
+        let input = |((name, strength), array): ((&str, Strength), &Array)| {
+            (name.into(), Prototype::new(array.dtype(), array.shape()), strength)
+        };
+        let inputs: Vec<Input> =
+            self.calls.labels(arrays.len(), others).zip(arrays).map(input).collect();
+        let is_profiled = self.machine.settings().profile;
         let planned = self.machine.plan(|limits| {
             let (bound, globals) = bind(&self.program, &self.globals, &inputs)?;
-            Ok((self.program.plan(&bound, limits)?, globals))
+            Ok((self.program.plan(&bound, is_profiled, limits)?, globals))
         })?;
         let ((compiled, sizes), globals) =
             planned.map_err(|errors| self.program.interface().error(errors))?;
-        self.last = Some(Call { inputs, globals, sizes, compiled });
+        self.calls.remember(arrays, Call { inputs, globals, sizes, compiled });
         Ok(())
     }
 
@@ -182,7 +169,7 @@ impl Session {
         if self.globals.len() != self.next_globals.len()
             || !self.globals.iter().zip(&self.next_globals).all(alike)
         {
-            self.last = None;
+            self.calls.clear();
         }
         std::mem::swap(&mut self.globals, &mut self.next_globals);
         self.next_globals.clear();
@@ -235,14 +222,14 @@ impl Session {
             Some((_, old)) => *old = value,
             None => self.globals.push((target.name.into(), value)),
         }
-        self.last = None;
+        self.calls.clear();
         Ok(())
     }
 
     /// Leaves every global unset, as in a new session.
     pub fn clear_globals(&mut self) {
         self.globals.clear();
-        self.last = None;
+        self.calls.clear();
     }
 
     /// The most threads that a run uses, the caller's included. At first, one for each core.
@@ -279,6 +266,9 @@ impl Session {
     pub(crate) fn configure(&mut self, change: impl FnOnce(&mut Settings)) {
         let mut settings = self.machine.settings().clone();
         change(&mut settings);
+        if settings.profile != self.machine.settings().profile {
+            self.calls.clear();
+        }
         self.machine.configure(settings);
     }
 
@@ -286,13 +276,28 @@ impl Session {
         self.machine.draws()
     }
 
-    pub(crate) fn take_profile(&mut self) -> Vec<ProfileEntry> {
-        self.machine.take_profile()
+    /// What has been sampled since the last call, all in runs on inputs like the last.
+    #[cfg(feature = "cli")]
+    pub(crate) fn take_profile(&mut self) -> Vec<crate::runtime::ProfileEntry> {
+        let plan = self.calls.last().map(|call| &call.compiled.plan);
+        plan.map_or_else(Vec::new, |plan| self.machine.take_profile(plan))
     }
 }
 
+/// Adds an input to `arrays`.
+#[inline(never)]
+fn admit<'a>(
+    program: &Program,
+    name: &str,
+    view: &TensorView<'a>,
+    arrays: &mut Vec<Array<'a>>,
+) -> Strength {
+    let (elements, strength) = read(program, name, view);
+    arrays.push(elements.to_array());
+    strength
+}
+
 /// The elements that `program` gets of the input `name`.
-#[cold]
 fn read<'a>(program: &Program, name: &str, view: &TensorView<'a>) -> (Dense<'a>, Strength) {
     let Some(weak) = view.1 else { return (view.0.clone(), Strength::Stated) };
     let (elements, of) = program.interface().reads(name, weak);
@@ -337,12 +342,6 @@ fn explain(
         exact.reports.into_iter().find(|report| report.is_error() && report.origin == Some(origin))
     };
     richer().unwrap_or(failure)
-}
-
-/// Names are so short that a call of `memcmp` would cost more than this loop.
-#[inline(always)]
-fn is_same(a: &str, b: &str) -> bool {
-    a.len() == b.len() && a.bytes().zip(b.bytes()).all(|(a, b)| a == b)
 }
 
 /// Names what a run left in `outputs`.

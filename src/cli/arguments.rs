@@ -177,8 +177,10 @@ pub(super) enum IrStage {
     Specialized,
     /// As it is exported
     Optimized,
-    /// With the fused kernels that a run has
+    /// With the products that a run has
     Tuned,
+    /// As loops over memory, with vectors and threads for this processor
+    Loops,
 }
 
 #[derive(Args)]

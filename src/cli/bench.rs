@@ -14,8 +14,6 @@ use crate::diagnostic::{Error, plural};
 /// How long the runs go on when their number is not given, and the fewest that there are then.
 const DEFAULT_TIME: Duration = Duration::from_secs(1);
 const MIN_RUNS: usize = 3;
-/// Profiling is slower, so it repeats at most this many of the runs.
-const MAX_PROFILED_RUNS: usize = 1000;
 
 pub(super) fn bench(options: &Bench, console: &Console) -> Result<(), Error> {
     let job = Job::new(&options.file, &options.running, &[], console)?;
@@ -33,10 +31,7 @@ fn measure(mut job: Job, options: &Bench, console: &Console) -> Result<(), Error
     let runs = times.len();
     let (median, min, max) =
         (times[(runs - 1) / 2].midpoint(times[runs / 2]), times[0], times[runs - 1]);
-    let profile = options
-        .profile
-        .then(|| Profile::take(&mut job, runs.min(MAX_PROFILED_RUNS)))
-        .transpose()?;
+    let profile = options.profile.then(|| Profile::take(&mut job, median)).transpose()?;
     super::leave(job);
 
     if options.json {

@@ -9,6 +9,7 @@ use super::{load, run};
 use crate::api::{self, CompilationUnit};
 use crate::diagnostic::Error;
 use crate::driver::Interface;
+use crate::driver::Level;
 use crate::driver::Shapes;
 use crate::ir::Stage;
 use crate::net::Net;
@@ -29,9 +30,10 @@ fn print_ir(options: &Show, stage: IrStage, console: &Console) -> Result<(), Err
     let interface = Interface::new(&load::net(&options.file, &options.source, console)?, &[])?;
     let (samples, constants) = options.values.samples_and_constants(&interface, console)?;
     let stage = match stage {
-        IrStage::Specialized => Stage::Specialized,
-        IrStage::Optimized => Stage::Optimized,
-        IrStage::Tuned => Stage::Tuned,
+        IrStage::Specialized => Level::Tensors(Stage::Specialized),
+        IrStage::Optimized => Level::Tensors(Stage::Optimized),
+        IrStage::Tuned => Level::Tensors(Stage::Tuned),
+        IrStage::Loops => Level::Loops,
     };
     console.output(interface.ir(&[samples, constants].concat(), stage)?)
 }

@@ -30,3 +30,5 @@ pub(crate) use emitted::optimized;
 pub(crate) use inputs::listing;
 pub(crate) use interface::Interface;
 pub(crate) use shapes::Shapes;
+#[cfg(feature = "cli")]
+pub(crate) use stages::Level;

@@ -19,12 +19,16 @@ use crate::ir::Limits;
 use crate::kernels::Stop;
 use crate::net::signature::Size;
 use crate::ops::value::NumType;
-use crate::runtime::{Plan, fusion};
+use crate::runtime::{Plan, Way};
 
 /// The most plans that a program keeps, and the most families whose sizes it remembers.
-const MAX_KEPT: usize = 64;
-/// Sizes up to this are always fixed: they pick the kernels, and there are few of them.
-const MAX_FIXED_SIZE: i64 = 8;
+pub(crate) const MAX_KEPT: usize = 1024;
+/// A new plan shares the constants of so many of the latest.
+const MAX_CONSULTED: usize = 64;
+/// Sizes up to the first are fixed, so that their loops are written out. Once a family has had many
+/// plans only those up to the second are, which broadcast.
+const MAX_FIXED_SIZE: [i64; 2] = [8, 1];
+const MANY_PLANS: usize = 12;
 
 /// A plan, with what a session needs to feed it and to name its results.
 pub(crate) struct Compiled {
@@ -63,22 +67,31 @@ struct Shelf {
 /// The inputs that a plan is for.
 #[derive(Clone, PartialEq)]
 struct Domain {
+    way: Way,
     types: Key<Vec<Size>>,
     /// The value of each symbol, if the plan depends on it.
     fixed: Vec<Option<i64>>,
+    /// The other symbols are above this.
+    floor: i64,
 }
 
 impl Domain {
-    fn new(types: &Key<Vec<Size>>, symbols: &Symbols, fixed: &Symbols) -> Self {
+    fn new(
+        way: Way,
+        types: &Key<Vec<Size>>,
+        symbols: &Symbols,
+        (fixed, floor): (&Symbols, i64),
+    ) -> Self {
         let fixed = symbols.keys().map(|name| fixed.get(name).copied()).collect();
-        Self { types: types.clone(), fixed }
+        Self { way, types: types.clone(), fixed, floor }
     }
 
-    fn has(&self, types: &Key<Vec<Size>>, symbols: &Symbols) -> bool {
-        let agrees = |(fixed, &value): (&Option<i64>, _)| {
-            fixed.map_or(value > MAX_FIXED_SIZE, |it| it == value)
-        };
-        self.fixed.iter().zip(symbols.values()).all(agrees) && self.types == *types
+    fn has(&self, way: Way, types: &Key<Vec<Size>>, symbols: &Symbols) -> bool {
+        let agrees =
+            |(fixed, &value): (&Option<i64>, _)| fixed.map_or(value > self.floor, |it| it == value);
+        self.fixed.iter().zip(symbols.values()).all(agrees)
+            && self.way == way
+            && self.types == *types
     }
 }
 
@@ -93,11 +106,19 @@ impl Drop for Promise<'_> {
     }
 }
 
+/// How a plan is to run, and those whose constants it may share.
+#[derive(Clone, Copy)]
+struct Planning<'p> {
+    way: Way,
+    earlier: &'p [Arc<Plan>],
+}
+
 /// The inputs that have the same dtypes and ranks.
 struct Family {
     ranks: Key<usize>,
     /// The size of each axis, if it has always been the same.
     steady: Vec<Option<usize>>,
+    plans: usize,
 }
 
 impl Plans {
@@ -106,7 +127,7 @@ impl Plans {
         &self,
         interface: &Interface,
         bound: &[Bound],
-        optimize: bool,
+        way: Way,
         limits: &Limits,
     ) -> Result<(Arc<Compiled>, Vec<i64>), Vec<Diagnostic>> {
         let dimensions = inputs::solve(interface, bound)?;
@@ -118,43 +139,43 @@ impl Plans {
         };
         let mut shelf = self.shelf();
         loop {
-            if let Some(compiled) = shelf.find(&types, &symbols) {
+            if let Some(compiled) = shelf.find(way, &types, &symbols) {
                 return with_sizes(compiled);
             }
             limits.stop.heed().map_err(|fault| vec![Diagnostic::error(fault.to_string())])?;
-            if !shelf.promised.iter().any(|domain| domain.has(&types, &symbols)) {
+            if !shelf.promised.iter().any(|domain| domain.has(way, &types, &symbols)) {
                 break;
             }
             let woken = self.settled.wait_timeout(shelf, Stop::POLL);
             shelf = woken.unwrap_or_else(PoisonError::into_inner).0;
         }
-        let mut fixed = shelf.steady_symbols(bound, &given, &symbols);
-        let domain = Domain::new(&types, &symbols, &fixed);
+        let (mut fixed, floor) = shelf.steady_symbols(bound, &given, &symbols);
+        let domain = Domain::new(way, &types, &symbols, (&fixed, floor));
         shelf.promised.push(domain.clone());
+        let earlier =
+            Vec::from_iter(shelf.kept.iter().take(MAX_CONSULTED).map(|(_, it)| it.plan.clone()));
         drop(shelf);
+        let planning = Planning { way, earlier: &earlier };
         let _promise = Promise(self, domain);
 
-        let compiled = match compile_symbolic(interface, &given, &fixed, optimize, limits)? {
+        let compiled = match compile_symbolic(interface, &given, &fixed, planning, limits)? {
             Some(compiled) => compiled,
             None => {
                 fixed = symbols.clone();
                 let typed =
                     Typed::within(limits, interface, &inputs::exact_types(bound), Mode::Run)?;
-                compile(typed, &fixed, optimize)?
+                compile(typed, &fixed, planning)?
             }
         };
-        with_sizes(self.keep(Domain::new(&types, &symbols, &fixed), compiled))
+        with_sizes(self.keep(Domain::new(way, &types, &symbols, (&fixed, floor)), compiled))
     }
 
-    fn keep(&self, domain: Domain, mut compiled: Compiled) -> Arc<Compiled> {
-        // Comparing weights and freeing a plan are slow too.
-        let earlier: Vec<_> = self.shelf().kept.iter().map(|(_, it)| it.plan.clone()).collect();
-        let plan = Arc::get_mut(&mut compiled.plan).expect("the plan is new");
-        plan.share_weights(earlier.iter().map(|plan| &**plan));
+    fn keep(&self, domain: Domain, compiled: Compiled) -> Arc<Compiled> {
         let (compiled, mut shelf) = (Arc::new(compiled), self.shelf());
         shelf.kept.push_front((domain, compiled.clone()));
-        shelf.kept.truncate(MAX_KEPT);
-        drop(shelf);
+        let oldest = (shelf.kept.len() > MAX_KEPT).then(|| shelf.kept.pop_back());
+        // Freeing a plan is slow too.
+        drop((shelf, oldest));
         compiled
     }
 
@@ -164,15 +185,25 @@ impl Plans {
 }
 
 impl Shelf {
-    fn find(&mut self, types: &Key<Vec<Size>>, symbols: &Symbols) -> Option<Arc<Compiled>> {
-        let at = self.kept.iter().position(|(domain, _)| domain.has(types, symbols))?;
+    fn find(
+        &mut self,
+        way: Way,
+        types: &Key<Vec<Size>>,
+        symbols: &Symbols,
+    ) -> Option<Arc<Compiled>> {
+        let at = self.kept.iter().position(|(domain, _)| domain.has(way, types, symbols))?;
         let kept = self.kept.remove(at)?;
         self.kept.push_front(kept);
         Some(self.kept[0].1.clone())
     }
 
-    /// Notes the sizes of `bound`, and gives the symbols that a new plan should fix.
-    fn steady_symbols(&mut self, bound: &[Bound], given: &[Given], symbols: &Symbols) -> Symbols {
+    /// Notes the sizes of `bound`, and gives the symbols that a new plan should fix, and what the others are above.
+    fn steady_symbols(
+        &mut self,
+        bound: &[Bound],
+        given: &[Given],
+        symbols: &Symbols,
+    ) -> (Symbols, i64) {
         let ranks = key(given, <[Size]>::len);
         let sizes = || {
             bound
@@ -186,8 +217,11 @@ impl Shelf {
             .iter()
             .position(|family| family.ranks == ranks)
             .and_then(|at| self.families.remove(at));
-        let mut family =
-            known.unwrap_or_else(|| Family { ranks, steady: sizes().map(Some).collect() });
+        let mut family = known.unwrap_or_else(|| Family {
+            ranks,
+            steady: sizes().map(Some).collect(),
+            plans: 0,
+        });
         for (steady, size) in family.steady.iter_mut().zip(sizes()) {
             steady.take_if(|steady| *steady != size);
         }
@@ -201,10 +235,12 @@ impl Shelf {
         }
         let is_steady = |name: &str| pinned.contains(name) || !varied.contains(name);
         let mut fixed = symbols.clone();
-        fixed.retain(|name, value| *value <= MAX_FIXED_SIZE || is_steady(name));
+        let floor = MAX_FIXED_SIZE[usize::from(family.plans >= MANY_PLANS)];
+        fixed.retain(|name, value| *value <= floor || is_steady(name));
+        family.plans += 1;
         self.families.push_front(family);
         self.families.truncate(MAX_KEPT);
-        fixed
+        (fixed, floor)
     }
 }
 
@@ -229,7 +265,7 @@ fn compile_symbolic(
     interface: &Interface,
     given: &[Given],
     fixed: &Symbols,
-    optimize: bool,
+    planning: Planning,
     limits: &Limits,
 ) -> Result<Option<Compiled>, Refusal> {
     let mut given = given.to_vec();
@@ -249,13 +285,13 @@ fn compile_symbolic(
         let is_sound = typed.reports.is_empty()
             && !typed.needs_sizes
             && !typed.symbols.iter().any(|(name, _)| name.starts_with(OPAQUE));
-        (is_sound || typed.symbols.is_empty()).then(|| compile(typed, fixed, optimize)).transpose()
+        (is_sound || typed.symbols.is_empty()).then(|| compile(typed, fixed, planning)).transpose()
     });
     compiled.or_else(|refusal| if refusal.is_final { Err(refusal) } else { Ok(None) })
 }
 
-fn compile(mut typed: Typed, fixed: &Symbols, optimize: bool) -> Result<Compiled, Refusal> {
-    let plan = plan(&mut typed, fixed, optimize).map_err(|error| Refusal {
+fn compile(mut typed: Typed, fixed: &Symbols, planning: Planning) -> Result<Compiled, Refusal> {
+    let plan = plan(&mut typed, fixed, planning).map_err(|error| Refusal {
         reports: vec![error],
         is_final: typed.b.has_run_out() || typed.b.stop().is_requested(),
     })?;
@@ -265,11 +301,8 @@ fn compile(mut typed: Typed, fixed: &Symbols, optimize: bool) -> Result<Compiled
     Ok(Compiled { plan, results, globals, reports, is_exact, symbols })
 }
 
-fn plan(typed: &mut Typed, fixed: &Symbols, optimize: bool) -> Result<Plan, Diagnostic> {
-    let body = typed.optimize(&|name| fixed.get(name).copied(), optimize)?;
-    let body = match optimize {
-        true => fusion::tune(&mut typed.b, body).map_err(|problem| typed.report(&problem))?,
-        false => body.into(),
-    };
-    Plan::new(&typed.b, &body, optimize).map_err(|fault| typed.report(&fault.into()))
+fn plan(typed: &mut Typed, fixed: &Symbols, planning: Planning) -> Result<Plan, Diagnostic> {
+    let body = typed.optimize(&|name| fixed.get(name).copied(), planning.way != Way::Plain)?;
+    Plan::new(&mut typed.b, body, planning.way, planning.earlier.iter().map(|plan| &**plan))
+        .map_err(|problem| typed.report(&problem))
 }

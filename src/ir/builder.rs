@@ -147,10 +147,7 @@ impl Builder {
         }
         let expr = Expr { op, args: args.into() };
         let hash = FxBuildHasher.hash_one(&expr);
-        if let Some(&older) = self.computed.get(&hash)
-            && self.is_visible(older)
-            && self.facts[older.0 as usize].expr.as_deref() == Some(&expr)
-        {
+        if let Some(older) = self.lookup(hash, &expr) {
             return Ok([older][..].into());
         }
         let outs = self.append(expr.op.clone(), args, types, can_fail);
@@ -160,6 +157,19 @@ impl Builder {
         facts.from_sizes = from_sizes;
         self.computed.insert(hash, outs[0]);
         Ok(outs)
+    }
+
+    /// The result of `op` on `args`, if that has been computed already.
+    pub fn find(&self, op: Op, args: &[Value]) -> Option<Value> {
+        let expr = Expr { op, args: args.into() };
+        self.lookup(FxBuildHasher.hash_one(&expr), &expr)
+    }
+
+    fn lookup(&self, hash: u64, expr: &Expr) -> Option<Value> {
+        let is_it = |older: &Value| {
+            self.is_visible(*older) && self.facts[older.0 as usize].expr.as_deref() == Some(expr)
+        };
+        self.computed.get(&hash).copied().filter(is_it)
     }
 
     /// Appends an instruction as it is, with results of the given types.

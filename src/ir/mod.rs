@@ -42,9 +42,9 @@ pub(crate) use graph::{
 pub(crate) use host::{Callee, HostCall, HostCode, KernelResult};
 pub(crate) use infer::check_rank;
 pub(crate) use interval::{Interval, Unwrapped};
-pub(crate) use op::{Draw, Epilogue, FusedGroup, Item, Items, ListOp, Op, RoutineGroup, Shared};
+pub(crate) use op::{Draw, Epilogue, Item, Items, ListOp, Op, Shared};
 pub(crate) use primitive::{
-    ConvInputGradient, ConvWeightGradient, Pool, PoolGather, PoolScatter, listed_axes, node,
+    ConvInputGradient, ConvWeightGradient, Pool, PoolGather, PoolScatter, listed_axes,
 };
 pub(crate) use problem::{Built, Problem, ProblemKind};
 pub(crate) use rebuild::{Rewrite, Substitution};

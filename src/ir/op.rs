@@ -6,11 +6,10 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::primitive::elementwise_kernel;
 use super::rule::{Effect, Opaque, Primitive};
-use super::{Graph, HostCall, Instr, SiteId, Text, Value, Values};
+use super::{HostCall, Text, Value, Values};
 use crate::diagnostic::Diagnostic;
-use crate::kernels::{BinaryOp, DType, Fused, ReduceOp, Routine, UnaryOp, Window};
+use crate::kernels::{BinaryOp, DType, ReduceOp, UnaryOp, Window};
 use crate::net::proto::OperatorDef;
 use crate::tensor::Subscript;
 
@@ -106,8 +105,11 @@ pub(crate) enum Op {
     Restore(usize),
 
     // Only plans have these.
-    Fused(Shared<FusedGroup>),
-    Routine(Shared<RoutineGroup>),
+    /// What a group of the schedule reads, and gives. With `writes`, it updates one of the former.
+    Fused {
+        group: usize,
+        writes: bool,
+    },
     /// `MatMul` or `Conv` with an epilogue: `a, b`, then the operands that it names, in its order.
     Product(Box<Op>, Epilogue),
     /// `c, a, b, scale`: `c + scale * (a @ b)`, in place.
@@ -172,6 +174,18 @@ impl ListOp {
         use ListOp::{AddAt, Clear, Get, Insert, Peek, Remove, Set};
         matches!(self, Get | Set | Insert | Remove | Peek | Clear | AddAt)
     }
+
+    /// Whether the first result is the list, changed.
+    pub fn changes(&self) -> bool {
+        use ListOp::{Add, AddAt, Clear, Insert, Pop, Push, Remove, Set};
+        matches!(self, Push | Pop | Set | Insert | Remove | Clear | AddAt | Add)
+    }
+
+    /// Whether the last operand is a tensor.
+    pub fn has_item(&self) -> bool {
+        use ListOp::{AddAt, Insert, Join, Peek, Push, Set};
+        matches!(self, Push | Set | Insert | AddAt | Peek | Join { .. })
+    }
 }
 
 pub(crate) type Item = Subscript<Value>;
@@ -194,31 +208,6 @@ impl Item {
     pub fn split(items: &[Self], args: &mut Values) -> Items {
         items.iter().map(|item| item.map(|value| args.push(value))).collect()
     }
-}
-
-/// Elementwise instructions and row reductions that run as one kernel.
-pub(crate) struct FusedGroup {
-    pub kernel: Arc<Fused>,
-    /// Where each node came from.
-    pub sites: Vec<SiteId>,
-}
-
-impl FusedGroup {
-    /// The group of one elementwise instruction.
-    pub fn of(graph: &Graph, instr: &Instr) -> Self {
-        let dtypes: Vec<_> = instr.args.iter().map(|&arg| graph.dtype(arg)).collect();
-        Self {
-            kernel: elementwise_kernel(&instr.op, &dtypes).into(),
-            sites: vec![instr.site; dtypes.len() + 1],
-        }
-    }
-}
-
-/// Instructions on small tensors of fixed shapes, planned together.
-pub(crate) struct RoutineGroup {
-    pub routine: Routine,
-    /// By their tags: where each came from, and its name.
-    pub members: Vec<(SiteId, String)>,
 }
 
 /// What a product does to its result while that is still in registers.
@@ -247,6 +236,14 @@ impl Op {
 
     pub fn draws(&self) -> bool {
         self.as_primitive(|primitive| primitive.effect()) == Some(Effect::Draws)
+    }
+
+    /// Whether operand `at` is read as one integer, and so need not be a tensor.
+    pub fn is_integer(&self, at: usize) -> bool {
+        match self {
+            Self::Host(call) => at >= call.tensors,
+            _ => self.as_primitive(|primitive| primitive.is_integer(at)) == Some(true),
+        }
     }
 
     pub fn is_elementwise(&self) -> bool {

@@ -20,7 +20,7 @@ impl Stage {
             }
             // It lives only while a derivative is built.
             Op::Restore(_) => false,
-            Op::Fused(_) | Op::Routine(_) | Op::Product(..) | Op::Accumulate | Op::Prepare(_) => {
+            Op::Fused { .. } | Op::Product(..) | Op::Accumulate | Op::Prepare(_) => {
                 self == Self::Tuned
             }
             _ => true,
@@ -44,6 +44,10 @@ macro_rules! stage {
                 Stage::$Name.debug_verify(graph, &body, "the last pass");
                 Self(body)
             }
+
+            pub fn into_block(self) -> Block {
+                self.0
+            }
         }
 
         impl Deref for $Name {
@@ -61,15 +65,11 @@ stage! {
     Optimized
 }
 stage! {
-    /// May have fused kernels too, so it can only be planned.
+    /// May have products with epilogues too, so it can only be planned.
     Tuned
 }
 
 impl Optimized {
-    pub fn into_block(self) -> Block {
-        self.0
-    }
-
     /// Some of its instructions, which may read what the others make.
     pub fn part(&self, block: Block) -> Self {
         Self(block)
@@ -79,12 +79,5 @@ impl Optimized {
 impl DerefMut for Optimized {
     fn deref_mut(&mut self) -> &mut Block {
         &mut self.0
-    }
-}
-
-/// A plan needs no tuning.
-impl From<Optimized> for Tuned {
-    fn from(body: Optimized) -> Self {
-        Self(body.0)
     }
 }

@@ -1,50 +1,30 @@
 //! One session's means of running plans, and what it keeps from run to run.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
 
-use super::plan::{Plan, Step};
-use super::vm::{Frame, Services};
+use super::plan::{Frame, Plan};
+use super::profile::{IDLE, ProfileEntry, Sampler};
+use super::services::{Effects, Output, Services, Settings};
 use super::watchdog::Watchdog;
 use crate::diagnostic::Diagnostic;
-use crate::ir::{Limits, Site};
+use crate::ir::Limits;
 use crate::kernels::{Array, Lease, Pool, Random, Stop, Workers};
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Settings {
-    pub threads: usize,
-    pub seed: u64,
-    pub timeout: Option<Duration>,
-    pub max_memory: Option<usize>,
-    /// Time each step. No loop then runs as native code.
-    pub profile: bool,
-}
-
-/// The arrays are contiguous.
-pub(crate) enum Output {
-    Tensor(Array<'static>),
-    List(Vec<Array<'static>>),
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct ProfileEntry {
-    pub site: Site,
-    pub primitive: String,
-    pub nanos: u64,
-    pub calls: u64,
-    /// How often an update had to copy its array or list first.
-    pub copies: u64,
-}
 
 pub(crate) struct Machine {
     services: Services,
+    effects: Effects,
+    sampler: Option<Sampler>,
     pool: Pool,
     watchdog: Option<Watchdog>,
     /// The time that planning has taken from the next run.
     spent: Duration,
-    frames: Vec<(Weak<Plan>, Frame)>,
+    /// By the address of the plan, which is not used again while a weak handle lasts.
+    frames: IndexMap<usize, (Weak<Plan>, Frame), FxBuildHasher>,
     /// The results of the last two runs. If ours is the last handle on one, the pool gets it back.
     lent: [Vec<Lease>; 2],
     /// Empty, and kept for its capacity.
@@ -57,19 +37,16 @@ pub(crate) struct Machine {
 impl Machine {
     pub fn new(settings: Settings) -> Self {
         let stop = Arc::<Stop>::default();
-        let services = Services {
-            workers: Workers::new(settings.threads).stopped_by(stop.clone()),
-            random: Random::new(settings.seed),
-            printer: Box::new(|_| {}),
-            stop,
-            settings,
-        };
+        let (workers, mark) =
+            (Workers::new(settings.threads).stopped_by(stop.clone()), Arc::new(IDLE.into()));
         Self {
-            services,
+            effects: Effects { random: Random::new(settings.seed), printer: Box::new(|_| {}) },
+            services: Services { settings, workers, stop, mark },
+            sampler: None,
             pool: Pool::default(),
             watchdog: None,
             spent: Duration::ZERO,
-            frames: Vec::new(),
+            frames: IndexMap::default(),
             lent: Default::default(),
             registers: Vec::new(),
             draws_before: None,
@@ -88,7 +65,7 @@ impl Machine {
             self.services.workers = Workers::new(settings.threads).stopped_by(self.stop_flag());
         }
         if settings.seed != old.seed {
-            self.services.random = Random::new(settings.seed);
+            self.effects.random = Random::new(settings.seed);
         }
         if settings.max_memory != old.max_memory {
             (self.frames, self.pool) = Default::default();
@@ -96,22 +73,25 @@ impl Machine {
         if settings.timeout != old.timeout {
             self.watchdog = None;
         }
+        if settings.profile != old.profile {
+            self.sampler = settings.profile.then(|| Sampler::start(self.services.mark.clone()));
+        }
         self.services.settings = settings;
     }
 
     /// Where the random draws have got to.
     pub fn draws(&mut self) -> &mut Random {
         self.recover();
-        &mut self.services.random
+        &mut self.effects.random
     }
 
     /// Starts the random draws again from the seed.
     pub fn reseed(&mut self) {
-        self.services.random = Random::new(self.services.settings.seed);
+        self.effects.random = Random::new(self.services.settings.seed);
     }
 
     pub fn set_printer(&mut self, sink: Box<dyn FnMut(&str) + Send>) {
-        self.services.printer = sink;
+        self.effects.printer = sink;
     }
 
     pub fn stop_flag(&self) -> Arc<Stop> {
@@ -157,7 +137,7 @@ impl Machine {
             };
             watchdog.arm(spent);
         }
-        self.draws_before = Some(self.services.random.clone());
+        self.draws_before = Some(self.effects.random.clone());
         Ok(())
     }
 
@@ -174,13 +154,18 @@ impl Machine {
     ) -> Result<(), Diagnostic> {
         self.start()?;
         let at = self.frame_of(plan);
-        let Self { services, pool, frames, lent: [last, older], registers, .. } = self;
+        let Self { services, effects, pool, frames, lent: [last, older], registers, .. } = self;
         let outcome = pool.enter(services.settings.max_memory.unwrap_or(usize::MAX), || {
             results.clear();
             older.clear();
             last.retain(|lease| !lease.is_last());
             std::mem::swap(last, older);
-            *registers = frames[at].1.run(plan, services, inputs, sizes, results)?;
+            services.mark.store(0, Relaxed);
+            let outcome =
+                plan.run(&mut frames[at].1, (services, effects), (&inputs, sizes), results);
+            services.mark.store(IDLE, Relaxed);
+            *registers = Array::recycle(inputs);
+            outcome?;
             for result in results.iter() {
                 match result {
                     Output::Tensor(array) => last.extend(array.lease()),
@@ -193,11 +178,11 @@ impl Machine {
         let outcome = outcome.map_err(|diagnostic: Box<Diagnostic>| {
             // A run that went wrong may have grown without bounds.
             results.clear();
-            self.frames.swap_remove(at);
+            self.frames.swap_remove_index(at);
             self.pool = Pool::default();
             let diagnostic = explain(*diagnostic, &self.limits());
             self.services.stop.withdraw_cancellation();
-            self.services.random = self.draws_before.take().expect("the start has kept them");
+            self.effects.random = self.draws_before.take().expect("the start has kept them");
             diagnostic
         });
         if let Some(watchdog) = &self.watchdog {
@@ -212,47 +197,22 @@ impl Machine {
     fn recover(&mut self) {
         if let Some(draws) = self.draws_before.take() {
             (self.frames, self.watchdog, self.pool) = Default::default();
-            self.services.random = draws;
+            self.effects.random = draws;
         }
     }
 
     fn frame_of(&mut self, plan: &Arc<Plan>) -> usize {
-        let known = self.frames.iter().rposition(|(owner, _)| owner.as_ptr() == Arc::as_ptr(plan));
-        known.unwrap_or_else(|| {
-            self.frames.retain(|(owner, _)| owner.strong_count() > 0);
-            self.frames.push((Arc::downgrade(plan), Frame::new(plan)));
-            self.frames.len() - 1
+        let address = Arc::as_ptr(plan).addr();
+        self.frames.get_index_of(&address).unwrap_or_else(|| {
+            self.frames.retain(|_, (owner, _)| owner.strong_count() > 0);
+            self.frames.insert_full(address, (Arc::downgrade(plan), Frame::default())).0
         })
     }
 
-    /// What was measured since the last call, for each primitive at each site.
-    pub fn take_profile(&mut self) -> Vec<ProfileEntry> {
-        let mut entries = IndexMap::new();
-        for (number, (plan, frame)) in self.frames.iter_mut().enumerate() {
-            let Some(plan) = plan.upgrade() else { continue };
-            let tallies = std::mem::take(&mut frame.tallies);
-            let steps = plan.steps.iter().zip(&plan.origins).zip(&tallies).flat_map(
-                |((step, &origin), tally)| {
-                    let members =
-                        if let Step::Routine(call) = step { &call.group.members[..] } else { &[] };
-                    members
-                        .iter()
-                        .cloned()
-                        .zip(&tally.members)
-                        .chain([((origin, step.name()), tally)])
-                },
-            );
-            for ((origin, primitive), tally) in steps.filter(|(_, tally)| tally.calls > 0) {
-                let entry =
-                    entries.entry((number, origin, primitive.clone())).or_insert_with(|| {
-                        let site = plan.site(origin).clone();
-                        ProfileEntry { site, primitive, nanos: 0, calls: 0, copies: 0 }
-                    });
-                entry.nanos += tally.nanos;
-                entry.calls += tally.calls;
-                entry.copies += tally.copies;
-            }
-        }
-        entries.into_values().collect()
+    /// What has been sampled since the last call, in runs of `plan`.
+    pub fn take_profile(&mut self, plan: &Arc<Plan>) -> Vec<ProfileEntry> {
+        let at = self.frame_of(plan);
+        let copies = std::mem::take(&mut self.frames[at].1.memo.copies);
+        self.sampler.as_ref().map_or_else(Vec::new, |sampler| sampler.take(plan, copies))
     }
 }

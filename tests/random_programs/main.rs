@@ -1,10 +1,11 @@
 //! Random programs give the same results, prints and errors on every path: plain and optimised,
-//! from source and from bytes, interpreted and native.
+//! from source and from bytes, interpreted and native, on one thread and on two.
 //!
 //! `NETC_SEEDS=FIRST..END` tries other programs than the usual ones.
 
 #[path = "../common/again.rs"]
 mod again;
+mod arrays;
 mod generate;
 mod operators;
 mod transforms;
@@ -31,7 +32,7 @@ fn every_path_agrees() {
         // The first plan has constant sizes, and the second a symbolic one.
         for n in [rng.usize(1..12), rng.usize(12..70)] {
             let inputs = inputs(&mut rng, n);
-            let (expected, found) = (observe(&plain, &inputs), observe(&optimised, &inputs));
+            let (expected, found) = (observe(&plain, &inputs, 1), observe(&optimised, &inputs, 2));
             let difference =
                 expected.iter().zip(&found).find(|(expected, found)| !expected.matches(found));
             assert!(
@@ -49,26 +50,66 @@ fn every_path_agrees() {
 }
 
 #[test]
-fn native_code_agrees() {
-    agrees_with(&[("NETC_JIT", "always")]);
+fn every_path_agrees_on_arrays() {
+    let (mut runs, mut failures) = (0, 0);
+    for seed in generate::seeds() {
+        let mut rng = Rng::with_seed(seed);
+        let (source, dtype) = arrays::program(&mut rng);
+        let mut unit = CompilationUnit::new();
+        let net = unit.define("random.def", &source).and_then(|()| unit.create_net("main"));
+        let net = net.unwrap_or_else(|error| panic!("seed {seed}: {error}\n{source}"));
+        let [plain, optimised] = [false, true]
+            .map(|optimize| Program::builder(&net).optimize(optimize).build().unwrap());
+        // Sizes that are written out, that leave a part of a vector, and that get tiles and threads.
+        let mut shapes = [[3..9, 3..9], [9..40, 9..40], [120..200, 60..140], [1500..3000, 3..7]];
+        rng.shuffle(&mut shapes);
+        for shape in &shapes[..3] {
+            let shape = shape.clone().map(|sizes| rng.usize(sizes));
+            // A loop over the rows may work on whole columns.
+            let is_quadratic =
+                shape[0] > 200 && (source.contains("for i in") || source.contains("while ni"));
+            let shape = if is_quadratic { [shape[0] / 8, shape[1]] } else { shape };
+            let inputs = arrays::inputs(&mut rng, dtype, shape);
+            let expected = observe(&plain, &inputs, 1);
+            for threads in [1, 2] {
+                let found = observe(&optimised, &inputs, threads);
+                let difference = expected.iter().zip(&found).position(|(a, b)| !a.matches(b));
+                assert!(
+                    difference.is_none(),
+                    "seed {seed}, {shape:?}, {threads} threads: {:?} differs\n{source}",
+                    difference.map(|at| format!("{:.200}", format!("{:?}", found[at])))
+                );
+            }
+            runs += 1;
+            failures += usize::from(expected.len() == 2);
+        }
+    }
+    assert!(failures <= 2 + runs / 4, "{failures} of {runs} runs ended in an error");
 }
 
 #[test]
-fn portable_kernels_agree() {
-    agrees_with(&[("NETC_JIT", "always"), ("NETC_ISA", "portable")]);
+fn the_interpreter_agrees() {
+    agrees_with(&[("NETC_JIT", "never")]);
+}
+
+/// This is Cranelift's code, with the portable kernels.
+#[test]
+fn portable_code_agrees() {
+    agrees_with(&[("NETC_ISA", "portable")]);
 }
 
 /// Where there is no AVX2, this tries the best there is.
 #[test]
-fn interpreted_avx2_kernels_agree() {
-    agrees_with(&[("NETC_JIT", "never"), ("NETC_ISA", "avx2")]);
+fn avx2_code_agrees() {
+    agrees_with(&[("NETC_ISA", "avx2")]);
 }
 
 /// These choices are read once from the environment, so they take a process of their own.
 fn agrees_with(choices: &[(&str, &str)]) {
-    let (passed, printed) =
-        again::run_test("every_path_agrees", |test| test.envs(choices.iter().copied()));
-    assert!(passed, "{printed}");
+    for name in ["every_path_agrees", "every_path_agrees_on_arrays"] {
+        let (passed, printed) = again::run_test(name, |test| test.envs(choices.iter().copied()));
+        assert!(passed, "{printed}");
+    }
 }
 
 fn inputs(rng: &mut Rng, n: usize) -> Vec<(&'static str, Tensor)> {
@@ -93,13 +134,16 @@ fn inputs(rng: &mut Rng, n: usize) -> Vec<(&'static str, Tensor)> {
 #[derive(Debug)]
 enum Observed {
     Text(String),
+    /// Which of two errors is reported is free.
+    Failure(#[expect(dead_code, reason = "a test that fails prints it")] String),
     Result(String, Tensor),
 }
 
 /// What a run prints, and then its results or its error.
-fn observe(program: &Program, inputs: &[(&str, Tensor)]) -> Vec<Observed> {
+fn observe(program: &Program, inputs: &[(&str, Tensor)], threads: usize) -> Vec<Observed> {
     let (mut session, printed) = (program.session(), Arc::new(Mutex::new(String::new())));
     let sink = printed.clone();
+    session.set_threads(threads);
     session.set_printer(move |line| *sink.lock().unwrap() += line);
     let outcome = session.run(inputs.iter().map(|(name, tensor)| (*name, tensor.view())));
     let mut observed = vec![Observed::Text(printed.lock().unwrap().clone())];
@@ -109,7 +153,7 @@ fn observe(program: &Program, inputs: &[(&str, Tensor)]) -> Vec<Observed> {
         ),
         Err(error) => {
             let report = &error.reports()[0];
-            observed.push(Observed::Text(format!(
+            observed.push(Observed::Failure(format!(
                 "{} at {:?}",
                 report.message(),
                 report.location()
@@ -125,6 +169,7 @@ impl Observed {
         let (name, a, b) = match (self, other) {
             (Self::Result(name, a), Self::Result(_, b)) => (name, a, b),
             (Self::Text(a), Self::Text(b)) => return a == b,
+            (Self::Failure(_), Self::Failure(_)) => return true,
             _ => return false,
         };
         let tolerance = if name == "gradient" { 1e-9 } else { 0.0 };

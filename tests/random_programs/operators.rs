@@ -105,8 +105,21 @@ fn try_everywhere(text: &str, inputs: &[(String, Tensor)], model: &std::path::Pa
         ))
     };
     let (plain, written) = (types(&net, false), net.optimized(inputs).ok());
-    for other in [types(&net, true), written.and_then(|net| types(&net, false))].iter().flatten() {
-        assert!(plain.as_ref().is_none_or(|plain| plain == other), "{plain:?} became {other:?}");
+    if let (Some(plain), Some(optimised)) = (&plain, types(&net, true)) {
+        assert_eq!(*plain, optimised);
+    }
+    if let (Some(plain), Some(other)) = (&plain, written.and_then(|net| types(&net, false))) {
+        // It gives an inner list of numbers as one tensor.
+        let elements = |results: &[(_, usize)]| {
+            Vec::from_iter(
+                results.iter().flat_map(|&(dtype, count)| std::iter::repeat_n(dtype, count)),
+            )
+        };
+        let is_nested = text.contains("tolist");
+        assert!(
+            *plain == other || is_nested && elements(plain) == elements(&other),
+            "{plain:?} became {other:?}"
+        );
     }
     drop((net.to_source(), net.save_onnx(model, inputs, &[])));
     plain.is_some()

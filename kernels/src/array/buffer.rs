@@ -7,11 +7,10 @@ use std::ptr::{self, NonNull};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering, fence};
 
-use crate::Limit;
-use crate::{Fault, Outcome, memory};
+use crate::{DType, Fault, Limit, Outcome, element_count, memory};
 
 /// The most bytes in one tensor.
-pub(super) const MAX_BYTES: usize = if usize::BITS > 40 { (1u64 << 40) as usize } else { 1 << 30 };
+pub const MAX_BYTES: usize = if usize::BITS > 40 { (1u64 << 40) as usize } else { 1 << 30 };
 /// Also the size of a header.
 pub(super) const ALIGN: usize = 64;
 /// Sizes are rounded up to one of four steps in each doubling.
@@ -41,9 +40,22 @@ unsafe impl Send for Buffer {}
 unsafe impl Sync for Buffer {}
 
 /// Keeps a buffer alive, so that its holder decides when and to which pool it goes back.
+#[derive(Clone)]
 pub struct Lease(pub(super) Buffer);
 
 impl Lease {
+    /// Memory for an array of this type, whose elements are not yet written.
+    #[inline]
+    pub fn new(dtype: DType, shape: &[usize]) -> Outcome<Self> {
+        Buffer::new(element_count(dtype, shape)? * dtype.size()).map(Self)
+    }
+
+    /// The start of the memory that [`new`](Self::new) has made.
+    #[inline]
+    pub fn data(&self) -> *mut u8 {
+        self.0.data()
+    }
+
     /// Whether dropping it would give the buffer to the active pool.
     #[inline]
     pub fn is_last(&self) -> bool {
@@ -261,6 +273,12 @@ impl Pool {
         (self.live, self.limit) = (0, limit);
         let _leave = Leave(ACTIVE.replace(self));
         work()
+    }
+
+    /// What the active pool may still hand out.
+    pub fn room() -> usize {
+        // SAFETY: `enter` holds the pool exclusively for as long as it is active.
+        unsafe { ACTIVE.get().as_ref() }.map_or(usize::MAX, |pool| pool.limit - pool.live)
     }
 
     /// Counts memory that is not an array's against the active pool's limit.

@@ -16,8 +16,8 @@ use std::mem::ManuallyDrop;
 
 use smallvec::SmallVec;
 
-use buffer::{Buffer, MAX_BYTES};
-pub use buffer::{Lease, Pool};
+use buffer::Buffer;
+pub use buffer::{Lease, MAX_BYTES, Pool};
 pub(crate) use copy::{Block, copy_block, copy_planes, copy_run, copy_strided, for_width};
 pub use dense::Dense;
 pub use prototype::Prototype;
@@ -211,6 +211,40 @@ impl<'a> Array<'a> {
     ) -> Outcome<Self> {
         element_count(dtype, shape)?;
         Ok(Self::dense(dtype, shape, data.cast_mut(), Some(Buffer::owning(owner)?)))
+    }
+
+    /// A view of memory that `lease` keeps alive, or that is borrowed. It counts as writable if the lease is the last.
+    ///
+    /// # Safety
+    /// Every index within the shape must address a valid element for `'a`, and one that nothing else
+    /// reads or writes if the array is written.
+    #[inline]
+    pub unsafe fn from_raw(
+        dtype: DType,
+        shape: &[usize],
+        strides: &[isize],
+        data: *mut u8,
+        lease: Option<Lease>,
+    ) -> Self {
+        let (shape, strides, buffer) =
+            (list_of(shape), list_of(strides), lease.map(|lease| lease.0));
+        let mut array = Self {
+            data,
+            buffer,
+            shape,
+            strides,
+            dtype: dtype.into(),
+            known_len: 0,
+            borrow: PhantomData,
+        };
+        array.known_len = array.measure_dense_len();
+        array
+    }
+
+    /// Lets go of the layout, and keeps the memory.
+    #[inline]
+    pub fn into_lease(self) -> Option<Lease> {
+        self.buffer.map(Lease)
     }
 
     #[inline]

@@ -56,12 +56,6 @@ impl Array<'_> {
         if self.reshape_in_place(shape) { Ok(self) } else { self.copied()?.reshaped(shape) }
     }
 
-    /// As `reshaped`, if that is a view.
-    pub(crate) fn viewed_as(mut self, shape: &[usize]) -> Option<Self> {
-        assert_eq!(element_count(self.dtype(), shape).ok(), Some(self.len()));
-        self.reshape_in_place(shape).then_some(self)
-    }
-
     #[inline(always)]
     fn reshape_in_place(&mut self, shape: &[usize]) -> bool {
         if self.is_contiguous() {

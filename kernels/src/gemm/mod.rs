@@ -6,7 +6,6 @@ mod matrix;
 mod micro;
 mod pack;
 mod product;
-mod row;
 mod stream;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -21,8 +20,7 @@ pub(crate) use pack::PackedMatrices;
 pub use product::DEPTH;
 use product::{Batch, Product};
 pub(crate) use product::{strips, threads_for};
-pub(crate) use row::{RowProduct, is_row_product};
-pub(crate) use vector::{Float, Vector, prefetch_far};
+pub(crate) use vector::{Float, Vector};
 
 use super::array::broadcast_into;
 use super::{Array, Bits, DType, Dims, Element, Fault, Outcome, Workers};

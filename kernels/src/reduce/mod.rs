@@ -5,12 +5,9 @@ mod fold;
 #[cfg(target_arch = "x86_64")]
 mod short_rows;
 
-use std::ops::Range;
-
-use arg::Search;
 pub use arg::arg_reduce;
 use fold::{Build, COLUMNS, Fold};
-pub(crate) use fold::{Folder, LONG, ROW_LEAF};
+pub(crate) use fold::{Folder, ROW_LEAF};
 
 use super::array::{Scratch, merged_stride};
 use super::share::{Address, share, threads_for};
@@ -60,7 +57,7 @@ pub(crate) fn reduced_shape(shape: &[usize], axes: u32, keep: bool) -> Dims {
         .collect()
 }
 
-fn over_nothing(op: ReduceOp, dtype: DType) -> Bits {
+pub fn over_nothing(op: ReduceOp, dtype: DType) -> Bits {
     fn pick<T: Element>(op: ReduceOp, [sum, product, max, min]: [T; 4]) -> Bits {
         match op {
             ReduceOp::Sum => sum.to_register(),
@@ -186,51 +183,6 @@ unsafe fn fold_slabs(folder: Folder, slabs: &Slabs, to: Address, workers: &Worke
         }
     }
     Ok(())
-}
-
-/// A reduction that is planned once, for dense arrays of one shape that is not empty.
-pub(crate) struct Reduction {
-    /// Those of the slabs.
-    sizes: [usize; 3],
-    folder: Folder,
-    search: Option<Search>,
-}
-
-impl Reduction {
-    pub fn fold(op: ReduceOp, dtype: DType, shape: &[usize], axes: Range<usize>) -> Self {
-        let sizes = [0..axes.start, axes.clone(), axes.end..shape.len()]
-            .map(|axes| shape[axes].iter().product());
-        Self { sizes, folder: Folder::new(op, dtype), search: None }
-    }
-
-    pub fn search(largest: bool, dtype: DType, shape: &[usize], axis: usize) -> Self {
-        let op = if largest { ReduceOp::Max } else { ReduceOp::Min };
-        Self {
-            search: Some(Search::new(largest, dtype)),
-            ..Self::fold(op, dtype, shape, axis..axis + 1)
-        }
-    }
-
-    /// # Safety
-    /// `from` must address such an array, and `to` other memory with room for the results.
-    pub unsafe fn run(&self, to: *mut u8, from: *mut u8, workers: &Workers) -> Outcome<()> {
-        let ([outer, length, inner], data) = (self.sizes, Address(from));
-        let slabs = Slabs {
-            data,
-            outer,
-            length,
-            inner,
-            outer_stride: (length * inner) as isize,
-            stride: inner as isize,
-        };
-        // SAFETY: the caller's promise.
-        unsafe {
-            match &self.search {
-                Some(search) => search.run(self.folder, &slabs, Address(to), workers),
-                None => fold_slabs(self.folder, &slabs, Address(to), workers),
-            }
-        }
-    }
 }
 
 /// The running results along `axis`, each including its own element.

@@ -21,6 +21,11 @@ pub fn binary(op: BinaryOp, dtype: DType) -> fn(Bits, Bits) -> Bits {
     table::binary::<OfTwo>(op, dtype)
 }
 
+/// The first float if it is the greater, or the lesser, and otherwise the second.
+pub fn pick(is_greater: bool, dtype: DType) -> fn(Bits, Bits) -> Bits {
+    table::pick::<OfTwo>(is_greater, dtype)
+}
+
 /// What `+=` at a position does, which for bools is `or`.
 pub fn sum(dtype: DType) -> fn(Bits, Bits) -> Bits {
     binary(if dtype == DType::Bool { BinaryOp::Or } else { BinaryOp::Add }, dtype)

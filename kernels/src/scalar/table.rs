@@ -1,6 +1,7 @@
 //! What each operation does to each dtype, said once. A [`Build`] turns an entry into a function.
 
 use super::number::{Number, greater, lesser};
+use crate::array::not_float;
 use crate::math::{double, is_gentle, is_regular, pow, single};
 use crate::{BinaryOp, DType, Element, UnaryOp};
 
@@ -262,29 +263,21 @@ pub(crate) fn select<B: Build>(dtype: DType) -> B::Built {
     }
 }
 
-/// Two operations in one pass, each rounded: `outer(inner(a, b), c)`, or `outer(c, inner(a, b))`
-/// if `swapped`. Only the commonest pairs have an entry.
-pub(crate) fn pair<B: Build>(
-    inner: BinaryOp,
-    outer: BinaryOp,
-    swapped: bool,
-    dtype: DType,
-) -> Option<B::Built> {
-    use BinaryOp::{Add, Mul, Sub};
-    macro_rules! of {
-        (|$a:ident, $b:ident, $c:ident| $body:expr) => {
-            entry!(Wide, 3, f32, f32 => f32, |$a, $b, $c| $body)
-        };
+/// `a * b + c`, rounded once.
+pub(crate) fn fma<B: Build>(dtype: DType) -> B::Built {
+    match dtype {
+        DType::Float32 => entry!(Math, 3, f32, f32 => f32, |a, b, c| a.mul_add(b, c)),
+        DType::Float64 => entry!(Math, 3, f64, f64 => f64, |a, b, c| a.mul_add(b, c)),
+        not_float!() => undefined("Fma", dtype),
     }
-    Some(match (inner, outer) {
-        _ if dtype != DType::Float32 => return None,
-        (Add, Add) => of!(|a, b, c| a + b + c),
-        (Add, Mul) => of!(|a, b, c| (a + b) * c),
-        (Sub, Mul) => of!(|a, b, c| (a - b) * c),
-        (Mul, Add) => of!(|a, b, c| a * b + c),
-        (Mul, Mul) => of!(|a, b, c| a * b * c),
-        (Mul, Sub) if swapped => of!(|a, b, c| c - a * b),
-        (Mul, Sub) => of!(|a, b, c| a * b - c),
-        _ => return None,
-    })
+}
+
+pub(crate) fn pick<B: Build>(is_greater: bool, dtype: DType) -> B::Built {
+    match (dtype, is_greater) {
+        (DType::Float32, true) => entry!(Baseline, f32 => f32, |a, b| if a > b { a } else { b }),
+        (DType::Float32, false) => entry!(Baseline, f32 => f32, |a, b| if a < b { a } else { b }),
+        (DType::Float64, true) => entry!(Baseline, f64 => f64, |a, b| if a > b { a } else { b }),
+        (DType::Float64, false) => entry!(Baseline, f64 => f64, |a, b| if a < b { a } else { b }),
+        (not_float!(), _) => undefined("Pick", dtype),
+    }
 }

@@ -1,6 +1,6 @@
 //! The elementwise, reducing, indexing and ordering kernels against naive loops, on random layouts.
 
-mod fused;
+mod elementwise;
 mod index;
 mod order;
 mod reduce;

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use crate::diagnostic::recurse;
 use crate::ir::rule::spelled;
 use crate::ir::{Block, Builder, Constant, Dim, Instr, ListOp, Op, TensorType, Text, Type, Value};
-use crate::kernels::{Bits, DType, Element, Node, Tag};
+use crate::kernels::{Bits, DType, Element, Tag};
 use crate::tensor::elements;
 
 /// A larger constant shows only its type.
@@ -147,10 +147,6 @@ pub(super) fn spelling(op: &Op) -> String {
         Op::Dynamic(operator) => spelled("dynamic", [operator.r#type()]),
         Op::Exact(op) => spelled("exact", [spelling(&Op::Binary(*op))]),
         Op::StopGradient => "stop_gradient".into(),
-        Op::Fused(group) => spelled("fused", group.kernel.nodes().iter().filter_map(node)),
-        Op::Routine(group) => {
-            spelled("routine", group.members.iter().map(|(_, name)| name.to_lowercase()))
-        }
         Op::Prepare(op) => spelled("prepare", [spelling(op)]),
         Op::Product(op, with) => {
             let flags = [with.prepared, with.scale, with.bias, with.addend, with.relu];
@@ -175,15 +171,4 @@ fn list(op: &ListOp) -> String {
         ListOp::AddAt => "list_add_at".into(),
         _ => format!("list_{op:?}").to_lowercase(),
     }
-}
-
-fn node(node: &Node) -> Option<String> {
-    Some(match *node {
-        Node::Input(_) | Node::Const(..) => return None,
-        Node::Unary(op, _) => spelling(&Op::Unary(op)),
-        Node::Binary(op, ..) => spelling(&Op::Binary(op)),
-        Node::Select(..) => spelling(&Op::Select),
-        Node::Cast(dtype, _) => spelling(&Op::Cast(dtype)),
-        Node::RowReduce(op, _) => format!("row_{op:?}").to_lowercase(),
-    })
 }

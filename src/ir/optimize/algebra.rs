@@ -1,7 +1,7 @@
 //! Cheaper forms of single instructions, beyond those that the builder knows.
 
 use super::range;
-use crate::ir::{Builder, Built, Instr, Op, Value};
+use crate::ir::{Builder, Built, Instr, Item, Op, Value};
 use crate::kernels::{BinaryOp, ReduceOp};
 
 /// A value that equals `instr` on `args`, and fails when it does.
@@ -15,6 +15,14 @@ pub(super) fn simpler(b: &mut Builder, instr: &Instr, args: &[Value]) -> Built<O
             Some(axes) => b.reduce(ReduceOp::Sum, args[0], axes, true).map(Some),
             None => Ok(None),
         },
+        Op::Reduce { op, axes, keep }
+            if let Some(other) = b.find(Op::Reduce { op, axes, keep: !keep }, args) =>
+        {
+            let reduced = if keep { Item::NewAxis } else { Item::At(b.int(0)) };
+            let item = |axis: usize| if axes >> axis & 1 == 1 { reduced } else { Item::ALL };
+            let items = Vec::from_iter((0..b.rank(args[0])).map(item));
+            b.index(other, &items).map(Some)
+        }
         Op::Binary(BinaryOp::Chain) => {
             let is_product = b.known_number(args[1]).is_some_and(f64::is_finite)
                 || b.known_number(args[0]).is_some_and(|gradient| gradient != 0.0);

@@ -14,7 +14,6 @@ mod tests;
 mod unchanged;
 
 pub(crate) use dead::remove_dead;
-pub(crate) use range::count_to;
 
 use crate::ir::{Block, Builder, Built, Instr, Op, Optimized, Rewrite, Stage, Substitution, Value};
 use overflow::Overflows;

@@ -11,7 +11,7 @@ const MAX_STEPS: usize = 5;
 type Range = [Dim; 2];
 
 /// Notes that `trip` counts the trips of a loop that makes `most` at most.
-pub(crate) fn count_to(b: &mut Builder, trip: Value, most: Value) {
+pub(super) fn count_to(b: &mut Builder, trip: Value, most: Value) {
     b.limit_trips(trip, most);
     if let Some([_, most]) = range(b, most, MAX_STEPS) {
         b.last_trips.insert(trip, most.minus(&Dim::ONE));

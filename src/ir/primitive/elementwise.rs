@@ -4,9 +4,9 @@ use crate::ir::rule::{
     Batching, Blob, Cost, Derivative, Effect, Formula, Gradient, Inference, NetWriter, OnnxRule,
     Primitive, Pullback, Resources, Zeros, onnx_rule, spelled,
 };
-use crate::ir::{Builder, Built, Graph, Instr, Op, TensorType, Value};
+use crate::ir::{Builder, Built, Graph, Instr, TensorType, Value};
 use crate::kernels::Tag;
-use crate::kernels::{Array, BinaryOp, DType, Fused, Node, Operand, Outcome, UnaryOp, Workers};
+use crate::kernels::{Array, BinaryOp, DType, Operand, Outcome, UnaryOp, elementwise};
 use crate::onnx;
 
 impl Primitive for UnaryOp {
@@ -23,7 +23,7 @@ impl Primitive for UnaryOp {
     }
 
     fn eval<'a>(&self, args: &mut [Operand<'_, 'a>], cx: Resources) -> Outcome<Array<'a>> {
-        run(&Op::Unary(*self), args, cx.workers)
+        elementwise::unary(*self, args[0].array(), cx.workers)
     }
 
     fn effect(&self) -> Effect {
@@ -134,7 +134,7 @@ impl Primitive for BinaryOp {
     }
 
     fn eval<'a>(&self, args: &mut [Operand<'_, 'a>], cx: Resources) -> Outcome<Array<'a>> {
-        run(&Op::Binary(*self), args, cx.workers)
+        elementwise::binary(*self, args[0].array(), args[1].array(), cx.workers)
     }
 
     fn effect(&self) -> Effect {
@@ -320,7 +320,7 @@ impl Primitive for Select {
     }
 
     fn eval<'a>(&self, args: &mut [Operand<'_, 'a>], cx: Resources) -> Outcome<Array<'a>> {
-        run(&Op::Select, args, cx.workers)
+        elementwise::select(args[0].array(), args[1].array(), args[2].array(), cx.workers)
     }
 
     fn effect(&self) -> Effect {
@@ -371,7 +371,7 @@ impl Primitive for Cast {
     }
 
     fn eval<'a>(&self, args: &mut [Operand<'_, 'a>], cx: Resources) -> Outcome<Array<'a>> {
-        run(&Op::Cast(self.0), args, cx.workers)
+        elementwise::cast(args[0].array(), self.0, cx.workers)
     }
 
     fn effect(&self) -> Effect {
@@ -400,28 +400,4 @@ impl Primitive for Cast {
     fn to_onnx(&self) -> Option<OnnxRule<'_>> {
         onnx_rule(|cx| onnx::elementwise::cast(cx.args[0], self.0))
     }
-}
-
-/// The node that applies an elementwise primitive to earlier nodes.
-pub(crate) fn node(op: &Op, operands: &[usize]) -> Node {
-    match *op {
-        Op::Unary(op) => Node::Unary(op, operands[0]),
-        Op::Binary(op) => Node::Binary(op, operands[0], operands[1]),
-        Op::Select => Node::Select(operands[0], operands[1], operands[2]),
-        Op::Cast(dtype) => Node::Cast(dtype, operands[0]),
-        Op::Reduce { op, .. } => Node::RowReduce(op, operands[0]),
-        _ => unreachable!("{op:?} cannot be fused"),
-    }
-}
-
-pub(in crate::ir) fn elementwise_kernel(op: &Op, dtypes: &[DType]) -> Fused {
-    let nodes: Vec<_> = (0..dtypes.len()).map(Node::Input).chain([node(op, &[0, 1, 2])]).collect();
-    Fused::new(dtypes, &nodes, &[dtypes.len()])
-}
-
-fn run<'a>(op: &Op, args: &mut [Operand<'_, 'a>], workers: &Workers) -> Outcome<Array<'a>> {
-    let dtypes: Vec<DType> = args.iter().map(|arg| arg.array().dtype()).collect();
-    let mut result = [Array::default()];
-    elementwise_kernel(op, &dtypes).run(args, &mut result, workers).map_err(|(_, fault)| fault)?;
-    Ok(std::mem::take(&mut result[0]))
 }

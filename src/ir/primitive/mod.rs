@@ -13,8 +13,6 @@ mod subscript;
 mod window;
 
 pub(crate) use conv::{ConvInputGradient, ConvWeightGradient};
-pub(super) use elementwise::elementwise_kernel;
-pub(crate) use elementwise::node;
 pub(crate) use pool::{Pool, PoolGather, PoolScatter};
 pub(crate) use reduce::listed_axes;
 
@@ -67,8 +65,7 @@ impl Op {
             | Self::StopGradient
             | Self::Custom
             | Self::Restore(_)
-            | Self::Fused(_)
-            | Self::Routine(_)
+            | Self::Fused { .. }
             | Self::Product(..)
             | Self::Accumulate
             | Self::Prepare(_) => return None,

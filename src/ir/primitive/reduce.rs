@@ -340,7 +340,7 @@ impl Primitive for Softmax {
     }
 
     fn eval<'a>(&self, args: &mut [Operand<'_, 'a>], cx: Resources) -> Outcome<Array<'a>> {
-        kernels::softmax(args[0].take(), self.log, cx.workers)
+        kernels::softmax(args[0].array(), self.log, cx.workers)
     }
 
     fn effect(&self) -> Effect {

@@ -239,7 +239,7 @@ fn spelling(item: &Subscript<()>) -> String {
 
 /// Whether that operand of `items` is one integer, and not a tensor of them.
 fn is_position(items: &Items, operand: usize) -> bool {
-    let mut kinds = Vec::new();
+    let mut kinds = SmallVec::<[bool; 16]>::new();
     items.iter().for_each(|item| _ = item.map(|()| kinds.push(!item.is_take())));
     kinds[operand]
 }

@@ -1,16 +1,17 @@
 //! Every way of running a plan must give the same results.
 
-mod arithmetic;
+mod lowering;
 mod programs;
 
 use std::sync::Arc;
 
-use super::{Machine, Output, Plan, Settings};
-use crate::ir::{Block, Builder, Built, TensorType, Type, Value};
+use super::{Machine, Output, Plan, Settings, Way, loops_text};
+use crate::ir::{Block, Builder, Built, Optimized, TensorType, Type, Value};
 use crate::kernels::{Array, Bits};
+use crate::loops::Target;
 use crate::tensor::elements;
 
-/// Checks the elements of each result, step by step, with the quick forms and as native code.
+/// Checks the elements of each result, on the plain path and on each target.
 fn check(
     inputs: &[Array<'static>],
     build: impl FnOnce(&mut Builder, &[Value]) -> Built<Vec<Value>>,
@@ -22,22 +23,14 @@ fn check(
     let (scope, results) = b.scoped(|b| build(b, &params)).unwrap();
     let mut body: Block = scope.block;
     (body.params, body.results) = (params, results);
-    for way in ["stepwise", "quick", "native"] {
-        #[cfg_attr(not(feature = "jit"), allow(unused_mut))]
-        let mut plan = Plan::new(&b, &crate::ir::Tuned::new(&b, body.clone()), false).unwrap();
-        #[cfg(feature = "jit")]
-        if way == "native" {
-            plan.policy = crate::kernels::Policy::Always;
-        }
-        let settings = Settings {
-            threads: 1,
-            seed: 0,
-            timeout: None,
-            max_memory: None,
-            profile: way == "stepwise",
-        };
+    let targets = Target::ALL.into_iter().filter(|target| target.is_available());
+    for way in targets.map(|target| Way::Loops { target, is_profiled: false }).chain([Way::Plain]) {
+        let body = Optimized::new(&b, body.clone());
+        let plan = Plan::new(&mut b, body, way, std::iter::empty()).unwrap();
+        let settings =
+            Settings { threads: 1, seed: 0, timeout: None, max_memory: None, profile: false };
         let (plan, mut machine, mut outputs) = (Arc::new(plan), Machine::new(settings), Vec::new());
-        // The second run finds the registers as the first left them.
+        // The second run finds the frame as the first left them.
         for _ in 0..2 {
             machine
                 .run(
@@ -52,7 +45,7 @@ fn check(
                 Output::Tensor(array) => elements(array).collect(),
                 Output::List(items) => items.iter().flat_map(|item| elements(item)).collect(),
             };
-            check(outputs.iter().map(flatten).collect(), way);
+            check(outputs.iter().map(flatten).collect(), &format!("{way:?}"));
         }
     }
 }
@@ -61,12 +54,13 @@ fn check(
 fn a_chain_of_elifs_has_steps_in_proportion() {
     let steps = |count: usize| {
         let each = |line: fn(usize) -> String| (0..count).map(line).collect::<String>();
-        let (b, body) = crate::frontend::specialize::tests::optimized(&format!(
+        let (mut b, body) = crate::frontend::specialize::tests::optimized(&format!(
             "def main(x: float32[N], n: int32) -> (x):\n{}    if n < 0: pass\n{}",
             each(|at| format!("    v{at} = x + uniform([N])\n")),
             each(|at| format!("    elif n == {at}: x = cumsum(v{at})\n")),
         ));
-        Plan::new(&b, &crate::ir::Tuned::new(&b, body.clone()), false).unwrap().steps.len()
+        let body = Optimized::new(&b, body);
+        loops_text(&mut b, body, Target::Avx2).unwrap().lines().count()
     };
     let (few, many) = (steps(10), steps(100));
     assert!(many <= 12 * few, "{few} and {many} steps");
