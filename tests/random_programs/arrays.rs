@@ -216,7 +216,10 @@ impl Writer<'_> {
             _ => (self.line_of(axis, cut), cut),
         };
         let value = self.vector(axis, cut, 2);
-        self.assign(target, value);
+        match self.rng.u32(0..6) {
+            0 => self.line(format!("{target} = cumsum(sign({value}))")),
+            _ => self.assign(target, value),
+        }
     }
 
     fn write_scalar(&mut self) {

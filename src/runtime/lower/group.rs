@@ -165,8 +165,16 @@ impl<'g> Lowerer<'g> {
     /// Runs the nests, and gives their single totals.
     fn nests(&mut self, group: &'g Group, mut targets: Targets) -> Vec<Scalar> {
         let last = group.nests.last().expect("a group has a nest");
+        if let ([scan, _], Role::Update, false) = (&group.nests[..], last.role, group.is_tiled) {
+            let (update, scanned) = (self.nodes[&last.members[0]].clone(), scan.members[0]);
+            if self.sizes(scanned) == update.domain {
+                let slice = targets[&last.members[0]].through(&mut self.b, &update.selection);
+                targets.insert(scanned, slice);
+                return self.run(scan, None, &targets);
+            }
+        }
         let overlap = (last.role == Role::Update).then(|| self.overlap(group, &targets)).flatten();
-        if group.nests.len() > 1 && overlap.is_none() && !self.is_rare {
+        if group.nests.len() > 1 && group.is_tiled && overlap.is_none() && !self.is_rare {
             let (mut row, mut width) = (self.b.int(1), 0);
             for nest in &group.nests {
                 let (sizes, lead) = self.domain(nest);

@@ -35,11 +35,14 @@ impl Search<'_> {
         for instr in block.instrs.iter().filter(|instr| !matches!(instr.op, Op::Fused { .. })) {
             let inner =
                 Vec::from_iter(instr.blocks.iter().map(|inner| recurse(|| self.block(inner))));
+            // Within an arm, a value has one place.
             let mut seen = FxHashSet::default();
             for (at, &out) in
                 instr.outs.iter().enumerate().filter(|it| !self.graph.is_single(*it.1))
             {
-                let source = self.source(instr, at, &inner).filter(|&source| seen.insert(source));
+                let source = self
+                    .source(instr, at, &inner)
+                    .filter(|&source| instr.op == Op::Loop || seen.insert(source));
                 self.found.extend(
                     source.filter(|_| !instr.blocks.is_empty()).map(|source| (out, source)),
                 );

@@ -376,6 +376,17 @@ impl Scheduler<'_> {
         );
         let (first, is_map) = (*site.nests.last()?, draft.nest.role == Role::Map);
         let other = &self.drafts[first];
+        // A scan that a slice is set to writes there itself.
+        let writer = &self.instrs[self.positions[&other.nest.members[0]]];
+        let is_assigned =
+            matches!(writer.op, Op::Update { add: false, .. }) && writer.args[1] == instr.outs[0];
+        if (draft.nest.role, other.nest.role, site.nests.len()) == (Role::Scan, Role::Update, 1)
+            && is_assigned
+            && !is_output
+        {
+            (draft.group, self.sites[group].extent) = (group, None);
+            return Some(None);
+        }
         let is_alike = other.dims.len() == draft.dims.len()
             && other.dims.iter().zip(&draft.dims).all(|(a, b)| a.is_same(b))
             && [&other.nest, &draft.nest]
@@ -525,7 +536,13 @@ impl Scheduler<'_> {
                     .all(|access| access.covers < Coverage::Always)
         };
         let unchecked = nodes.iter().filter(is_unchecked).copied().collect();
-        schedule.groups.push(Group { nests, nodes, unchecked, read_last });
+        schedule.groups.push(Group {
+            nests,
+            nodes,
+            unchecked,
+            read_last,
+            is_tiled: self.sites[group].extent.is_some(),
+        });
         let op = Op::Fused { group: schedule.groups.len() - 1, writes };
         Instr::new(op, &leaves, &outs, self.instrs[self.sites[group].position].site)
     }

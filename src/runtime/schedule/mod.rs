@@ -38,6 +38,8 @@ pub(super) struct Group {
     pub unchecked: Vec<Value>,
     /// What only the last nest reads from outside. An update there knows not to overwrite it too soon.
     pub read_last: Vec<Value>,
+    /// Whether its nests may take turns on tiles.
+    pub is_tiled: bool,
 }
 
 pub(super) struct Nest {

@@ -32,6 +32,7 @@ fn only_results_get_memory() {
         ("y = a[1:-1, 1:] - a[2:, :-1] + a[:-2, 1:]", 1),
         ("y = a * 2\ny[y > 0] = exp(y[y > 0])", 1),
         ("y = softmax(a * 2)", 1),
+        ("y = zeros([N + 1], dtype=float64)\ny[1:] = cumsum(x[at])", 1),
         ("y = a + 1\nfor i in range(1, N): y[i, k:] -= x[i] * y[0, k:]", 1),
     ] {
         let text = body(statements);

@@ -228,6 +228,8 @@ impl Walk<'_> {
         self.reads(&instr.args);
         self.weight = (weight * 8.0).min(1e30);
         self.define(&body.params[usize::from(is_idle)..]);
+        // In memory, these would make each trip wait for a store of the one before.
+        body.params[1..].iter().for_each(|param| self.found.ranges[param.index()].weight *= 8.0);
         self.found.idle.extend(is_idle.then_some(counter));
         self.loops.push((self.point + 1, Vec::new()));
         self.block(body, scratch);

@@ -255,6 +255,25 @@ impl Emitter<'_> {
                 let [yes, no] = if op == Max { [a, b] } else { [b, a] };
                 self.blend(ty, to, second, yes, no);
             }
+            Shr if is_long && let Some(count @ 0..32) = self.function.known(b) => {
+                // Only the high half of a lane needs its sign.
+                let from = self.register(a, first);
+                self.shift(
+                    RIGHT_SIGNED,
+                    count as u8,
+                    Type { dtype: DType::Int32, lanes: 2 * ty.lanes },
+                    second,
+                    from,
+                );
+                self.shift(RIGHT, count as u8, ty, first, from);
+                self.a.vector(
+                    opcode(3, 1, 0x02).with(0b1010_1010),
+                    bytes,
+                    to,
+                    first,
+                    Operand::Register(second),
+                );
+            }
             Shr if is_long => {
                 // A negative number is shifted as its complement.
                 let (x, count) = (self.operand(a), self.operand(b));
