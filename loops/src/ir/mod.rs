@@ -253,6 +253,7 @@ impl Instr {
     }
 
     /// The mask of a load or a store.
+    #[cfg(feature = "jit")]
     pub fn mask(&self) -> Option<Value> {
         self.op.access().filter(|access| access.is_masked).map(|_| self.args[self.address().len()])
     }
@@ -396,6 +397,7 @@ impl Function {
 /// The first function is the entry, and the others are the bodies of parallel loops.
 pub struct Program {
     pub(crate) functions: Vec<Function>,
+    #[cfg_attr(not(feature = "jit"), allow(dead_code))]
     pub(crate) target: crate::Target,
     pub remarks: Vec<crate::Remark>,
 }
