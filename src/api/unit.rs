@@ -147,7 +147,7 @@ impl CompilationUnit {
     ) -> Result<Net, Error> {
         let mut reports = self.errors.clone();
         let net = match self.functions.get(entry) {
-            Some(Dialect::Def) => {
+            Some(Dialect::Def | Dialect::Python) => {
                 let net =
                     self.library.create_net(entry, &self.externs, &self.sources, &mut reports);
                 if !self.names_are_known {
@@ -193,7 +193,7 @@ impl CompilationUnit {
     ) -> Result<(), Error> {
         let (sources, mut reports) = (Arc::make_mut(&mut self.sources), Vec::new());
         let names: Vec<&str> = match dialect {
-            Dialect::Def => {
+            Dialect::Def | Dialect::Python => {
                 let mut load = |importer: &str, module: &str| match self.imports.get(module) {
                     Some(text) => Ok((format!("{module}.def"), text.clone())),
                     None if on_disk => source::read_import(importer, module),

@@ -47,7 +47,13 @@ impl<'a> Focus<'a> {
     fn names(&self) -> Vec<CompletionItem> {
         let (statements, others) = match self.document.dialect {
             Dialect::Def => (
-                "adjoint assert break continue def elif from global import pass return template while",
+                "adjoint assert break class continue def del elif except finally from global import \
+                 nonlocal pass raise return template try while with",
+                "False None True and else for if in is lambda not or",
+            ),
+            Dialect::Python => (
+                "assert break class continue def del elif except finally from global import \
+                 nonlocal pass raise return try while with",
                 "False None True and else for if in is lambda not or",
             ),
             Dialect::C2s => ("def elif global while", "False True and else if not or"),

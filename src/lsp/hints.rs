@@ -64,7 +64,8 @@ fn places(document: &Document, draft: &Draft) -> BTreeMap<usize, (&'static str, 
             }
             &StmtKind::Def(def) => {
                 let def = &tree[def];
-                let ports = def.ports().filter(|port| port.annotation.is_none());
+                let ports =
+                    def.ports().filter(|port| port.annotation.is_none() && port.hint.is_none());
                 names.extend(ports.map(|port| (port.name.clone(), port.name.span)));
                 let colon = syntax::header_end(draft.sources.snippet(def.span), document.dialect);
                 if let (Results::Unstated, Some(colon)) = (&def.results, colon) {

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use lsp_types::{Location, TextDocumentPositionParams};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::positions::Positions;
 use super::workspace::{Document, Workspace};
@@ -153,7 +153,7 @@ impl<'a> Focus<'a> {
         symbols
     }
 
-    /// The functions and lambdas around the cursor, innermost first.
+    /// The functions and lambdas around the cursor, innermost first, after any class that it is directly in.
     pub fn enclosing(&self) -> Vec<&'a Def> {
         let (text, at) = (&self.document.text, self.offset);
         let column = |offset| self.positions.position(offset).character;
@@ -168,6 +168,12 @@ impl<'a> Focus<'a> {
         };
         let mut defs: Vec<_> = self.tree.defs.iter().filter(holds).collect();
         defs.sort_by_key(|def| std::cmp::Reverse(def.span.start));
+        let classes = self.tree.stmts.iter().filter_map(|statement| match statement.kind {
+            StmtKind::Class { def, .. } => Some(self.tree[def].span),
+            _ => None,
+        });
+        let (classes, innermost) = (FxHashSet::from_iter(classes), defs.first().map(|it| it.span));
+        defs.retain(|def| Some(def.span) == innermost || !classes.contains(&def.span));
         defs
     }
 
@@ -180,8 +186,6 @@ impl<'a> Focus<'a> {
             Clause::For { target, .. } => scope::target_names(self.tree, *target),
             Clause::If(_) => Vec::new(),
         });
-        // The parser makes up the variable of a starred item.
-        let names = names.filter(|it| self.draft.sources.snippet(it.span) == &*it.name);
         names.map(|name| symbol(&name, Meaning::Variable)).collect()
     }
 

@@ -1,4 +1,4 @@
-//! Document symbols: the functions, rules, templates and constants of a file.
+//! Document symbols: the functions, classes, rules, templates and constants of a file.
 
 use lsp_types::{
     DocumentSymbol, DocumentSymbolParams, DocumentSymbolResponse, Location, SymbolInformation,
@@ -20,7 +20,7 @@ pub(super) fn symbols(
     let document = workspace.document(&params.text_document.uri)?;
     let draft = &workspace.analysis(document).draft;
     let outline = Outline { draft, positions: workspace.positions(&document.text) };
-    let symbols = outline.block(draft.tree().1, true);
+    let symbols = outline.block(draft.tree().1, Level::File);
     if workspace.client.nests_symbols {
         return Some(symbols.into());
     }
@@ -49,44 +49,60 @@ fn flatten(
     }
 }
 
+/// What a block is the body of.
+#[derive(Clone, Copy, PartialEq)]
+enum Level {
+    File,
+    Class,
+    Other,
+}
+
 struct Outline<'a> {
     draft: &'a Draft,
     positions: Positions<'a>,
 }
 
 impl Outline<'_> {
-    fn block(&self, block: &[StmtId], is_top_level: bool) -> Vec<DocumentSymbol> {
+    fn block(&self, block: &[StmtId], level: Level) -> Vec<DocumentSymbol> {
         let (tree, mut symbols) = (self.draft.tree().0, Vec::new());
         for statement in block.iter().map(|id| &tree[*id]) {
-            let (def, keyword, kind) =
-                match &statement.kind {
-                    StmtKind::Def(def) => (&tree[*def], "def", SymbolKind::FUNCTION),
-                    StmtKind::Adjoint(def) => (&tree[*def], "adjoint", SymbolKind::METHOD),
-                    StmtKind::Template(def) => (&tree[*def], "template", SymbolKind::FUNCTION),
-                    StmtKind::Assign { targets, .. } if is_top_level => {
-                        let mut names: Vec<_> =
-                            targets.iter().flat_map(|it| scope::target_names(tree, *it)).collect();
-                        names.sort_by_key(|name| name.span);
-                        let constant = SymbolKind::CONSTANT;
-                        symbols.extend(names.iter().filter_map(|it| {
-                            self.symbol(&it.name, constant, it.span, statement.span)
-                        }));
-                        continue;
+            let (def, keyword, kind) = match &statement.kind {
+                StmtKind::Def(def) if level == Level::Class => {
+                    (&tree[*def], "def", SymbolKind::METHOD)
+                }
+                StmtKind::Class { def, .. } => (&tree[*def], "class", SymbolKind::CLASS),
+                StmtKind::Def(def) => (&tree[*def], "def", SymbolKind::FUNCTION),
+                StmtKind::Adjoint(def) => (&tree[*def], "adjoint", SymbolKind::METHOD),
+                StmtKind::Template(def) => (&tree[*def], "template", SymbolKind::FUNCTION),
+                StmtKind::Assign { .. } | StmtKind::AnnAssign { .. } if level != Level::Other => {
+                    let targets = statement.kind.targets();
+                    let mut names: Vec<_> =
+                        targets.iter().flat_map(|it| scope::target_names(tree, *it)).collect();
+                    names.sort_by_key(|name| name.span);
+                    let kind =
+                        if level == Level::File { SymbolKind::CONSTANT } else { SymbolKind::FIELD };
+                    symbols.extend(
+                        names
+                            .iter()
+                            .filter_map(|it| self.symbol(&it.name, kind, it.span, statement.span)),
+                    );
+                    continue;
+                }
+                other => {
+                    for block in other.blocks() {
+                        symbols.extend(recurse(|| self.block(block, Level::Other)));
                     }
-                    other => {
-                        for block in other.blocks() {
-                            symbols.extend(recurse(|| self.block(block, false)));
-                        }
-                        continue;
-                    }
-                };
-            let symbol = self.symbol(&def.name.name, kind, def.name.span, def.span);
+                    continue;
+                }
+            };
+            let (label, inner) = match kind {
+                SymbolKind::CLASS => (def.name.name.to_string(), Level::Class),
+                _ => (Signature::of_def(self.draft, &def.name.name, def).label(), Level::Other),
+            };
+            let symbol = self.symbol(&def.name.name, kind, def.name.span, statement.span);
             symbols.extend(symbol.map(|symbol| DocumentSymbol {
-                detail: Some(format!(
-                    "{keyword} {}",
-                    Signature::of_def(self.draft, &def.name.name, def).label()
-                )),
-                children: Some(recurse(|| self.block(&def.body, false))),
+                detail: Some(format!("{keyword} {label}")),
+                children: Some(recurse(|| self.block(&def.body, inner))),
                 ..symbol
             }));
         }

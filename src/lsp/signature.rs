@@ -6,7 +6,9 @@ use super::names::{Focus, Meaning, Symbol};
 use super::workspace::Workspace;
 use crate::api::Operator;
 use crate::driver::Draft;
-use crate::syntax::tree::{Block, Def, ExprKind, Literal, Param, Results, StmtKind, Tree};
+use crate::syntax::tree::{
+    Block, Def, ExprKind, Literal, Param, Passing, Results, Splice, StmtKind, Tree,
+};
 use crate::syntax::{OpenCall, print_expression, stars};
 
 pub(super) struct Signature {
@@ -74,9 +76,22 @@ impl Signature {
         let results = match &def.results {
             Results::Unstated => String::new(),
             Results::Typed(annotation) => format!(" -> {}", draft.sources.snippet(annotation.span)),
+            Results::Hinted(hint) => {
+                format!(" -> {}", draft.sources.snippet(draft.tree().0[*hint].span))
+            }
             Results::Named(results) => format!(" -> ({})", all(results).join(", ")),
         };
-        Self { name: name.into(), params: all(&def.params), results }
+        let mut params = all(&def.params);
+        let is_named = |it: &Param| it.passing == Passing::ByKeyword || it.splice != Splice::None;
+        if let Some(at) = def.params.iter().position(is_named)
+            && def.params[at].splice == Splice::None
+        {
+            params.insert(at, "*".into());
+        }
+        if let Some(last) = def.params.iter().rposition(|it| it.passing == Passing::ByPosition) {
+            params.insert(last + 1, "/".into());
+        }
+        Self { name: name.into(), params, results }
     }
 
     pub fn label(&self) -> String {
@@ -91,6 +106,8 @@ impl Signature {
                 .or(find(&|it| it.starts_with("**")));
         }
         let position = call.position + usize::from(is_method);
+        let slash = find(&|param| param == "/").filter(|slash| *slash <= position);
+        let position = position + usize::from(slash.is_some());
         let rest = find(&|param| param.starts_with('*')).filter(|rest| *rest <= position);
         let takes_it =
             |at: &usize| self.params.get(*at).is_some_and(|it| it != "*" && !it.starts_with("**"));
@@ -100,12 +117,13 @@ impl Signature {
 
 /// `axis` of `axis=0`; `None` for a parameter with stars.
 pub(super) fn keyword_of(param: &str) -> Option<&str> {
-    param.split([':', '=']).next().filter(|name| !name.starts_with('*'))
+    param.split([':', '=']).next().filter(|name| !name.starts_with(['*', '/']))
 }
 
 pub(super) fn spell_port(draft: &Draft, port: &Param) -> String {
-    let annotation =
-        port.annotation.as_ref().map(|it| format!(": {}", draft.sources.snippet(it.span)));
+    let hint = port.hint.map(|hint| draft.tree().0[hint].span);
+    let annotation = port.annotation.as_ref().map(|it| it.span).or(hint);
+    let annotation = annotation.map(|span| format!(": {}", draft.sources.snippet(span)));
     let equals = if annotation.is_some() { " = " } else { "=" };
     let default =
         port.default.map(|it| format!("{equals}{}", print_expression(draft.tree().0, it)));

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::layout::mark_definition;
+use super::keywords::{mark_definition, outermost};
 use super::lexer::Lexer;
 use super::token::{Spanned, Token};
 use super::{Dialect, Source};
@@ -59,7 +59,7 @@ impl<'a> Cursor<'a> {
         mark_definition(source, &mut tokens);
         let is_word = |&(start, token, end): &Spanned| {
             (start..=end).contains(&at)
-                && !matches!(token, Token::OpenQuote | Token::Text | Token::RawText)
+                && !matches!(token, Token::OpenQuote | Token::Text)
                 && source.slice(start, end).starts_with(|it: char| it.is_alphabetic() || it == '_')
         };
         let word = tokens.iter().position(is_word);
@@ -112,9 +112,10 @@ fn place<'a>(source: Source<'a>, before: &[Spanned], open: &[usize]) -> Place<'a
             }
             Place::Member(if matches!(rest, [.., (_, Dot, _)]) { Vec::new() } else { path })
         }
-        (_, Def | Template | As | Lambda | For) => Place::NewName,
+        (_, Def | Class | Template | As | Lambda | For) => Place::NewName,
         (Import | From, _) if before.len() == 1 => Place::File,
         (From, Import | Comma | OpenParen) => Place::Imported(text(&before[1])),
+        (_, Arrow | Colon) if is_in_header && source.is_python() => Place::Expression,
         (_, Arrow) => Place::Dtype,
         (_, Colon) if is_in_header => Place::Dtype,
         (_, OpenParen | Comma | Star | StarStar) if is_in_header && open.len() == 1 => {
@@ -157,27 +158,14 @@ fn open_call<'a>(source: Source<'a>, before: &[Spanned], open: usize) -> Option<
     Some(call)
 }
 
-/// The tokens that are inside no brackets, with their indices.
-fn outermost(tokens: &[Spanned]) -> impl Iterator<Item = (usize, &Spanned)> {
-    let mut depth = 0;
-    tokens.iter().enumerate().filter(move |(_, (_, token, _))| {
-        depth += i32::from(token.closer().is_some()) - i32::from(closes(*token));
-        depth == 0
-    })
-}
-
 /// The indices of the brackets that `tokens` leave open.
 fn open_brackets(tokens: &[Spanned]) -> Vec<usize> {
     let mut open = Vec::new();
     for (at, (_, token, _)) in tokens.iter().enumerate() {
         open.extend(token.closer().map(|_| at));
-        open.pop_if(|_| closes(*token));
+        open.pop_if(|_| token.closes());
     }
     open
-}
-
-fn closes(token: Token) -> bool {
-    matches!(token, Token::CloseParen | Token::CloseBracket | Token::CloseBrace)
 }
 
 fn is_equals(token: &Spanned) -> bool {
@@ -187,6 +175,5 @@ fn is_equals(token: &Spanned) -> bool {
 /// Whether the cursor is in the text of a string, given the last token that starts before it.
 fn is_in_string(&(_, token, end): &Spanned, cursor: u32) -> bool {
     use Token::*;
-    matches!(token, OpenQuote | Text | RawText | Spec | CloseField)
-        || token == CloseQuote && cursor < end
+    matches!(token, OpenQuote | Text | Spec | CloseField) || token == CloseQuote && cursor < end
 }

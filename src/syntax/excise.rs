@@ -42,7 +42,7 @@ fn range(tokens: &[Spanned]) -> Range<usize> {
 fn bare_strings(tokens: &[Spanned]) -> impl Iterator<Item = Range<usize>> {
     use Token::*;
     tokens.split(|it| it.1 == Semicolon).filter_map(|statement| {
-        let is_string = |it: &&Spanned| matches!(it.1, OpenQuote | Text | RawText | CloseQuote);
+        let is_string = |it: &&Spanned| matches!(it.1, OpenQuote | Text | CloseQuote);
         let count = statement.iter().rev().take_while(is_string).count();
         let (before, string) = statement.split_at(statement.len() - count);
         (count > 0 && before.last().is_none_or(|it| it.1 == Colon)).then(|| range(string))

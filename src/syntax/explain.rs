@@ -1,4 +1,4 @@
-//! Syntax errors in plain words, with what to write instead of the Python that netc lacks.
+//! Syntax errors in plain words, with what to write instead.
 
 use lalrpop_util::ParseError;
 
@@ -47,7 +47,7 @@ pub(super) fn explain(source: Source, line: u32, found: &Unexpected) -> Diagnost
     let (before, after) = lexer.tokens.split_at(index);
     let context = Context { source, found, before, after };
     let habit = match source.dialect {
-        Dialect::Def => context.python_habit(),
+        Dialect::Def | Dialect::Python => context.python_habit(),
         Dialect::C2s => context.def_habit(),
     };
     let report = habit.or_else(|| context.slip()).unwrap_or_else(|| context.expectation());
@@ -87,53 +87,26 @@ impl<'a> Context<'a> {
     }
 
     fn python_habit(&self) -> Option<Diagnostic> {
-        let second = self.text(self.before.iter().chain(self.after).nth(1));
-        let in_signature = matches!(self.first(), "def" | "template" | "adjoint");
+        let is_python = self.source.is_python();
+        let in_signature = !is_python && matches!(self.first(), "def" | "template" | "adjoint");
         match (self.first(), self.found.token) {
-            (_, Token::Foreign) if !self.wants_name() => foreign_keyword(self.current()),
-            (_, Token::OpenBrace) => lacks(
-                "netc has no dicts or sets",
-                "for named values use a Module: `m = Module()`, then `m.key = value`; otherwise use a list",
-            ),
-            (_, Token::Walrus) => {
-                lacks("netc has no `:=`", "assign with `=`, on a line of its own")
-            }
-            ("@", _) => {
-                lacks("netc has no decorators", "call the transform instead, as in `g = grad(f)`")
-            }
             ("print", _) if self.before.len() == 1 => {
                 lacks("`print` is a function", format!("write `print({})`", self.rest_of_line()))
             }
-            ("match" | "case", _)
-                if self.before.len() == 1 && self.text(self.after.last()) == ":" =>
-            {
-                lacks("netc has no `match`", "use `if` and `elif`")
-            }
-            ("import" | "from", token) => python_library(second).or_else(|| match token {
-                Token::Star => lacks(
-                    "netc has no `import *`",
-                    "name what you need: `from layers import linear, norm`",
-                ),
-                Token::Dot => lacks(
-                    "netc has no packages",
-                    "`import layers` reads `layers.def` beside this file",
-                ),
-                _ => None,
-            }),
-            (_, Token::Comma | Token::Slash)
-                if in_signature
-                    && (self.previous() == "*"
-                        || self.previous() == "," && self.current() == "/") =>
-            {
-                lacks(
-                    "netc has no keyword-only or positional-only parameters",
-                    "remove the `*` or the `/`",
-                )
-            }
-            (_, Token::Star) if matches!(self.previous(), "" | "," | "[" | "(" | "for") => lacks(
-                "`*` unpacks only into a call or a list",
-                "use slices, or join tuples and lists with `+`",
+            ("template" | "adjoint", Token::Name) if is_python && self.before.len() == 1 => lacks(
+                format!("Python has no `{}`", self.first()),
+                "it is part of the `.def` language, which a file ending in `.def` gets",
             ),
+            (_, Token::Walrus) => lacks(
+                "`:=` cannot stand here",
+                "it assigns one name, and needs brackets: `(x := 1)`",
+            ),
+            (_, Token::Yield) if !self.wants_name() => {
+                lacks("`yield` needs brackets here", "write `(yield x)`")
+            }
+            ("except", Token::Comma) => {
+                lacks("several classes of exceptions need brackets", "write `except (A, B):`")
+            }
             (_, token)
                 if in_signature
                     && (self.previous() == ":"
@@ -146,15 +119,36 @@ impl<'a> Context<'a> {
                     "write `x: float32[N, D]`, and for results `-> float32[N]` or `-> (y: float32[N], z)`",
                 )
             }
-            (_, Token::CloseField | Token::Spec) if self.previous() == "{" => lacks(
-                "this field of an f-string is empty",
-                "put a value in it, or write `{{}}` for the braces",
-            ),
+            (_, Token::CloseField | Token::Spec | Token::Conversion) if self.previous() == "{" => {
+                lacks(
+                    "this field of an f-string is empty",
+                    "put a value in it, or write `{{}}` for the braces",
+                )
+            }
+            (_, Token::For) if self.follows_starred() => {
+                lacks("a comprehension cannot unpack its element", "add a `for` over the items")
+            }
             (_, Token::For) if self.found.expects(")") => {
                 lacks("a generator beside other arguments needs brackets", "write `[x for ...]`")
             }
+            _ if self.before.is_empty()
+                && self.found.expects("@")
+                && !self.found.expects("Name") =>
+            {
+                lacks("expected `def` or `class` after a decorator", "remove the line with the `@`")
+            }
             _ => None,
         }
+    }
+
+    /// Whether the innermost open bracket begins with stars.
+    fn follows_starred(&self) -> bool {
+        let mut depth = 0;
+        let open = self.before.iter().rposition(|(_, token, _)| {
+            depth += i32::from(token.closes()) - i32::from(token.closer().is_some());
+            depth < 0
+        });
+        matches!(self.text(open.and_then(|open| self.before.get(open + 1))), "*" | "**")
     }
 
     /// What `.def` has and Caffe2 script lacks.
@@ -190,14 +184,16 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Mistakes that both dialects share.
+    /// Mistakes that all dialects share.
     fn slip(&self) -> Option<Diagnostic> {
         let word = self.current();
         match (self.previous(), self.found.token) {
-            ("", Token::Else | Token::Elif) => lacks(
-                format!("this `{word}` follows no `if`"),
-                "indent it as far as its `if`; a loop has no `else`, so set a flag before `break` instead",
-            ),
+            ("", Token::Else | Token::Elif) => {
+                lacks(format!("this `{word}` follows no `if`"), "indent it as far as its `if`")
+            }
+            ("", Token::Except | Token::Finally) => {
+                lacks(format!("this `{word}` follows no `try`"), "indent it as far as its `try`")
+            }
             ("else", Token::If) if self.before.len() == 1 => {
                 lacks("expected `:` after `else`", "write `elif`")
             }
@@ -238,6 +234,7 @@ impl<'a> Context<'a> {
             ("Name", "a name"),
             (")", if expects(",") { "`,` or `)`" } else { "`)`" }),
             ("]", if expects(",") { "`,` or `]`" } else { "`]`" }),
+            ("}", if expects(",") { "`,` or `}`" } else { "`}`" }),
             ("CloseField", "`}`"),
             (
                 "Newline",
@@ -285,43 +282,12 @@ fn keyword_as_name(word: &str) -> Option<Diagnostic> {
     lacks(format!("`{word}` is a keyword, so it cannot be a name"), "choose another name")
 }
 
-/// Whether a line is a later clause of a `try` or a `match`, which has had its report.
-pub(super) fn is_later_clause(line: &str) -> bool {
-    let word = line.trim_start().split(|c: char| !c.is_alphanumeric() && c != '_').next();
-    matches!(word, Some("except" | "finally" | "case"))
-}
-
-fn foreign_keyword(word: &str) -> Option<Diagnostic> {
-    let help = match word {
-        "class" => {
-            "keep the values in a Module (`m = Module()`, `m.w = ...`) and pass it to functions"
-        }
-        "try" | "except" | "finally" => {
-            "an error ends the run, so test for the case with `if` first"
-        }
-        "with" => {
-            "remove it and unindent its block; `stop_gradient(x)` keeps a value out of a gradient"
-        }
-        "del" => "remove it: a value is freed after its last use",
-        "raise" => "write `assert condition, \"message\"`",
-        "yield" => "append to a list, and return the list",
-        "nonlocal" => "return the new value, and assign it in the caller",
-        _ => "remove it: a call runs to its end",
-    };
-    lacks(format!("netc has no `{word}`"), help)
-}
-
 pub(super) fn python_library(module: &str) -> Option<Diagnostic> {
     matches!(module, "numpy" | "scipy" | "jax" | "torch" | "tensorflow").then(|| {
         Diagnostic::error(format!("netc cannot import Python's `{module}`")).help(
             "remove this line: NumPy's functions are built in, so write `sum(x)` for `np.sum(x)`",
         )
     })
-}
-
-pub(super) fn annotated_variable() -> Diagnostic {
-    Diagnostic::error("only parameters and results have annotations")
-        .help("assign without one; `float32(x)` converts a value")
 }
 
 pub(super) fn too_deep(span: Span) -> Diagnostic {

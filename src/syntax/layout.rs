@@ -3,6 +3,7 @@
 
 use std::cmp::Ordering;
 
+use super::keywords;
 use super::lexer::Lexer;
 use super::token::{Spanned, Token};
 use super::{Dialect, MAX_BLOCK_DEPTH, MAX_ERRORS, Source};
@@ -15,6 +16,8 @@ pub(super) struct Layout<'a> {
     next: usize,
     levels: Vec<Level>,
     previous: Previous,
+    /// The previous line is the header of a `match`.
+    follows_match: bool,
     /// The end of the last token of the previous line.
     previous_end: u32,
     pub line_starts: Vec<u32>,
@@ -29,6 +32,13 @@ struct Level {
     width: Width,
     /// False for the top level, and for a wrong indentation that has been reported.
     is_block: bool,
+    holds_cases: bool,
+}
+
+impl Level {
+    fn without_block(width: Width) -> Self {
+        Self { width, is_block: false, holds_cases: false }
+    }
 }
 
 /// An indentation, measured in two ways that must agree on which of two lines is deeper.
@@ -69,6 +79,7 @@ impl<'a> Layout<'a> {
             next: 0,
             levels: Vec::new(),
             previous: Previous::Statement,
+            follows_match: false,
             previous_end: 0,
             line_starts: Vec::new(),
             longest_line: 0,
@@ -94,12 +105,14 @@ impl<'a> Layout<'a> {
             return;
         };
         self.line_starts.push(line.start);
-        mark_definition(self.source, &mut self.lexer.tokens);
         let tokens = &self.lexer.tokens;
         let (start, (_, last, end)) = (tokens[0].0, tokens[tokens.len() - 1]);
         self.longest_line = self.longest_line.max(tokens.len());
 
         let misplaced = self.indent(line.start);
+        let is_case = self.levels.last().is_some_and(|level| level.holds_cases);
+        keywords::mark(self.source, &mut self.lexer.tokens, is_case);
+        self.follows_match = self.lexer.tokens[0].1 == Token::Match;
         let error = line.error.map(|error| (start, error)).or(misplaced);
         if let Some(report) = error.or_else(|| Some((start, self.missing_colon()?))) {
             self.reports.push(report);
@@ -132,8 +145,9 @@ impl<'a> Layout<'a> {
         let width = Width::at(source, line);
         let error = |message: &str| source.error(code, end, message);
         let Some(&innermost) = self.levels.last() else {
-            self.levels.push(Level { width, is_block: false });
-            return None;
+            self.levels.push(Level::without_block(width));
+            let is_wrong = source.is_python() && width.columns > 0;
+            return is_wrong.then(|| (code, error("the first statement of a file is indented")));
         };
         let ambiguous = |other: Width| {
             let error = error(
@@ -164,7 +178,7 @@ impl<'a> Layout<'a> {
                 ))
             }
             Some(Ordering::Greater) if self.previous == Previous::Statement => {
-                self.levels.push(Level { width, is_block: false });
+                self.levels.push(Level::without_block(width));
                 let error = error("this line is indented, but the line above opens no block");
                 Some((
                     self.previous_end,
@@ -189,14 +203,14 @@ impl<'a> Layout<'a> {
                         None => return ambiguous(level.width),
                     }
                 }
-                self.levels.push(Level { width, is_block: false });
+                self.levels.push(Level::without_block(width));
                 Some((code, error("this line's indentation matches no open block")))
             }
         }
     }
 
     fn open_level(&mut self, width: Width, at: u32) {
-        self.levels.push(Level { width, is_block: true });
+        self.levels.push(Level { width, is_block: true, holds_cases: self.follows_match });
         self.queue.push((at, Token::Indent, at));
     }
 
@@ -219,27 +233,19 @@ impl<'a> Layout<'a> {
     }
 }
 
-/// `template` and `adjoint` are keywords only before the name that they define.
-pub(super) fn mark_definition(source: Source, line: &mut [Spanned]) {
-    if let [(start, first @ Token::Name, end), (_, Token::Name, _), ..] = line
-        && source.dialect == Dialect::Def
-    {
-        match source.slice(*start, *end) {
-            "template" => *first = Token::Template,
-            "adjoint" => *first = Token::Adjoint,
-            _ => {}
-        }
-    }
-}
-
 impl Width {
     /// The indentation of the line that starts at `line`.
     pub fn at(source: Source, line: u32) -> Self {
         let mut width = Width::default();
-        for blank in source.text[line as usize..].chars().take_while(|c| c.is_whitespace()) {
+        let mut rest = &source.text[line as usize..];
+        // In Python a continuation at the margin leaves the indentation to the next line.
+        while let (true, Some(next)) = (source.is_python(), rest.strip_prefix('\\')) {
+            rest = next.trim_start_matches(['\r', '\n']);
+        }
+        for blank in rest.chars().take_while(|c| c.is_whitespace()) {
             match (source.dialect, blank) {
-                (Dialect::Def, '\x0C') => width = Width::default(),
-                (Dialect::Def, '\t') => {
+                (Dialect::Def | Dialect::Python, '\x0C') => width = Width::default(),
+                (Dialect::Def | Dialect::Python, '\t') => {
                     width = Width {
                         columns: width.columns / 8 * 8 + 8,
                         characters: width.characters + 1,

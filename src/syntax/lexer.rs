@@ -30,6 +30,27 @@ pub(super) struct Line {
     pub error: Option<Diagnostic>,
 }
 
+/// How a string is written.
+#[derive(Clone, Copy)]
+pub(super) struct Quoting<'a> {
+    quote: &'a str,
+    pub is_raw: bool,
+    pub is_format: bool,
+    pub is_bytes: bool,
+}
+
+impl<'a> Quoting<'a> {
+    /// `opener` is the prefix and the opening quote.
+    pub fn of(opener: &'a str) -> Self {
+        Self {
+            quote: opener.trim_start_matches(char::is_alphabetic),
+            is_raw: opener.contains(['r', 'R']),
+            is_format: opener.contains(['f', 'F']),
+            is_bytes: opener.contains(['b', 'B']),
+        }
+    }
+}
+
 /// The rest of the line cannot be read. The reason is in `Lexer::error`.
 struct Abandon;
 
@@ -39,7 +60,7 @@ impl<'a> Lexer<'a> {
             source,
             raw: Token::lexer(source.text),
             ascii: source.text[source.start as usize..].is_ascii(),
-            return_ends_line: source.dialect == Dialect::Def || !source.text.contains('\n'),
+            return_ends_line: source.dialect != Dialect::C2s || !source.text.contains('\n'),
             brackets: Vec::new(),
             error: None,
             wasted: 0,
@@ -96,11 +117,17 @@ impl<'a> Lexer<'a> {
                 || self.tokens.get(count).is_some_and(outdented)
         };
         if let Some(&(line, count)) = breaks.iter().find(begins_statement).or(breaks.last()) {
-            self.wasted += self.tokens.len() - count;
-            self.tokens.truncate(count);
-            let is_too_slow = self.wasted > MAX_STATEMENT_TOKENS;
-            self.seek(if is_too_slow { self.source.text.len() as u32 } else { line });
+            self.go_back(line, count);
         }
+    }
+
+    /// Resumes at `position`, with only the first `count` tokens.
+    fn go_back(&mut self, position: u32, count: usize) {
+        self.wasted += self.tokens.len() - count;
+        self.tokens.truncate(count);
+        self.comments.truncate(self.comments.partition_point(|comment| comment.0 < position));
+        let is_too_slow = self.wasted > MAX_STATEMENT_TOKENS;
+        self.seek(if is_too_slow { self.source.text.len() as u32 } else { position });
     }
 
     /// The next token as this dialect sees it.
@@ -119,11 +146,23 @@ impl<'a> Lexer<'a> {
                 Token::CarriageReturn if self.return_ends_line => Token::Newline,
                 Token::CarriageReturn | Token::Continuation => continue,
                 Token::Type | Token::Where if !c2s => Token::Name,
+                Token::Number if self.source.is_python() => return Some(self.number(start, end)),
                 _ if c2s && token.is_def_keyword() => Token::Name,
                 _ => token,
             };
             return Some((start, token, end));
         }
+    }
+
+    /// Python has no hexadecimal floats: `0xf.bit_length()` is a call.
+    fn number(&mut self, start: u32, end: u32) -> Spanned {
+        let text = self.source.slice(start, end);
+        if let [b'0', b'x' | b'X', ..] = text.as_bytes()
+            && let Some(length) = text.find(['.', 'p', 'P'])
+        {
+            self.seek(start + if length == 2 { 1 } else { length as u32 });
+        }
+        (start, Token::Number, self.position())
     }
 
     /// Adds a token to the line, inside `strings` f-strings.
@@ -162,7 +201,7 @@ impl<'a> Lexer<'a> {
     }
 
     fn check_name(&mut self, start: u32, end: u32) {
-        let unicode = self.source.dialect == Dialect::Def;
+        let unicode = self.source.dialect != Dialect::C2s;
         let allowed = |&(offset, character): &(usize, char)| match offset {
             _ if character.is_ascii() => true,
             // Joiners may continue a name in Unicode, but nobody can see them.
@@ -198,114 +237,136 @@ impl<'a> Lexer<'a> {
     /// Reads on from an opening quote: text, the fields of an f-string, and the closing quote.
     fn string(&mut self, start: u32, end: u32, strings: usize) -> Result<(), Abandon> {
         let source = self.source;
-        let opener = source.slice(start, end);
-        let quote = opener.trim_start_matches(char::is_alphabetic);
-        let (raw, format) = (opener.contains(['r', 'R']), opener.contains(['f', 'F']));
+        let quoting @ Quoting { quote, .. } = Quoting::of(source.slice(start, end));
         if source.dialect == Dialect::C2s {
-            self.fail(source.error(
-                start,
-                end,
-                format!("unexpected `{quote}`: Caffe2 script has no strings"),
-            ));
-        } else if opener.contains(['b', 'B']) {
-            self.fail(source.error(start, end, "netc has no bytes").help("remove the `b`"));
-        } else if strings >= MAX_NESTED_STRINGS {
-            let message =
-                format!("f-strings are nested deeper than the limit of {MAX_NESTED_STRINGS}");
-            return self.give_up(source.error(start, end, message));
+            let message = format!("unexpected `{quote}`: Caffe2 script has no strings");
+            self.fail(source.error(start, end, message));
         }
+        let Some(at) = self.text(end, quoting, false, strings)? else {
+            let error = source.error(start, end, "this string is never closed");
+            self.fail(error.help(format!("end it with `{quote}`")));
+            return Err(Abandon);
+        };
+        let end = at + quote.len() as u32;
+        self.tokens.push((at, Token::CloseQuote, end));
+        self.seek(end);
+        Ok(())
+    }
 
-        let text = if raw { Token::RawText } else { Token::Text };
-        let (mut from, mut at) = (end, end);
-        loop {
+    /// Reads text and fields up to the closing quote, or the `}` of a format spec. Gives where that is.
+    fn text(
+        &mut self,
+        mut from: u32,
+        quoting @ Quoting { quote, is_raw, is_format, .. }: Quoting,
+        is_spec: bool,
+        strings: usize,
+    ) -> Result<Option<u32>, Abandon> {
+        let (source, mut at) = (self.source, from);
+        // In `.def` a spec may fill with the quote.
+        let stops_at_quote = !is_spec || source.is_python();
+        let is_closed = loop {
             let rest = &source.text.as_bytes()[at as usize..];
             match rest {
-                _ if rest.starts_with(quote.as_bytes()) => break,
-                [] | [b'\n' | b'\r', ..] if rest.is_empty() || quote.len() == 1 => {
-                    self.seek(at);
-                    let error = source.error(start, end, "this string is never closed");
-                    self.fail(error.help(format!("end it with `{quote}`")));
-                    return Err(Abandon);
-                }
+                _ if stops_at_quote && rest.starts_with(quote.as_bytes()) => break !is_spec,
+                [] | [b'\n' | b'\r', ..] if rest.is_empty() || quote.len() == 1 => break false,
                 [b'\\', b'\r', b'\n', ..] => at += 3,
+                [b'\\', b'N', b'{', name @ ..] if !is_raw => {
+                    let in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b" -".contains(byte);
+                    let length = name.iter().take_while(in_name).count();
+                    at += 3 + length as u32 + u32::from(name.get(length) == Some(&b'}'));
+                }
                 [b'\\', next, ..] if !matches!(next, b'{' | b'}') => at += 2,
-                [b'{', b'{', ..] | [b'}', b'}', ..] if format => {
-                    self.push((from, text, at + 1), strings)?;
+                [b'}', ..] if is_spec => break true,
+                [b'{', b'{', ..] | [b'}', b'}', ..] if is_format && !is_spec => {
+                    self.push((from, Token::Text, at + 1), strings)?;
                     at += 2;
                     from = at;
                 }
-                [b'{', ..] if format => {
-                    self.tokens.push((from, text, at));
-                    at = self.field(at, quote, strings + 1)?;
+                [b'{', ..] if is_format => {
+                    self.tokens.push((from, Token::Text, at));
+                    at = self.field(at, quoting, strings + 1)?;
                     from = at;
                 }
-                [b'}', ..] if format => {
+                [b'}', ..] if is_format => {
                     let error = source.error(at, at + 1, "this `}` closes nothing");
                     self.fail(error.help("write `}}` for a brace in an f-string"));
                     at += 1;
                 }
                 _ => at += 1,
             }
+        };
+        match is_closed {
+            true => self.tokens.push((from, Token::Text, at)),
+            false => self.seek(at),
         }
-        let end = at + quote.len() as u32;
-        self.tokens.extend([(from, text, at), (at, Token::CloseQuote, end)]);
-        self.seek(end);
-        Ok(())
+        Ok(is_closed.then_some(at))
     }
 
-    /// Reads `{value=:spec}` and gives its end.
-    fn field(&mut self, open: u32, quote: &str, strings: usize) -> Result<u32, Abandon> {
+    /// Reads `{value=!r:spec}` and gives its end.
+    fn field(&mut self, open: u32, quoting: Quoting, strings: usize) -> Result<u32, Abandon> {
         let source = self.source;
-        let depth = self.brackets.len();
-        self.tokens.push((open, Token::OpenField, open + 1));
+        if strings > MAX_NESTED_STRINGS {
+            let message =
+                format!("f-strings are nested deeper than the limit of {MAX_NESTED_STRINGS}");
+            self.give_up(source.error(open, open + 1, message))?;
+        }
+        self.push((open, Token::OpenField, open + 1), strings)?;
         self.seek(open + 1);
-        let unclosed = || {
-            let error = source.error(open, open + 1, "this `{` is never closed");
-            error.help("write `{{` for a brace in an f-string")
-        };
-        let error = loop {
-            let Some(spanned @ (start, token, end)) = self.token() else { break unclosed() };
-            let outermost = self.brackets.len() <= depth;
+        let (earlier, mut line_end) = (self.error.is_some(), None);
+        let outcome = self.inside_field(quoting, strings, &mut line_end);
+        match (outcome, line_end) {
+            (Ok(Some(close)), _) if earlier || self.error.is_none() || line_end.is_none() => {
+                self.tokens.push((close, Token::CloseField, close + 1));
+                return Ok(close + 1);
+            }
+            // The lines below were most likely not meant to be in the string.
+            (_, Some((position, count))) => {
+                self.error.take_if(|_| !earlier);
+                self.go_back(position, count);
+            }
+            _ => {}
+        }
+        let error = source.error(open, open + 1, "this `{` is never closed");
+        self.fail(error.help("write `{{` for a brace in an f-string"));
+        Err(Abandon)
+    }
+
+    /// Gives where the `}` is. In single quotes, notes the first `line_end` and the tokens before it.
+    fn inside_field(
+        &mut self,
+        quoting: Quoting,
+        strings: usize,
+        line_end: &mut Option<(u32, usize)>,
+    ) -> Result<Option<u32>, Abandon> {
+        let (source, depth) = (self.source, self.brackets.len());
+        while let Some(spanned @ (start, token, end)) = self.token() {
             match token {
-                Token::Newline if quote.len() == 1 => {
-                    self.seek(start);
-                    break unclosed();
+                Token::Newline if quoting.quote.len() == 1 => {
+                    line_end.get_or_insert((start, self.tokens.len()));
                 }
                 Token::Newline => {}
-                Token::Assign if outermost => self.tokens.push((start, Token::Echo, end)),
-                Token::CloseBrace if outermost => {
-                    self.tokens.push((start, Token::CloseField, end));
-                    return Ok(end);
-                }
-                Token::Colon | Token::Walrus if outermost => {
-                    let rest = &source.text[start as usize..];
-                    let Some(length) = rest.find(['{', '}', '\n', '\r']) else { break unclosed() };
-                    let close = start + length as u32;
-                    match rest.as_bytes()[length] {
-                        b'}' => {}
-                        b'{' => {
-                            let error =
-                                source.error(close, close + 1, "a format spec cannot have fields");
-                            break error.help("write the number itself, as in `{x:.3f}`");
-                        }
-                        _ => break unclosed(),
-                    }
-                    self.tokens.extend([
-                        (start, Token::Spec, close),
-                        (close, Token::CloseField, close + 1),
-                    ]);
-                    return Ok(close + 1);
+                _ if line_end.is_some() && token.only_begins_statement() => break,
+                _ if self.brackets.len() > depth => self.push(spanned, strings)?,
+                Token::Assign => self.push((start, Token::Echo, end), strings)?,
+                Token::CloseBrace => return Ok(Some(start)),
+                Token::Colon | Token::Walrus => {
+                    self.tokens.push((start, Token::Spec, start + 1));
+                    return self.text(start + 1, quoting, true, strings);
                 }
                 Token::Invalid if source.slice(start, end) == "!" => {
-                    let error = source.error(start, end, "f-strings have no `!r`, `!s` or `!a`");
-                    break error.help("remove it: a value prints in one way");
+                    if self.raw.remainder().starts_with(['r', 's', 'a']) {
+                        self.seek(end + 1);
+                    } else {
+                        let message = "expected `r`, `s` or `a` after this `!`";
+                        self.fail(source.error(start, end, message));
+                    }
+                    self.push((start, Token::Conversion, self.position()), strings)?;
                 }
-                Token::OpenQuote if outermost && self.follows_operand() => break unclosed(),
+                Token::OpenQuote if self.follows_operand() => break,
                 _ => self.push(spanned, strings)?,
             }
-        };
-        self.fail(error);
-        Err(Abandon)
+        }
+        Ok(None)
     }
 
     fn follows_operand(&self) -> bool {
@@ -342,4 +403,8 @@ impl<'a> Lexer<'a> {
         self.raw = Token::lexer(self.source.text);
         self.raw.bump(position as usize);
     }
+}
+
+pub(super) fn with_line_feeds(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }

@@ -1,10 +1,10 @@
-//! The values of numbers and strings.
+//! The values of numbers.
 
 use std::borrow::Cow;
 
 use super::Dialect;
 use super::builder::Builder;
-use super::tree::{ExprId, ExprKind, FormatPart, Literal};
+use super::tree::{ExprId, ExprKind, Literal, Unsupported};
 use crate::diagnostic::Diagnostic;
 
 /// A number as written, before it has a type.
@@ -12,13 +12,19 @@ use crate::diagnostic::Diagnostic;
 enum Number {
     Whole(i128),
     Real(f64),
+    /// A whole number past `i128`.
+    Long,
 }
+
+/// CPython refuses a longer decimal integer.
+const MAX_DIGITS: usize = 4300;
 
 impl Builder<'_> {
     /// The number in `start..middle`, with what follows up to `end` as its suffix.
     pub fn number(&mut self, start: u32, middle: u32, end: u32, negated: bool) -> ExprId {
         let kind = match self.read_number(start, middle, end, negated) {
-            Ok(literal) => ExprKind::Literal(literal),
+            Ok(Some(literal)) => ExprKind::Literal(literal),
+            Ok(None) => ExprKind::Unsupported(Unsupported::LongInteger),
             Err(error) => {
                 self.report(error.at(self.source.span(start, end)));
                 ExprKind::Error
@@ -27,13 +33,14 @@ impl Builder<'_> {
         self.expr(start, kind, end)
     }
 
+    /// Gives `None` for an integer that no literal can hold.
     fn read_number(
         &mut self,
         start: u32,
         middle: u32,
         end: u32,
         negated: bool,
-    ) -> Result<Literal, Diagnostic> {
+    ) -> Result<Option<Literal>, Diagnostic> {
         let c2s = self.source.dialect == Dialect::C2s;
         let (text, after) = (self.source.slice(start, middle), self.source.slice(middle, end));
         let suffix =
@@ -43,23 +50,31 @@ impl Builder<'_> {
                 Diagnostic::error(format!("expected an operator between `{text}` and `{suffix}`"));
             return Err(error.help(format!("to multiply, write `{text} * {suffix}`")));
         }
-        let number = read(text, c2s)?;
+        let is_imaginary = matches!(suffix, "j" | "J") && !c2s;
+        let number = read(text, self.source.dialect, is_imaginary)?;
         let sign = if negated { -1 } else { 1 };
         let real = f64::from(sign)
             * match number {
                 Number::Whole(whole) => whole as f64,
                 Number::Real(real) => real,
+                Number::Long if suffix.is_empty() => return Ok(None),
+                Number::Long => return Err(out_of_range(text, "int64")),
             };
         let is_float = if c2s { text.contains('.') } else { matches!(number, Number::Real(_)) };
         let integer = match suffix {
-            "" if is_float => return Ok(Literal::Float(real)),
+            "" if is_float => return Ok(Some(Literal::Float(real))),
+            _ if is_imaginary => return Ok(Some(Literal::Imaginary(real))),
+            "" => Literal::Int,
+            _ if self.source.is_python() => {
+                let error = Diagnostic::error(format!("a number cannot end in `{suffix}`"));
+                return Err(error.help("the only suffix in Python is `j`, for an imaginary number"));
+            }
             "f" if !c2s && (real as f32).is_infinite() => {
                 return Err(out_of_range(text, "float32"));
             }
-            "f" => return Ok(Literal::Float32(real as f32)),
-            "" => Literal::Int,
+            "f" => return Ok(Some(Literal::Float32(real as f32))),
             "LL" => Literal::Int64,
-            "j" | "J" => return Err(Diagnostic::error("netc has no complex numbers")),
+            "j" | "J" => return Err(Diagnostic::error("Caffe2 script has no complex numbers")),
             _ => {
                 let error =
                     Diagnostic::error(format!("`{suffix}` is not a suffix that a number can have"));
@@ -69,7 +84,7 @@ impl Builder<'_> {
 
         let whole = match number {
             Number::Whole(whole) => whole * i128::from(sign),
-            Number::Real(_) => real as i128,
+            Number::Real(_) | Number::Long => real as i128,
         };
         if real.fract() != 0.0 && !c2s {
             return Err(Diagnostic::error(format!(
@@ -81,42 +96,15 @@ impl Builder<'_> {
                 .help(format!("write `{text}f` for the float"));
             self.report(warning.at(self.source.span(start, end)));
         }
-        if whole == 1 << 63 && !c2s {
-            self.needs_minus.push(ExprId(self.tree.exprs.len() as u32));
-            return Ok(integer(i64::MIN));
-        }
-        i64::try_from(whole).map(integer).map_err(|_| out_of_range(text, "int64"))
-    }
-
-    pub fn text(&mut self, start: u32, end: u32, raw: bool) -> FormatPart {
-        let text = self.source.slice(start, end).replace("\r\n", "\n").replace('\r', "\n");
-        FormatPart::Text(match raw {
-            true => text,
-            false => unescape(&text).unwrap_or_else(|escape| {
-                let error =
-                    self.source.error(start, end, format!("`{escape}` is not a valid escape"));
-                self.report(error.help("write `\\\\` for a backslash"));
-                String::new()
-            }),
-        })
-    }
-
-    /// Adjacent strings as one: an f-string if any has a field.
-    pub fn strings(&mut self, start: u32, pieces: Vec<FormatPart>, end: u32) -> ExprId {
-        let mut parts = Vec::new();
-        for piece in pieces {
-            match (parts.last_mut(), piece) {
-                (_, FormatPart::Text(text)) if text.is_empty() => {}
-                (Some(FormatPart::Text(before)), FormatPart::Text(text)) => before.push_str(&text),
-                (_, piece) => parts.push(piece),
+        match i64::try_from(whole) {
+            Ok(whole) => Ok(Some(integer(whole))),
+            Err(_) if !c2s && suffix.is_empty() => Ok(Some(Literal::Huge(whole))),
+            Err(_) if !c2s && whole == 1 << 63 => {
+                self.needs_minus.push(ExprId(self.tree.exprs.len() as u32));
+                Ok(Some(integer(i64::MIN)))
             }
+            Err(_) => Err(out_of_range(text, "int64")),
         }
-        let kind = match &parts[..] {
-            [] => ExprKind::Literal(Literal::Str("".into())),
-            [FormatPart::Text(text)] => ExprKind::Literal(Literal::Str(text.as_str().into())),
-            _ => ExprKind::Format(parts),
-        };
-        self.expr(start, kind, end)
     }
 }
 
@@ -124,7 +112,8 @@ pub(super) fn out_of_range(text: &str, dtype: &str) -> Diagnostic {
     Diagnostic::error(format!("`{text:.60}` is out of the range of {dtype}"))
 }
 
-fn read(text: &str, c2s: bool) -> Result<Number, Diagnostic> {
+fn read(text: &str, dialect: Dialect, is_imaginary: bool) -> Result<Number, Diagnostic> {
+    let c2s = dialect == Dialect::C2s;
     let radix = match text.as_bytes() {
         [b'0', b'x' | b'X', ..] => 16,
         [b'0', b'o' | b'O', ..] => 8,
@@ -138,15 +127,25 @@ fn read(text: &str, c2s: bool) -> Result<Number, Diagnostic> {
         let error = Diagnostic::error(format!("`{text}` is not a number in Caffe2 script"));
         return Err(error.help("write it in decimal or hexadecimal, without `_`"));
     }
-    if let Ok(whole) = i128::from_str_radix(&digits, radix) {
-        if !c2s && radix == 10 && whole != 0 && text.starts_with('0') {
-            let error = Diagnostic::error("an integer cannot start with `0`");
-            return Err(error.help(format!("write `{whole}`, or `0o{whole}` for octal")));
-        }
-        return Ok(Number::Whole(whole));
+    if is_imaginary && radix != 10 {
+        return Err(Diagnostic::error("an imaginary number is written in decimal"));
     }
-    if !c2s && digits.chars().all(|digit| digit.is_digit(radix)) {
-        return Err(out_of_range(text, "int64"));
+    let is_whole = !is_imaginary && digits.chars().all(|digit| digit.is_digit(radix));
+    if is_whole && !c2s && radix == 10 && text.starts_with('0') {
+        let whole = digits.trim_start_matches('0');
+        if !whole.is_empty() {
+            let error = Diagnostic::error("an integer cannot start with `0`");
+            return Err(error.help(format!("write `{whole:.60}`, or `0o{whole:.60}` for octal")));
+        }
+    }
+    match i128::from_str_radix(&digits, radix) {
+        Ok(whole) if is_whole => return Ok(Number::Whole(whole)),
+        _ if !is_whole || c2s => {}
+        _ if radix == 10 && digits.len() > MAX_DIGITS => {
+            let message = format!("this integer is over the limit of {MAX_DIGITS} digits");
+            return Err(Diagnostic::error(message));
+        }
+        _ => return Ok(Number::Long),
     }
     let (real, marks) = match radix {
         10 => (digits.parse().unwrap_or(f64::INFINITY), ['e', 'E']),
@@ -154,7 +153,7 @@ fn read(text: &str, c2s: bool) -> Result<Number, Diagnostic> {
     };
     let nonzero =
         || digits.chars().take_while(|c| !marks.contains(c)).any(|c| c != '0' && c != '.');
-    if real.is_infinite() || (real == 0.0 && nonzero()) {
+    if dialect != Dialect::Python && (real.is_infinite() || (real == 0.0 && nonzero())) {
         return Err(out_of_range(text, "float64"));
     }
     Ok(Number::Real(real))
@@ -176,46 +175,4 @@ fn hexadecimal_float(text: &str) -> f64 {
         }
     }
     libm::scalbn(mantissa as f64, exponent as i32)
-}
-
-/// Python's escapes. One that Python does not know keeps its backslash; a malformed one is the error.
-fn unescape(text: &str) -> Result<String, &str> {
-    let mut result = String::with_capacity(text.len());
-    let mut rest = text;
-    while let Some(backslash) = rest.find('\\') {
-        result.push_str(&rest[..backslash]);
-        let escape = &rest[backslash..];
-        let code = |from: usize, to: usize, radix| {
-            let digits = escape.get(from..to).filter(|digits| !digits.starts_with('+'));
-            let value = digits.and_then(|digits| u32::from_str_radix(digits, radix).ok());
-            value
-                .and_then(char::from_u32)
-                .map(|character| (Some(character), to))
-                .ok_or_else(|| &escape[..2])
-        };
-        let (character, length) = match escape.as_bytes().get(1) {
-            Some(b'\n') => (None, 2),
-            Some(&same @ (b'\\' | b'\'' | b'"')) => (Some(char::from(same)), 2),
-            Some(b'n') => (Some('\n'), 2),
-            Some(b't') => (Some('\t'), 2),
-            Some(b'r') => (Some('\r'), 2),
-            Some(b'a') => (Some('\x07'), 2),
-            Some(b'b') => (Some('\x08'), 2),
-            Some(b'f') => (Some('\x0C'), 2),
-            Some(b'v') => (Some('\x0B'), 2),
-            Some(b'x') => code(2, 4, 16)?,
-            Some(b'u') => code(2, 6, 16)?,
-            Some(b'U') => code(2, 10, 16)?,
-            Some(b'N') => return Err(&escape[..2]),
-            Some(b'0'..=b'7') => {
-                let digits =
-                    escape.bytes().skip(1).take(3).take_while(|digit| matches!(digit, b'0'..=b'7'));
-                code(1, 1 + digits.count(), 8)?
-            }
-            _ => (Some('\\'), 1),
-        };
-        result.extend(character);
-        rest = &escape[length..];
-    }
-    Ok(result + rest)
 }

@@ -7,6 +7,7 @@ mod excise;
 mod explain;
 #[cfg(feature = "cli")]
 mod format;
+mod keywords;
 mod layout;
 mod lexer;
 mod literal;
@@ -52,12 +53,14 @@ pub(crate) const MAX_SOURCE_BYTES: usize = 64 << 20;
 pub(crate) const MAX_EXPRESSION_DEPTH: usize = 5_000;
 pub(crate) const MAX_BLOCK_DEPTH: usize = 200;
 const MAX_STATEMENT_TOKENS: usize = 4_000_000;
-/// In a `.def` file, whose net could not have more operators than this either.
+/// In a `.def` or Python file, whose net could not have more operators than this either.
 const MAX_LINES: usize = 2_000_000;
 /// After this many errors the rest of a file is not read.
 pub(crate) const MAX_ERRORS: usize = 50;
+/// Tells a Python file that cannot be read from one that needs what netc lacks.
+const PYTHON_NOTE: &str = "netc reads the syntax of Python 3.12";
 
-/// Which of the two languages a source text is in.
+/// Which language a source text is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Dialect {
@@ -65,6 +68,8 @@ pub enum Dialect {
     Def,
     /// Caffe2 script, in `.c2s` files.
     C2s,
+    /// Python with NumPy, in `.py` files.
+    Python,
 }
 
 /// Adds a file to `tree`, and gives its top level. What cannot be parsed is reported, and becomes an `Error` node.
@@ -84,34 +89,39 @@ fn parse_source(tree: &mut Tree, source: Source, reports: &mut Vec<Diagnostic>) 
         reports.push(source.error(0, 0, format!("this file is over the limit of {limit}")));
         return unparsed(tree, source);
     }
+    if let (Dialect::Python, Some(at)) = (dialect, text.find('\0')) {
+        reports.push(explain::stray_character(source, at as u32).note(PYTHON_NOTE));
+        return unparsed(tree, source);
+    }
 
     let mut layout = Layout::new(source);
     let mut builder = Builder::new(tree, source);
     let outcome = match dialect {
-        Dialect::Def => def_grammar::FileParser::new().parse(&mut builder, &mut layout),
+        Dialect::Def | Dialect::Python => {
+            def_grammar::FileParser::new().parse(&mut builder, &mut layout)
+        }
         Dialect::C2s => c2s_grammar::FileParser::new().parse(&mut builder, &mut layout),
     };
     let items = outcome.unwrap_or_else(|error| {
         builder.unexpected.extend(explain::Unexpected::from_error(error));
         unparsed(builder.tree, source)
     });
-    builder.finish(layout.longest_line);
+    builder.finish(&items, layout.longest_line, layout.reports.is_empty());
 
     let line_of = |position| layout.line_starts.partition_point(|&start| start <= position).max(1);
     let mut found = Vec::new();
     for unexpected in &builder.unexpected {
         let line = line_of(unexpected.start);
         let start = layout.line_starts.get(line - 1).copied().unwrap_or(0);
-        if found.is_empty() || !explain::is_later_clause(&text[start as usize..]) {
-            found.push((line, explain::explain(source, start, unexpected)));
-        }
+        found.push((line, explain::explain(source, start, unexpected)));
     }
     let others = builder.reports.into_iter().chain(std::mem::take(&mut layout.reports));
     found.extend(others.map(|(position, report)| (line_of(position), report)));
     // A second error in one statement is nearly always an echo of the first.
     found.sort_by_key(|(line, report)| (*line, !report.is_error()));
     found.dedup_by(|later, first| later.0 == first.0 && first.1.is_error());
-    reports.extend(found.into_iter().map(|(_, report)| report));
+    let note = (dialect == Dialect::Python).then_some(PYTHON_NOTE);
+    reports.extend(found.into_iter().map(|(_, it)| note.into_iter().fold(it, Diagnostic::note)));
     items
 }
 
@@ -123,7 +133,7 @@ fn passed_limit(source: Source) -> Option<String> {
         let mut lexer = Lexer::new(source);
         std::iter::from_fn(|| lexer.line()).nth(MAX_LINES).is_some()
     };
-    let is_long = source.dialect == Dialect::Def && source.text.len() > 2 * MAX_LINES;
+    let is_long = source.dialect != Dialect::C2s && source.text.len() > 2 * MAX_LINES;
     (is_long && has_too_many()).then(|| format!("{MAX_LINES} lines of code"))
 }
 
@@ -142,6 +152,10 @@ struct Source<'a> {
 }
 
 impl<'a> Source<'a> {
+    fn is_python(self) -> bool {
+        self.dialect == Dialect::Python
+    }
+
     fn span(self, start: u32, end: u32) -> Span {
         Span { file: self.file, start, end }
     }

@@ -3,7 +3,9 @@
 
 use super::Dialect;
 use super::builder::Builder;
-use super::tree::{BinaryOp, CompareOp, ExprId, ExprKind, LogicalOp, UnaryOp};
+use super::tree::{
+    BinaryOp, CompareOp, ExprId, ExprKind, Literal, LogicalOp, UnaryOp, Unsupported,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Precedence {
@@ -52,6 +54,8 @@ pub(super) enum Infix {
     Binary(BinaryOp),
     Compare(CompareOp),
     Logical(LogicalOp),
+    /// The `as` of a pattern.
+    Capture,
 }
 
 /// An operator that waits for its right operand.
@@ -63,6 +67,7 @@ pub(super) struct Pending {
 
 enum Waiting {
     Prefix(UnaryOp),
+    Await,
     Infix(ExprId, Infix),
 }
 
@@ -75,12 +80,23 @@ impl Builder<'_> {
         Run(self.pending.len() as u32)
     }
 
-    pub fn prefix(&mut self, run: Run, start: u32, op: UnaryOp) -> Run {
-        self.pending.push(Pending {
-            start,
-            precedence: op.precedence(),
-            operator: Waiting::Prefix(op),
-        });
+    /// Without an `op` it is `await`.
+    pub fn prefix(&mut self, run: Run, start: u32, op: Option<UnaryOp>, end: u32) -> Run {
+        let precedence = op.map_or(Precedence::Postfix, UnaryOp::precedence);
+        let is_misplaced = |before: &Pending| match before.operator {
+            Waiting::Await => true,
+            _ => op == Some(UnaryOp::Not) && before.precedence > precedence,
+        };
+        if self.source.is_python()
+            && self.pending[run.0 as usize..].last().is_some_and(is_misplaced)
+        {
+            let word = self.source.slice(start, end);
+            let message = format!("`{word}` cannot follow this operator");
+            let help = "put brackets around it and its operand";
+            self.report(self.source.error(start, end, message).help(help));
+        }
+        let operator = op.map_or(Waiting::Await, Waiting::Prefix);
+        self.pending.push(Pending { start, precedence, operator });
         run
     }
 
@@ -91,6 +107,7 @@ impl Builder<'_> {
             Infix::Compare(_) => Precedence::Compare,
             Infix::Logical(_) if dialect == Dialect::C2s => Precedence::Or,
             Infix::Logical(op) => op.precedence(),
+            Infix::Capture => Precedence::Conditional,
         };
         // Powers group to the right, and Python's comparisons wait to be chained.
         let waits = precedence == Precedence::Power || self.chains(precedence);
@@ -106,7 +123,7 @@ impl Builder<'_> {
     }
 
     fn chains(&self, precedence: Precedence) -> bool {
-        precedence == Precedence::Compare && self.source.dialect == Dialect::Def
+        precedence == Precedence::Compare && self.source.dialect != Dialect::C2s
     }
 
     /// Applies waiting operators to `right` for as long as they bind tighter than what follows.
@@ -120,6 +137,8 @@ impl Builder<'_> {
             start = pending.start;
             let kind = match pending.operator {
                 Waiting::Prefix(op) => self.unary(op, right),
+                Waiting::Await => self.suspension(Unsupported::Async, Some(right)),
+                Waiting::Infix(value, Infix::Capture) => ExprKind::Named { target: right, value },
                 Waiting::Infix(left, Infix::Binary(op)) => ExprKind::Binary(op, left, right),
                 Waiting::Infix(left, Infix::Logical(op)) => ExprKind::Logical(op, left, right),
                 Waiting::Infix(mut first, Infix::Compare(op)) => {
@@ -147,6 +166,21 @@ impl Builder<'_> {
     fn pop_pending(&mut self, run: Run, binds: impl Fn(Precedence) -> bool) -> Option<Pending> {
         let in_run = self.pending.len() > run.0 as usize;
         self.pending.pop_if(|pending| in_run && binds(pending.precedence))
+    }
+}
+
+impl ExprKind {
+    pub(super) fn precedence(&self) -> Precedence {
+        match self {
+            Self::Lambda(_) => Precedence::Lambda,
+            Self::Conditional { .. } => Precedence::Conditional,
+            Self::Logical(op, ..) => op.precedence(),
+            Self::Compare { .. } => Precedence::Compare,
+            Self::Binary(op, ..) => op.precedence(),
+            Self::Unary(op, _) => op.precedence(),
+            Self::Literal(Literal::Int(..0) | Literal::Int64(..0)) => Precedence::Sign,
+            _ => Precedence::Postfix,
+        }
     }
 }
 

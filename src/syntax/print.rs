@@ -1,4 +1,5 @@
-//! A tree as `.def` text that parses back to the same tree, with no needless parentheses.
+//! A tree as text that parses back to the same tree, with no needless parentheses. What is
+//! unsupported or was not parsed is `...` or `pass`.
 
 use std::fmt::Write;
 
@@ -58,8 +59,13 @@ impl<'a> Printer<'a> {
         let mut follows_definition = None;
         for &id in block {
             let kind = &self.tree[id].kind;
-            let defines =
-                matches!(kind, StmtKind::Def(_) | StmtKind::Template(_) | StmtKind::Adjoint(_));
+            let defines = matches!(
+                kind,
+                StmtKind::Def(_)
+                    | StmtKind::Class { .. }
+                    | StmtKind::Template(_)
+                    | StmtKind::Adjoint(_)
+            );
             if follows_definition.replace(defines).is_some_and(|follows| follows || defines) {
                 self.put("\n");
             }
@@ -80,6 +86,12 @@ impl<'a> Printer<'a> {
             StmtKind::AugAssign { target, op, value } => {
                 _ = self.bare(*target).put(" ").put(op.symbol()).put("= ").bare(*value)
             }
+            StmtKind::AnnAssign { target, hint, value } => {
+                self.any(*target).put(": ").any(*hint);
+                value.iter().for_each(|&value| _ = self.put(" = ").bare(value));
+            }
+            StmtKind::Delete(targets) if targets.is_empty() => _ = self.put("del ()"),
+            StmtKind::Delete(targets) => _ = self.put("del ").exprs(targets),
             StmtKind::Expr(value) => _ = self.bare(*value),
             StmtKind::If { branches, otherwise } => {
                 for (index, (condition, body)) in branches.iter().enumerate() {
@@ -88,17 +100,42 @@ impl<'a> Printer<'a> {
                     }
                     self.put("if ").any(*condition).suite(body);
                 }
-                otherwise.iter().for_each(|body| self.indent().put("else").suite(body));
+                self.clause("else", otherwise);
             }
-            StmtKind::While { condition, body } => self.put("while ").any(*condition).suite(body),
-            StmtKind::For { target, iterable, body } => {
-                self.put("for ").bare(*target).put(" in ").any(*iterable).suite(body)
+            StmtKind::While { condition, body, otherwise } => {
+                self.put("while ").any(*condition).suite(body);
+                self.clause("else", otherwise);
+            }
+            StmtKind::For { target, iterable, body, otherwise } => {
+                self.put("for ").bare(*target).put(" in ").any(*iterable).suite(body);
+                self.clause("else", otherwise);
+            }
+            StmtKind::Try { body, handlers, otherwise, finally } => {
+                self.put("try").suite(body);
+                for Handler { classes, name, body, .. } in handlers {
+                    self.indent().put("except").optional(" ", *classes);
+                    name.iter().for_each(|name| _ = self.put(" as ").name(&name.name));
+                    self.suite(body);
+                }
+                self.clause("else", otherwise);
+                self.clause("finally", finally);
+            }
+            StmtKind::With { items, body } => {
+                // A tuple alone would be read as the items.
+                let is_tuple = matches!(items[..], [(only, None)] if matches!(self.tree[only].kind, ExprKind::Tuple(_)));
+                self.put(if is_tuple { "with (" } else { "with " })
+                    .list(items, |this, item| this.any(item.0).optional(" as ", item.1))
+                    .put(if is_tuple { ")" } else { "" })
+                    .suite(body);
+            }
+            StmtKind::Raise { exception, cause } => {
+                _ = self.put("raise").optional(" ", *exception).optional(" from ", *cause)
             }
             StmtKind::Break => _ = self.put("break"),
             StmtKind::Continue => _ = self.put("continue"),
             StmtKind::Return(None) => _ = self.put("return"),
             StmtKind::Return(Some(value)) => _ = self.put("return ").bare(*value),
-            StmtKind::Pass | StmtKind::Error => _ = self.put("pass"),
+            StmtKind::Pass | StmtKind::Unsupported { .. } | StmtKind::Error => _ = self.put("pass"),
             StmtKind::Assert { condition, message } => {
                 _ = self.put("assert ").any(*condition).optional(", ", *message)
             }
@@ -107,7 +144,18 @@ impl<'a> Printer<'a> {
                     .list(names, |this, name| this.name(&name.name))
                     .optional(" = ", *first);
             }
-            StmtKind::Def(def) => self.put("def ").definition(*def),
+            StmtKind::Nonlocal(names) => {
+                _ = self.put("nonlocal ").list(names, |this, name| this.name(&name.name))
+            }
+            StmtKind::Def(def) => self.decorators(*def).put("def ").definition(*def),
+            StmtKind::Class { def, bases } => {
+                let Def { name, body, .. } = &self.tree[*def];
+                self.decorators(*def).put("class ").name(&name.name);
+                if !bases.is_empty() {
+                    self.put("(").list(bases, Self::argument).put(")");
+                }
+                self.suite(body);
+            }
             StmtKind::Template(def) => self.put("template ").definition(*def),
             StmtKind::Adjoint(def) => self.put("adjoint ").definition(*def),
             StmtKind::BlockCall { call, body } => self.any(*call).suite(body),
@@ -135,15 +183,44 @@ impl<'a> Printer<'a> {
         self.depth -= 1;
     }
 
+    fn clause(&mut self, keyword: &str, body: &Option<Block>) {
+        body.iter().for_each(|body| self.indent().put(keyword).suite(body));
+    }
+
+    fn decorators(&mut self, def: DefId) -> &mut Self {
+        let decorators = &self.tree[def].decorators;
+        decorators.iter().fold(self, |this, &it| this.put("@").any(it).put("\n").indent())
+    }
+
     fn definition(&mut self, id: DefId) {
         let def = &self.tree[id];
-        self.name(&def.name.name).put("(").list(&def.params, Self::param).put(")");
+        self.name(&def.name.name).put("(").params(&def.params).put(")");
         match &def.results {
             Results::Unstated => self,
             Results::Typed(annotation) => self.put(" -> ").annotation(annotation),
+            Results::Hinted(hint) => self.put(" -> ").any(*hint),
             Results::Named(results) => self.put(" -> (").list(results, Self::param).put(")"),
         }
         .suite(&def.body);
+    }
+
+    fn params(&mut self, params: &'a [Param]) -> &mut Self {
+        let mut has_star = false;
+        for (at, param) in params.iter().enumerate() {
+            self.put(if at == 0 { "" } else { ", " });
+            has_star |= param.splice != Splice::None;
+            if param.passing == Passing::ByKeyword && !std::mem::replace(&mut has_star, true) {
+                self.put("*, ");
+            }
+            let is_positional =
+                |at| params.get(at).is_some_and(|it: &Param| it.passing == Passing::ByPosition);
+            self.param(param).put(if is_positional(at) && !is_positional(at + 1) {
+                ", /"
+            } else {
+                ""
+            });
+        }
+        self
     }
 
     fn param(&mut self, param: &'a Param) -> &mut Self {
@@ -151,6 +228,9 @@ impl<'a> Printer<'a> {
         match &param.annotation {
             Some(annotation) => {
                 self.put(": ").annotation(annotation).optional(" = ", param.default)
+            }
+            None if param.hint.is_some() => {
+                self.optional(": ", param.hint).optional(" = ", param.default)
             }
             None => self.optional("=", param.default),
         }
@@ -191,22 +271,40 @@ impl<'a> Printer<'a> {
     /// In parentheses if it binds less tightly than `loosest`.
     fn expr(&mut self, id: ExprId, loosest: Precedence) {
         let kind = &self.tree[id].kind;
-        let (open, close) = if precedence(kind) < loosest { ("(", ")") } else { ("", "") };
+        let (open, close) = if kind.precedence() < loosest { ("(", ")") } else { ("", "") };
         recurse(|| _ = self.put(open).unbracketed(kind).put(close));
     }
 
     fn unbracketed(&mut self, kind: &'a ExprKind) -> &mut Self {
-        let own = precedence(kind);
+        let own = kind.precedence();
         match kind {
             ExprKind::Name(name) => self.name(name),
             ExprKind::Literal(literal) => self.literal(literal),
-            ExprKind::Format(parts) => self.format(parts),
+            ExprKind::Format(parts) => self.put("f\"").format(parts, false).put("\""),
             ExprKind::Tuple(items) => {
                 self.put("(").exprs(items).put(if items.len() == 1 { ",)" } else { ")" })
             }
             ExprKind::List(items) => self.put("[").exprs(items).put("]"),
-            ExprKind::Comprehension { element, clauses, is_generator } => {
-                self.put(if *is_generator { "(" } else { "[" }).any(*element);
+            ExprKind::Set(items) => self.put("{").exprs(items).put("}"),
+            ExprKind::Dict(entries) => {
+                self.put("{").list(entries, |this, &(key, value)| this.entry(key, value)).put("}")
+            }
+            ExprKind::Starred(value) => self.put("*").at(*value, Precedence::BitOr),
+            ExprKind::Named { target, value } => {
+                self.put("(").any(*target).put(" := ").any(*value).put(")")
+            }
+            ExprKind::Comprehension { element, clauses, makes } => {
+                let (open, close) = match makes {
+                    Collection::List => ("[", "]"),
+                    Collection::Generator => ("(", ")"),
+                    Collection::Set | Collection::Dict => ("{", "}"),
+                };
+                match (makes, &self.tree[*element].kind) {
+                    (Collection::Dict, ExprKind::Tuple(pair)) if let [key, value] = pair[..] => {
+                        self.put(open).entry(Some(key), value)
+                    }
+                    _ => self.put(open).any(*element),
+                };
                 for clause in clauses {
                     match *clause {
                         Clause::For { target, iterable } => {
@@ -215,7 +313,7 @@ impl<'a> Printer<'a> {
                         Clause::If(condition) => self.put(" if ").at(condition, Precedence::Or),
                     };
                 }
-                self.put(if *is_generator { ")" } else { "]" })
+                self.put(close)
             }
             ExprKind::Unary(UnaryOp::Not, operand) => self.put("not ").at(*operand, own),
             ExprKind::Unary(op, operand) => self.put(op.symbol()).at(*operand, own),
@@ -245,24 +343,41 @@ impl<'a> Printer<'a> {
             }
             // The dot would be part of the number.
             ExprKind::Field(base, field)
-                if matches!(self.tree[*base].kind, ExprKind::Literal(Literal::Int(_))) =>
+                if matches!(
+                    self.tree[*base].kind,
+                    ExprKind::Literal(Literal::Int(_) | Literal::Huge(_))
+                ) =>
             {
                 self.put("(").any(*base).put(").").put(&field.name)
             }
             // A method call may mean a function, whose name must then stay free.
             ExprKind::Field(base, field) => self.at(*base, own).put(".").name(&field.name),
+            ExprKind::Subscript(base, items)
+                if let [only] = items[..]
+                    && let ExprKind::Tuple(inner) = &self.tree[only].kind
+                    && let [item] = inner[..]
+                    && let ExprKind::Slice { .. } | ExprKind::Starred(_) = self.tree[item].kind =>
+            {
+                self.at(*base, own).put("[").any(item).put(",]")
+            }
             ExprKind::Subscript(base, items) => self.at(*base, own).put("[").exprs(items).put("]"),
             ExprKind::Slice { start, stop, step } => {
                 self.optional("", *start).put(":").optional("", *stop).optional(":", *step)
             }
             ExprKind::Lambda(def) => {
                 let params = &self.tree[*def].params;
-                self.put(if params.is_empty() { "lambda" } else { "lambda " })
-                    .list(params, Self::param);
+                self.put(if params.is_empty() { "lambda" } else { "lambda " }).params(params);
                 let value = self.tree.lambda_value(*def);
                 self.optional(": ", value)
             }
-            ExprKind::Error => self.put("..."),
+            ExprKind::Unsupported(_) | ExprKind::Error => self.put("..."),
+        }
+    }
+
+    fn entry(&mut self, key: Option<ExprId>, value: ExprId) -> &mut Self {
+        match key {
+            Some(key) => self.any(key).put(": ").any(value),
+            None => self.put("**").at(value, Precedence::BitOr),
         }
     }
 
@@ -276,7 +391,9 @@ impl<'a> Printer<'a> {
     fn literal(&mut self, literal: &Literal) -> &mut Self {
         match literal {
             Literal::Int(value) => self.put(&value.to_string()),
-            Literal::Float(value) => self.put(&format!("{value:?}")),
+            Literal::Huge(value) => self.put(&value.to_string()),
+            Literal::Float(value) => self.real(*value),
+            Literal::Imaginary(value) => self.real(*value).put("j"),
             Literal::Int64(value) => self.put(&format!("{value}LL")),
             Literal::Float32(value) => self.put(&format!("{value:?}f")),
             Literal::Bool(value) => self.put(if *value { "True" } else { "False" }),
@@ -286,29 +403,33 @@ impl<'a> Printer<'a> {
         }
     }
 
-    fn format(&mut self, parts: &'a [FormatPart]) -> &mut Self {
-        self.put("f\"");
+    fn real(&mut self, value: f64) -> &mut Self {
+        if value == f64::INFINITY { self.put("1e999") } else { self.put(&format!("{value:?}")) }
+    }
+
+    fn format(&mut self, parts: &'a [FormatPart], is_spec: bool) -> &mut Self {
         for part in parts {
             match part {
-                FormatPart::Text(text) => self.escaped(&text.replace('{', "{{").replace('}', "}}")),
-                FormatPart::Value { value, spec } => {
+                FormatPart::Text(text) => {
+                    let (open, close) = if is_spec { ("\\x7b", "\\x7d") } else { ("{{", "}}") };
+                    let start = self.out.len();
+                    let escaped = self.escaped(text).out.split_off(start);
+                    self.put(&escaped.replace('{', open).replace('}', close))
+                }
+                FormatPart::Value { value, conversion, spec } => {
                     // A lambda's colon would start the spec, also after an `else`.
-                    let conditional =
-                        precedence(&self.tree[*value].kind) == Precedence::Conditional;
-                    let loosest = if conditional && !self.ends_in_lambda(*value) {
-                        Precedence::Conditional
-                    } else {
-                        Precedence::Or
-                    };
-                    self.put("{")
-                        .at(*value, loosest)
-                        .put(if spec.is_empty() { "" } else { ":" })
-                        .put(spec)
-                        .put("}")
+                    let is_lambda = self.ends_in_lambda(*value);
+                    let loosest = if is_lambda { Precedence::Or } else { Precedence::Conditional };
+                    let start = self.put("{").out.len();
+                    if self.at(*value, loosest).out[start..].starts_with('{') {
+                        self.out.insert(start, ' ');
+                    }
+                    self.out.extend(conversion.iter().flat_map(|&letter| ['!', letter]));
+                    self.put(if spec.is_empty() { "" } else { ":" }).format(spec, true).put("}")
                 }
             };
         }
-        self.put("\"")
+        self
     }
 
     fn ends_in_lambda(&self, mut id: ExprId) -> bool {
@@ -372,19 +493,6 @@ impl<'a> Printer<'a> {
     fn put(&mut self, text: &str) -> &mut Self {
         self.out.push_str(text);
         self
-    }
-}
-
-fn precedence(kind: &ExprKind) -> Precedence {
-    match kind {
-        ExprKind::Lambda(_) => Precedence::Lambda,
-        ExprKind::Conditional { .. } => Precedence::Conditional,
-        ExprKind::Logical(op, ..) => op.precedence(),
-        ExprKind::Compare { .. } => Precedence::Compare,
-        ExprKind::Binary(op, ..) => op.precedence(),
-        ExprKind::Unary(op, _) => op.precedence(),
-        ExprKind::Literal(Literal::Int(..0) | Literal::Int64(..0)) => Precedence::Sign,
-        _ => Precedence::Postfix,
     }
 }
 

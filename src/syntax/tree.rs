@@ -1,4 +1,4 @@
-//! The Def tree, which both dialects share. Nodes live in an arena, so dropping one never recurses.
+//! The Def tree, which all dialects share. Nodes live in an arena, so dropping one never recurses.
 
 use std::ops::Index;
 use std::sync::Arc;
@@ -32,13 +32,17 @@ pub(crate) struct Ident {
     pub span: Span,
 }
 
-/// A function, a `lambda` (whose body is one `return`), a template or an adjoint rule.
+/// A function, a `lambda` (whose body is one `return`), a class, a template or an adjoint rule.
+/// The body of an `async def`, or of a function with a `yield`, is one `Unsupported`.
 #[derive(Clone, Debug)]
 pub(crate) struct Def {
     pub name: Ident,
+    /// From top to bottom.
+    pub decorators: Vec<ExprId>,
     pub params: Vec<Param>,
     pub results: Results,
     pub body: Block,
+    /// From its keyword on. The span of its statement has the decorators too.
     pub span: Span,
 }
 
@@ -50,14 +54,29 @@ pub(crate) enum Results {
     Typed(Annotation),
     /// `-> (x, y: int32)`
     Named(Vec<Param>),
+    /// Whatever follows `->` in a Python file.
+    Hinted(ExprId),
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Param {
     pub name: Ident,
     pub splice: Splice,
+    pub passing: Passing,
     pub annotation: Option<Annotation>,
+    /// What a Python file has in place of an annotation.
+    pub hint: Option<ExprId>,
     pub default: Option<ExprId>,
+}
+
+/// How a parameter can be given its argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Passing {
+    /// It stands before a `/`.
+    ByPosition,
+    EitherWay,
+    /// It stands after a `*` or a `*rest`.
+    ByKeyword,
 }
 
 /// The stars before a parameter or an argument.
@@ -95,6 +114,14 @@ pub(crate) enum StmtKind {
         op: BinaryOp,
         value: ExprId,
     },
+    /// `target: hint = value`
+    AnnAssign {
+        target: ExprId,
+        hint: ExprId,
+        value: Option<ExprId>,
+    },
+    /// Names, fields and subscripts: the tuples among the targets are flattened.
+    Delete(Vec<ExprId>),
     Expr(ExprId),
     /// The `if` and each `elif`, then the `else`.
     If {
@@ -104,11 +131,29 @@ pub(crate) enum StmtKind {
     While {
         condition: ExprId,
         body: Block,
+        otherwise: Option<Block>,
     },
     For {
         target: ExprId,
         iterable: ExprId,
         body: Block,
+        otherwise: Option<Block>,
+    },
+    Try {
+        body: Block,
+        handlers: Vec<Handler>,
+        otherwise: Option<Block>,
+        finally: Option<Block>,
+    },
+    /// Each manager, with the target after its `as`.
+    With {
+        items: Vec<(ExprId, Option<ExprId>)>,
+        body: Block,
+    },
+    /// `raise exception from cause`
+    Raise {
+        exception: Option<ExprId>,
+        cause: Option<ExprId>,
     },
     Break,
     Continue,
@@ -123,7 +168,13 @@ pub(crate) enum StmtKind {
         names: Vec<Ident>,
         first: Option<ExprId>,
     },
+    Nonlocal(Vec<Ident>),
     Def(DefId),
+    /// `def` has no parameters.
+    Class {
+        def: DefId,
+        bases: Vec<Argument>,
+    },
     Template(DefId),
     Adjoint(DefId),
     /// `repeat(3):` and its block. Template expansion leaves none.
@@ -131,18 +182,51 @@ pub(crate) enum StmtKind {
         call: ExprId,
         body: Block,
     },
-    /// `import module as alias`
+    /// `import a.b as alias`. `import a, b` is two statements.
     Import {
         module: Ident,
         alias: Option<Ident>,
     },
-    /// `from module import name as alias, ...`
+    /// `from ..a.b import name as alias, ...`. `module` has its dots, and the one name may be `*`.
     FromImport {
         module: Ident,
         names: Vec<(Ident, Option<Ident>)>,
     },
+    /// Valid Python that netc has no meaning for, with the names that it may assign.
+    Unsupported {
+        what: Unsupported,
+        binds: Vec<Ident>,
+    },
     /// What could not be parsed. It has been reported.
     Error,
+}
+
+/// `except classes as name:`
+#[derive(Clone, Debug)]
+pub(crate) struct Handler {
+    pub classes: Option<ExprId>,
+    pub name: Option<Ident>,
+    pub body: Block,
+    pub span: Span,
+}
+
+/// A construct that parses, and is refused if the entry reaches it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Unsupported {
+    Async,
+    Bytes,
+    /// `except*`
+    ExceptionGroup,
+    /// An integer literal from `2**127` on.
+    LongInteger,
+    Match,
+    /// A string with half of a UTF-16 pair, as in `"\ud800"`.
+    Surrogate,
+    /// `type X = ...`
+    TypeAlias,
+    /// A use of the `T` of `def f[T](x)`.
+    TypeParameter,
+    Yield,
 }
 
 #[derive(Clone, Debug)]
@@ -158,11 +242,20 @@ pub(crate) enum ExprKind {
     Format(Vec<FormatPart>),
     Tuple(Vec<ExprId>),
     List(Vec<ExprId>),
+    Set(Vec<ExprId>),
+    /// An entry without a key is `**value`.
+    Dict(Vec<(Option<ExprId>, ExprId)>),
+    /// `*value`, as an item of a tuple, a list, a set or a subscript, also among targets.
+    Starred(ExprId),
+    /// `target := value`, where `target` is a name.
+    Named {
+        target: ExprId,
+        value: ExprId,
+    },
     Comprehension {
         element: ExprId,
         clauses: Vec<Clause>,
-        /// It is in round brackets.
-        is_generator: bool,
+        makes: Collection,
     },
     Unary(UnaryOp, ExprId),
     Binary(BinaryOp, ExprId, ExprId),
@@ -183,24 +276,40 @@ pub(crate) enum ExprKind {
         arguments: Vec<Argument>,
     },
     Field(ExprId, Ident),
-    /// `x[a, b:c]` has two items.
+    /// `x[a, b:c]` has two items. `x[a,]` and `x[*a]` have one, a tuple; but `.def` drops the comma
+    /// after a literal, a list or a slice, and reads `x[(a, b),]` as `x[[a, b]]`.
     Subscript(ExprId, Vec<ExprId>),
-    /// Only as an item of a subscript.
+    /// Only as an item of a subscript, or of the tuple in `x[a:b,]`.
     Slice {
         start: Option<ExprId>,
         stop: Option<ExprId>,
         step: Option<ExprId>,
     },
     Lambda(DefId),
+    Unsupported(Unsupported),
     /// What could not be parsed. It has been reported.
     Error,
+}
+
+/// What a comprehension makes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Collection {
+    List,
+    Generator,
+    Set,
+    /// Its element is a tuple of the key and the value.
+    Dict,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Literal {
     /// Without a suffix. In `.def` the parser folds `-9223372036854775808` into one literal.
     Int(i64),
+    /// Past int64.
+    Huge(i128),
     Float(f64),
+    /// `2j`
+    Imaginary(f64),
     /// `6LL`
     Int64(i64),
     /// `3f`
@@ -215,7 +324,12 @@ pub(crate) enum Literal {
 #[derive(Clone, Debug)]
 pub(crate) enum FormatPart {
     Text(String),
-    Value { value: ExprId, spec: String },
+    /// `{value!r:spec}`. The parser spells out `{value=}` as a text and a value.
+    Value {
+        value: ExprId,
+        conversion: Option<char>,
+        spec: Vec<FormatPart>,
+    },
 }
 
 #[derive(Clone, Debug)]

@@ -7,15 +7,17 @@ impl Tree {
     /// Visits the expressions directly inside `id`, a lambda's defaults and body among them.
     pub fn for_each_child(&self, id: ExprId, visit: &mut dyn FnMut(ExprId)) {
         match &self[id].kind {
-            ExprKind::Name(_) | ExprKind::Literal(_) | ExprKind::Error => {}
-            ExprKind::Format(parts) => {
-                for part in parts {
-                    if let FormatPart::Value { value, .. } = part {
-                        visit(*value);
-                    }
-                }
+            ExprKind::Name(_) | ExprKind::Literal(_) => {}
+            ExprKind::Unsupported(_) | ExprKind::Error => {}
+            ExprKind::Format(parts) => for_each_field(parts, visit),
+            ExprKind::Tuple(items) | ExprKind::List(items) | ExprKind::Set(items) => {
+                items.iter().copied().for_each(visit)
             }
-            ExprKind::Tuple(items) | ExprKind::List(items) => items.iter().copied().for_each(visit),
+            ExprKind::Dict(entries) => entries
+                .iter()
+                .flat_map(|&(key, value)| key.into_iter().chain([value]))
+                .for_each(visit),
+            ExprKind::Named { target, value } => [*value, *target].into_iter().for_each(visit),
             ExprKind::Comprehension { element, clauses, .. } => {
                 for clause in clauses {
                     match *clause {
@@ -27,7 +29,9 @@ impl Tree {
                 }
                 visit(*element);
             }
-            ExprKind::Unary(_, operand) | ExprKind::Field(operand, _) => visit(*operand),
+            ExprKind::Unary(_, operand)
+            | ExprKind::Field(operand, _)
+            | ExprKind::Starred(operand) => visit(*operand),
             ExprKind::Binary(_, left, right) | ExprKind::Logical(_, left, right) => {
                 [*left, *right].into_iter().for_each(visit);
             }
@@ -81,7 +85,13 @@ impl Tree {
                 None
             }
             ExprKind::Tuple(items) | ExprKind::List(items) if may_unpack => {
-                recurse(|| items.iter().find_map(|item| self.unassignable(*item, true)))
+                let mut stars = 0..1;
+                items.iter().find_map(|&item| match self[item].kind {
+                    ExprKind::Starred(rest) if stars.next().is_some() => {
+                        recurse(|| self.unassignable(rest, true))
+                    }
+                    _ => recurse(|| self.unassignable(item, true)),
+                })
             }
             _ => Some(target),
         }
@@ -116,7 +126,30 @@ impl Tree {
     }
 }
 
+fn for_each_field(parts: &[FormatPart], visit: &mut dyn FnMut(ExprId)) {
+    for part in parts {
+        if let FormatPart::Value { value, spec, .. } = part {
+            visit(*value);
+            for_each_field(spec, visit);
+        }
+    }
+}
+
+impl Param {
+    /// With no stars, annotation or default.
+    pub fn plain(name: Ident) -> Self {
+        let (splice, passing) = (Splice::None, Passing::EitherWay);
+        Self { name, splice, passing, annotation: None, hint: None, default: None }
+    }
+}
+
 impl Def {
+    /// The defaults and the hints, which belong to the scope around it.
+    pub fn header_exprs(&self) -> impl Iterator<Item = ExprId> {
+        let result = if let Results::Hinted(hint) = self.results { Some(hint) } else { None };
+        self.params.iter().flat_map(|it| [it.hint, it.default]).chain([result]).flatten()
+    }
+
     pub fn named_results(&self) -> &[Param] {
         if let Results::Named(results) = &self.results { results } else { &[] }
     }
@@ -133,36 +166,83 @@ impl Def {
 }
 
 impl StmtKind {
-    /// The expressions directly inside, other than a function's.
+    /// The expressions directly inside, other than a definition's own. The targets come last.
     pub fn exprs(&self) -> Vec<ExprId> {
-        match self {
-            Self::Assign { targets, value } => [&[*value], &targets[..]].concat(),
-            Self::AugAssign { target, value, .. } => vec![*target, *value],
-            Self::Expr(value)
+        let mut exprs = match self {
+            Self::Assign { value, .. }
+            | Self::AugAssign { value, .. }
+            | Self::Expr(value)
             | Self::While { condition: value, .. }
+            | Self::For { iterable: value, .. }
             | Self::BlockCall { call: value, .. } => vec![*value],
+            Self::AnnAssign { hint, value, .. } => value.iter().copied().chain([*hint]).collect(),
             Self::If { branches, .. } => branches.iter().map(|branch| branch.0).collect(),
-            Self::For { target, iterable, .. } => vec![*iterable, *target],
+            Self::Try { handlers, .. } => handlers.iter().filter_map(|it| it.classes).collect(),
+            Self::With { items, .. } => items.iter().map(|item| item.0).collect(),
+            Self::Raise { exception, cause } => exception.iter().chain(cause).copied().collect(),
             Self::Assert { condition, message } => {
                 [*condition].into_iter().chain(*message).collect()
             }
             Self::Return(value) | Self::Global { first: value, .. } => Vec::from_iter(*value),
+            Self::Class { bases, .. } => bases.iter().map(|base| base.value).collect(),
             Self::Break | Self::Continue | Self::Pass | Self::Error => Vec::new(),
+            Self::Delete(_) | Self::Nonlocal(_) | Self::Unsupported { .. } => Vec::new(),
             Self::Def(_) | Self::Template(_) | Self::Adjoint(_) => Vec::new(),
             Self::Import { .. } | Self::FromImport { .. } => Vec::new(),
+        };
+        exprs.extend(self.targets());
+        exprs
+    }
+
+    /// What it assigns to, annotates or deletes.
+    pub fn targets(&self) -> Vec<ExprId> {
+        match self {
+            Self::Assign { targets, .. } | Self::Delete(targets) => targets.clone(),
+            Self::AugAssign { target, .. }
+            | Self::AnnAssign { target, .. }
+            | Self::For { target, .. } => vec![*target],
+            Self::With { items, .. } => items.iter().filter_map(|item| item.1).collect(),
+            _ => Vec::new(),
         }
     }
 
-    /// The blocks directly inside, other than a function's.
+    /// The blocks directly inside, other than a function's or a class's.
     pub fn blocks(&self) -> impl Iterator<Item = &Block> {
-        let (branches, last) = match self {
-            Self::If { branches, otherwise } => (&branches[..], otherwise.as_ref()),
-            Self::While { body, .. } | Self::For { body, .. } | Self::BlockCall { body, .. } => {
-                (&[][..], Some(body))
+        let (mut branches, mut handlers) = (&[][..], &[][..]);
+        let (first, last) = match self {
+            Self::If { branches: all, otherwise } => {
+                branches = all;
+                (None, [otherwise, &None])
             }
-            _ => (&[][..], None),
+            Self::While { body, otherwise, .. } | Self::For { body, otherwise, .. } => {
+                (Some(body), [otherwise, &None])
+            }
+            Self::Try { body, handlers: all, otherwise, finally } => {
+                handlers = all;
+                (Some(body), [otherwise, finally])
+            }
+            Self::With { body, .. } | Self::BlockCall { body, .. } => (Some(body), [&None; 2]),
+            _ => (None, [&None; 2]),
         };
-        branches.iter().map(|branch| &branch.1).chain(last)
+        let middle = branches.iter().map(|it| &it.1).chain(handlers.iter().map(|it| &it.body));
+        first.into_iter().chain(middle).chain(last.into_iter().flatten())
+    }
+}
+
+impl Unsupported {
+    /// What a message calls it.
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Async => "`async` code",
+            Self::Bytes => "a string of bytes",
+            Self::ExceptionGroup => "`except*`",
+            Self::LongInteger => "an integer of more than 127 bits",
+            Self::Match => "`match`",
+            Self::Surrogate => "a string with a surrogate code point",
+            Self::TypeAlias => "a `type` statement",
+            Self::TypeParameter => "a type parameter",
+            Self::Yield => "`yield`",
+        }
     }
 }
 
@@ -175,6 +255,11 @@ impl ExprKind {
             Self::Literal(_) => "a constant",
             Self::Tuple(_) => "a tuple",
             Self::List(_) => "a list",
+            Self::Set(_) => "a set",
+            Self::Dict(_) => "a dict",
+            Self::Starred(_) => "a starred item",
+            Self::Named { .. } => "the result of `:=`",
+            Self::Unsupported(what) => what.describe(),
             Self::Comprehension { .. } => "a comprehension",
             Self::Unary(..) | Self::Binary(..) | Self::Logical(..) => "the result of an operator",
             Self::Compare { .. } => "a comparison",

@@ -17,7 +17,8 @@ pub fn scramble(rng: &mut Rng, text: &str, is_def: bool) -> (String, usize) {
         }
         let token;
         (token, rest) = rest.split_at(token_length(rest));
-        depth += i32::from(matches!(token, "(" | "[")) - i32::from(matches!(token, ")" | "]"));
+        depth += i32::from(matches!(token, "(" | "[" | "{"))
+            - i32::from(matches!(token, ")" | "]" | "}"));
         match token {
             "\n" if depth == 0 => {
                 writer.end_line();
@@ -87,6 +88,7 @@ fn token_length(text: &str) -> usize {
         b'#' => run(|it| it != '\n'),
         b'0'..=b'9' => run(|it| it.is_alphanumeric() || "_.-".contains(it)),
         _ if word > 0 => word,
+        _ if text.starts_with(":=") => 2,
         _ => run(|it| "+-*/%@&|^<>=!.".contains(it)).max(1),
     }
 }

@@ -52,7 +52,7 @@ impl Draft {
     ) -> Self {
         let (mut sources, mut reports) = (SourceMap::default(), Vec::new());
         let program = match dialect {
-            Dialect::Def => {
+            Dialect::Def | Dialect::Python => {
                 let mut library = Library::default();
                 library.define(&mut sources, name, text, load, &mut reports);
                 Program::Def(library)

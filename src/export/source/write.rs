@@ -87,15 +87,21 @@ impl Writer<'_, '_> {
         body: Block,
     ) -> DefId {
         let name = ident(&self.names.of(name));
-        self.tree.add_def(Def { name, params, results, body, span: Span::default() })
+        self.tree.add_def(Def {
+            name,
+            decorators: Vec::new(),
+            params,
+            results,
+            body,
+            span: Span::default(),
+        })
     }
 
     fn parameter(&mut self, Parameter { var, annotation, default }: &Parameter) -> Param {
         Param {
-            name: ident(&self.names.of(*var)),
-            splice: Splice::None,
             annotation: annotation.as_ref().map(|annotation| self.annotation(annotation)),
             default: default.as_ref().map(|default| self.expr(default)),
+            ..Param::plain(ident(&self.names.of(*var)))
         }
     }
 
@@ -174,12 +180,13 @@ impl Writer<'_, '_> {
             }
             Kind::Loop | Kind::While => {
                 let condition = self.condition(operands.first().unwrap_or(&Expr::bool(true)));
-                StmtKind::While { condition, body: self.block(&blocks[0]) }
+                StmtKind::While { condition, body: self.block(&blocks[0]), otherwise: None }
             }
             Kind::For => StmtKind::For {
                 target: self.target(targets[0]),
                 iterable: self.expr(&as_it_began(targets[0], &operands[0], &blocks[0])),
                 body: self.block(&blocks[0]),
+                otherwise: None,
             },
             Kind::Break => StmtKind::Break,
             Kind::Def => {
@@ -349,8 +356,10 @@ impl Writer<'_, '_> {
             Head::Format { pieces, specs } => {
                 let mut parts = vec![FormatPart::Text(pieces[0].clone())];
                 for ((value, spec), piece) in operands.iter().zip(specs).zip(&pieces[1..]) {
+                    let spec =
+                        Vec::from_iter((!spec.is_empty()).then(|| FormatPart::Text(spec.clone())));
                     parts.extend([
-                        FormatPart::Value { value: self.expr(value), spec: spec.clone() },
+                        FormatPart::Value { value: self.expr(value), conversion: None, spec },
                         FormatPart::Text(piece.clone()),
                     ]);
                 }

@@ -4,6 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::fill::{self, Usage};
 use super::rewrite::Rewrite;
+use super::scope::Scopes;
 use super::{MAX_NESTED_USES, MAX_NODES, scope};
 use crate::diagnostic::{Diagnostic, FileId, SourceMap, Span, recurse};
 use crate::syntax::tree::*;
@@ -37,7 +38,7 @@ pub(crate) fn expand(
         top_level: items.iter().copied().collect(),
         modules: FxHashSet::default(),
         homes: FxHashMap::default(),
-        scopes: Vec::new(),
+        scopes: Scopes::new(),
         uses: Vec::new(),
         expression_depth: 0,
         block_depth: 0,
@@ -64,7 +65,7 @@ struct Expander<'a> {
     /// For each expansion, the file that its text was written in.
     homes: FxHashMap<FileId, FileId>,
     /// The variables of each open scope, the file's first, with the text that binds them.
-    scopes: Vec<FxHashMap<Name, FileId>>,
+    scopes: Scopes<FileId>,
     /// The uses being expanded, outermost first.
     uses: Vec<(DefId, Span)>,
     expression_depth: usize,
@@ -80,7 +81,7 @@ impl Rewrite for Expander<'_> {
 
     fn expr(&mut self, id: ExprId) -> ExprId {
         let span = self.tree[id].span;
-        let (scopes, uses) = (self.scopes.len(), self.uses.len());
+        let (scopes, uses) = (self.scopes.depth(), self.uses.len());
         let expanded = if !self.uses.is_empty() && self.expression_depth >= MAX_EXPRESSION_DEPTH {
             self.exceed(format!(
                 "templates make an expression deeper than the limit of {MAX_EXPRESSION_DEPTH}"
@@ -119,19 +120,19 @@ impl Rewrite for Expander<'_> {
         self.uses.truncate(uses);
     }
 
-    fn def(&mut self, id: DefId, _: Option<&StmtKind>) -> DefId {
+    fn def(&mut self, id: DefId, owner: Option<&StmtKind>) -> DefId {
         let mut def = self.tree[id].clone();
         self.rewrite_outside(&mut def);
         let variables =
             def.ports().map(|port| port.name.clone()).chain(scope::bound(self.tree, &def.body));
-        self.enter(variables);
+        self.enter(variables, matches!(owner, Some(StmtKind::Class { .. })));
         self.rewrite_inside(&mut def);
-        self.scopes.pop();
+        self.scopes.truncate(self.scopes.depth() - 1);
         self.tree.add_def(def)
     }
 
     fn enter_clause(&mut self, target: ExprId) {
-        self.enter(scope::target_names(self.tree, target));
+        self.enter(scope::target_names(self.tree, target), false);
     }
 
     fn target(&mut self, id: &mut ExprId, may_unpack: bool, owner: Span) {
@@ -145,14 +146,15 @@ impl Rewrite for Expander<'_> {
 
 impl Expander<'_> {
     fn collect(&mut self, items: &Block) {
-        self.enter(scope::bound(self.tree, items));
+        self.enter(scope::bound(self.tree, items), false);
         for (statement, id) in self.tree.stmts.iter().zip((0..).map(StmtId)) {
             let is_here = self.top_level.contains(&id);
             match &statement.kind {
                 StmtKind::Template(def) if is_here || statement.span.file != self.file => {
                     let Ident { name, span } = &self.tree[*def].name;
                     let repeats = self.templates.insert((span.file, name.clone()), *def).is_some();
-                    if is_here && (repeats || self.scopes[0].remove(name).is_some()) {
+                    let mut is_assigned = || self.scopes.innermost().and_then(|it| it.remove(name));
+                    if is_here && (repeats || is_assigned().is_some()) {
                         self.reports.push(
                             Diagnostic::error(format!("`{name}` is defined twice")).at(*span),
                         );
@@ -166,9 +168,8 @@ impl Expander<'_> {
         }
     }
 
-    fn enter(&mut self, variables: impl IntoIterator<Item = Ident>) {
-        self.scopes
-            .push(variables.into_iter().map(|ident| (ident.name, ident.span.file)).collect());
+    fn enter(&mut self, variables: impl IntoIterator<Item = Ident>, is_class: bool) {
+        self.scopes.enter(variables.into_iter().map(|it| (it.name, it.span.file)), is_class);
     }
 
     fn try_statement(&mut self, id: StmtId, out: &mut Block) -> Option<()> {
@@ -188,7 +189,7 @@ impl Expander<'_> {
                     // What it assigns through a placeholder is the user's from here on.
                     let assigned = scope::bound(self.tree, &[statement]);
                     self.scopes
-                        .last_mut()?
+                        .innermost()?
                         .extend(assigned.into_iter().map(|ident| (ident.name, ident.span.file)));
                     recurse(|| self.statement(statement, out));
                 }
@@ -250,7 +251,7 @@ impl Expander<'_> {
 
     /// A user's variable hides nothing from the text of a template.
     fn is_hidden(&self, name: &Name, file: FileId) -> bool {
-        self.scopes.iter().any(|scope| scope.get(name) == Some(&file))
+        self.scopes.find(name).any(|binder| *binder == file)
     }
 
     /// Fills one use and leaves it open in `uses`.
@@ -275,7 +276,7 @@ impl Expander<'_> {
         let file = self.sources.add_expansion(home, span);
         self.homes.insert(file, home);
         self.uses.push((template, span));
-        let is_bound = |name: &Name| self.scopes.iter().any(|scope| scope.contains_key(name));
+        let is_bound = |name: &Name| self.scopes.find(name).next().is_some();
         let (reads_blank, budget) = (self.reads_blank, &mut self.budget);
         let usage = Usage { span, file, is_bound: &is_bound, reads_blank, budget };
         match fill::fill(self.tree, template, fillers, usage) {

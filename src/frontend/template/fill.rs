@@ -3,6 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::rewrite::{Rewrite, Role};
+use super::scope::Scopes;
 use super::{MAX_NODES, scope};
 use crate::diagnostic::{Diagnostic, FileId, Span, plural};
 use crate::syntax::spelling;
@@ -56,10 +57,17 @@ pub(super) fn bind(
         fillers.insert(last.clone(), Filler::Block(block));
         block_placeholder = Some(last);
     }
-    let by_position = template.params.iter().take_while(|param| param.splice == Splice::None);
+    let by_position = template
+        .params
+        .iter()
+        .take_while(|param| param.splice == Splice::None && param.passing != Passing::ByKeyword);
     let mut by_position =
         by_position.map(|param| &param.name.name).filter(|&name| Some(name) != block_placeholder);
-    let by_name: FxHashSet<_> = plain().collect();
+    let by_name = template
+        .params
+        .iter()
+        .filter(|param| param.splice == Splice::None && param.passing != Passing::ByPosition);
+    let by_name: FxHashSet<_> = by_name.map(|param| &param.name.name).collect();
     let (mut rest, mut options) = (Vec::new(), Vec::new());
     for argument in arguments {
         let span =
@@ -140,7 +148,7 @@ pub(super) fn fill(
         tree,
         fillers,
         usage,
-        renames: Vec::new(),
+        renames: Scopes::new(),
         users: None,
         verbatim: false,
         error: None,
@@ -174,7 +182,7 @@ struct Substitution<'a, 'u> {
     fillers: Fillers,
     usage: Usage<'u>,
     /// For each open scope of the template, what its variables are called in the copy.
-    renames: Vec<FxHashMap<Name, Name>>,
+    renames: Scopes<Name>,
     /// The names that the fillers mention. Found when first needed.
     users: Option<FxHashSet<Name>>,
     /// A filler is being copied, so nothing is replaced.
@@ -194,7 +202,7 @@ impl Rewrite for Substitution<'_, '_> {
     fn expr(&mut self, id: ExprId) -> ExprId {
         let bytes = match &self.tree[id].kind {
             ExprKind::Name(name) => name.len(),
-            ExprKind::Format(parts) => parts.iter().map(text_of).map(str::len).sum(),
+            ExprKind::Format(parts) => text_bytes(parts),
             _ => 0,
         };
         if !self.spend(1 + bytes / NODE_BYTES) {
@@ -202,7 +210,7 @@ impl Rewrite for Substitution<'_, '_> {
         }
         let span = self.span(self.tree[id].span);
         let ExprKind::Name(name) = self.tree[id].kind.clone() else {
-            let scopes = self.renames.len();
+            let scopes = self.renames.depth();
             let copy = self.copy_expr(id);
             self.renames.truncate(scopes);
             return copy;
@@ -230,7 +238,9 @@ impl Rewrite for Substitution<'_, '_> {
     fn statement(&mut self, id: StmtId, out: &mut Block) {
         let names = match &self.tree[id].kind {
             StmtKind::FromImport { names, .. } => names.len(),
-            StmtKind::Global { names, .. } => names.len(),
+            StmtKind::Global { names, .. }
+            | StmtKind::Nonlocal(names)
+            | StmtKind::Unsupported { binds: names, .. } => names.len(),
             _ => 0,
         };
         if !self.spend(1 + names / NODE_NAMES) {
@@ -256,7 +266,15 @@ impl Rewrite for Substitution<'_, '_> {
         let is_users = self.filler(&def.name.name).is_some();
         self.rewrite_outside(&mut def);
 
-        self.make_own(scope::bound(self.tree, &def.body));
+        let (depth, variables) = (self.renames.depth(), scope::bound(self.tree, &def.body));
+        if let Some(StmtKind::Class { .. }) = owner {
+            // They are its attributes, so they keep their names.
+            self.renames.enter(variables.into_iter().map(|it| (it.name.clone(), it.name)), true);
+            self.block(&mut def.body);
+            self.renames.truncate(depth);
+            return self.tree.add_def(def);
+        }
+        self.make_own(variables);
         let is_adjoint = matches!(owner, Some(StmtKind::Adjoint(_)));
         let mut ports = FxHashMap::default();
         for Ident { name, .. } in
@@ -273,9 +291,9 @@ impl Rewrite for Substitution<'_, '_> {
                 ports.insert(format!("d{name}").into(), format!("d{}", port.name).into());
             }
         }
-        self.renames.push(ports);
+        self.renames.enter(ports, false);
         self.rewrite_inside(&mut def);
-        self.renames.truncate(self.renames.len() - 2);
+        self.renames.truncate(depth);
         self.tree.add_def(def)
     }
 
@@ -359,7 +377,8 @@ impl Substitution<'_, '_> {
     fn make_own(&mut self, variables: Vec<Ident>) {
         let own = variables.into_iter().map(|ident| ident.name);
         let own = own.filter(|name| self.usage.reads_blank || &**name != "_");
-        self.renames.push(own.map(|name| (name.clone(), self.own_name(&name))).collect());
+        let renames = Vec::from_iter(own.map(|name| (name.clone(), self.own_name(&name))));
+        self.renames.enter(renames, false);
     }
 
     fn own_name(&self, name: &str) -> Name {
@@ -367,8 +386,8 @@ impl Substitution<'_, '_> {
     }
 
     fn renamed(&self, name: Name) -> Name {
-        let renamed = self.renames.iter().rev().find_map(|scope| scope.get(&name));
-        renamed.filter(|_| !self.verbatim).cloned().unwrap_or(name)
+        let renamed = self.renames.find(&name).next().filter(|_| !self.verbatim).cloned();
+        renamed.unwrap_or(name)
     }
 
     fn is_mentioned(&mut self, name: &Name) -> bool {
@@ -422,9 +441,12 @@ impl Substitution<'_, '_> {
     }
 }
 
-fn text_of(part: &FormatPart) -> &str {
-    let (FormatPart::Text(text) | FormatPart::Value { spec: text, .. }) = part;
-    text
+fn text_bytes(parts: &[FormatPart]) -> usize {
+    let bytes = |part: &FormatPart| match part {
+        FormatPart::Text(text) => text.len(),
+        FormatPart::Value { spec, .. } => text_bytes(spec),
+    };
+    parts.iter().map(bytes).sum()
 }
 
 /// The report for a filler that ended up as a target within `owner`.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::fill::{self, Filler, Fillers, Usage};
 use super::{MAX_NODES, scope};
-use crate::diagnostic::{Diagnostic, Error, SourceMap, Span};
+use crate::diagnostic::{Diagnostic, Error, FileId, SourceMap, Span};
 use crate::syntax::tree::*;
 use crate::syntax::{self, Dialect};
 
@@ -38,7 +38,7 @@ impl Template {
         let (mut tree, mut sources, mut errors) =
             (Tree::default(), SourceMap::default(), Vec::new());
         let file = sources.add_file("<template>", text);
-        let items = syntax::parse(&mut tree, file, text, Dialect::Def, &mut errors);
+        let items = parse(&mut tree, file, text, &mut errors);
         if errors.is_empty() {
             if let [only] = items[..]
                 && let StmtKind::Template(def) = tree[only].kind
@@ -151,7 +151,7 @@ impl Filling {
         let Template { tree, sources, def } = &mut self.template;
         let file = sources.add_file(&format!("<{placeholder}>"), text);
         let errors = self.errors.len();
-        let block = syntax::parse(tree, file, text, Dialect::Def, &mut self.errors);
+        let block = parse(tree, file, text, &mut self.errors);
         let param = tree[*def].params.iter().find(|param| &*param.name.name == placeholder);
         let error = match (param, read(tree, &block)) {
             (None, _) => fill::surplus(&tree[*def], placeholder),
@@ -200,6 +200,24 @@ impl fmt::Debug for Filling {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Filling").field("template", &self.template).finish_non_exhaustive()
     }
+}
+
+/// Also refuses what the tree does not keep, and so could not be printed.
+fn parse(tree: &mut Tree, file: FileId, text: &str, errors: &mut Vec<Diagnostic>) -> Block {
+    let (exprs, stmts) = (tree.exprs.len(), tree.stmts.len());
+    let block = syntax::parse(tree, file, text, Dialect::Def, errors);
+    let in_exprs = tree.exprs[exprs..].iter().filter_map(|expr| match expr.kind {
+        ExprKind::Unsupported(what) => Some((expr.span, what)),
+        _ => None,
+    });
+    let in_stmts = tree.stmts[stmts..].iter().filter_map(|stmt| match stmt.kind {
+        StmtKind::Unsupported { what, .. } => Some((stmt.span, what)),
+        _ => None,
+    });
+    errors.extend(in_exprs.chain(in_stmts).min_by_key(|it| it.0).map(|(span, what)| {
+        Diagnostic::error(format!("{} is not supported", what.describe())).at(span)
+    }));
+    block
 }
 
 fn only_expression(tree: &Tree, block: &Block) -> Option<ExprId> {

@@ -48,16 +48,20 @@ pub(super) trait Rewrite {
     fn copy_expr(&mut self, id: ExprId) -> ExprId {
         let Expr { mut kind, span } = self.tree()[id].clone();
         match &mut kind {
-            ExprKind::Name(_) | ExprKind::Literal(_) | ExprKind::Error => {}
-            ExprKind::Format(parts) => {
-                for part in parts {
-                    if let FormatPart::Value { value, .. } = part {
-                        self.update(value);
-                    }
+            ExprKind::Name(_) | ExprKind::Literal(_) => {}
+            ExprKind::Unsupported(_) | ExprKind::Error => {}
+            ExprKind::Format(parts) => self.fields(parts),
+            ExprKind::Tuple(items) | ExprKind::List(items) | ExprKind::Set(items) => {
+                items.iter_mut().for_each(|item| self.update(item))
+            }
+            ExprKind::Dict(entries) => {
+                for (key, value) in entries {
+                    key.iter_mut().chain([value]).for_each(|part| self.update(part));
                 }
             }
-            ExprKind::Tuple(items) | ExprKind::List(items) => {
-                items.iter_mut().for_each(|item| self.update(item))
+            ExprKind::Named { target, value } => {
+                self.update(value);
+                self.named(target);
             }
             ExprKind::Comprehension { element, clauses, .. } => {
                 for clause in clauses {
@@ -72,7 +76,7 @@ pub(super) trait Rewrite {
                 }
                 self.update(element);
             }
-            ExprKind::Unary(_, operand) => self.update(operand),
+            ExprKind::Unary(_, operand) | ExprKind::Starred(operand) => self.update(operand),
             ExprKind::Binary(_, left, right) | ExprKind::Logical(_, left, right) => {
                 [left, right].into_iter().for_each(|operand| self.update(operand));
             }
@@ -103,6 +107,25 @@ pub(super) trait Rewrite {
         self.tree().add_expr(Expr { kind, span })
     }
 
+    fn fields(&mut self, parts: &mut [FormatPart]) {
+        for part in parts {
+            if let FormatPart::Value { value, spec, .. } = part {
+                self.update(value);
+                self.fields(spec);
+            }
+        }
+    }
+
+    /// The target of a `:=`, which must stay a name.
+    fn named(&mut self, target: &mut ExprId) {
+        if let Expr { kind: ExprKind::Name(name), span } = self.tree()[*target].clone() {
+            let mut ident = Ident { name, span };
+            self.ident(&mut ident, Role::Variable);
+            *target =
+                self.tree().add_expr(Expr { kind: ExprKind::Name(ident.name), span: ident.span });
+        }
+    }
+
     /// The names in `target` are bound from here to the end of their comprehension.
     fn enter_clause(&mut self, target: ExprId);
 
@@ -117,6 +140,13 @@ pub(super) trait Rewrite {
                 self.target(target, false, span);
                 self.update(value);
             }
+            StmtKind::AnnAssign { target, hint, value } => {
+                self.target(target, false, span);
+                [hint].into_iter().chain(value).for_each(|part| self.update(part));
+            }
+            StmtKind::Delete(targets) => {
+                targets.iter_mut().for_each(|it| self.target(it, false, span))
+            }
             StmtKind::Expr(value) | StmtKind::Return(Some(value)) => self.update(value),
             StmtKind::If { branches, otherwise } => {
                 for (condition, body) in branches {
@@ -125,19 +155,49 @@ pub(super) trait Rewrite {
                 }
                 otherwise.iter_mut().for_each(|body| self.block(body));
             }
-            StmtKind::While { condition: head, body }
-            | StmtKind::BlockCall { call: head, body } => {
-                self.update(head);
+            StmtKind::BlockCall { call, body } => {
+                self.update(call);
                 self.block(body);
             }
-            StmtKind::For { target, iterable, body } => {
+            StmtKind::While { condition, body, otherwise } => {
+                self.update(condition);
+                [body].into_iter().chain(otherwise).for_each(|block| self.block(block));
+            }
+            StmtKind::For { target, iterable, body, otherwise } => {
                 let header = Span {
                     end: self.tree()[*iterable].span.end.clamp(span.start, span.end),
                     ..span
                 };
                 self.target(target, true, header);
                 self.update(iterable);
+                [body].into_iter().chain(otherwise).for_each(|block| self.block(block));
+            }
+            StmtKind::Try { body, handlers, otherwise, finally } => {
                 self.block(body);
+                for Handler { classes, name, body, span } in handlers {
+                    *span = self.span(*span);
+                    classes.iter_mut().for_each(|classes| self.update(classes));
+                    name.iter_mut().for_each(|name| self.ident(name, Role::Variable));
+                    self.block(body);
+                }
+                otherwise.iter_mut().chain(finally).for_each(|block| self.block(block));
+            }
+            StmtKind::With { items, body } => {
+                for (manager, target) in items {
+                    self.update(manager);
+                    target.iter_mut().for_each(|target| self.target(target, true, span));
+                }
+                self.block(body);
+            }
+            StmtKind::Raise { exception, cause } => {
+                exception.iter_mut().chain(cause).for_each(|part| self.update(part))
+            }
+            StmtKind::Nonlocal(names) | StmtKind::Unsupported { binds: names, .. } => {
+                names.iter_mut().for_each(|name| self.ident(name, Role::Variable))
+            }
+            StmtKind::Class { def, bases } => {
+                *bases = self.arguments(std::mem::take(bases));
+                *def = self.def(*def, Some(&StmtKind::Class { def: *def, bases: Vec::new() }));
             }
             StmtKind::Assert { condition, message } => {
                 [condition].into_iter().chain(message).for_each(|part| self.update(part))
@@ -163,16 +223,15 @@ pub(super) trait Rewrite {
     fn rewrite_outside(&mut self, def: &mut Def) {
         def.span = self.span(def.span);
         self.ident(&mut def.name, Role::Variable);
-        def.params
-            .iter_mut()
-            .flat_map(|param| &mut param.default)
-            .for_each(|default| self.update(default));
+        let params = def.params.iter_mut().flat_map(|it| it.hint.iter_mut().chain(&mut it.default));
+        let result = if let Results::Hinted(hint) = &mut def.results { Some(hint) } else { None };
+        def.decorators.iter_mut().chain(params).chain(result).for_each(|part| self.update(part));
     }
 
     /// The rest of a function.
     fn rewrite_inside(&mut self, def: &mut Def) {
         let (results, typed) = match &mut def.results {
-            Results::Unstated => (&mut [][..], None),
+            Results::Unstated | Results::Hinted(_) => (&mut [][..], None),
             Results::Typed(annotation) => (&mut [][..], Some(annotation)),
             Results::Named(results) => (&mut results[..], None),
         };

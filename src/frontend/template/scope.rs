@@ -1,32 +1,80 @@
 //! The names that a piece of program binds or mentions.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::syntax::tree::*;
 
-/// The names that `block` assigns or defines in its own scope, but for those it declares global.
+/// The names that `block` assigns or defines in its own scope, but for those it declares global
+/// or nonlocal, or imports.
 pub(crate) fn bound(tree: &Tree, block: &[StmtId]) -> Vec<Ident> {
     let (mut names, mut globals) = (Vec::new(), FxHashSet::default());
     let mut pending = block.to_vec();
     while let Some(id) = pending.pop() {
         let kind = &tree[id].kind;
+        kind.targets().into_iter().for_each(|target| names.extend(target_names(tree, target)));
+        let mut exprs = kind.exprs();
         match kind {
-            StmtKind::Assign { targets, .. } => {
-                targets.iter().for_each(|&target| names.extend(target_names(tree, target)))
+            StmtKind::Def(def) | StmtKind::Class { def, .. } => {
+                names.push(tree[*def].name.clone());
+                exprs
+                    .extend(tree[*def].header_exprs().chain(tree[*def].decorators.iter().copied()));
             }
-            StmtKind::AugAssign { target, .. } | StmtKind::For { target, .. } => {
-                names.extend(target_names(tree, *target))
+            StmtKind::Try { handlers, .. } => {
+                names.extend(handlers.iter().flat_map(|it| it.name.clone()))
             }
-            StmtKind::Def(def) => names.push(tree[*def].name.clone()),
-            StmtKind::Global { names, .. } => {
+            StmtKind::Unsupported { binds, .. } => names.extend_from_slice(binds),
+            StmtKind::Global { names, .. } | StmtKind::Nonlocal(names) => {
                 globals.extend(names.iter().map(|global| &global.name))
             }
             _ => {}
+        }
+        while let Some(expr) = exprs.pop() {
+            match tree[expr].kind {
+                ExprKind::Lambda(def) => exprs.extend(tree[def].header_exprs()),
+                ExprKind::Named { target, value } => {
+                    names.extend(target_names(tree, target));
+                    exprs.push(value);
+                }
+                _ => tree.for_each_child(expr, &mut |child| exprs.push(child)),
+            }
         }
         pending.extend(kind.blocks().flatten());
     }
     names.retain(|ident| !globals.contains(&ident.name));
     names
+}
+
+/// The names of the open scopes, each with what is known of it.
+pub(super) struct Scopes<T>(Vec<(FxHashMap<Name, T>, bool)>);
+
+impl<T> Scopes<T> {
+    pub fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    pub fn enter(&mut self, names: impl IntoIterator<Item = (Name, T)>, is_class: bool) {
+        self.0.push((names.into_iter().collect(), is_class));
+    }
+
+    pub fn depth(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn truncate(&mut self, depth: usize) {
+        self.0.truncate(depth);
+    }
+
+    pub fn innermost(&mut self) -> Option<&mut FxHashMap<Name, T>> {
+        self.0.last_mut().map(|scope| &mut scope.0)
+    }
+
+    /// From the inside out. The scopes within a class do not see its names.
+    pub fn find(&self, name: &Name) -> impl Iterator<Item = &T> {
+        let scopes = self.0.iter().rev().enumerate();
+        scopes
+            .filter(|(at, scope)| *at == 0 || !scope.1)
+            .filter_map(move |(_, scope)| scope.0.get(name))
+    }
 }
 
 pub(crate) fn target_names(tree: &Tree, target: ExprId) -> Vec<Ident> {
@@ -35,6 +83,7 @@ pub(crate) fn target_names(tree: &Tree, target: ExprId) -> Vec<Ident> {
         match &tree[id].kind {
             ExprKind::Name(name) => names.push(Ident { name: name.clone(), span: tree[id].span }),
             ExprKind::Tuple(items) | ExprKind::List(items) => pending.extend(items),
+            ExprKind::Starred(rest) => pending.push(*rest),
             _ => {}
         }
     }
@@ -50,9 +99,8 @@ pub(super) fn reads_blank(tree: &Tree) -> bool {
     let mut targets = Vec::new();
     for statement in &tree.stmts {
         match &statement.kind {
-            StmtKind::Assign { targets: each, .. } => targets.extend(each),
-            StmtKind::For { target, .. } => targets.push(*target),
-            _ => {}
+            StmtKind::AugAssign { .. } | StmtKind::Delete(_) => {}
+            other => targets.extend(other.targets()),
         }
     }
     for expr in &tree.exprs {

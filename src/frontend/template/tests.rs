@@ -29,6 +29,18 @@ template rule(f, v):
         t = dy
         dv = t
 template each(e, xs): [(lambda u: u + e)(v) for v in xs]
+template record(name, e):
+    k = 2
+    class name:
+        k = e
+        def times(self): return times(k, self.k)
+template guarded(body):
+    try:
+        with lock() as held: body
+    except E as error:
+        first, *rest = {error: (n := f"{held:{first}}")}
+        del rest, n
+template strict(a, /, *, b): a - b
 template forever(a): forever(a) + forever(a)
 template grow(a): grow(a + a)
 template square(a): a * a
@@ -57,6 +69,16 @@ fn expanded(text: &str) -> (String, Vec<Diagnostic>, SourceMap) {
 fn uses() {
     for (text, expected) in [
         ("y = 1 / times(times(x + 1), b=-y)", "y = 1 / ((x + 1) * 2 * -y)"),
+        (
+            "record(A, k)",
+            "k_1 = 2\n\nclass A:\n    k = k\n\n    def times(self):\n        return k_1 * self.k",
+        ),
+        (
+            "guarded(f(held, error, n))",
+            "try:\n    with lock() as held_1:\n        f(held, error, n)\nexcept E as error_1:\n    \
+             first, *rest = {error_1: (n_1 := f\"{held_1:{first}}\")}\n    del rest, n_1",
+        ),
+        ("strict(1, b=2)", "1 - 2"),
         ("y = x.times(3)", "y = x * 3"),
         ("swap(tmp, x[0])", "tmp_1 = tmp\ntmp = x[0]\nx[0] = tmp_1"),
         ("swap(field(m, w), z)", "tmp = m.w\nm.w = z\nz = tmp"),

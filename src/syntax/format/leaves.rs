@@ -46,7 +46,7 @@ pub(super) enum Split {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
     Plain,
-    /// A sign, or the stars of a splice.
+    /// A sign, the stars of a splice, or the `@` of a decorator.
     Prefix,
     /// The `=` or `+=` of a statement.
     Assignment,
@@ -60,6 +60,7 @@ pub(super) enum Role {
     /// Parentheses that only group.
     Group,
     Tuple,
+    /// Or a set or a dict.
     List,
     Comprehension,
     Call,
@@ -72,7 +73,7 @@ impl Leaf<'_> {
     pub fn ends_operand(&self) -> bool {
         use Token::*;
         matches!(self.token, Name | Type | Number | OpenQuote | CloseParen | CloseBracket)
-            || matches!(self.token, True | False | None | Ellipsis)
+            || matches!(self.token, CloseBrace | True | False | None | Ellipsis)
     }
 }
 
@@ -127,7 +128,10 @@ pub(super) fn gather<'a>(mut tokens: &[Spanned], comments: &mut Comments<'a>) ->
         } else if let Some(opener) = open.pop_if(|at| leaves[*at].token.closer() == Some(*token)) {
             leaves[opener].last = last;
         }
-        let (token, role) = (*token, Role::Plain);
+        let (token, role) = match token {
+            Token::BlockColon => (Token::Colon, Role::Header),
+            _ => (*token, Role::Plain),
+        };
         leaves.push(Leaf {
             token,
             text,

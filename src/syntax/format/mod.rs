@@ -76,7 +76,9 @@ impl<'a> Reading<'a> {
 /// Takes the blanks out of docstrings, which are indented anew and reach no net.
 fn squeeze_docstrings(tree: &mut Tree, items: &Block) {
     let bodies = tree.stmts.iter().filter_map(|statement| match statement.kind {
-        StmtKind::Def(def) | StmtKind::Adjoint(def) => Some(&tree.defs[def.0 as usize].body),
+        StmtKind::Def(def) | StmtKind::Class { def, .. } | StmtKind::Adjoint(def) => {
+            Some(&tree.defs[def.0 as usize].body)
+        }
         _ => None,
     });
     for first in bodies.chain([items]).filter_map(|body| body.first()) {

@@ -5,6 +5,7 @@ use super::wrap::Writer;
 use super::{INDENT, roles, spelling, statement};
 use crate::diagnostic::Lines;
 use crate::syntax::layout::Width;
+use crate::syntax::lexer::with_line_feeds;
 use crate::syntax::token::{Spanned, Token};
 use crate::syntax::{MAX_SOURCE_BYTES, Source};
 
@@ -20,8 +21,9 @@ struct Entry {
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Comment,
-    /// The header of a function, a rule or a template, with its keyword.
+    /// The header of a function, a class, a rule or a template, with its keyword.
     Definition(Token),
+    Decorator,
     Header,
     Import,
     Docstring,
@@ -113,7 +115,7 @@ impl Page<'_> {
         let trailing = self.comments.peek().filter(is_beside);
 
         if self.is_off || trailing.is_some_and(|it| directive(it.text) == Some("skip")) {
-            let text = spelling::with_line_feeds(self.source.slice(start, end));
+            let text = with_line_feeds(self.source.slice(start, end));
             self.add(Entry { kind: kind(&leaves), depth, blanks, text });
         } else {
             let (mut writer, mut depth) = (Writer::new(&leaves, self.source.dialect), depth);
@@ -142,7 +144,7 @@ impl Page<'_> {
     /// The string that starts a template may be its value, so that is no docstring.
     fn docstring(&self, statement: &[Leaf], depth: usize) -> Option<String> {
         match (statement, self.last_statement) {
-            ([only], None | Some(Kind::Definition(Token::Def | Token::Adjoint))) => {
+            ([only], None | Some(Kind::Definition(Token::Def | Token::Class | Token::Adjoint))) => {
                 (only.token == Token::OpenQuote).then(|| spelling::docstring(&only.text, depth))
             }
             _ => None,
@@ -172,7 +174,10 @@ impl Page<'_> {
 
 fn kind(statement: &[Leaf]) -> Kind {
     let is_header = statement.last().is_some_and(|last| last.role == Role::Header);
-    match statement[0].token {
+    let is_async = is_header && statement[0].token == Token::Async;
+    match statement[usize::from(is_async)].token {
+        Token::At => Kind::Decorator,
+        Token::Class => Kind::Definition(Token::Class),
         keyword if is_header && keyword.begins_definition() => Kind::Definition(keyword),
         _ if is_header => Kind::Header,
         Token::Import | Token::From => Kind::Import,
@@ -196,14 +201,17 @@ fn settle_blanks(entries: &mut [Entry]) {
     let usual = |depth: usize| if depth == 0 { 2 } else { 1 };
     // The depths of the definitions that are open.
     let mut open = Vec::new();
+    let mut is_decorated = false;
     for at in 0..entries.len() {
         let Entry { kind, depth, blanks, .. } = entries[at];
         let closed = std::iter::from_fn(|| open.pop_if(|open| *open >= depth)).last();
         entries[at].blanks = match entries[..at].last() {
             None => 0,
+            _ if is_decorated => 0,
             Some(above) if above.kind.opens_block() => 0,
             _ if let Some(closed) = closed => blanks.clamp(usual(closed), usual(depth)),
             Some(above) if above.kind == Kind::Docstring && above.depth == 0 => 1,
+            Some(_) if is_class_docstring(&entries[..at]) => blanks.clamp(1, usual(depth)),
             Some(above)
                 if above.kind == Kind::Import && kind != Kind::Import && above.depth == depth =>
             {
@@ -212,8 +220,8 @@ fn settle_blanks(entries: &mut [Entry]) {
             }
             _ => blanks.min(usual(depth)),
         };
-        if let Kind::Definition(_) = kind {
-            open.push(depth);
+        open.extend(matches!(kind, Kind::Definition(_)).then_some(depth));
+        if matches!(kind, Kind::Definition(_) | Kind::Decorator) && !is_decorated {
             // The comments right above a definition belong to it.
             let mut first = at;
             while entries[first].blanks == 0
@@ -227,7 +235,15 @@ fn settle_blanks(entries: &mut [Entry]) {
                 entries[first].blanks = usual(depth);
             }
         }
+        is_decorated = kind == Kind::Decorator || is_decorated && kind == Kind::Comment;
     }
+}
+
+/// Whether the last of `entries` is the docstring of a class.
+fn is_class_docstring(entries: &[Entry]) -> bool {
+    let mut kinds = entries.iter().rev().map(|entry| entry.kind);
+    kinds.next() == Some(Kind::Docstring)
+        && kinds.find(|kind| *kind != Kind::Comment) == Some(Kind::Definition(Token::Class))
 }
 
 fn leads_to_import(entries: &[Entry]) -> bool {

@@ -21,6 +21,9 @@ struct Passed {
     is_in_target: bool,
     has_clause: bool,
     has_comma: bool,
+    has_header: bool,
+    /// Between the `from` and the `import` of a statement.
+    is_in_module: bool,
     /// The current parameter has an annotation.
     is_annotated: bool,
     /// The next token takes no space.
@@ -62,7 +65,10 @@ fn between_brackets(
 
 fn bracket(leaves: &[Leaf], at: usize, is_outermost: bool) -> Role {
     let previous = leaves[..at].last();
-    let defines = is_outermost && at == 2 && leaves[0].token.begins_definition();
+    let defines = is_outermost
+        && at == 2
+        && leaves[0].token.begins_definition()
+        && leaves[at].token == Token::OpenParen;
     match (leaves[at].token, previous.is_some_and(Leaf::ends_operand)) {
         _ if defines || previous.is_some_and(|it| it.token == Token::Arrow) => Role::Ports,
         (Token::OpenParen, true) => Role::Call,
@@ -79,9 +85,17 @@ fn token(leaves: &mut [Leaf], at: usize, around: Option<Role>, passed: &mut Pass
     let [leaf, after @ ..] = after else { return };
     let follows_operand = before.last().is_some_and(Leaf::ends_operand);
     let previous = before.last().map(|it| it.token);
+    let has_block = before.first().is_some_and(|first| first.token.begins_block());
     let operator = |precedence| Some(Split::Operator(precedence));
     let mut hug = |leaf: &mut Leaf| (leaf.is_spaced, passed.is_tight) = (false, true);
     match leaf.token {
+        From if matches!(previous, Option::None | Some(Semicolon | Colon)) => {
+            passed.is_in_module = true
+        }
+        Import => passed.is_in_module = false,
+        _ if passed.is_in_module => leaf.is_spaced = previous == Some(From),
+        At if previous.is_none() => (leaf.role, passed.is_tight) = (Role::Prefix, true),
+        Star if previous == Some(Except) => leaf.is_spaced = false,
         Comma => {
             leaf.is_spaced = false;
             if passed.lambdas == 0 && !(passed.is_in_target && passed.has_clause) {
@@ -98,8 +112,10 @@ fn token(leaves: &mut [Leaf], at: usize, around: Option<Role>, passed: &mut Pass
             leaf.is_spaced = false;
             match (passed.lambdas, around) {
                 (1.., _) => passed.lambdas -= 1,
-                (0, Some(_)) => passed.is_annotated = true,
-                (0, Option::None) => leaf.role = Role::Header,
+                (0, Option::None) if has_block && !passed.has_header => {
+                    (leaf.role, passed.has_header) = (Role::Header, true);
+                }
+                (0, _) => passed.is_annotated = true,
             }
         }
         Assign | Update | OtherUpdate if passed.lambdas == 0 && around.is_none() => {
@@ -122,8 +138,9 @@ fn token(leaves: &mut [Leaf], at: usize, around: Option<Role>, passed: &mut Pass
         Lambda => passed.lambdas += 1,
         For => {
             (passed.is_in_target, passed.has_clause) = (true, around.is_some());
-            leaf.split = Some(Split::Clause);
+            leaf.split = (previous != Some(Async)).then_some(Split::Clause);
         }
+        Async => leaf.split = Some(Split::Clause),
         In if passed.is_in_target => (leaf.role, passed.is_in_target) = (Role::Iteration, false),
         _ if !follows_operand => {}
         If if passed.has_clause => leaf.split = Some(Split::Clause),

@@ -1,10 +1,11 @@
 //! The one spelling of numbers, quotes, docstrings and comments.
 
 use super::INDENT;
+use crate::syntax::lexer::with_line_feeds;
 
 /// Lower case but for hexadecimal digits, and a digit on each side of the point.
 pub(super) fn number(digits: &str, suffix: &str) -> String {
-    let digits = digits.to_ascii_lowercase();
+    let (digits, suffix) = (digits.to_ascii_lowercase(), suffix.replace('J', "j"));
     if let Some(digits) = digits.strip_prefix("0x") {
         // In Caffe2 script a blank may keep the suffix `f` from being a digit.
         let gap = if suffix == "f" && !digits.contains('p') { " " } else { "" };
@@ -20,7 +21,7 @@ pub(super) fn number(digits: &str, suffix: &str) -> String {
 pub(super) fn string(text: &str) -> String {
     let text = with_line_feeds(text);
     let (prefix, quote, body) = open_up(&text);
-    let prefix = prefix.replace(['u', 'U'], "").replace('F', "f");
+    let prefix = prefix.replace(['u', 'U'], "").replace('F', "f").replace('B', "b");
     let [singles, doubles] = ['\'', '"'].map(|quote| body.matches(quote).count());
     let (quote, body) = match quote.len() {
         1 if prefix.is_empty() && doubles > singles => ("'", escaped(body, '\'')),
@@ -63,7 +64,7 @@ fn escaped(body: &str, quote: char) -> String {
 pub(super) fn docstring(text: &str, depth: usize) -> String {
     let (prefix, quote, body) = open_up(text);
     let lines: Vec<_> = body.split('\n').map(str::trim_end).collect();
-    if prefix.contains('f')
+    if prefix.contains(['f', 'b'])
         || body.trim().is_empty()
         || lines.iter().any(|line| line.ends_with('\\'))
     {
@@ -99,8 +100,4 @@ pub(super) fn comment(text: &str) -> String {
     let words = text[1..].trim_end();
     let is_fine = words.is_empty() || words.starts_with([' ', '!', ':', '\'', '#']);
     format!("#{}{words}", if is_fine { "" } else { " " })
-}
-
-pub(super) fn with_line_feeds(text: &str) -> String {
-    text.replace("\r\n", "\n").replace('\r', "\n")
 }

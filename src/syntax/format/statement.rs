@@ -75,7 +75,12 @@ fn expressions(
             Some(at) => vec![value(start + 1..at - 1), value(at..end)],
             None => vec![value(start + 1..end)],
         },
-        Token::From => vec![(start + 3..end, Parentheses::IfTooLong, bare)],
+        Token::From => match all(|it| it.token == Token::Import).next() {
+            Some(at) if leaves[at + 1].token != Token::Star => {
+                vec![(at + 1..end, Parentheses::IfTooLong, bare)]
+            }
+            _ => Vec::new(),
+        },
         _ => {
             let (mut found, mut from) = (Vec::new(), start);
             for at in all(|it| it.role == Role::Assignment) {
@@ -91,13 +96,17 @@ fn expressions(
     }
 }
 
-/// `range` without the parentheses around it, if they hold no comment and no last comma.
+/// `range` without the parentheses around it, unless they hold a comment or a last comma, or what
+/// needs them.
 fn stripped(leaves: &[Leaf], mut range: Range<usize>, roles: &[Role]) -> Range<usize> {
     while roles.contains(&leaves[range.start].role) && leaves[range.start].last + 1 == range.end {
         let inside = range.start + 1..range.end - 1;
         let mut own = outermost(leaves, inside.clone()).chain([inside.end]);
-        let has_comment = own.any(|at| !leaves[at].comments.is_empty());
-        if inside.is_empty() || has_comment || ends_in_comma(leaves, inside.end) {
+        let keeps_them = own.any(|at| {
+            !leaves[at].comments.is_empty()
+                || matches!(leaves[at].token, Token::Walrus | Token::Yield)
+        });
+        if inside.is_empty() || keeps_them || ends_in_comma(leaves, inside.end) {
             break;
         }
         let is_tuple = leaves[range.start].role == Role::Tuple;

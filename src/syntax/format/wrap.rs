@@ -79,7 +79,8 @@ impl<'a> Writer<'a> {
         let rest = self.leaves[open].last + 1..header.end;
         let rest_fits =
             self.depth * INDENT.len() + ") ".len() + self.width(rest.clone()) <= LINE_WIDTH;
-        if self.fits(self.width(header.clone())) || !rest_fits || !self.can_open(open) {
+        let can_open = self.can_open(open) && self.leaves[open].role == Role::Ports;
+        if self.fits(self.width(header.clone())) || !rest_fits || !can_open {
             return self.sequence(header, 0);
         }
         self.flat(header.start..open);

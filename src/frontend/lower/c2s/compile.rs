@@ -116,7 +116,7 @@ impl<'a> Compiler<'a> {
             }
             StmtKind::Expr(expr) => self.emit(*expr, &[]),
             StmtKind::If { branches, otherwise } => self.branch(branches, otherwise.as_deref()),
-            StmtKind::While { condition, body } => {
+            StmtKind::While { condition, body, .. } => {
                 let (flag, span) = (self.fresh(), tree[*condition].span);
                 self.draft.push(Form::Constant(Constant::Int(0)), &[], &[flag], span);
                 let test = self.subnet(span, |this| this.emit(*condition, &[flag]));

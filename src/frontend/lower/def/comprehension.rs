@@ -63,7 +63,7 @@ struct Open {
 impl Lowerer<'_> {
     pub fn comprehension(&mut self, id: ExprId) -> Value {
         let list = self.consume(id, Sink::List, &Value::sequence(Vec::new(), true));
-        if let (ExprKind::Comprehension { is_generator: true, .. }, Value::Blob(list)) =
+        if let (ExprKind::Comprehension { makes: Collection::Generator, .. }, Value::Blob(list)) =
             (&self.tree[id].kind, &list)
         {
             self.note_made(*list, Made::Generator, false);
@@ -88,7 +88,9 @@ impl Lowerer<'_> {
         let keywords = rest.iter().map(|it| it.keyword.as_ref().map(|keyword| &*keyword.name));
         let is_plain =
             first.keyword.is_none() && arguments.iter().all(|it| it.splice == Splice::None);
-        let ExprKind::Comprehension { is_generator: true, .. } = self.tree[first.value].kind else {
+        let ExprKind::Comprehension { makes: Collection::Generator, .. } =
+            self.tree[first.value].kind
+        else {
             return None;
         };
         (is_plain && sink.takes(keywords)).then(|| {

@@ -33,13 +33,18 @@ impl Lowerer<'_> {
         self.note_step(id);
         let value = self.nested(span, |this| match kind {
             ExprKind::Name(name) => this.name(name, span),
-            ExprKind::Literal(literal) => Value::Const(literal.into()),
+            ExprKind::Literal(literal) => match Const::try_from(literal) {
+                Ok(constant) => Value::Const(constant),
+                Err(what) => this.report(super::unsupported::error(what, span)),
+            },
             ExprKind::Format(_) => this.format(id),
             ExprKind::Tuple(items) | ExprKind::List(items) => {
                 let items = items.iter().map(|item| this.expr(*item)).collect();
                 this.sequence(items, matches!(kind, ExprKind::List(_)), span)
             }
-            ExprKind::Comprehension { .. } => this.comprehension(id),
+            ExprKind::Comprehension { makes: Collection::List | Collection::Generator, .. } => {
+                this.comprehension(id)
+            }
             ExprKind::Unary(op, operand) => this.unary(id, *op, *operand),
             ExprKind::Binary(op, left, right) => {
                 let left = (this.expr(*left), this.tree[*left].span);
@@ -68,6 +73,7 @@ impl Lowerer<'_> {
             }
             ExprKind::Lambda(def) => this.closure(*def),
             ExprKind::Error => Value::Unknown,
+            _ => this.report(super::unsupported::error(kind.describe(), span)),
         });
         if !matches!(kind, ExprKind::Literal(_)) {
             self.watch(&value, span);

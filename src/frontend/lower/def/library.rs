@@ -191,6 +191,7 @@ impl Reader<'_, '_> {
         let (file, before) = (self.sources.add_file(name, text), self.reports.len());
         let tree = &mut self.library.tree;
         let items = syntax::parse(tree, file, text, Dialect::Def, self.reports);
+        super::unsupported::check(tree, file, self.reports);
         self.open.push(name.into());
         items.iter().for_each(|item| self.imports(module, *item));
         self.open.pop();

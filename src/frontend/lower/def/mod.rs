@@ -40,6 +40,7 @@ mod tests;
 mod text;
 mod transform;
 mod unknown;
+mod unsupported;
 mod value;
 
 pub(crate) use code::Blob;

@@ -197,7 +197,7 @@ impl<'a> Walk<'a> {
                 let may_resize = matches!(op, BinaryOp::Add | BinaryOp::Mul);
                 self.target(*target, if may_resize { Change::Resized } else { Change::Updated });
             }
-            StmtKind::For { target, iterable, body } => {
+            StmtKind::For { target, iterable, body, otherwise: None } => {
                 self.expr(*iterable);
                 self.loops += 1;
                 self.target(*target, Change::Assigned);

@@ -42,7 +42,7 @@ impl Lowerer<'_> {
         let Expr { kind, span } = &self.tree[expr];
         let mut of = |expr: ExprId| recurse(|| self.settled(expr, written));
         match kind {
-            ExprKind::Literal(literal) => Some(Value::Const(literal.into())),
+            ExprKind::Literal(literal) => literal.try_into().ok().map(Value::Const),
             ExprKind::Tuple(items) | ExprKind::List(items) => {
                 let items = items.iter().map(|item| of(*item)).collect::<Option<_>>()?;
                 Some(Value::sequence(items, matches!(kind, ExprKind::List(_))))

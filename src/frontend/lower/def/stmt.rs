@@ -40,8 +40,12 @@ impl Lowerer<'_> {
             StmtKind::If { branches, otherwise } => {
                 self.if_statement(branches, otherwise.as_deref().unwrap_or_default());
             }
-            StmtKind::While { condition, body } => self.while_loop(*condition, body),
-            StmtKind::For { target, iterable, body } => self.for_loop(*target, *iterable, body),
+            StmtKind::While { condition, body, otherwise: None } => {
+                self.while_loop(*condition, body)
+            }
+            StmtKind::For { target, iterable, body, otherwise: None } => {
+                self.for_loop(*target, *iterable, body)
+            }
             StmtKind::Break => self.leave_trip(true, span),
             StmtKind::Continue => self.leave_trip(false, span),
             StmtKind::Return(value) => self.return_statement(*value, span),
@@ -62,6 +66,14 @@ impl Lowerer<'_> {
             }
             StmtKind::Pass => {}
             StmtKind::Error => self.pass_broken(span),
+            StmtKind::Unsupported { what, .. } => {
+                self.report(super::unsupported::error(what.describe(), span));
+                self.pass_broken(span);
+            }
+            _ => {
+                self.report(super::unsupported::error("this statement", span));
+                self.pass_broken(span);
+            }
         }
     }
 

@@ -112,9 +112,15 @@ impl Lowerer<'_> {
         for part in parts {
             match part {
                 FormatPart::Text(piece) => text.tail += piece,
-                FormatPart::Value { value, spec } => {
+                FormatPart::Value { value, conversion, spec } => {
                     let (value, span) = (self.expr(*value), self.tree[*value].span);
-                    text.append(self.value_text(&value, spec, span));
+                    match (conversion, &spec[..]) {
+                        (None, []) => text.append(self.value_text(&value, "", span)),
+                        (None, [FormatPart::Text(spec)]) => {
+                            text.append(self.value_text(&value, spec, span))
+                        }
+                        _ => drop(self.report(super::unsupported::error("this format", span))),
+                    }
                 }
             }
         }

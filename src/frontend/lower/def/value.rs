@@ -215,9 +215,13 @@ impl Const {
     }
 }
 
-impl From<&Literal> for Const {
-    fn from(literal: &Literal) -> Self {
-        match literal {
+impl TryFrom<&Literal> for Const {
+    type Error = &'static str;
+
+    fn try_from(literal: &Literal) -> Result<Self, Self::Error> {
+        Ok(match literal {
+            Literal::Huge(_) => return Err("an integer out of the range of int64"),
+            Literal::Imaginary(_) => return Err("a complex number"),
             Literal::Int(value) => Self::Int(*value),
             Literal::Float(value) => Self::Float(*value),
             Literal::Int64(value) => Self::Int64(*value),
@@ -226,7 +230,7 @@ impl From<&Literal> for Const {
             Literal::Str(text) => Self::Str(text.clone()),
             Literal::None => Self::None,
             Literal::Ellipsis => Self::Ellipsis,
-        }
+        })
     }
 }
 

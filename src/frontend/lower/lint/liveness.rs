@@ -46,6 +46,7 @@ impl Linter<'_> {
             looped,
             tested: 0,
             results: 0,
+            caught: 0,
             targets,
             is_useful,
             heeds_asserts: true,
@@ -102,6 +103,8 @@ struct Walk<'a> {
     /// The variables in the conditions of loops.
     tested: Live,
     results: Live,
+    /// What is live where an exception would lead.
+    caught: Live,
     targets: Targets,
     /// Whether a statement of the block being walked is of use.
     is_useful: bool,
@@ -167,7 +170,8 @@ impl<'a> Walk<'a> {
     }
 
     fn block(&mut self, block: &[StmtId], live: Live) -> Live {
-        block.iter().rfold(live, |live, stmt| recurse(|| self.statement(*stmt, live)))
+        block.iter().rfold(live, |live, stmt| recurse(|| self.statement(*stmt, live | self.caught)))
+            | self.caught
     }
 
     /// Also gives whether anything that `walk` meets is of use.
@@ -214,13 +218,31 @@ impl<'a> Walk<'a> {
                 });
                 branches.iter().fold(before, |live, (it, _)| live | self.reads(*it, is_needed))
             }
-            StmtKind::While { condition, body } => {
+            StmtKind::While { condition, body, otherwise } => {
                 self.tested |= self.names(*condition);
-                self.repeat(id, None, *condition, body, live)
+                self.repeat(id, None, *condition, (body, otherwise), live)
             }
-            StmtKind::For { target, iterable, body } => {
+            StmtKind::For { target, iterable, body, otherwise } => {
                 self.looped |= self.names(*target);
-                self.repeat(id, Some(*target), *iterable, body, live)
+                self.repeat(id, Some(*target), *iterable, (body, otherwise), live)
+            }
+            StmtKind::Try { body, handlers, otherwise, finally } => {
+                let outer = self.caught;
+                // A `finally` also runs on the way to wherever a jump leads.
+                let last = finally.as_ref().map(|block| self.block(block, Live::MAX));
+                let after = last.unwrap_or(live);
+                self.caught |= last.unwrap_or(0);
+                let tests = handlers
+                    .iter()
+                    .filter_map(|it| it.classes)
+                    .fold(0, |all, it| all | self.names(it));
+                let handled =
+                    handlers.iter().fold(tests, |all, it| all | self.block(&it.body, after));
+                let rest = self.block(otherwise.as_deref().unwrap_or_default(), after);
+                self.caught |= handled;
+                let before = self.block(body, rest);
+                (self.caught, self.is_useful) = (outer, true);
+                before
             }
             jump @ (StmtKind::Break | StmtKind::Continue) => {
                 self.is_useful |= self.targets.is_useful;
@@ -234,6 +256,7 @@ impl<'a> Walk<'a> {
             StmtKind::Assert { .. } if !self.heeds_asserts => live,
             other => {
                 self.is_useful = true;
+                let live = other.blocks().fold(live, |all, block| all | self.block(block, live));
                 other.exprs().into_iter().fold(live, |live, expr| live | self.names(expr))
             }
         }
@@ -245,15 +268,19 @@ impl<'a> Walk<'a> {
         id: StmtId,
         target: Option<ExprId>,
         control: ExprId,
-        body: &Block,
+        (body, otherwise): (&Block, &Option<Block>),
         after: Live,
     ) -> Live {
         let outer = self.targets;
         let (mut head, mut is_useful) = self.loops.get(&id).copied().unwrap_or_default();
-        head |= after;
+        // A `break` decides whether the `else` runs.
+        let (last, decides) =
+            self.within(|this| this.block(otherwise.as_deref().unwrap_or_default(), after));
+        head |= last;
         loop {
             self.targets = Targets { after, head, is_useful };
             let (live, is_needed) = self.within(|this| {
+                this.is_useful = decides;
                 let live = this.block(body, head);
                 let live = target.map_or(live, |target| this.target(target, live));
                 live | this.reads(control, this.is_useful)

@@ -29,9 +29,11 @@ pub(super) fn lint(
             StmtKind::Def(def) => {
                 // Whoever is handed a function decides its parameters.
                 let is_passed = file.values.contains(&*tree[def].name.name);
-                linter.function(&tree[def], false, !is_imported && !is_passed);
+                let is_passed = is_passed || !tree[def].decorators.is_empty();
+                linter.function(&tree[def], Role::Function, !is_imported && !is_passed);
             }
-            StmtKind::Adjoint(def) => linter.function(&tree[def], true, false),
+            StmtKind::Adjoint(def) => linter.function(&tree[def], Role::Rule, false),
+            StmtKind::Class { def, .. } => linter.nested_functions(&tree[def].body, Role::Method),
             _ => {}
         }
     }
@@ -45,9 +47,11 @@ fn defined<'a>(tree: &'a Tree, items: &Block) -> FxHashSet<&'a str> {
     let mut names = FxHashSet::default();
     for item in items {
         match &tree[*item].kind {
-            StmtKind::Def(def) => names.extend([&*tree[*def].name.name]),
-            StmtKind::Assign { targets, .. } => {
-                names.extend(targets.iter().filter_map(|it| Some(&**tree.root(*it)?.0)));
+            StmtKind::Def(def) | StmtKind::Class { def, .. } => {
+                names.extend([&*tree[*def].name.name])
+            }
+            kind @ (StmtKind::Assign { .. } | StmtKind::AnnAssign { .. }) => {
+                names.extend(kind.targets().iter().filter_map(|it| Some(&**tree.root(*it)?.0)));
             }
             StmtKind::FromImport { names: imported, .. } => {
                 names.extend(
@@ -76,6 +80,13 @@ struct Linter<'a> {
     idle: Vec<Span>,
 }
 
+#[derive(Clone, Copy)]
+enum Role {
+    Function,
+    Method,
+    Rule,
+}
+
 /// What the lints know of the function that they look at.
 struct Function<'a> {
     def: &'a Def,
@@ -86,28 +97,34 @@ struct Function<'a> {
 }
 
 impl<'a> Linter<'a> {
-    fn function(&mut self, def: &'a Def, is_rule: bool, check_params: bool) {
-        let results = match is_rule {
-            true => def.params.iter().map(|param| format!("d{}", param.name.name).into()).collect(),
-            false => def.named_results().iter().map(|result| result.name.name.clone()).collect(),
+    fn function(&mut self, def: &'a Def, role: Role, check_params: bool) {
+        let results = match role {
+            Role::Rule => def.params.iter().map(|it| format!("d{}", it.name.name).into()).collect(),
+            _ => def.named_results().iter().map(|it| it.name.name.clone()).collect(),
         };
         let mut mentions = Mentions::default();
         mentions.function(self.tree, def);
+        // The caller of a method sees what it writes through `self`, whatever it returns.
+        let receiver = def.params.first().filter(|_| matches!(role, Role::Method));
+        mentions.captured.extend(receiver.map(|it| &*it.name.name));
         let function = Function { def, scope: Scope::of(self.tree, def), results, mentions };
-        if !function.scope.is_broken {
+        if !function.scope.is_broken && !function.mentions.is_partial {
             self.lost_writes(&function);
             self.unused(&function, check_params);
             self.unreachable(&def.body);
             self.dropped_results(&def.body);
         }
-        self.nested_functions(&def.body);
+        self.nested_functions(&def.body, Role::Function);
     }
 
-    fn nested_functions(&mut self, block: &Block) {
+    fn nested_functions(&mut self, block: &Block, role: Role) {
         for stmt in block {
             recurse(|| match &self.tree[*stmt].kind {
-                StmtKind::Def(def) => self.function(&self.tree[*def], false, false),
-                other => other.blocks().for_each(|block| self.nested_functions(block)),
+                StmtKind::Def(def) => self.function(&self.tree[*def], role, false),
+                StmtKind::Class { def, .. } => {
+                    self.nested_functions(&self.tree[*def].body, Role::Method)
+                }
+                other => other.blocks().for_each(|block| self.nested_functions(block, role)),
             });
         }
     }
@@ -126,6 +143,8 @@ struct Mentions<'a> {
     /// Those in nested functions, which may run at any later time.
     captured: FxHashSet<&'a str>,
     nesting: usize,
+    /// The tree leaves out some code, which may mention anything.
+    is_partial: bool,
 }
 
 impl<'a> Mentions<'a> {
@@ -139,9 +158,9 @@ impl<'a> Mentions<'a> {
     }
 
     fn function(&mut self, tree: &'a Tree, def: &'a Def) {
-        let defaults = def.params.iter().filter_map(|param| param.default.as_ref());
-        for expr in def.annotations().flat_map(|annotation| &annotation.dims).chain(defaults) {
-            self.expr(tree, *expr);
+        let dims = def.annotations().flat_map(|annotation| &annotation.dims);
+        for expr in dims.chain(&def.decorators).copied().chain(def.header_exprs()) {
+            self.expr(tree, expr);
         }
         self.block(tree, &def.body);
     }
@@ -156,6 +175,15 @@ impl<'a> Mentions<'a> {
         for stmt in block {
             match &tree[*stmt].kind {
                 StmtKind::Def(def) | StmtKind::Adjoint(def) => self.nested(tree, *def),
+                StmtKind::Class { def, bases } => {
+                    bases.iter().for_each(|base| self.expr(tree, base.value));
+                    self.nested(tree, *def);
+                }
+                StmtKind::Nonlocal(names) => {
+                    self.values.extend(names.iter().map(|it| &*it.name));
+                    self.captured.extend(names.iter().map(|it| &*it.name));
+                }
+                StmtKind::Unsupported { .. } => self.is_partial = true,
                 StmtKind::Assign { targets, value } => {
                     let is_name =
                         |target: &&ExprId| matches!(tree[**target].kind, ExprKind::Name(_));
@@ -175,6 +203,7 @@ impl<'a> Mentions<'a> {
         match &tree[id].kind {
             ExprKind::Name(name) => return self.add(name, false),
             ExprKind::Lambda(def) => return self.nested(tree, *def),
+            ExprKind::Unsupported(_) => self.is_partial = true,
             ExprKind::Call { callee: called, .. } => match &tree[*called].kind {
                 ExprKind::Name(name) => {
                     self.add(name, true);
@@ -195,8 +224,9 @@ impl<'a> Mentions<'a> {
 
 #[cfg(test)]
 mod tests {
-    use crate::diagnostic::SourceMap;
-    use crate::frontend::lower::def::Library;
+    use crate::diagnostic::FileId;
+    use crate::syntax::tree::Tree;
+    use crate::syntax::{Dialect, parse};
 
     /// Each line that ends in `# words` gets a warning with those words, and no other line gets one.
     const PROGRAM: &str = "
@@ -301,6 +331,35 @@ def exits(x):
         return x
     return 2  # this code is never run
 
+class Counter:
+    def add(self, xs, unused):
+        self.total += 1
+        xs[0] = 1  # the change to `xs` is lost
+        return 1
+
+def caught(x, y, z):
+    try:
+        x[0] = 1
+        fill(1, 2)
+        x = 0
+    except ValueError:
+        return x
+    for i in range(3):
+        y[i] = 1
+    else:
+        print(y)
+    with errstate():
+        z[0] = 1  # the change to `z` is lost
+    raise ValueError()
+    return 1  # this code is never run
+
+def shared():
+    count = 0
+    def bump():
+        nonlocal count
+        count += 1
+    return bump
+
 adjoint fill(x, v) -> (y):
     dx = dy
     dv[0] = 1
@@ -308,9 +367,9 @@ adjoint fill(x, v) -> (y):
 
     #[test]
     fn warnings_are_where_the_comments_say() {
-        let (mut sources, mut reports) = (SourceMap::default(), Vec::new());
-        let mut load = |_: &str, _: &str| Err(String::new());
-        Library::default().define(&mut sources, "a.def", PROGRAM, &mut load, &mut reports);
+        let (mut tree, mut reports) = (Tree::default(), Vec::new());
+        let items = parse(&mut tree, FileId(0), PROGRAM, Dialect::Def, &mut reports);
+        super::lint(&tree, &items, false, &mut reports);
         let line = |at: u32| PROGRAM[..at as usize].matches('\n').count();
         let found = reports.iter().map(|it| (line(it.origin.unwrap().span.start), &*it.message));
         let comments = PROGRAM.lines().enumerate();

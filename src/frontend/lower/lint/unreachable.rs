@@ -11,6 +11,12 @@ pub(super) struct Exits {
     breaks: bool,
 }
 
+impl Exits {
+    fn or(self, other: Self) -> Self {
+        Self { goes_on: self.goes_on || other.goes_on, breaks: self.breaks || other.breaks }
+    }
+}
+
 impl Linter<'_> {
     pub(super) fn unreachable(&mut self, block: &[StmtId]) -> Exits {
         let mut breaks = false;
@@ -34,24 +40,24 @@ impl Linter<'_> {
 
     fn exits(&mut self, stmt: &StmtKind) -> Exits {
         match stmt {
-            StmtKind::Return(_) | StmtKind::Continue => Exits::default(),
+            StmtKind::Return(_) | StmtKind::Continue | StmtKind::Raise { .. } => Exits::default(),
             StmtKind::Break => Exits { goes_on: false, breaks: true },
             StmtKind::If { branches, otherwise } => {
                 let last = otherwise.as_deref().unwrap_or_default();
                 let blocks = branches.iter().map(|(_, body)| &body[..]).chain([last]);
-                blocks.map(|block| self.unreachable(block)).fold(Exits::default(), |a, b| Exits {
-                    goes_on: a.goes_on || b.goes_on,
-                    breaks: a.breaks || b.breaks,
-                })
+                blocks.map(|block| self.unreachable(block)).fold(Exits::default(), Exits::or)
             }
-            StmtKind::While { condition, body } => {
-                let is_endless =
-                    matches!(self.tree[*condition].kind, ExprKind::Literal(Literal::Bool(true)));
-                Exits { goes_on: self.unreachable(body).breaks || !is_endless, breaks: false }
+            StmtKind::While { body, otherwise, .. } | StmtKind::For { body, otherwise, .. } => {
+                let is_endless = matches!(stmt, StmtKind::While { condition, .. }
+                    if matches!(self.tree[*condition].kind, ExprKind::Literal(Literal::Bool(true))));
+                let last = self.unreachable(otherwise.as_deref().unwrap_or_default());
+                let goes_on = self.unreachable(body).breaks || !is_endless && last.goes_on;
+                Exits { goes_on, ..last }
             }
-            StmtKind::For { body, .. } => {
-                self.unreachable(body);
-                Exits { goes_on: true, breaks: false }
+            // A handler or a manager may take up whatever is raised.
+            StmtKind::Try { .. } | StmtKind::With { .. } => {
+                let exits = stmt.blocks().map(|block| self.unreachable(block));
+                exits.fold(Exits { goes_on: true, breaks: false }, Exits::or)
             }
             _ => Exits { goes_on: true, breaks: false },
         }

@@ -1,5 +1,7 @@
 //! Texts beside the trees and the reports that they must give.
 
+mod python;
+
 use super::tree::*;
 use super::*;
 
@@ -75,14 +77,14 @@ fn other_spellings() {
         ("a = 1; b = f(2,); c = 3,;", "a = 1\nb = f(2)\nc = (3,)"),
         ("if a: b; c\nelse: d", "if a:\n    b\n    c\nelse:\n    d"),
         ("def f(float(N, D) x, int n,) -> None: pass", "def f(x: float[N, D], n: int):\n    pass"),
-        (
-            "sum(x for x in xs), x[(a, b),], [a, *b]",
-            "sum((x for x in xs)), x[[a, b]], [a] + [item for item in b]",
-        ),
+        ("sum(x for x in xs), x[(a, b),], [a, *b]", "sum((x for x in xs)), x[[a, b]], [a, *b]"),
         (r#"'a' "\x41\u00e9\101\d" r'\n' '''"'''"#, r#""aAéA\\d\\n\"""#),
         (r#"'a{' f'{x=} { y = :>5} {m["k"]!=z}'"#, r#"f"a{{x={x}  y = {y:>5} {m["k"] != z}""#),
         ("'''a\r\nb\\\r\nc'''", r#""a\nbc""#),
         ("größe = f(a, # why\n\n  b) + \\\n c", "größe = f(a, b) + c"),
+        ("repeat(3): a = 1", "repeat(3):\n    a = 1"),
+        ("match(a):\n case(1): b", "match(a):\n    case(1):\n        b"),
+        ("µ = f(k=1, *a or b, 2), [*a or b]", "µ = f(k=1, *a or b, 2), [*(a or b)]"),
         ("# nothing", ""),
     ] {
         assert_eq!(reprint(text, Dialect::Def), expected);
@@ -92,7 +94,7 @@ fn other_spellings() {
 #[test]
 fn files_as_people_save_them() {
     let clean = "# é\ndef f(x) -> (y):\n    if x: # é\n\n        y = (x +\n x) \\\n + x\n  # é\n    y = x\n";
-    for dialect in [Dialect::Def, Dialect::C2s] {
+    for dialect in [Dialect::Def, Dialect::C2s, Dialect::Python] {
         let forms = [
             clean.replace('\n', "\r\n"),
             clean.replace('\n', "\r"),
@@ -134,36 +136,24 @@ fn each_mistake_gives_one_report() {
         ("y = 'abc\nz = 1", "this string is never closed"),
         ("y = f'{x'", "this `{` is never closed"),
         ("y = f'{}'", "empty"),
-        ("y = f'{x!r}'", "no `!r`"),
-        ("y = f'{x:.{n}f}'", "cannot have fields"),
         ("y = '\\x4'", "not a valid escape"),
-        ("y = 9223372036854775808", "out of the range of int64"),
+        ("y = 9223372036854775808LL", "out of the range of int64"),
         ("y = 007", "cannot start with `0`"),
         ("print(“a”)", "«“»: unexpected curly quote `“` (U+201C)"),
         ("y =\u{A0}1", "non-breaking space (U+00A0)"),
         ("if x:\n\u{A0}\u{A0}y = 1", "non-breaking space"),
         ("y = x − 1", "typographic dash"),
         ("y = a && b", "write `and`"),
-        ("class A:\n  def f(self):\n    pass", "netc has no `class`"),
-        ("try:\n  y = 1\nexcept E as e:\n  y = 2\nfinally:\n  y = 3", "netc has no `try`"),
-        ("with a as b:\n  y = 1", "netc has no `with`"),
-        ("y = {'a': 1,\n     'b': 2}", "no dicts or sets"),
+        ("class A\n  def f(self):\n    pass", "this `class` needs a `:`"),
+        ("try:\n  y = 1\nexcept E as 1:\n  y = 2\nfinally:\n  y = 3", "expected a name"),
+        ("y = {'a': 1,\n     'b' 2}", "expected `:`"),
+        ("y:\n  z = 1", "a name cannot be followed by a block"),
         ("print 'a', x", "write `print('a', x)`"),
-        ("@jit\ndef g(): pass", "no decorators"),
-        ("del x", "no `del`"),
-        ("raise E('no')", "write `assert"),
-        ("y = yield x", "no `yield`"),
-        ("nonlocal x", "no `nonlocal`"),
-        ("if (n := 1):\n  pass", "no `:=`"),
-        ("for i in x:\n  pass\nelse:\n  pass", "a loop has no `else`"),
         ("import numpy as np", "NumPy's functions are built in"),
         ("import jax.numpy as jnp", "NumPy's functions are built in"),
-        ("from a import *", "no `import *`"),
-        ("match x:\n  case 1:\n    pass\n  case 2:\n    pass", "no `match`"),
-        ("a, *b = x", "`*` unpacks only"),
-        ("y: float32 = 1", "only parameters and results have annotations"),
+        ("y = *x", "`*` unpacks only"),
         ("def g(x: np.ndarray): pass", "not an annotation"),
-        ("def g(x, *, k): pass", "keyword-only"),
+        ("def g(x, *): pass", "must follow a lone `*`"),
     ] {
         let text = format!(
             "def main(x):\n  {}\n  return x\ndef other(): pass\n",
@@ -191,7 +181,9 @@ fn limits() {
         (nested("", " < x"), "limit of 5000"),
         (nested("-", ""), "limit of 5000"),
         (nested("lambda: ", ""), "limit of 5000"),
+        (nested("{1: ", "}"), "limit of 5000"),
         (nested("f'{", "}'"), "limit of 16"),
+        (format!("f'{}'", nested("{x:", "}")), "limit of 16"),
         (blocks(300), "limit of 200"),
         ("x\n".repeat(super::MAX_LINES + 1), "limit of 2000000 lines"),
         (" ".repeat(MAX_SOURCE_BYTES + 1), "limit of 64 MiB"),
@@ -212,6 +204,7 @@ fn random_expression(rng: &mut fastrand::Rng, depth: usize) -> String {
         "2.5",
         "3f",
         "6LL",
+        "2j",
         "None",
         "...",
         "()",
@@ -248,6 +241,13 @@ fn random_expression(rng: &mut fastrand::Rng, depth: usize) -> String {
         "[$]",
         "[$ for v, w in $ if $]",
         "f'{$:>3}{{{$}'",
+        "f'{$!r:{$}}'",
+        "{$: $, **$}",
+        "{$, *$}",
+        "{$: $ for v, *w in $}",
+        "$[*$]",
+        "*$, $",
+        "lambda u, /, *, v=$: $",
     ];
     let form = rng.choice(if depth == 0 { ATOMS } else { FORMS }).unwrap();
     let mut operand = || {
@@ -286,11 +286,11 @@ fn printing_keeps_the_tree() {
 
 #[test]
 fn any_text_gives_a_tree_and_valid_spans() {
-    let pieces: Vec<_> = "def |f|(|)|[|]|{|}|:|\n|\n  |\n\t|\r|if |else|'|f'|'''|\\|é|“|1|.|e|=|,|-|not |is |lambda|#|\u{FEFF}|!|;".split('|').collect();
+    let pieces: Vec<_> = "def |f|(|)|[|]|{|}|:|\n|\n  |\n\t|\r|if |else|'|f'|'''|\\|é|“|1|.|e|=|,|-|not |is |lambda|#|\u{FEFF}|!|;|@|*|class |try|except|with | as |match |case |type |async |yield|:=|\\N|0x|b'".split('|').collect();
     let mut rng = fastrand::Rng::with_seed(2);
     for _ in 0..5000 {
         let text: String = (0..rng.usize(..16)).map(|_| *rng.choice(&pieces).unwrap()).collect();
-        for dialect in [Dialect::Def, Dialect::C2s] {
+        for dialect in [Dialect::Def, Dialect::C2s, Dialect::Python] {
             let (tree, items, reports) = read(&text, dialect);
             let failed = items.iter().any(|&item| matches!(tree[item].kind, StmtKind::Error));
             assert!(!failed || !reports.is_empty(), "{text:?}");
