@@ -84,7 +84,7 @@ pub use api::{
 pub use cli::command_line;
 pub use diagnostic::{Error, Report, Severity};
 pub use frontend::template::{Filling, Template};
-pub use kernels::{DType, Element};
+pub use kernels::{Complex, DType, Element, f16};
 pub use net::Net;
 pub use syntax::Dialect;
 pub use tensor::{Tensor, TensorView, TensorViewMut, load_tensors, map_tensors, save_tensors};

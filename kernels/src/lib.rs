@@ -33,19 +33,20 @@ mod window;
 mod workers;
 
 pub use array::{
-    Array, Bits, Dense, Dims, ElementsMut, Lease, MAX_BYTES, MAX_RANK, Pool, Prototype, Strides,
-    element_count,
+    Array, Bits, Dense, Dims, Lease, MAX_BYTES, MAX_RANK, Pool, Prototype, Strides, element_count,
 };
-pub use array::{DType, Element, Kind, Tag, Width};
+pub use array::{Core, DType, Element, ElementsMut, Kind, Scalar, Tag, Width};
 pub use conv::{ConvExtras, PreparedConv, conv, conv_input_gradient, conv_weight_gradient};
 pub use elementwise::Lanewise;
 pub use fault::{Cause, Extent, Fault, Limit, Outcome, WindowFault, extents};
 pub use gemm::{DEPTH as PRODUCT_DEPTH, Extras, Packed, matmul, matmul_into};
+pub use half::f16;
 pub use index::{Item, index, put, slice_span, update};
 pub use isa::Isa;
 pub use join::join;
 pub use linalg::{cholesky, solve};
 pub use make::{from_bits, iota, nonzero};
+pub use num_complex::Complex;
 pub use operand::Operand;
 pub use operation::{BinaryOp, ReduceOp, UnaryOp};
 pub use order::{argsort, search_sorted, sort, top_k};

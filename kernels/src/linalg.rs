@@ -235,7 +235,7 @@ mod tests {
         for n in [0, 1, 2, 3, 6, 12, 13, 53] {
             for (dtype, tolerance) in [(DType::Float32, 1e-4), (DType::Float64, 1e-12)] {
                 let mut identity = Array::zeros(dtype, &[n, n]).unwrap();
-                let one = for_float!(dtype, T => crate::Element::to_register(T::ONE));
+                let one = for_float!(dtype, T => crate::Scalar::to_register(T::ONE));
                 (0..n as i64).for_each(|i| identity.set([i, i].into_iter(), one).unwrap());
                 let root = finite(&mut rng, dtype, &[2, 1, n, n]);
                 let gram = root.borrowed().permuted(&[0, 1, 3, 2]);

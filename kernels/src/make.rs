@@ -1,6 +1,6 @@
 //! Arrays that are written one element after another.
 
-use super::{Array, Bits, DType, Element, Outcome, Workers, for_dtype};
+use super::{Array, Bits, DType, Outcome, Scalar, Workers, for_dtype};
 
 /// The elements between two looks at the stop.
 pub(crate) const PIECE: usize = 1 << 16;
@@ -56,7 +56,7 @@ pub fn nonzero(x: &Array) -> Outcome<Array<'static>> {
 
 /// Calls `element` with each row-major position in turn.
 #[inline]
-pub(crate) fn generate<T: Element>(
+pub(crate) fn generate<T: Scalar>(
     shape: &[usize],
     workers: &Workers,
     mut element: impl FnMut(usize) -> T,

@@ -3,7 +3,6 @@
 use super::make::{PIECE, generate, iota};
 use super::{Array, DType, Fault, Outcome, Workers};
 use crate::Cause;
-use crate::array::not_float;
 
 /// The xoshiro256++ generator.
 #[derive(Clone, Debug)]
@@ -41,7 +40,7 @@ impl Random {
                 generate(shape, workers, |_| (self.next() >> 40) as f32 / (1 << 24) as f32)
             }
             DType::Float64 => generate(shape, workers, |_| self.fraction()),
-            not_float!() => panic!("uniform draws are floats"),
+            _ => panic!("uniform draws are floats"),
         }
     }
 
@@ -63,7 +62,7 @@ impl Random {
         match dtype {
             DType::Float32 => generate(shape, workers, |_| draw() as f32),
             DType::Float64 => generate(shape, workers, |_| draw()),
-            not_float!() => panic!("normal draws are floats"),
+            _ => panic!("normal draws are floats"),
         }
     }
 

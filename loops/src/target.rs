@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use netc_kernels::{BinaryOp, DType, Isa, UnaryOp};
 
-use crate::ir::{Access, Basic, Op, Type};
+use crate::ir::{Access, Basic, Op};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
@@ -84,13 +84,9 @@ impl Target {
         }
     }
 
-    fn has_access(
-        self,
-        op: Op,
-        Access { ty: Type { dtype, .. }, step, is_masked, .. }: Access,
-    ) -> bool {
+    fn has_access(self, op: Op, access @ Access { step, is_masked, .. }: Access) -> bool {
         let is_load = matches!(op, Op::Load(_));
-        match (self, dtype == DType::Bool) {
+        match (self, access.stored.size() < 4) {
             (Self::Avx512, true) => step == 1,
             (Self::Avx512, false) => true,
             (Self::Avx2, false) => is_load || step == 1 || step == -1 && !is_masked,

@@ -215,6 +215,8 @@ impl Session {
             self.globals
                 .retain(|(old, _)| !within(old, &target.name) && !within(&target.name, old));
         }
+        // A global that has been saved must go on as it was.
+        let value = value.unwidened();
         let (elements, NumType { strength, .. }) = interface.reads(name, &value);
         let value =
             strength.given_to(Tensor::from_array(elements.clone()).map_err(Error::message)?);
@@ -299,8 +301,8 @@ fn admit<'a>(
 
 /// The elements that `program` gets of the input `name`.
 fn read<'a>(program: &Program, name: &str, view: &TensorView<'a>) -> (Dense<'a>, Strength) {
-    let Some(weak) = view.1 else { return (view.0.clone(), Strength::Stated) };
-    let (elements, of) = program.interface().reads(name, weak);
+    let Some(loose) = view.1 else { return (view.0.clone(), Strength::Stated) };
+    let (elements, of) = program.interface().reads(name, loose);
     (Dense::of(elements), of.strength)
 }
 

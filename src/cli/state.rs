@@ -78,8 +78,10 @@ impl<'a> State<'a> {
         let Facts { mut draws, weak } = facts.map_err(|cause| damaged(&cause))?;
         for (name, mut value) in globals {
             if let Some(&is_long) = weak.get(&name) {
-                if value.dtype().size() == 4 {
-                    return Err(damaged(&format!("the weak global `{name}` has 32 bits")));
+                if value.dtype() != DType::Bool
+                    && (value.dtype().part().size() < 8 || value.dtype().is_unsigned())
+                {
+                    return Err(damaged(&format!("the weak global `{name}` is {}", value.dtype())));
                 }
                 value = value.weakened(is_long);
             } else if let Some(ints) = value.as_slice::<i32>()

@@ -12,7 +12,7 @@ use crate::driver::{Interface, listing};
 use crate::net::Net;
 use crate::net::signature::Axis;
 use crate::runtime::Settings;
-use crate::tensor::{Contents, Loaded, Tensor, convert, disk, parse_literal, read_file};
+use crate::tensor::{Contents, Loaded, Tensor, disk, parse_literal, read_file};
 
 pub(super) type Named = Vec<(String, Tensor)>;
 
@@ -204,12 +204,19 @@ impl Reader<'_> {
     /// Converts to the annotated dtype, if there is one.
     fn fit(&self, name: &str, mut loaded: Loaded) -> Result<Tensor, Error> {
         let tensor = match self.interface.annotation(name) {
-            None => loaded.into_tensor(),
+            // Only the elements that the net gets are kept.
+            None => loaded.into_tensor().and_then(|tensor| match tensor.weakness() {
+                None => Ok(Tensor::from_array(self.interface.reads(name, &tensor).0.clone())?),
+                Some(_) => Ok(tensor),
+            }),
             Some(annotation) => {
-                if !annotation.axes.contains(&Axis::Rest) {
-                    loaded = loaded.fit_rank(annotation.axes.len());
+                let rank =
+                    (!annotation.axes.contains(&Axis::Rest)).then_some(annotation.axes.len());
+                if let Some(rank) = rank {
+                    loaded = loaded.fit_rank(rank);
                 }
-                convert(&loaded.array, annotation.dtype)
+                loaded
+                    .converted(annotation.dtype, rank)
                     .and_then(|array| Ok(Tensor::from_array(array)?))
             }
         };

@@ -95,7 +95,12 @@ impl Interface {
     ) -> (&'t Array<'static>, NumType) {
         let (held, stated) =
             (tensor.held(), |array: &'t Array<'static>| (array, array.dtype().into()));
-        let Some(is_long) = tensor.weakness() else { return stated(held) };
+        let Some(is_long) = tensor.weakness() else {
+            let widens = !held.dtype().is_core()
+                && self.widens_inputs()
+                && self.annotation(name).is_none_or(|it| it.dtype == held.dtype().widened());
+            return stated(widens.then(|| tensor.widened()).flatten().unwrap_or(held));
+        };
         match self.annotation(name) {
             None if self.signature.checked => {
                 let strength = if is_long { Strength::Long } else { Strength::Weak };
@@ -104,6 +109,11 @@ impl Interface {
             Some(annotation) if annotation.dtype == held.dtype() => stated(held),
             _ => stated(tensor.array()),
         }
+    }
+
+    /// Whether a narrow tensor from a file gets a core dtype, unless its parameter asks for its own.
+    fn widens_inputs(&self) -> bool {
+        true
     }
 
     /// The report for a name that means no input.

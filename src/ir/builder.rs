@@ -58,6 +58,9 @@ pub(crate) struct Builder {
     /// The application's own operators, if the graph is to run.
     pub host_code: Vec<HostCode>,
     facts: Vec<Facts>,
+    /// Whether all values so far have core dtypes, and whether one is complex.
+    is_all_core: bool,
+    has_complex: bool,
     open: Vec<Scope>,
     /// By scope. Scope 0, of constants and inputs, is always open.
     is_open: Vec<bool>,
@@ -99,6 +102,8 @@ impl Default for Builder {
             trusted: false,
             host_code: Vec::new(),
             facts: Vec::new(),
+            is_all_core: true,
+            has_complex: false,
             open: Vec::new(),
             is_open: vec![true],
             computed: FxHashMap::default(),
@@ -126,6 +131,9 @@ impl Builder {
     pub fn emit_all(&mut self, op: Op, args: &[Value]) -> Built<Values> {
         self.spend(1 + args.len() / 8)?;
         let (types, proved) = self.infer(&op, args)?;
+        if let (Op::Cast(_) | Op::Complex, Some(Type::Tensor(result))) = (&op, types.first()) {
+            self.note(result.dtype);
+        }
         let can_fail = !proved && !self.trusted;
         let unique = match op {
             // The name of an exact integer is shared, and is the same size as what it names.
@@ -138,6 +146,11 @@ impl Builder {
         let ([result], false) = (&types[..], op.has_effect() || unique) else {
             return Ok(self.append(op, args, types, can_fail));
         };
+        if !self.is_all_core
+            && let Some(expanded) = self.expand_dtypes(&op, args, result)?
+        {
+            return Ok([expanded][..].into());
+        }
         if let Some(simpler) = self.simplify(&op, args, result, proved)? {
             return Ok([simpler][..].into());
         }
@@ -224,6 +237,9 @@ impl Builder {
     }
 
     fn add_value(&mut self, of: Type, constant: Option<Constant>, scope: u32) -> Value {
+        if let Some(tensor) = of.element() {
+            self.note(tensor.dtype);
+        }
         self.facts.push(Facts {
             scope,
             site: self.site,
@@ -233,6 +249,16 @@ impl Builder {
             is_later: false,
         });
         self.graph.add_value(of, constant)
+    }
+
+    fn note(&mut self, dtype: DType) {
+        self.is_all_core &= dtype.is_core();
+        self.has_complex |= dtype.is_complex();
+    }
+
+    /// Whether any value has been complex.
+    pub fn has_complex(&self) -> bool {
+        self.has_complex
     }
 
     /// A value of the innermost open block, which the caller must define.
@@ -284,13 +310,19 @@ impl Builder {
         value
     }
 
-    /// A constant of one element and `rank` axes.
+    /// A constant of one element and `rank` axes. If it is complex, `bits` are its real part.
     pub fn single(&mut self, dtype: DType, bits: Bits, rank: usize) -> Value {
         if let Some(&value) = self.singles.get(&(dtype, bits, rank)) {
             return value;
         }
         let of = Type::Tensor(TensorType::new(dtype, std::iter::repeat_n(Dim::ONE, rank)));
-        let value = self.add_value(of, Some(Constant::Single(bits)), 0);
+        let constant = match dtype.is_complex() {
+            true => Constant::Array(Arc::new(
+                Array::scalar(dtype, bits, rank).expect("memory for one element"),
+            )),
+            false => Constant::Single(bits),
+        };
+        let value = self.add_value(of, Some(constant), 0);
         self.singles.insert((dtype, bits, rank), value);
         value
     }
@@ -303,8 +335,8 @@ impl Builder {
     }
 
     pub(super) fn add_array(&mut self, array: Array<'static>) -> Value {
-        match array.first() {
-            Ok(bits) if array.len() == 1 => self.single(array.dtype(), bits, array.rank()),
+        match (array.len() == 1 && !array.dtype().is_complex()).then(|| array.first()) {
+            Some(Ok(bits)) => self.single(array.dtype(), bits, array.rank()),
             _ => {
                 let of = Type::Tensor(TensorType::of(&array));
                 self.add_value(of, Some(Constant::Array(Arc::new(array))), 0)

@@ -27,7 +27,12 @@ impl Builder {
         let known = |&arg: &Value| {
             self.constant(arg).is_some() || (sees_through && self.fill(arg).is_some())
         };
-        if matches!(op, Op::Size(_)) || !args.iter().all(known) {
+        // No kernel computes with complex numbers, or selects them.
+        let computes = matches!(op, Op::Select | Op::Update { add: true, .. });
+        if matches!(op, Op::Size(_))
+            || computes && result.dtype.is_complex()
+            || !args.iter().all(known)
+        {
             return Ok(None);
         }
         let rank = result.dims.len();

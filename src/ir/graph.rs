@@ -46,9 +46,9 @@ impl TensorType {
         Self::new(array.dtype(), array.shape().iter().map(|&size| size.into()))
     }
 
-    /// Whether it has exactly one element, and so can live in a register.
+    /// Whether it has exactly one element, which is real, and so can live in a register.
     pub fn is_single(&self) -> bool {
-        self.dims.iter().all(Dim::is_one)
+        self.dims.iter().all(Dim::is_one) && !self.dtype.is_complex()
     }
 
     pub fn exact_shape(&self) -> Option<Dims> {
@@ -80,7 +80,7 @@ impl Type {
     }
 
     pub fn holds_floats(&self) -> bool {
-        self.element().is_none_or(|tensor| tensor.dtype.is_float())
+        self.element().is_none_or(|tensor| tensor.dtype.is_inexact())
     }
 
     /// The same type with each size passed through `change`.
@@ -95,7 +95,7 @@ impl Type {
     }
 }
 
-/// A constant belongs to no block. One of a single element is always `Single`.
+/// A constant belongs to no block. One of a single real element is always `Single`.
 #[derive(Clone, Debug)]
 pub(crate) enum Constant {
     Single(Bits),

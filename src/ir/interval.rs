@@ -1,7 +1,7 @@
 //! The least and the greatest value that an integer can have, whatever the inputs are.
 
 use super::{Builder, Built, Constant, Dim, ListOp, Op, Value};
-use crate::kernels::Kind;
+
 use crate::kernels::{BinaryOp, DType, UnaryOp};
 use crate::tensor::elements;
 
@@ -30,12 +30,8 @@ impl Interval {
 
     /// All of an integer dtype, or of bool.
     pub fn of(dtype: DType) -> Self {
-        match dtype.kind() {
-            Kind::Bool => Self { low: 0, high: 1 },
-            Kind::Int | Kind::Float => {
-                Self { low: -1 << (8 * dtype.size() - 1), high: (1 << (8 * dtype.size() - 1)) - 1 }
-            }
-        }
+        let [low, high] = dtype.limits();
+        Self { low, high }
     }
 
     /// From `-bound` to `bound`.
@@ -103,11 +99,13 @@ impl Builder {
     }
 
     fn interval_within(&self, value: Value, steps: usize) -> Interval {
-        let whole = Interval::of(self.dtype(value));
+        let dtype = self.dtype(value);
+        let whole = Interval::of(dtype);
         match self.constant(value) {
-            Some(Constant::Single(bits)) => Interval::spanning([(*bits as i64).into()]),
+            _ if dtype.is_complex() => whole,
+            Some(Constant::Single(bits)) => Interval::spanning([dtype.integer(*bits)]),
             Some(Constant::Array(array)) => {
-                Interval::spanning(elements(array).map(|bits| (bits as i64).into()))
+                Interval::spanning(elements(array).map(|bits| dtype.integer(bits)))
             }
             None if let Some(&most) = self.most_trips.get(&value) => {
                 Interval { low: 0, high: most.clamp(0, TRIPS.high) }

@@ -11,6 +11,7 @@ mod builder;
 mod control;
 mod dim;
 
+mod expand;
 mod fold;
 mod graph;
 mod host;

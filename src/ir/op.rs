@@ -20,6 +20,9 @@ pub(crate) enum Op {
     Binary(BinaryOp),
     Select,
     Cast(DType),
+    /// The real part of a complex tensor, for 0, or the imaginary one.
+    Part(usize),
+    Complex,
     Size(usize),
     Reshape,
     Broadcast,

@@ -17,7 +17,7 @@ impl Builder {
     }
 
     pub fn number(&mut self, dtype: DType, x: f64) -> Value {
-        self.single(dtype, scalar::cast(DType::Float64, dtype)(x.to_bits()), 0)
+        self.single(dtype, scalar::cast(DType::Float64, dtype.part())(x.to_bits()), 0)
     }
 
     pub fn unary(&mut self, op: UnaryOp, x: Value) -> Built<Value> {

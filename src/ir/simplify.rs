@@ -2,7 +2,6 @@
 
 use super::{Builder, Built, Dim, Interval, Item, Op, TensorType, Type, Value, stretches};
 use crate::kernels::{BinaryOp, DType, ReduceOp, UnaryOp};
-use crate::kernels::{Kind, Tag};
 
 impl Builder {
     /// An older or simpler value that equals `op` on `args`.
@@ -16,6 +15,9 @@ impl Builder {
         let Type::Tensor(result) = result else { return Ok(None) };
         if let Op::Exact(_) = op {
             return Ok(None);
+        }
+        if let Some(older) = self.undone(op, args) {
+            return Ok(Some(older));
         }
         if let Some(constant) = self.fold(op, args, result)? {
             return Ok(Some(constant));
@@ -46,6 +48,12 @@ impl Builder {
             (Op::Transpose(order), Some((Op::Transpose(first), inner))) => {
                 Some(self.transpose(inner[0], order.iter().map(|&axis| first[axis]))?)
             }
+            (Op::Part(_), Some((Op::Broadcast, inner)))
+                if stretches(self.dims(inner[0]), &result.dims) =>
+            {
+                let part = self.emit(op.clone(), &inner[..1])?;
+                Some(self.broadcast(part, &inner[1..])?)
+            }
             (Op::Reshape | Op::Transpose(_) | Op::Index(_), Some((Op::Broadcast, inner)))
                 if proved && self.rank(inner[0]) == 0 && !result.dims.contains(&Dim::Unknown) =>
             {
@@ -61,6 +69,20 @@ impl Builder {
             }
             _ => None,
         })
+    }
+
+    /// A part of what has been put together, or the whole that has been taken apart.
+    fn undone(&self, op: &Op, args: &[Value]) -> Option<Value> {
+        let source = |at: usize, op: Op| self.expr(args[at]).filter(|expr| expr.op == op);
+        match *op {
+            Op::Part(which) => Some(source(0, Op::Complex)?.args[which])
+                .filter(|&part| self.dims(part) == self.dims(args[0])),
+            Op::Complex => {
+                let (real, imaginary) = (source(0, Op::Part(0))?, source(1, Op::Part(1))?);
+                (real.args == imaginary.args).then(|| real.args[0])
+            }
+            _ => None,
+        }
     }
 
     fn simplify_elementwise(
@@ -148,13 +170,14 @@ impl Builder {
             given.is_within(Interval::around_zero(1 << digits))
                 && (!to.is_int() || given.is_within(Interval::of(to)))
         };
-        match (self.dtype(x).kind(), by.tag()) {
-            (Kind::Float, _) => by == DType::Float64,
-            (Kind::Bool | Kind::Int, Tag::Float32) => fits(f32::MANTISSA_DIGITS),
-            (Kind::Bool | Kind::Int, Tag::Float64) => fits(f64::MANTISSA_DIGITS),
-            (Kind::Bool | Kind::Int, Tag::Bool | Tag::Int32 | Tag::Int64) => {
-                self.interval(x).is_within(Interval::of(by))
-            }
+        let from = self.dtype(x);
+        match by {
+            _ if from.is_float() => by.is_float() && by.size() >= from.size(),
+            DType::Float32 => fits(f32::MANTISSA_DIGITS),
+            DType::Float64 => fits(f64::MANTISSA_DIGITS),
+            DType::Float16 => false,
+            _ if by.is_int() && to.is_int() && to.size() <= by.size() => true,
+            _ => self.interval(x).is_within(Interval::of(by)),
         }
     }
 

@@ -84,10 +84,12 @@ fn caffe2_listing(array: &Array, limit: usize) -> Outcome<String> {
     }
     text += "): ";
     // C++ streams write floats as `%g` does.
-    let spec = FormatSpec::parse(if array.dtype().is_float() { "g" } else { "d" }).expect("a spec");
+    let spec =
+        FormatSpec::parse(if array.dtype().is_inexact() { "g" } else { "d" }).expect("a spec");
     let flat = array.borrowed().reshaped(&[array.len()])?;
     for at in 0..flat.len().min(limit) {
-        let element = Array::scalar(flat.dtype(), flat.get([at as i64].into_iter())?, 0)?;
+        let mut element = flat.borrowed();
+        element.pick(0, at);
         text += if at > 0 { "," } else { "" };
         text += &spec.apply(&element);
     }

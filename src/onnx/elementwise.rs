@@ -110,6 +110,16 @@ pub(crate) fn cast(x: Wire, dtype: DType) -> Wire {
     if !(x.dtype().is_float() && dtype.is_int()) {
         return plain;
     }
+    match dtype {
+        _ if x.dtype() == DType::Float16 => return cast(x.cast(DType::Float32), dtype),
+        DType::UInt64 => {
+            let middle = -(i64::MIN as f64);
+            let raised = cast(x - middle, DType::Int64) + i64::MIN;
+            return cast(x, DType::Int64).unless(x.ge(middle), raised).cast(dtype);
+        }
+        _ if !dtype.is_core() => return cast(x, dtype.widened()).cast(dtype),
+        _ => {}
+    }
     let most = i64::MAX >> (64 - width(dtype));
     let limit = -(!most as f64);
     plain.unless(x.ge(limit), most).unless(x.le(-limit), !most).unless(x.is_nan(), 0)

@@ -4,7 +4,6 @@ use prost::Message;
 
 use crate::kernels::DType;
 use crate::kernels::Tag;
-use crate::kernels::Width;
 
 pub(crate) const IR_VERSION: i64 = 8;
 pub(crate) const OPSET: i64 = 18;
@@ -164,18 +163,23 @@ pub(crate) struct Dimension {
 pub(crate) fn data_type(dtype: DType) -> i32 {
     match dtype.tag() {
         Tag::Float32 => 1,
+        Tag::UInt8 => 2,
+        Tag::Int8 => 3,
+        Tag::UInt16 => 4,
+        Tag::Int16 => 5,
         Tag::Int32 => 6,
         Tag::Int64 => 7,
         Tag::Bool => 9,
+        Tag::Float16 => 10,
         Tag::Float64 => 11,
+        Tag::UInt32 => 12,
+        Tag::UInt64 => 13,
+        Tag::Complex64 => 14,
+        Tag::Complex128 => 15,
     }
 }
 
-/// The unsigned type that is as wide as an integer dtype.
+/// The unsigned type that is as wide as int32 or int64.
 pub(crate) fn unsigned_type(dtype: DType) -> i32 {
-    match dtype.width() {
-        Width::One => 2,
-        Width::Four => 12,
-        Width::Eight => 13,
-    }
+    data_type(if dtype == DType::Int64 { DType::UInt64 } else { DType::UInt32 })
 }

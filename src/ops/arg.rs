@@ -54,7 +54,7 @@ impl Arg {
     /// An integer tensor.
     pub fn indices(&self, b: &mut Builder) -> Built<Value> {
         match self.number(b)?.value {
-            value if b.dtype(value).is_int() => Ok(value),
+            value if b.dtype(value).is_int() => b.position(value),
             // An empty list has no dtype of its own.
             value if self.val.items().is_some_and(<[_]>::is_empty) => b.cast(value, DType::Int64),
             _ => Err(self.expected(b, "an integer or a tensor of integers")),
@@ -65,10 +65,11 @@ impl Arg {
     pub fn count(&self, b: &mut Builder) -> Built<Value> {
         match self.val {
             Val::Num(Num { value, .. })
-                if !b.dtype(value).is_float()
+                if !b.dtype(value).is_inexact()
                     && b.dims(value).iter().all(|dim| dim.constant().is_none_or(|n| n == 1)) =>
             {
                 let single = b.reshape(value, &[])?;
+                let single = b.position(single)?;
                 b.cast(single, DType::Int64)
             }
             Val::Num(Num { value, .. }) if b.rank(value) == 0 => Err(self
@@ -170,7 +171,9 @@ impl Arg {
             Val::None => Ok(None),
             Val::DType(dtype) => Ok(Some(*dtype)),
             Val::Str(name) if let Some(named) = NumType::from_name(name) => Ok(Some(named)),
-            _ => Err(self.expected(b, "a dtype: bool, int32, int64, float32 or float64")),
+            _ => {
+                Err(self.expected(b, "a dtype, such as bool, uint8, int64, float32 or complex128"))
+            }
         }
     }
 

@@ -140,7 +140,7 @@ impl<'a> Call<'a> {
             .filter_map(|val| if let Val::Module(fields) = val { Some(&**fields) } else { None })
             .collect();
         // In `where(m > 0, m, 0)`, it is `m` that tells which fields are floats.
-        let is_float = |val: &Val| matches!(val, Val::Num(it) if b.dtype(it.value).is_float());
+        let is_float = |val: &Val| matches!(val, Val::Num(it) if b.dtype(it.value).is_inexact());
         let is_bool = |val: &Val| matches!(val, Val::Num(it) if b.dtype(it.value) == DType::Bool);
         let is_mask = |fields: &Fields| {
             let has = |test: &dyn Fn(&Val) -> bool| fields.values().any(|field| field.any(test));

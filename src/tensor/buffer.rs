@@ -33,15 +33,14 @@ impl<'a> TensorViewMut<'a> {
 
     /// `source` has the same dtype and shape.
     pub(crate) fn fill(&mut self, source: &Tensor) {
-        fn copy<T: Element>(to: &mut [T], source: &Tensor) {
-            to.copy_from_slice(source.as_slice().expect("the dtypes are the same"));
-        }
+        let from = source.array();
         match &mut self.elements {
-            ElementsMut::Bool(to) => copy(to, source),
-            ElementsMut::Int32(to) => copy(to, source),
-            ElementsMut::Int64(to) => copy(to, source),
-            ElementsMut::Float32(to) => copy(to, source),
-            ElementsMut::Float64(to) => copy(to, source),
+            ElementsMut::Bools(to) => {
+                to.copy_from_slice(from.as_slice().expect("the dtypes are the same"))
+            }
+            ElementsMut::Bytes(to) => {
+                to.copy_from_slice(from.as_bytes().expect("a tensor is contiguous"))
+            }
         }
     }
 }

@@ -5,8 +5,7 @@ use std::sync::OnceLock;
 
 use super::{convert, text};
 use crate::diagnostic::Error;
-use crate::kernels::Kind;
-use crate::kernels::{Array, DType, Dense, Element, Outcome, for_dtype};
+use crate::kernels::{Array, Complex, DType, Dense, Element, Kind, Outcome, f16, for_element};
 
 /// A dtype, a shape, and elements in row-major order.
 ///
@@ -24,15 +23,16 @@ use crate::kernels::{Array, DType, Dense, Element, Outcome, for_dtype};
 #[derive(Clone)]
 pub struct Tensor {
     held: Array<'static>,
-    weak: Option<Weak>,
+    loose: Option<Loose>,
 }
 
+/// For a tensor that a program may get in another dtype than the one that it shows.
 #[derive(Clone)]
-struct Weak {
-    /// Its integers are int64 even where no dtype is stated.
-    is_long: bool,
-    /// Made when it is first asked for.
-    shown: OnceLock<Box<Array<'static>>>,
+struct Loose {
+    /// If it is weak, whether its integers are int64 even where no dtype is stated. If not, it is narrow and from a file.
+    weakness: Option<bool>,
+    /// What a weak one shows, or what a narrow one widens to. Made when it is first asked for.
+    other: OnceLock<Box<Array<'static>>>,
 }
 
 impl Tensor {
@@ -43,26 +43,46 @@ impl Tensor {
 
     /// A tensor of rank 0.
     pub fn scalar<T: Element>(value: T) -> Self {
-        let held = Array::scalar(T::DTYPE, value.to_register(), 0).expect("memory for one element");
-        Self { held, weak: None }
+        let mut held = Array::zeros(T::DTYPE, &[]).expect("memory for one element");
+        held.as_mut_slice().expect("a new array is writable")[0] = value;
+        Self { held, loose: None }
     }
 
     #[inline]
     pub(crate) fn from_array(array: Array<'static>) -> Outcome<Self> {
-        array.into_contiguous().map(|held| Self { held, weak: None })
+        array.into_contiguous().map(|held| Self { held, loose: None })
     }
 
-    /// The same bool, int64 or float64 elements, with no stated dtype. Integers past int32 are long.
+    /// The same bool, int64, float64 or complex128 elements, with no stated dtype. Integers past int32 are long.
     pub(crate) fn weakened(self, is_long: bool) -> Self {
         let is_past = |ints: &[i64]| ints.iter().any(|&int| i32::try_from(int).is_err());
         let is_long = is_long || self.held.as_slice().is_some_and(is_past);
-        Self { weak: Some(Weak { is_long, shown: OnceLock::new() }), ..self }
+        Self { loose: Some(Loose { weakness: Some(is_long), other: OnceLock::new() }), ..self }
+    }
+
+    /// The same elements, as they come from a file.
+    pub(crate) fn loaded(self) -> Self {
+        let is_narrow = self.held.dtype().widened() != self.held.dtype();
+        Self { loose: is_narrow.then(|| Loose { weakness: None, other: OnceLock::new() }), ..self }
+    }
+
+    /// The same, which no program widens.
+    pub(crate) fn unwidened(mut self) -> Self {
+        self.loose.take_if(|loose| loose.weakness.is_none());
+        self
+    }
+
+    /// Its elements in a core dtype, if it is narrow and from a file. A uint64 that does not fit int64 stays.
+    #[inline]
+    pub(crate) fn widened(&self) -> Option<&Array<'static>> {
+        let loose = self.loose.as_ref().filter(|loose| loose.weakness.is_none())?;
+        Some(self.other(loose, self.held.dtype().widened()))
     }
 
     /// Whether it is long, if it is weak.
     #[inline]
     pub(crate) fn weakness(&self) -> Option<bool> {
-        self.weak.as_ref().map(|weak| weak.is_long)
+        self.loose.as_ref()?.weakness
     }
 
     /// The elements, at 64 bits if it is weak.
@@ -74,22 +94,31 @@ impl Tensor {
     /// Always contiguous.
     #[inline]
     pub(crate) fn array(&self) -> &Array<'static> {
-        self.weak.as_ref().map_or(&self.held, |weak| self.shown(weak))
+        match &self.loose {
+            Some(loose @ Loose { weakness: Some(is_long), .. }) => self.shown(loose, *is_long),
+            _ => &self.held,
+        }
     }
 
     #[cold]
-    fn shown<'a>(&'a self, weak: &'a Weak) -> &'a Array<'static> {
+    fn shown<'a>(&'a self, loose: &'a Loose, is_long: bool) -> &'a Array<'static> {
         let narrow = match self.held.dtype().kind() {
+            Kind::Complex => DType::Complex64,
             Kind::Float => DType::Float32,
-            Kind::Int if !weak.is_long => DType::Int32,
+            Kind::Int if !is_long => DType::Int32,
             Kind::Bool | Kind::Int => self.held.dtype(),
         };
-        weak.shown.get_or_init(|| convert(&self.held, narrow).unwrap_or(self.held.clone()).into())
+        self.other(loose, narrow)
+    }
+
+    #[cold]
+    fn other<'a>(&'a self, loose: &'a Loose, dtype: DType) -> &'a Array<'static> {
+        loose.other.get_or_init(|| convert(&self.held, dtype).unwrap_or(self.held.clone()).into())
     }
 
     #[inline]
     pub(crate) fn into_array(self) -> Array<'static> {
-        if self.weak.is_some() { self.array().clone() } else { self.held }
+        if self.loose.is_some() { self.array().clone() } else { self.held }
     }
 
     /// The type of the elements.
@@ -128,8 +157,8 @@ impl Tensor {
         if self.dtype() != T::DTYPE {
             return None;
         }
-        if self.weak.is_some() {
-            *self = Self { held: self.array().clone(), weak: None };
+        if self.loose.is_some() {
+            *self = Self { held: self.array().clone(), loose: None };
         }
         self.held.make_writable().ok().and_then(|()| self.held.as_mut_slice())
     }
@@ -142,7 +171,7 @@ impl Tensor {
     /// The tensor as an input to a run.
     #[inline]
     pub fn view(&self) -> TensorView<'_> {
-        TensorView(Dense::of(self.array()), self.weak.is_some().then_some(self))
+        TensorView(Dense::of(self.array()), self.loose.is_some().then_some(self))
     }
 }
 
@@ -160,7 +189,22 @@ macro_rules! from_element {
         }
     )*};
 }
-from_element!(bool, i32, i64, f32, f64);
+from_element!(
+    bool,
+    i8,
+    i16,
+    i32,
+    i64,
+    u8,
+    u16,
+    u32,
+    u64,
+    f16,
+    f32,
+    f64,
+    Complex<f32>,
+    Complex<f64>
+);
 
 /// A tensor of rank 1.
 impl<T: Element> From<Vec<T>> for Tensor {
@@ -173,7 +217,7 @@ impl<T: Element> From<Vec<T>> for Tensor {
 impl PartialEq for Tensor {
     fn eq(&self, other: &Self) -> bool {
         self.shape() == other.shape()
-            && for_dtype!(self.dtype(), T => self.as_slice::<T>() == other.as_slice::<T>())
+            && for_element!(self.dtype(), T => self.as_slice::<T>() == other.as_slice::<T>())
     }
 }
 
@@ -190,7 +234,7 @@ impl fmt::Debug for Tensor {
 }
 
 /// Borrowed elements in row-major order, with a shape: an input that is never copied.
-// The second field is the tensor that it shows, if that is weak.
+// The second field is the tensor that it shows, if a program may get that in another dtype.
 #[derive(Clone)]
 pub struct TensorView<'a>(pub(crate) Dense<'a>, pub(crate) Option<&'a Tensor>);
 

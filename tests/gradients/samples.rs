@@ -55,6 +55,12 @@ t @ t[0].T + (m @ t)[..., :3] + (v @ t)[:, None, :3] + eye(3, dtype=float64) @ v
 einsum("ijk,jl->lik", t, m) * einsum("ii", m)
 solve(m + 4 * eye(3), t) + solve(m + 4 * eye(3), v)[:, None]
 cholesky(m + m.T + 7 * eye(3)) + cholesky(t @ swapaxes(t, 1, 2) + eye(3))
+y = complex(a, v); y = conj(y) * y[::-1] / complex(s, p) + sign(y); y = real(y) + 2 * imag(y) + abs(y) * angle(y)
+y = complex(a, b); y = exp(y) + log(y) + sqrt(y) + y ** y[0] + y ** -2; y = y.real + 2 * y.imag
+y = complex(a, b); y = sin(y) + cos(y) + tan(y) + tanh(y) + expm1(y) + log1p(y); y = y.real + 2 * y.imag
+y = complex128(p); y = sqrt(-y - 0.5) * exp(y) + log(y) * sin(y) / y; y = y.real + y.imag
+y = complex(m, v); y[at, k] += y[0]; y = cumprod(y, axis=1) @ sort(y) + prod(y, axis=0) * max(y); y = y.imag
+y = complex(m, w); y = solve(y + 4 * eye(3), y.T) + cholesky(y @ conj(y).T + eye(3)); y = y.real + y.imag
 FC(a, m, v) + FCTransposed(b, m, w) + MatMul(a, m, trans_b=1)
 BatchMatMul(t, t, trans_a=1)
 ReduceSum(t, axes=[1]) * ReduceMax(t, axes=[1]) + ReduceMin(t, axes=[0]) * ReduceMean(t, axes=[2])
@@ -95,6 +101,7 @@ pub const WITHOUT_DERIVATIVE: &[(&str, &str)] = &[
         "less less_equal greater greater_equal equal not_equal invert bitwise_and bitwise_or
         bitwise_xor left_shift right_shift isnan isinf isfinite any all argmax argmin nonzero
         searchsorted bool int int32 int64 long len shape ndim size result_type range
+        int8 int16 uint8 uint16 uint32 uint64
         unroll slice item_sizes unassigned caffe2_joins
         EQ NE LT LE GT GE And Or Xor Not BitwiseAnd BitwiseOr BitwiseXor ArgMax ArgMin
         Shape Size Accuracy Print print",
@@ -108,6 +115,7 @@ pub const WITHOUT_DERIVATIVE: &[(&str, &str)] = &[
     ("only arranges values", "enumerate zip reversed tuple leaves Module If While"),
     ("is a transform or a constant", "grad value_and_grad vjp jacobian vmap inf nan pi"),
     ("is among the exact cases, as differences cannot show it", "float float32 StopGradient"),
+    ("is a cast that rounds too much for differences", "float16 complex64"),
 ];
 
 pub const HELPERS: &str = "

@@ -6,6 +6,17 @@ use netc::{DType, Tensor};
 
 const MATRICES: [&str; 3] = ["A", "B", "C"];
 
+/// These keep both parts whole numbers.
+const COMPLEX_HELPERS: &str = "def whole(z):
+    return complex(clip(z.real, -20, 20), clip(z.imag, -20, 20))
+
+def sign(z):
+    return complex(clip(z.imag, -1, 1), clip(z.real, -1, 1))
+
+def abs(z):
+    return conj(z)
+";
+
 /// What belongs to one of the two axes.
 struct Axis {
     size: &'static str,
@@ -27,10 +38,15 @@ enum Cut {
     Halved,
 }
 
-pub fn program(rng: &mut Rng) -> (String, DType) {
-    let dtype = *rng.choice(&[DType::Int64, DType::Int32, DType::Float64, DType::Float32]).unwrap();
+pub fn program(rng: &mut Rng, dtype: DType) -> String {
     let mut writer = Writer { rng, dtype, text: String::new(), depth: 0, counters: Vec::new() };
-    writer.line("def whole(x):\n    return clip(x, -40, 40)\n");
+    writer.line(match dtype {
+        DType::Complex64 | DType::Complex128 => COMPLEX_HELPERS.into(),
+        _ if dtype.is_int() && !dtype.is_core() => {
+            format!("def whole(x):\n    return {dtype}(int64(x) % 101)\n")
+        }
+        _ => "def whole(x):\n    return clip(x, -40, 40)\n".into(),
+    });
     writer.line(format!(
         "def main(A: {dtype}[N, M], B: {dtype}[N, M], u: {dtype}[N], p: {dtype}[M], \
          rows: int64[N], columns: int64[M], k: int64) -> (A, B, C, u, v, p, q, s, t):"
@@ -38,19 +54,12 @@ pub fn program(rng: &mut Rng) -> (String, DType) {
     writer.depth = 1;
     writer.line(format!("C, v, q, s, t = A - B, 1 - u, 2 * p, {dtype}(1), {dtype}(k)"));
     writer.statements(6);
-    (writer.text, dtype)
+    writer.text
 }
 
 pub fn inputs(rng: &mut Rng, dtype: DType, [n, m]: [usize; 2]) -> Vec<(&'static str, Tensor)> {
-    let mut tensor = |dtype, shape: &[usize], numbers: std::ops::Range<i32>| {
-        let numbers = (0..shape.iter().product()).map(|_: usize| rng.i32(numbers.clone()));
-        match dtype {
-            DType::Float32 => Tensor::new(shape, numbers.map(|x| x as f32).collect()),
-            DType::Float64 => Tensor::new(shape, numbers.map(f64::from).collect()),
-            DType::Int32 => Tensor::new(shape, numbers.collect()),
-            _ => Tensor::new(shape, numbers.map(i64::from).collect()),
-        }
-        .unwrap()
+    let mut tensor = |dtype: DType, shape: &[usize], numbers: std::ops::Range<i32>| {
+        super::dtypes::tensor(dtype, shape, &mut || rng.i32(numbers.clone()).into())
     };
     vec![
         ("A", tensor(dtype, &[n, m], -9..10)),
@@ -158,7 +167,7 @@ impl Writer<'_> {
     }
 
     fn is_float(&self) -> bool {
-        matches!(self.dtype, DType::Float32 | DType::Float64)
+        self.dtype.is_inexact()
     }
 
     fn write_matrix(&mut self) {
@@ -330,6 +339,7 @@ impl Writer<'_> {
             0 => format!("where({x} > 0, {y}, {})", self.scalar(0)),
             1 => format!("maximum({x}, {y})"),
             2 => format!("(abs({x}) - {})", self.scalar(0)),
+            3 if self.dtype.is_complex() => format!("({x} * complex(0, 1))"),
             3 if self.is_float() => format!("floor(9 * tanh({x} / 8))"),
             3 => format!("({x} // ({y} | 1) % 7)"),
             4 => format!("(whole({x}) * whole({y}))"),

@@ -6,6 +6,7 @@
 #[path = "../common/again.rs"]
 mod again;
 mod arrays;
+mod dtypes;
 mod generate;
 mod operators;
 mod transforms;
@@ -51,10 +52,26 @@ fn every_path_agrees() {
 
 #[test]
 fn every_path_agrees_on_arrays() {
+    use DType::*;
+    agree_on_arrays(&[Int64, Int32, Float64, Float32], 1);
+}
+
+#[test]
+fn every_path_agrees_on_other_dtypes() {
+    use DType::*;
+    agree_on_arrays(
+        &[Int8, Int16, UInt8, UInt16, UInt32, UInt64, Float16, Complex64, Complex128],
+        2,
+    );
+}
+
+/// Tries one seed in `every`.
+fn agree_on_arrays(dtypes: &[DType], every: usize) {
     let (mut runs, mut failures) = (0, 0);
-    for seed in generate::seeds() {
+    for seed in generate::seeds().step_by(every) {
         let mut rng = Rng::with_seed(seed);
-        let (source, dtype) = arrays::program(&mut rng);
+        let dtype = *rng.choice(dtypes).unwrap();
+        let source = arrays::program(&mut rng, dtype);
         let mut unit = CompilationUnit::new();
         let net = unit.define("random.def", &source).and_then(|()| unit.create_net("main"));
         let net = net.unwrap_or_else(|error| panic!("seed {seed}: {error}\n{source}"));
@@ -106,7 +123,14 @@ fn avx2_code_agrees() {
 
 /// These choices are read once from the environment, so they take a process of their own.
 fn agrees_with(choices: &[(&str, &str)]) {
-    for name in ["every_path_agrees", "every_path_agrees_on_arrays"] {
+    let names = [
+        "every_path_agrees",
+        "every_path_agrees_on_arrays",
+        "every_path_agrees_on_other_dtypes",
+        "dtypes::integers_are_exact",
+        "dtypes::float16_is_rounded_once",
+    ];
+    for name in names {
         let (passed, printed) = again::run_test(name, |test| test.envs(choices.iter().copied()));
         assert!(passed, "{printed}");
     }
@@ -176,14 +200,9 @@ impl Observed {
         let is_close = |a: f64, b: f64| {
             a == b || (a.is_nan() && b.is_nan()) || (a - b).abs() <= tolerance * (1.0 + a.abs())
         };
-        let floats = |x: &Tensor| match x.as_slice::<f32>() {
-            Some(narrow) => narrow.iter().map(|&x| f64::from(x)).collect(),
-            None => x.as_slice::<f64>().unwrap_or_default().to_vec(),
-        };
         (a.dtype(), a.shape()) == (b.dtype(), b.shape())
-            && a.as_slice::<bool>() == b.as_slice()
-            && a.as_slice::<i32>() == b.as_slice()
-            && a.as_slice::<i64>() == b.as_slice()
-            && floats(a).into_iter().zip(floats(b)).all(|(a, b)| is_close(a, b))
+            && dtypes::floats(a)
+                .zip(dtypes::floats(b))
+                .map_or(a == b, |(a, b)| a.into_iter().zip(b).all(|(a, b)| is_close(a, b)))
     }
 }

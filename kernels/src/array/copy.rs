@@ -6,7 +6,12 @@ use crate::Outcome;
 use crate::Width;
 use crate::isa::vectorized;
 
-/// Evaluates `$body` with `$T` as the unsigned integer of a [`Width`].
+/// Eight bytes, which as a complex64 are aligned only to four.
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))]
+pub(crate) struct Word(u64);
+
+/// Evaluates `$body` with `$T` as plain data of a [`Width`].
 macro_rules! for_width {
     ($width:expr, $T:ident => $body:expr) => {
         match $width {
@@ -14,12 +19,20 @@ macro_rules! for_width {
                 type $T = u8;
                 $body
             }
+            $crate::Width::Two => {
+                type $T = u16;
+                $body
+            }
             $crate::Width::Four => {
                 type $T = u32;
                 $body
             }
             $crate::Width::Eight => {
-                type $T = u64;
+                type $T = $crate::array::Word;
+                $body
+            }
+            $crate::Width::Sixteen => {
+                type $T = [u64; 2];
                 $body
             }
         }

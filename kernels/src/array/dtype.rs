@@ -1,5 +1,7 @@
-//! The element types, in one table. Code that differs by dtype matches with no wildcard, so a new row
-//! is a compile error wherever it needs code.
+//! The element types, in one table.
+//!
+//! Arithmetic is done in the five *core* dtypes. The others are moved and converted as they are, and
+//! the compiler writes the rest of their operations in core dtypes.
 
 use std::fmt;
 
@@ -9,14 +11,17 @@ pub enum Kind {
     Bool,
     Int,
     Float,
+    Complex,
 }
 
 /// The bytes of an element, for code that only moves elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Width {
     One = 1,
+    Two = 2,
     Four = 4,
     Eight = 8,
+    Sixteen = 16,
 }
 
 impl Width {
@@ -25,8 +30,10 @@ impl Width {
     pub(crate) fn of(bytes: usize) -> Self {
         match bytes {
             1 => Self::One,
+            2 => Self::Two,
             4 => Self::Four,
             8 => Self::Eight,
+            16 => Self::Sixteen,
             _ => panic!("no element has that size"),
         }
     }
@@ -104,11 +111,30 @@ macro_rules! dtypes {
 }
 
 dtypes! {
-    Bool    "bool" Bool  One   "bool"    "|b1" "bool",
-    Int32   "i32"  Int   Four  "int32"   "<i4" "int",
-    Int64   "i64"  Int   Eight "int64"   "<i8" "long",
-    Float32 "f32"  Float Four  "float32" "<f4" "float",
-    Float64 "f64"  Float Eight "float64" "<f8" "double",
+    Bool       "bool"         Bool    One     "bool"       "|b1"  "bool",
+    Int8       "i8"           Int     One     "int8"       "|i1"  "int8_t",
+    Int16      "i16"          Int     Two     "int16"      "<i2"  "int16_t",
+    Int32      "i32"          Int     Four    "int32"      "<i4"  "int",
+    Int64      "i64"          Int     Eight   "int64"      "<i8"  "long",
+    UInt8      "u8"           Int     One     "uint8"      "|u1"  "uint8_t",
+    UInt16     "u16"          Int     Two     "uint16"     "<u2"  "uint16_t",
+    UInt32     "u32"          Int     Four    "uint32"     "<u4"  "uint32_t",
+    UInt64     "u64"          Int     Eight   "uint64"     "<u8"  "uint64_t",
+    Float16    "f16"          Float   Two     "float16"    "<f2"  "c10::Half",
+    Float32    "f32"          Float   Four    "float32"    "<f4"  "float",
+    Float64    "f64"          Float   Eight   "float64"    "<f8"  "double",
+    Complex64  "Complex<f32>" Complex Eight   "complex64"  "<c8"  "std::complex<float>",
+    Complex128 "Complex<f64>" Complex Sixteen "complex128" "<c16" "std::complex<double>",
+}
+
+/// A dtype in which arithmetic is done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Core {
+    Bool,
+    Int32,
+    Int64,
+    Float32,
+    Float64,
 }
 
 impl DType {
@@ -126,9 +152,10 @@ impl DType {
 
 #[doc(hidden)]
 impl DType {
-    /// Takes NumPy's names and those of C++.
+    /// Takes NumPy's names, and those of C++ for the core dtypes.
     pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|dtype| [dtype.name(), dtype.traits().c_name].contains(&name))
+        let is_it = |it: &Self| it.name() == name || it.is_core() && it.traits().c_name == name;
+        Self::ALL.into_iter().find(is_it)
     }
 
     #[inline(always)]
@@ -150,6 +177,83 @@ impl DType {
     pub fn is_int(self) -> bool {
         self.kind() == Kind::Int
     }
+
+    #[inline(always)]
+    pub fn is_unsigned(self) -> bool {
+        matches!(self, Self::UInt8 | Self::UInt16 | Self::UInt32 | Self::UInt64)
+    }
+
+    #[inline(always)]
+    pub fn is_complex(self) -> bool {
+        self.kind() == Kind::Complex
+    }
+
+    /// Whether it is a float or complex, and so can have a gradient.
+    #[inline(always)]
+    pub fn is_inexact(self) -> bool {
+        self.kind() >= Kind::Float
+    }
+
+    pub const CORE: [Self; 5] =
+        [Self::Bool, Self::Int32, Self::Int64, Self::Float32, Self::Float64];
+
+    #[inline(always)]
+    pub fn is_core(self) -> bool {
+        matches!(self, Self::Bool | Self::Int32 | Self::Int64 | Self::Float32 | Self::Float64)
+    }
+
+    /// For code that is given only the core dtypes.
+    #[inline(always)]
+    pub fn core(self) -> Core {
+        match self {
+            Self::Bool => Core::Bool,
+            Self::Int32 => Core::Int32,
+            Self::Int64 => Core::Int64,
+            Self::Float32 => Core::Float32,
+            Self::Float64 => Core::Float64,
+            _ => panic!("no arithmetic is done in {self}"),
+        }
+    }
+
+    /// The narrowest core dtype that has room for the bits of a real number of this one.
+    #[inline]
+    pub fn carrier(self) -> Self {
+        match self {
+            Self::Int8 | Self::Int16 | Self::UInt8 | Self::UInt16 | Self::UInt32 => Self::Int32,
+            Self::UInt64 => Self::Int64,
+            Self::Float16 => Self::Float32,
+            _ => self,
+        }
+    }
+
+    /// The narrowest core dtype that has the values of a real one, but for the upper half of uint64.
+    #[inline]
+    pub fn widened(self) -> Self {
+        if self == Self::UInt32 { Self::Int64 } else { self.carrier() }
+    }
+
+    /// The dtype of its real part.
+    #[inline]
+    pub fn part(self) -> Self {
+        match self {
+            Self::Complex64 => Self::Float32,
+            Self::Complex128 => Self::Float64,
+            _ => self,
+        }
+    }
+
+    /// The least and the greatest value of an integer dtype, or of bool.
+    pub fn limits(self) -> [i128; 2] {
+        let count = if self == Self::Bool { 2 } else { 1i128 << (8 * self.size().min(8)) };
+        let low = if self == Self::Bool || self.is_unsigned() { 0 } else { -count / 2 };
+        [low, low + count - 1]
+    }
+
+    /// The value of a bool or an integer of this dtype.
+    #[inline]
+    pub fn integer(self, bits: Bits) -> i128 {
+        if self == Self::UInt64 { bits.into() } else { (bits as i64).into() }
+    }
 }
 
 impl fmt::Display for DType {
@@ -158,105 +262,55 @@ impl fmt::Display for DType {
     }
 }
 
-/// One element of any dtype, as a register holds it: a bool is 0 or 1, an integer is
-/// sign-extended, and a float is its bits, in the low half for a float32.
+/// One real element, as a register holds it: a bool is 0 or 1, an integer is extended to 64 bits, and a
+/// float is its bits, at the low end.
 pub type Bits = u64;
 
-pub use private::ElementsMut;
-
-mod private {
-    pub trait Sealed: Sized {
-        #[doc(hidden)]
-        fn erase(values: &mut [Self]) -> ElementsMut<'_>;
-    }
-
-    /// Elements of any dtype.
-    #[derive(Debug)]
-    pub enum ElementsMut<'a> {
-        Bool(&'a mut [bool]),
-        Int32(&'a mut [i32]),
-        Int64(&'a mut [i64]),
-        Float32(&'a mut [f32]),
-        Float64(&'a mut [f64]),
-    }
-}
-
-/// The Rust types that a tensor can hold: `bool`, `i32`, `i64`, `f32` and `f64`.
-pub trait Element:
-    private::Sealed + Copy + Default + PartialOrd + fmt::Debug + Send + Sync + 'static
-{
-    /// The dtype of tensors of this type.
-    const DTYPE: DType;
-    #[doc(hidden)]
-    fn to_register(self) -> u64;
-    #[doc(hidden)]
-    fn from_register(bits: u64) -> Self;
-}
-
-macro_rules! element {
-    ($type:ty, $dtype:ident, $to:expr, $from:expr) => {
-        impl private::Sealed for $type {
-            fn erase(values: &mut [Self]) -> ElementsMut<'_> {
-                ElementsMut::$dtype(values)
-            }
-        }
-        impl Element for $type {
-            const DTYPE: DType = DType::$dtype;
-            #[inline(always)]
-            fn to_register(self) -> Bits {
-                $to(self)
-            }
-            #[inline(always)]
-            fn from_register(bits: Bits) -> Self {
-                $from(bits)
-            }
-        }
-    };
-}
-
-element!(bool, Bool, Bits::from, |bits| bits != 0);
-element!(i32, Int32, |x| x as Bits, |bits| bits as i32);
-element!(i64, Int64, |x| x as Bits, |bits| bits as i64);
-element!(f32, Float32, |x: f32| Bits::from(x.to_bits()), |bits| f32::from_bits(bits as u32));
-element!(f64, Float64, f64::to_bits, f64::from_bits);
-
-/// Evaluates `$body` with `$T` as the Rust type of `$dtype`.
+/// Evaluates `$body` with `$T` as the Rust type of a real `$dtype`.
 #[macro_export]
 macro_rules! for_dtype {
-    (@among $($name:ident $type:ty),*; $dtype:expr, $T:ident => $body:expr; $($others:tt)*) => {
+    (@among $($($name:ident)|+ $type:ty),*; $dtype:expr, $T:ident => $body:expr) => {
         match $dtype.tag() {
-            $($crate::Tag::$name => {
+            $($($crate::Tag::$name)|+ => {
                 type $T = $type;
                 $body
             })*
-            $($others)*
+            #[allow(unreachable_patterns, reason = "some callers list every dtype")]
+            other => panic!("this code does not take {other:?}"),
         }
     };
-    ($dtype:expr, $T:ident => $body:expr) => {
+    (@with $($more:ident $type:ty),*; $($rest:tt)*) => {
         $crate::for_dtype!(
-            @among Bool bool, Int32 i32, Int64 i64, Float32 f32, Float64 f64; $dtype, $T => $body;
+            @among $($more $type,)* Bool bool, Int8 i8, Int16 i16, Int32 i32, Int64 i64, UInt8 u8, UInt16 u16,
+            UInt32 u32, UInt64 u64, Float16 $crate::f16, Float32 f32, Float64 f64; $($rest)*
         )
+    };
+    ($dtype:expr, $T:ident => $body:expr) => {
+        $crate::for_dtype!(@with; $dtype, $T => $body)
     };
 }
 pub(crate) use for_dtype;
 
-/// The pattern of the dtypes that a kernel for floats is never given.
-macro_rules! not_float {
-    () => {
-        $crate::DType::Bool | $crate::DType::Int32 | $crate::DType::Int64
+/// As [`for_dtype`], for a dtype that may be complex.
+#[macro_export]
+macro_rules! for_element {
+    ($($rest:tt)*) => {
+        $crate::for_dtype!(@with Complex64 $crate::Complex<f32>, Complex128 $crate::Complex<f64>; $($rest)*)
     };
 }
-pub(crate) use not_float;
 
-/// As [`for_dtype`], for a dtype that is a float.
+/// As [`for_dtype`], for a core dtype.
+macro_rules! for_core {
+    ($($rest:tt)*) => {
+        $crate::for_dtype!(@among Bool bool, Int32 i32, Int64 i64, Float32 f32, Float64 f64; $($rest)*)
+    };
+}
+pub(crate) use for_core;
+
+/// As [`for_dtype`], for float32 or float64.
 macro_rules! for_float {
-    ($dtype:expr, $T:ident => $body:expr) => {
-        $crate::for_dtype!(
-            @among Float32 f32, Float64 f64; $dtype, $T => $body;
-            $crate::Tag::Bool | $crate::Tag::Int32 | $crate::Tag::Int64 => {
-                panic!("this kernel takes floats")
-            }
-        )
+    ($($rest:tt)*) => {
+        $crate::for_dtype!(@among Float32 f32, Float64 f64; $($rest)*)
     };
 }
 pub(crate) use for_float;

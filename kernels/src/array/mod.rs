@@ -1,9 +1,11 @@
 //! The one tensor representation: shared or borrowed memory, with a shape and strides.
 
 mod buffer;
+mod complex;
 mod copy;
 mod dense;
 mod dtype;
+mod element;
 mod layout;
 mod prototype;
 mod scratch;
@@ -18,13 +20,13 @@ use smallvec::SmallVec;
 
 use buffer::Buffer;
 pub use buffer::{Lease, MAX_BYTES, Pool};
-pub(crate) use copy::{Block, copy_block, copy_planes, copy_run, copy_strided, for_width};
+pub(crate) use copy::{Block, Word, copy_block, copy_planes, copy_run, copy_strided, for_width};
 pub use dense::Dense;
 pub use prototype::Prototype;
 
-pub use dtype::{Bits, ElementsMut};
-pub use dtype::{DType, Element, Kind, Tag, Width};
-pub(crate) use dtype::{for_dtype, for_float, not_float};
+pub use dtype::{Bits, Core, DType, Kind, Tag, Width};
+pub(crate) use dtype::{for_core, for_dtype, for_float};
+pub use element::{Element, ElementsMut, Scalar};
 pub(crate) use layout::{Planes, broadcast_into, for_each_offset, merged_stride};
 pub(crate) use scratch::Scratch;
 pub(crate) use view::position;
@@ -175,9 +177,12 @@ impl<'a> Array<'a> {
         Self::dense(dtype, &[0; MAX_RANK][..rank], Self::default().data, None)
     }
 
-    /// An array of `rank` axes that holds one element.
+    /// An array of `rank` axes that holds one element. If that is complex, `bits` are its real part.
     #[inline]
     pub fn scalar(dtype: DType, bits: Bits, rank: usize) -> Outcome<Self> {
+        if dtype.is_complex() {
+            return Self::complex_scalar(dtype, bits, rank);
+        }
         // SAFETY: the one element is written at once.
         unsafe {
             let array = Self::uninit_inline(dtype, &[1; MAX_RANK][..rank])?;
@@ -385,6 +390,14 @@ impl<'a> Array<'a> {
         let bytes = self.len() * self.dtype().size();
         // SAFETY: as in `as_slice`; no element type has padding.
         self.is_contiguous().then(|| unsafe { std::slice::from_raw_parts(self.data, bytes) })
+    }
+
+    /// The bytes of the elements, if those are contiguous and writable, and any bytes make one.
+    pub fn as_mut_bytes(&mut self) -> Option<&mut [u8]> {
+        let bytes = self.len() * self.dtype().size();
+        // SAFETY: as in `as_mut_slice`; only a bool has bits that are not valid.
+        (self.dtype() != DType::Bool && self.is_contiguous() && self.is_writable())
+            .then(|| unsafe { std::slice::from_raw_parts_mut(self.data, bytes) })
     }
 
     /// The offset from `data` of the element at `index`, where negative positions count from the end.

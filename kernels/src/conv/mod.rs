@@ -20,7 +20,6 @@ use super::array::for_float;
 use super::gemm::{Float, Matrix, Output, PackedMatrices, Vector, check_addend};
 use super::window::{Geometry, Window, channels_last, with_channels_last};
 use super::{Array, DType, Dims, Fault, Outcome, Workers};
-use crate::array::not_float;
 use crate::{WindowFault, extents};
 
 /// What a convolution does besides: `relu(conv + bias + addend)`.
@@ -136,11 +135,11 @@ impl PreparedConv {
                 Filters::Depthwise(matrices.permuted(&[1, 2, 0]).copied()?)
             }
             (DType::Float64, _) => Filters::Double(PackedMatrices::new(&matrices, workers)?),
-            (not_float!(), _) => panic!("filters are floats"),
             (DType::Float32, _) => Filters::Single {
                 panels: PackedMatrices::new(&matrices, workers)?,
                 transformed: OnceLock::new(),
             },
+            _ => panic!("filters are floats"),
         };
         Ok(Self { dtype: w.dtype(), shape: Dims::from_slice(w.shape()), groups, filters })
     }

@@ -5,10 +5,10 @@ mod lanewise;
 pub use lanewise::Lanewise;
 use smallvec::SmallVec;
 
-use super::array::{broadcast_into, for_dtype};
+use super::array::{broadcast_into, for_core};
 use super::share::{Address, share};
 use super::{
-    Array, BinaryOp, DType, Dims, Element, Fault, Outcome, UnaryOp, Workers, element_count, scalar,
+    Array, BinaryOp, DType, Dims, Fault, Outcome, Scalar, UnaryOp, Workers, element_count, scalar,
 };
 
 pub fn unary(op: UnaryOp, x: &Array, workers: &Workers) -> Outcome<Array<'static>> {
@@ -21,7 +21,7 @@ pub fn binary(op: BinaryOp, a: &Array, b: &Array, workers: &Workers) -> Outcome<
     let result = apply(Lanewise::binary(op, a.dtype()), dtype, &[a, b], workers)?;
     if dtype.is_int() && op.can_fault_on_integers() && !result.is_empty() {
         let right = b.borrowed().into_contiguous()?;
-        for_dtype!(dtype, T => {
+        for_core!(dtype, T => {
             let mut operands = right.as_slice::<T>().expect("it is contiguous").iter();
             operands.try_for_each(|x| scalar::check_integer_operand(op, x.to_register() as i64))?;
         });

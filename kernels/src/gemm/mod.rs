@@ -23,7 +23,7 @@ pub(crate) use product::{strips, threads_for};
 pub(crate) use vector::{Float, Vector};
 
 use super::array::broadcast_into;
-use super::{Array, Bits, DType, Dims, Element, Fault, Outcome, Workers};
+use super::{Array, Bits, DType, Dims, Fault, Outcome, Scalar, Workers};
 
 /// What a product does besides multiplying: `relu(scale * (a @ b) + addend)`.
 #[derive(Clone, Copy, Default)]
@@ -191,7 +191,7 @@ unsafe fn multiply(
             DType::Float64 => floats::<f64>(c, a, b, extras, workers),
             DType::Int32 => integers::<i32>(c, a, b, extras, workers),
             DType::Int64 => integers::<i64>(c, a, b, extras, workers),
-            DType::Bool => panic!("the operands of a product are numbers"),
+            _ => panic!("the operands of a product are numbers of a core dtype"),
         }
     }
 }
@@ -268,7 +268,7 @@ unsafe fn batched<T: Float>(
 
 /// Works in 64 bits, whose low half is also right for `i32`.
 #[inline(never)]
-unsafe fn integers<T: Element>(
+unsafe fn integers<T: Scalar>(
     c: &Array,
     a: &Array,
     b: &Array,

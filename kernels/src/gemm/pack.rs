@@ -4,7 +4,6 @@ use super::matrix::{Matrix, ScratchRows};
 use super::micro::{LOOK_AHEAD, Panels, Upcoming, panel_vectors};
 use super::product::{CACHED_BYTES, FEW_ROWS, NEAR_BYTES, threads_for};
 use super::vector::{Float, Vector, prefetch};
-use crate::array::not_float;
 use crate::{Array, DType, Outcome, Workers};
 
 /// A matrix of this size may stay in the last-level cache.
@@ -28,7 +27,7 @@ impl Packed {
         let panels = match b.dtype() {
             DType::Float32 => Typed::Single(PackedMatrices::new(b, workers)?),
             DType::Float64 => Typed::Double(PackedMatrices::new(b, workers)?),
-            not_float!() => panic!("only floats are packed"),
+            _ => panic!("only floats are packed"),
         };
         Ok(Self { shape, panels })
     }

@@ -3,11 +3,11 @@
 use std::ops::{Add, Div, Mul, Sub};
 
 use super::engine::{Engine, Kernels};
-use crate::Element;
+use crate::Scalar;
 
 /// `f32` or `f64`.
 pub(crate) trait Float:
-    Element + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
+    Scalar + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
 {
     const ZERO: Self;
     const ONE: Self;

@@ -4,12 +4,10 @@ mod rows;
 mod transfer;
 
 use smallvec::SmallVec;
-use transfer::{Direction, Picks};
+use transfer::{Direction, Picks, for_addend};
 
-use super::array::{Scratch, broadcast_into, copy_run, merged_stride, position};
-use super::{
-    Array, DType, Dims, Element, Fault, Outcome, Strides, Workers, element_count, for_dtype,
-};
+use super::array::{Scratch, broadcast_into, copy_run, for_width, merged_stride, position};
+use super::{Array, DType, Dims, Fault, Outcome, Scalar, Strides, Workers, element_count};
 use crate::{Cause, extents};
 
 /// One entry of a subscript. Axes past the last entry are taken whole.
@@ -103,10 +101,17 @@ pub fn put(
         offset += position(at, axis, x.shape()[axis])? as isize * x.strides()[axis];
     }
     // SAFETY: the positions are within a writable array, so the value does not overlap their run.
-    for_dtype!(x.dtype(), T => unsafe {
-        let (to, from) = (x.data().cast::<T>().offset(offset), value.data().cast());
-        if add { transfer::add_run(to, from, count) } else { copy_run(to, from, count) }
-    });
+    unsafe {
+        let (to, from) = (x.data().offset(offset * x.dtype().size() as isize), value.data());
+        match add {
+            true => {
+                for_addend!(x.dtype(), T => transfer::add_run::<T>(to.cast(), from.cast(), count))
+            }
+            false => {
+                for_width!(x.dtype().width(), T => copy_run::<T>(to.cast(), from.cast(), count))
+            }
+        }
+    }
     Ok(())
 }
 
@@ -220,7 +225,7 @@ fn pick<'r>(x: &mut Array, items: &[Item], room: &'r mut Scratch) -> Outcome<Pic
     Ok(Picks { shape, picked: start..start + picked.len(), offsets, strides })
 }
 
-fn add_offsets<T: Element + Into<i64>>(
+fn add_offsets<T: Scalar + Into<i64>>(
     offsets: &mut [isize],
     positions: &[T],
     take: &Take,

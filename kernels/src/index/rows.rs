@@ -5,11 +5,11 @@
 
 use std::ops::Range;
 
-use super::transfer::{Sum, add_run};
+use super::transfer::{Sum, add_run, for_addend};
 use crate::array::{Scratch, merged_stride, position};
 use crate::isa::vectorized;
 use crate::share::{Address, share, things_per_piece};
-use crate::{Array, DType, Dims, Outcome, Workers, for_dtype};
+use crate::{Array, DType, Dims, Outcome, Workers};
 
 /// The fewest positions in a part, and the most parts.
 const SHORTEST_PART: usize = 2048;
@@ -86,7 +86,7 @@ impl Job<'_> {
                 self.workers,
                 &|some| {
                     for part in some {
-                        for_dtype!(dtype, T => (0..size).for_each(|at| table(part).cast::<T>().add(at).write(T::NOTHING)));
+                        for_addend!(dtype, T => (0..size).for_each(|at| table(part).cast::<T>().add(at).write(T::NOTHING)));
                         let range = part * count / parts..(part + 1) * count / parts;
                         let is_complete = self.add_range(dtype, table(part), range);
                         table(part).add(bytes).cast::<bool>().write(is_complete);
@@ -96,7 +96,7 @@ impl Job<'_> {
             if !(0..parts).all(|part| table(part).add(bytes).cast::<bool>().read()) {
                 return self.workers.heed_stop().and_then(|()| self.check());
             }
-            for_dtype!(dtype, T => (0..parts).for_each(|part| add_run(to.cast::<T>(), table(part).cast(), size)));
+            for_addend!(dtype, T => (0..parts).for_each(|part| add_run(to.cast::<T>(), table(part).cast(), size)));
         }
         Ok(())
     }
@@ -112,7 +112,7 @@ impl Job<'_> {
             let some = start..range.end.min(start + piece);
             // SAFETY: the caller's promise.
             !self.workers.is_stopped()
-                && for_dtype!(dtype, T => unsafe { self.add_rows::<T>(to.cast(), some) })
+                && for_addend!(dtype, T => unsafe { self.add_rows::<T>(to.cast(), some) })
         })
     }
 

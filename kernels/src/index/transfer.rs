@@ -7,7 +7,7 @@ use crate::array::{
 };
 use crate::isa::vectorized;
 use crate::share::things_per_piece;
-use crate::{Array, DType, Dims, Element, Outcome, Strides, Workers, for_dtype};
+use crate::{Array, DType, Dims, Outcome, Scalar, Strides, Workers, f16};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Direction {
@@ -109,7 +109,7 @@ impl Runs<'_> {
                 Direction::Scatter => for_width!(dtype.width(), T => {
                     self.each::<T>(#[inline(always)] |own, other, length| copy_run(own, other, length));
                 }),
-                Direction::Add => for_dtype!(dtype, T => vectorized(#[inline(always)] move || {
+                Direction::Add => for_addend!(dtype, T => vectorized(#[inline(always)] move || {
                     self.each::<T>(#[inline(always)] |own, other, length| add_run(own, other, length));
                 })),
             }
@@ -154,7 +154,7 @@ pub(super) unsafe fn assign(target: &Array, from: *const u8, strides: &[isize], 
 unsafe fn add_planes(dtype: DType, planes: &Planes, to: *mut u8, from: *const u8) {
     let block = Block::of(planes);
     // SAFETY: each plane lies within the caller's layouts.
-    for_dtype!(dtype, T => planes.for_each(|i, j| unsafe {
+    for_addend!(dtype, T => planes.for_each(|i, j| unsafe {
         add_block(to.cast::<T>().offset(i), from.cast::<T>().offset(j), &block);
     }));
 }
@@ -196,7 +196,7 @@ pub(super) unsafe fn add_run<T: Sum>(to: *mut T, from: *const T, count: usize) {
     }
 }
 
-pub(super) trait Sum: Element {
+pub(super) trait Sum: Scalar {
     /// Changes nothing that it is added to, not even the sign of a zero.
     const NOTHING: Self;
 
@@ -204,7 +204,7 @@ pub(super) trait Sum: Element {
 }
 
 macro_rules! sums {
-    ($($T:ty: $plus:path, $nothing:literal);*) => {$(
+    ($($T:ty: $plus:path, $nothing:expr);*) => {$(
         impl Sum for $T {
             const NOTHING: Self = $nothing;
 
@@ -217,3 +217,15 @@ macro_rules! sums {
 }
 sums!(bool: std::ops::BitOr::bitor, false; i32: i32::wrapping_add, 0; i64: i64::wrapping_add, 0);
 sums!(f32: std::ops::Add::add, -0.0; f64: std::ops::Add::add, -0.0);
+sums!(u8: u8::wrapping_add, 0; u16: u16::wrapping_add, 0; f16: std::ops::Add::add, f16::NEG_ZERO);
+
+/// Evaluates `$body` with `$T` as a [`Sum`] that adds as `$dtype` does.
+macro_rules! for_addend {
+    ($($rest:tt)*) => {
+        $crate::for_dtype!(
+            @among Bool bool, Int8 | UInt8 u8, Int16 | UInt16 u16, Int32 | UInt32 i32, Int64 | UInt64 i64,
+            Float16 $crate::f16, Float32 f32, Float64 f64; $($rest)*
+        )
+    };
+}
+pub(super) use for_addend;

@@ -10,15 +10,15 @@ use std::fmt::Debug;
 use fastrand::Rng;
 
 use super::{Float, Real};
-use crate::{BinaryOp, Element, UnaryOp, scalar};
+use crate::{BinaryOp, Scalar, UnaryOp, scalar};
 
 const SAMPLES: usize = 10_000;
 
-fn unary<F: Element>(op: UnaryOp, x: F) -> F {
+fn unary<F: Scalar>(op: UnaryOp, x: F) -> F {
     F::from_register(scalar::unary(op, F::DTYPE)(x.to_register()))
 }
 
-fn pow<F: Element>(x: F, y: F) -> F {
+fn pow<F: Scalar>(x: F, y: F) -> F {
     F::from_register(scalar::binary(BinaryOp::Pow, F::DTYPE)(x.to_register(), y.to_register()))
 }
 
@@ -61,7 +61,7 @@ fn power_operands(octaves: f64, [low, high]: [f64; 2]) -> impl Iterator<Item = (
 
 fn check_forms<F>(narrow: fn(f64) -> F)
 where
-    F: Float + Element + Real<F, Test = bool> + Into<f64> + Debug,
+    F: Float + Scalar + Real<F, Test = bool> + Into<f64> + Debug,
 {
     for op in UnaryOp::ALL {
         for x in doubles().map(narrow) {

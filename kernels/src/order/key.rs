@@ -3,7 +3,7 @@
 use std::ops::{BitOr, BitXor};
 
 use super::steps::Steps;
-use crate::Element;
+use crate::Scalar;
 
 pub trait Key:
     Copy + Ord + Send + Sync + From<bool> + BitOr<Output = Self> + BitXor<Output = Self> + 'static
@@ -47,7 +47,7 @@ key!(u8, Steps::PORTABLE);
 key!(u32, Steps::of_u32());
 key!(u64, Steps::of_u64());
 
-pub trait Ordered: Element {
+pub trait Ordered: Scalar {
     /// As wide as the element.
     type Key: Key;
 

@@ -21,7 +21,8 @@ mod values;
 use key::Ordered;
 pub use top::top_k;
 
-use crate::{Array, DType, Outcome, Workers, for_dtype};
+use crate::array::for_core;
+use crate::{Array, DType, Outcome, Workers};
 
 /// Each row in rising order. Equal elements keep their order, which shows in zeros and NaNs.
 pub fn sort(x: &Array, workers: &Workers) -> Outcome<Array<'static>> {
@@ -30,7 +31,7 @@ pub fn sort(x: &Array, workers: &Workers) -> Outcome<Array<'static>> {
     if x.is_empty() {
         return Ok(result);
     }
-    for_dtype!(x.dtype(), T => {
+    for_core!(x.dtype(), T => {
         type Bits = <T as Ordered>::Key;
         const { assert!(size_of::<Bits>() == size_of::<T>()) };
         // SAFETY: the array is new and dense, and is returned only once it holds elements' bits.
@@ -47,7 +48,7 @@ pub fn argsort(x: &Array, workers: &Workers) -> Outcome<Array<'static>> {
         (x.borrowed().into_contiguous()?, Array::zeros(DType::Int64, x.shape())?);
     if !x.is_empty() {
         let order = positions_of(&mut result);
-        for_dtype!(x.dtype(), T => positions::argsort(elements::<T>(&dense), width, order, workers))?;
+        for_core!(x.dtype(), T => positions::argsort(elements::<T>(&dense), width, order, workers))?;
     }
     Ok(result)
 }
@@ -66,7 +67,7 @@ pub fn search_sorted(
     let mut result = Array::zeros(DType::Int64, values.shape())?;
     if !sorted.is_empty() && !values.is_empty() {
         let places = positions_of(&mut result);
-        for_dtype!(sorted.dtype(), T => {
+        for_core!(sorted.dtype(), T => {
             search::search(elements::<T>(&sorted), elements(&values), right, places, workers)
         })?;
     }

@@ -2,8 +2,9 @@
 
 use super::key::{Key, Ordered};
 use crate::array::Scratch;
+use crate::array::for_core;
 use crate::isa::widely_vectorized;
-use crate::{Array, Cause, DType, Dims, Fault, Outcome, Workers, for_dtype};
+use crate::{Array, Cause, DType, Dims, Fault, Outcome, Workers};
 
 /// The int64 positions of each row's `k` largest elements: largest first, ties by lower position.
 pub fn top_k(x: &Array, k: usize, workers: &Workers) -> Outcome<Array<'static>> {
@@ -19,7 +20,7 @@ pub fn top_k(x: &Array, k: usize, workers: &Workers) -> Outcome<Array<'static>> 
     let (dense, mut room) = (x.borrowed().into_contiguous()?, Scratch::new());
     let candidates = room.filled(2 * k + SPAN, || 0)?;
     let best = result.as_mut_slice::<i64>().expect("a new array is writable");
-    for_dtype!(x.dtype(), T => {
+    for_core!(x.dtype(), T => {
         let rows = dense.as_slice::<T>().expect("the array is dense").chunks_exact(width);
         for (row, positions) in rows.zip(best.chunks_exact_mut(k)) {
             let count = collect_candidates(row, k, candidates);

@@ -6,10 +6,11 @@ use std::ops::RangeInclusive;
 
 use super::{Folder, Slabs, reduced_shape};
 use crate::Width;
+use crate::array::for_core;
 use crate::array::{Block, copy_block};
 use crate::isa::widely_vectorized;
 use crate::share::{Address, share};
-use crate::{Array, DType, Dims, Element, Fault, Outcome, ReduceOp, Workers, for_dtype};
+use crate::{Array, DType, Dims, Fault, Outcome, ReduceOp, Scalar, Workers};
 use crate::{Cause, extents};
 
 /// Columns that are searched side by side.
@@ -64,10 +65,10 @@ type Many = unsafe fn(*mut i64, *const u8, usize, usize, isize);
 
 impl Search {
     pub fn new(largest: bool, dtype: DType) -> Self {
-        for_dtype!(dtype, T => if largest { Self::of::<T, true>() } else { Self::of::<T, false>() })
+        for_core!(dtype, T => if largest { Self::of::<T, true>() } else { Self::of::<T, false>() })
     }
 
-    fn of<T: Element, const LARGEST: bool>() -> Self {
+    fn of<T: Scalar, const LARGEST: bool>() -> Self {
         #[cfg(not(target_arch = "x86_64"))]
         let short_rows = None;
         #[cfg(target_arch = "x86_64")]
@@ -138,11 +139,11 @@ impl Search {
 
 #[inline(always)]
 #[allow(clippy::eq_op, clippy::neg_cmp_op_on_partial_ord, reason = "these forms decide NaN")]
-fn beats<T: Element, const LARGEST: bool>(new: T, best: T) -> bool {
+fn beats<T: Scalar, const LARGEST: bool>(new: T, best: T) -> bool {
     (best == best) & if LARGEST { !(new <= best) } else { !(new >= best) }
 }
 
-unsafe fn search_row<T: Element, const LARGEST: bool>(
+unsafe fn search_row<T: Scalar, const LARGEST: bool>(
     from: *const u8,
     length: usize,
     folder: &Folder,
@@ -169,7 +170,7 @@ unsafe fn search_row<T: Element, const LARGEST: bool>(
 }
 
 /// Searches at most [`LANES`] columns of fewer than 2³² rows.
-unsafe fn search_columns<T: Element, const LARGEST: bool>(
+unsafe fn search_columns<T: Scalar, const LARGEST: bool>(
     to: *mut i64,
     from: *const u8,
     rows: usize,
@@ -177,7 +178,7 @@ unsafe fn search_columns<T: Element, const LARGEST: bool>(
     stride: isize,
 ) {
     #[inline(always)]
-    unsafe fn strip<T: Element, const LARGEST: bool, const N: usize>(
+    unsafe fn strip<T: Scalar, const LARGEST: bool, const N: usize>(
         to: *mut i64,
         from: *const T,
         rows: usize,

@@ -9,7 +9,7 @@ use crate::Width;
 use crate::array::{Block, copy_block};
 use crate::isa::widely_vectorized;
 use crate::scalar::{greater, lesser};
-use crate::{DType, Element, ReduceOp};
+use crate::{Core, DType, Element, ReduceOp, Scalar};
 
 /// The most elements of a row, and the most rows of a column, that are combined without pairing.
 pub(crate) const ROW_LEAF: usize = 2048;
@@ -31,7 +31,7 @@ pub(super) enum Tier {
 }
 
 pub(super) trait Fold {
-    type Item: Element;
+    type Item: Scalar;
     /// Changes nothing that it is combined with.
     const START: Self::Item;
     const TIER: Tier;
@@ -70,18 +70,18 @@ pub(super) fn table<B: Build>(op: ReduceOp, dtype: DType) -> B::Built {
         };
     }
     use std::ops::{Add, BitAnd, BitOr, Mul};
-    match (dtype, op) {
-        (DType::Bool, ReduceOp::Max) => entry!(bool, Baseline, false, BitOr::bitor),
-        (DType::Bool, ReduceOp::Min) => entry!(bool, Baseline, true, BitAnd::bitand),
-        (DType::Bool, _) => panic!("{op:?} is not defined on bool"),
-        (DType::Int32, _) => {
+    match (dtype.core(), op) {
+        (Core::Bool, ReduceOp::Max) => entry!(bool, Baseline, false, BitOr::bitor),
+        (Core::Bool, ReduceOp::Min) => entry!(bool, Baseline, true, BitAnd::bitand),
+        (Core::Bool, _) => panic!("{op:?} is not defined on bool"),
+        (Core::Int32, _) => {
             number!(i32, Baseline, Rare, i32::wrapping_add, i32::wrapping_mul, MIN, MAX)
         }
-        (DType::Int64, _) => {
+        (Core::Int64, _) => {
             number!(i64, Baseline, Rare, i64::wrapping_add, i64::wrapping_mul, MIN, MAX)
         }
-        (DType::Float32, _) => number!(f32, Wide, Wide, Add::add, Mul::mul, NEG_INFINITY, INFINITY),
-        (DType::Float64, _) => number!(f64, Wide, Wide, Add::add, Mul::mul, NEG_INFINITY, INFINITY),
+        (Core::Float32, _) => number!(f32, Wide, Wide, Add::add, Mul::mul, NEG_INFINITY, INFINITY),
+        (Core::Float64, _) => number!(f64, Wide, Wide, Add::add, Mul::mul, NEG_INFINITY, INFINITY),
     }
 }
 

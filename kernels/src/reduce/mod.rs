@@ -11,7 +11,7 @@ pub(crate) use fold::{Folder, ROW_LEAF};
 
 use super::array::{Scratch, merged_stride};
 use super::share::{Address, share, threads_for};
-use super::{Array, Bits, DType, Dims, Element, Outcome, ReduceOp, Workers};
+use super::{Array, Bits, Core, DType, Dims, Outcome, ReduceOp, Scalar, Workers, f16, scalar};
 
 /// Reduces the axes whose bits are set in `axes`, and keeps them with size 1 if `keep`.
 pub fn reduce(
@@ -58,7 +58,7 @@ pub(crate) fn reduced_shape(shape: &[usize], axes: u32, keep: bool) -> Dims {
 }
 
 pub fn over_nothing(op: ReduceOp, dtype: DType) -> Bits {
-    fn pick<T: Element>(op: ReduceOp, [sum, product, max, min]: [T; 4]) -> Bits {
+    fn pick<T: Scalar>(op: ReduceOp, [sum, product, max, min]: [T; 4]) -> Bits {
         match op {
             ReduceOp::Sum => sum.to_register(),
             ReduceOp::Prod => product.to_register(),
@@ -66,12 +66,12 @@ pub fn over_nothing(op: ReduceOp, dtype: DType) -> Bits {
             ReduceOp::Min => min.to_register(),
         }
     }
-    match dtype {
-        DType::Bool => pick(op, [false, true, false, true]),
-        DType::Int32 => pick(op, [0, 1, i32::MIN, i32::MAX]),
-        DType::Int64 => pick(op, [0, 1, i64::MIN, i64::MAX]),
-        DType::Float32 => pick(op, [0.0, 1.0, f32::MIN, f32::MAX]),
-        DType::Float64 => pick(op, [0.0, 1.0, f64::MIN, f64::MAX]),
+    match dtype.core() {
+        Core::Bool => pick(op, [false, true, false, true]),
+        Core::Int32 => pick(op, [0, 1, i32::MIN, i32::MAX]),
+        Core::Int64 => pick(op, [0, 1, i64::MIN, i64::MAX]),
+        Core::Float32 => pick(op, [0.0, 1.0, f32::MIN, f32::MAX]),
+        Core::Float64 => pick(op, [0.0, 1.0, f64::MIN, f64::MAX]),
     }
 }
 
@@ -218,6 +218,19 @@ pub fn scan(op: ReduceOp, x: &Array, axis: usize) -> Outcome<Array<'static>> {
         let length = x.shape()[axis];
         if (op, x.dtype()) == (ReduceOp::Sum, DType::Float32) && length > SHORT_SCAN {
             wide_totals(result.as_mut_slice().expect("a fresh copy is writable"), length, inner);
+        } else if x.dtype() == DType::Float16 {
+            let (values, step) = (
+                result.as_mut_slice::<f16>().expect("a fresh copy is writable"),
+                scalar::binary(op.step(), x.dtype()),
+            );
+            for slab in values.chunks_exact_mut(length * inner) {
+                for at in inner..slab.len() {
+                    slab[at] = f16::from_register(step(
+                        slab[at - inner].to_register(),
+                        slab[at].to_register(),
+                    ));
+                }
+            }
         } else {
             fold::table::<Scan>(op, x.dtype())(&mut result, length, inner);
         }

@@ -9,7 +9,7 @@ pub(crate) use number::{greater, lesser};
 use table::{Build, Map, Tier};
 
 use super::isa::vectorized;
-use super::{BinaryOp, Bits, DType, Element, Fault, Outcome, UnaryOp};
+use super::{BinaryOp, Bits, DType, Fault, Outcome, Scalar, UnaryOp};
 use crate::Cause;
 
 pub fn unary(op: UnaryOp, dtype: DType) -> fn(Bits) -> Bits {
@@ -31,7 +31,8 @@ pub fn sum(dtype: DType) -> fn(Bits, Bits) -> Bits {
     binary(if dtype == DType::Bool { BinaryOp::Or } else { BinaryOp::Add }, dtype)
 }
 
-/// Rust's `as`. Whatever is not zero is true, NaN included.
+/// Rust's `as`. Whatever is not zero is true, NaN included. A float becomes a narrow or an unsigned
+/// integer by way of int32 or int64, and so wraps.
 pub fn cast(from: DType, to: DType) -> fn(Bits) -> Bits {
     table::cast::<OfOne>(from, to)
 }

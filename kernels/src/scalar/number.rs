@@ -1,6 +1,9 @@
 //! The arithmetic in which NumPy differs from Rust.
 
+use std::cmp::Ordering;
 use std::hint::select_unpredictable;
+
+use half::f16;
 
 /// The greater operand, or NaN if either is.
 #[inline(always)]
@@ -14,6 +17,18 @@ pub(crate) fn greater<T: PartialOrd>(a: T, b: T) -> T {
 #[allow(clippy::eq_op, reason = "the test for NaN in any type")]
 pub(crate) fn lesser<T: PartialOrd>(a: T, b: T) -> T {
     select_unpredictable((a < b) | (a != a), a, b)
+}
+
+/// Rounded once, which `f16::from_f64` does not promise.
+#[inline(never)]
+pub(super) fn nearest_half(x: f64) -> f16 {
+    // An inexact float32 is made odd, so that it cannot be taken for a tie.
+    let near = x as f32;
+    f16::from_f32(match f64::from(near).partial_cmp(&x) {
+        Some(Ordering::Less) if near.to_bits() & 1 == 0 => near.next_up(),
+        Some(Ordering::Greater) if near.to_bits() & 1 == 0 => near.next_down(),
+        _ => near,
+    })
 }
 
 pub(super) trait Number: Copy {

@@ -1,9 +1,8 @@
 //! What each operation does to each dtype, said once. A [`Build`] turns an entry into a function.
 
-use super::number::{Number, greater, lesser};
-use crate::array::not_float;
+use super::number::{Number, greater, lesser, nearest_half};
 use crate::math::{double, is_gentle, is_regular, pow, single};
-use crate::{BinaryOp, DType, Element, UnaryOp};
+use crate::{BinaryOp, DType, Scalar, UnaryOp, Width, f16};
 
 /// How much code a loop over an operation deserves.
 #[derive(Clone, Copy)]
@@ -20,9 +19,9 @@ pub(crate) enum Tier {
 
 /// A function of one to three elements. It ignores the operands past its arity.
 pub(crate) trait Map {
-    type First: Element;
-    type Rest: Element;
-    type Result: Element;
+    type First: Scalar;
+    type Rest: Scalar;
+    type Result: Scalar;
     const ARITY: usize;
     const TIER: Tier;
 
@@ -153,6 +152,7 @@ pub(crate) fn unary<B: Build>(op: UnaryOp, dtype: DType) -> B::Built {
             Sigmoid => mostly!(f64, double::sigmoid_gentle, if is_gentle, else double::sigmoid),
             Erf => entry!(Serial, f64 => f64, |x| libm::erf(x)),
         },
+        _ => undefined(op, dtype),
     }
 }
 
@@ -215,6 +215,11 @@ pub(crate) fn binary<B: Build>(op: BinaryOp, dtype: DType) -> B::Built {
             }
         };
     }
+    macro_rules! wrapping_sum {
+        ($T:ty) => {
+            entry!(Serial, $T => $T, |a, b| a.wrapping_add(b))
+        };
+    }
     match dtype {
         DType::Bool => ordered! { bool, Baseline,
             And => entry!(Baseline, bool => bool, |a, b| a & b),
@@ -225,41 +230,79 @@ pub(crate) fn binary<B: Build>(op: BinaryOp, dtype: DType) -> B::Built {
         DType::Int64 => integer!(i64, Serial),
         DType::Float32 => float!(f32, Wide),
         DType::Float64 => float!(f64, Baseline),
+        // The others only accumulate: at positions, and for float16 in scans.
+        DType::Float16 if op == Mul => entry!(Serial, f16 => f16, |a, b| a * b),
+        _ if op != Add => undefined(op, dtype),
+        DType::Int8 => wrapping_sum!(i8),
+        DType::Int16 => wrapping_sum!(i16),
+        DType::UInt8 => wrapping_sum!(u8),
+        DType::UInt16 => wrapping_sum!(u16),
+        DType::UInt32 => wrapping_sum!(u32),
+        DType::UInt64 => wrapping_sum!(u64),
+        DType::Float16 => entry!(Serial, f16 => f16, |a, b| a + b),
+        DType::Complex64 | DType::Complex128 => undefined(op, dtype),
     }
 }
 
 #[allow(clippy::unnecessary_cast, reason = "one cast serves every pair of dtypes")]
 pub(crate) fn cast<B: Build>(from: DType, to: DType) -> B::Built {
+    // `$number` is `$x` as a type that `as` takes.
     macro_rules! from {
-        ($T:ty as $Number:ty, $to_integer:ident, $to_float:ident) => {
+        ($T:ty, $to_integer:ident, $to_float:ident) => {
+            from!($T, $to_integer, $to_float, |x| x, x as u64)
+        };
+        ($T:ty, $to_integer:ident, $to_float:ident, |$x:ident| $number:expr, $unsigned:expr) => {
             match to {
                 DType::Bool => entry!(Baseline, $T => bool, |x| x != <$T>::default()),
-                DType::Int32 => entry!($to_integer, $T => i32, |x| x as i32),
-                DType::Int64 => entry!($to_integer, $T => i64, |x| x as i64),
-                DType::Float32 => entry!($to_float, $T => f32, |x| x as $Number as f32),
-                DType::Float64 => entry!($to_float, $T => f64, |x| x as $Number as f64),
+                DType::Int8 => entry!(Serial, $T => i8, |$x| $number as i32 as i8),
+                DType::Int16 => entry!(Serial, $T => i16, |$x| $number as i32 as i16),
+                DType::Int32 => entry!($to_integer, $T => i32, |$x| $number as i32),
+                DType::Int64 => entry!($to_integer, $T => i64, |$x| $number as i64),
+                DType::UInt8 => entry!(Serial, $T => u8, |$x| $number as i32 as u8),
+                DType::UInt16 => entry!(Serial, $T => u16, |$x| $number as i32 as u16),
+                DType::UInt32 => entry!(Serial, $T => u32, |$x| $number as i64 as u32),
+                DType::UInt64 => entry!(Serial, $T => u64, |$x| $unsigned),
+                DType::Float16 => entry!(Serial, $T => f16, |$x| nearest_half($number as f64)),
+                DType::Float32 => entry!($to_float, $T => f32, |$x| $number as f32),
+                DType::Float64 => entry!($to_float, $T => f64, |$x| $number as f64),
+                DType::Complex64 | DType::Complex128 => undefined("Cast", to),
             }
         };
     }
+    #[inline(always)]
+    fn unsigned(x: f64) -> u64 {
+        if x < 0.0 { x as i64 as u64 } else { x as u64 }
+    }
     match from {
-        DType::Bool => from!(bool as i32, Baseline, Wide),
-        DType::Int32 => from!(i32 as i32, Baseline, Baseline),
-        DType::Int64 => from!(i64 as i64, Baseline, Serial),
-        DType::Float32 => from!(f32 as f32, Serial, Baseline),
-        DType::Float64 => from!(f64 as f64, Serial, Baseline),
+        DType::Bool => from!(bool, Baseline, Wide, |x| i32::from(x), x.into()),
+        DType::Int8 => from!(i8, Serial, Serial),
+        DType::Int16 => from!(i16, Serial, Serial),
+        DType::Int32 => from!(i32, Baseline, Baseline),
+        DType::Int64 => from!(i64, Baseline, Serial),
+        DType::UInt8 => from!(u8, Serial, Serial),
+        DType::UInt16 => from!(u16, Serial, Serial),
+        DType::UInt32 => from!(u32, Serial, Serial),
+        DType::UInt64 => from!(u64, Serial, Serial),
+        DType::Float16 => from!(f16, Serial, Serial, |x| x.to_f32(), unsigned(x.to_f64())),
+        DType::Float32 => from!(f32, Serial, Baseline, |x| x, unsigned(x.into())),
+        DType::Float64 => from!(f64, Serial, Baseline, |x| x, unsigned(x)),
+        DType::Complex64 | DType::Complex128 => undefined("Cast", from),
     }
 }
 
 /// `if a { b } else { c }`.
 pub(crate) fn select<B: Build>(dtype: DType) -> B::Built {
-    match dtype {
-        DType::Bool => entry!(Baseline, 3, bool, bool => bool, |a, b, c| (a & b) | (!a & c)),
-        DType::Int32 | DType::Float32 => {
-            entry!(Wide, 3, bool, i32 => i32, |a, b, c| c ^ ((b ^ c) & -i32::from(a)))
+    match dtype.width() {
+        _ if dtype == DType::Bool => {
+            entry!(Baseline, 3, bool, bool => bool, |a, b, c| (a & b) | (!a & c))
         }
-        DType::Int64 | DType::Float64 => {
+        Width::One => entry!(Serial, 3, bool, u8 => u8, |a, b, c| if a { b } else { c }),
+        Width::Two => entry!(Serial, 3, bool, u16 => u16, |a, b, c| if a { b } else { c }),
+        Width::Four => entry!(Wide, 3, bool, i32 => i32, |a, b, c| c ^ ((b ^ c) & -i32::from(a))),
+        Width::Eight if !dtype.is_complex() => {
             entry!(Wide, 3, bool, i64 => i64, |a, b, c| c ^ ((b ^ c) & -i64::from(a)))
         }
+        Width::Eight | Width::Sixteen => undefined("Select", dtype),
     }
 }
 
@@ -268,7 +311,7 @@ pub(crate) fn fma<B: Build>(dtype: DType) -> B::Built {
     match dtype {
         DType::Float32 => entry!(Math, 3, f32, f32 => f32, |a, b, c| a.mul_add(b, c)),
         DType::Float64 => entry!(Math, 3, f64, f64 => f64, |a, b, c| a.mul_add(b, c)),
-        not_float!() => undefined("Fma", dtype),
+        _ => undefined("Fma", dtype),
     }
 }
 
@@ -278,6 +321,6 @@ pub(crate) fn pick<B: Build>(is_greater: bool, dtype: DType) -> B::Built {
         (DType::Float32, false) => entry!(Baseline, f32 => f32, |a, b| if a < b { a } else { b }),
         (DType::Float64, true) => entry!(Baseline, f64 => f64, |a, b| if a > b { a } else { b }),
         (DType::Float64, false) => entry!(Baseline, f64 => f64, |a, b| if a < b { a } else { b }),
-        (not_float!(), _) => undefined("Pick", dtype),
+        (_, _) => undefined("Pick", dtype),
     }
 }

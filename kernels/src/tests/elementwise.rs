@@ -18,13 +18,13 @@ fn naive(
 
 fn operations(dtype: DType) -> (&'static [UnaryOp], &'static [BinaryOp]) {
     use {BinaryOp::*, UnaryOp::*};
-    match dtype.tag() {
-        Tag::Bool => (&[Not], &[And, Or, Xor]),
-        Tag::Int32 | Tag::Int64 => (
+    match dtype.core() {
+        Core::Bool => (&[Not], &[And, Or, Xor]),
+        Core::Int32 | Core::Int64 => (
             &[Neg, Abs, Sign, Relu, Not],
             &[Add, Sub, Mul, Div, Rem, FloorDiv, Mod, Pow, And, Or, Xor, Shl, Shr],
         ),
-        Tag::Float32 | Tag::Float64 => (
+        Core::Float32 | Core::Float64 => (
             &[
                 Neg, Abs, Sign, Relu, Sqrt, Rsqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tan, Tanh,
                 Sigmoid, Erf, Floor, Ceil, Round,
@@ -36,7 +36,7 @@ fn operations(dtype: DType) -> (&'static [UnaryOp], &'static [BinaryOp]) {
 
 fn check_random_operations(rng: &mut Rng, shape: &[usize], workers: &Workers) {
     use BinaryOp::*;
-    let (dtype, to) = (pick(rng, &DType::ALL), pick(rng, &DType::ALL));
+    let (dtype, to) = (pick(rng, &DType::CORE), pick(rng, &DType::CORE));
     let mut smaller = shape[rng.usize(..=shape.len()) * rng.usize(..2)..].to_vec();
     smaller.iter_mut().for_each(|size| *size = pick(rng, &[1, *size, *size]));
     let [x, y, mask] = [(dtype, shape), (dtype, &smaller), (DType::Bool, shape)]

@@ -49,7 +49,7 @@ fn picked_axes_go_where_numpy_puts_them() {
 #[test]
 fn subscripts_ignore_layout() {
     for_seeds(500, |rng| {
-        let (rank, dtype) = (rng.usize(..5), pick(rng, &DType::ALL[1..]));
+        let (rank, dtype) = (rng.usize(..5), pick(rng, &DType::CORE[1..]));
         let shape = random_shape(rng, rank, 1000);
         let picked = [pick(rng, &[0, 1, 2, 3]), rng.usize(1..4)];
         let mut takes = Vec::new();
@@ -97,7 +97,7 @@ fn subscripts_ignore_layout() {
 #[test]
 fn copies_joins_and_masks_keep_every_element() {
     for_seeds(300, |rng| {
-        let (rank, dtype, stack) = (rng.usize(1..4), pick(rng, &DType::ALL), rng.bool());
+        let (rank, dtype, stack) = (rng.usize(1..4), pick(rng, &DType::CORE), rng.bool());
         let (mut shape, axis) = (random_shape(rng, rank, 3000), rng.usize(..rank));
         let first = random_array(rng, dtype, &shape, true);
         assert_same(&first.copied().unwrap(), &first, first.strides());

@@ -13,7 +13,7 @@ fn compare(a: f64, b: f64) -> Ordering {
 fn order_agrees_with_a_stable_sort() {
     let workers = &Workers::new(1);
     for_seeds(150, |rng| {
-        let (rank, dtype) = (rng.usize(1..3), pick(rng, &DType::ALL));
+        let (rank, dtype) = (rng.usize(1..3), pick(rng, &DType::CORE));
         let shape = random_shape(rng, rank, 2500);
         let (x, width) = (random_array(rng, dtype, &shape, true), shape[rank - 1]);
         let k = if rng.bool() { rng.usize(..=width) } else { width.min(6) };
@@ -45,11 +45,11 @@ fn order_agrees_with_a_stable_sort() {
 /// Elements of one of the distributions and arrangements that the sorts treat differently.
 fn sortable(rng: &mut Rng, dtype: DType, count: usize) -> Vec<Bits> {
     let number = |value: f64| scalar::cast(DType::Float64, dtype)(value.to_bits());
-    let raw = |bits: u64| match dtype.tag() {
-        Tag::Bool => bits & 1,
-        Tag::Int32 => bits as i32 as Bits,
-        Tag::Float32 => bits as u32 as Bits,
-        Tag::Int64 | Tag::Float64 => bits,
+    let raw = |bits: u64| match dtype.core() {
+        Core::Bool => bits & 1,
+        Core::Int32 => bits as i32 as Bits,
+        Core::Float32 => bits as u32 as Bits,
+        Core::Int64 | Core::Float64 => bits,
     };
     let top = 1 << (8 * dtype.size() - 1);
     let awkward = [0, top, top - 1, u64::MAX, number(f64::NAN), number(f64::INFINITY)].map(raw);
@@ -91,7 +91,7 @@ fn exact(x: Outcome<Array>) -> Vec<Bits> {
 }
 
 fn check_sorts(rng: &mut Rng, [count, width]: [usize; 2], workers: &Workers) {
-    let dtype = pick(rng, &DType::ALL);
+    let dtype = pick(rng, &DType::CORE);
     let values = sortable(rng, dtype, count * width);
     let (mut positions, mut sorted) = (Vec::new(), Vec::new());
     for row in values.chunks(width) {
@@ -134,7 +134,7 @@ fn sorts_share_long_rows_and_many_rows() {
 fn searches_probe_as_a_lone_binary_search_does() {
     let workers = &Workers::new(3);
     for_seeds(150, |rng| {
-        let (dtype, right) = (pick(rng, &DType::ALL), rng.bool());
+        let (dtype, right) = (pick(rng, &DType::CORE), rng.bool());
         let (length, count) = (pick(rng, &[1, 2, 9, 64, 1000]), pick(rng, &[5, 16, 333, 8000]));
         let mut vector = sortable(rng, dtype, length + count);
         if rng.bool() {

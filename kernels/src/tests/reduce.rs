@@ -27,7 +27,7 @@ fn groups(shape: &[usize], axes: u32) -> Vec<Vec<usize>> {
 fn reductions_agree_with_loops() {
     let workers = Workers::new(2);
     for_seeds(300, |rng| {
-        let (rank, dtype) = (rng.usize(..5), pick(rng, &DType::ALL));
+        let (rank, dtype) = (rng.usize(..5), pick(rng, &DType::CORE));
         let (shape, axes) = (random_shape(rng, rank, 6000), rng.u32(..1 << rank));
         // Only what no order of operations can change.
         let op = match random_op(rng, dtype) {
@@ -53,7 +53,7 @@ fn reductions_agree_with_loops() {
 fn positions_and_scans_agree_with_loops() {
     let workers = Workers::new(2);
     for_seeds(300, |rng| {
-        let (rank, dtype, wild) = (rng.usize(1..4), pick(rng, &DType::ALL), rng.bool());
+        let (rank, dtype, wild) = (rng.usize(1..4), pick(rng, &DType::CORE), rng.bool());
         let (shape, axis, largest) = (random_shape(rng, rank, 6000), rng.usize(..rank), rng.bool());
         let (x, op) = (random_array(rng, dtype, &shape, wild), random_op(rng, dtype));
         let (groups, mut running, values) = (groups(&shape, 1 << axis), elements(&x), numbers(&x));

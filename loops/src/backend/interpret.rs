@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 
-use netc_kernels::{BinaryOp, Bits, DType, Element, Lanewise, Tag, for_dtype, scalar};
+use netc_kernels::{BinaryOp, Bits, Core, DType, Lanewise, Scalar, for_dtype, scalar};
 use smallvec::SmallVec;
 
 use super::{Context, Failed};
@@ -193,6 +193,21 @@ impl Assembler<'_> {
         self.routine.steps[skip] = Step::Jump(self.here());
     }
 
+    /// An access to a vector that is narrower in memory, by way of a register that holds it so.
+    fn packed(&mut self, instr: &Instr, access: Access, all: &[Register]) -> Step {
+        let (Type { dtype, lanes }, ty) = (access.ty, access.ty.of(access.stored));
+        let (narrow, last) = (self.allocate(ty.bytes().div_ceil(8) as u32), all[all.len() - 1]);
+        let convert = |from, to, result, x| {
+            Step::Lanewise(Lanewise::cast(from, to), lanes, [result, x, x, x])
+        };
+        if let Op::Load(_) = instr.op {
+            self.push(Step::Load(Access { ty, ..access }, [narrow, all[1], all[2], last]));
+            return convert(ty.dtype, dtype, all[0], narrow);
+        }
+        self.push(convert(dtype, ty.dtype, narrow, last));
+        Step::Store(Access { ty, ..access }, [narrow, all[0], all[1], all[3]])
+    }
+
     fn step(&mut self, instr: &Instr) -> Step {
         let all: Vec<_> =
             instr.outs.iter().chain(&instr.args).map(|&it| self.register(it)).collect();
@@ -218,6 +233,11 @@ impl Assembler<'_> {
             }
             (Op::Select, true) => whole(Lanewise::select(dtype)),
             (Op::Fma, _) => whole(Lanewise::fma(dtype)),
+            (Op::Load(access) | Op::Store(access), _)
+                if access.is_packed() && access.ty.is_vector() =>
+            {
+                self.packed(instr, access, &all)
+            }
             (Op::Load(access), _) => {
                 Step::Load(access, [all[0], all[1], all[2], all[all.len() - 1]])
             }
@@ -395,7 +415,8 @@ impl Frame {
         access: Access,
         [value, pointer, subscript, mask]: [Register; 4],
     ) {
-        let Access { ty: ty @ Type { dtype, lanes }, step, is_masked, offset, .. } = access;
+        let Access { ty: ty @ Type { lanes, .. }, stored: dtype, step, is_masked, offset, .. } =
+            access;
         let start = std::ptr::with_exposed_provenance_mut::<u8>(*self.at(pointer) as usize);
         let first =
             if step == 0 { 0 } else { self.int(subscript) as isize }.wrapping_add(offset as isize);
@@ -452,7 +473,11 @@ impl Frame {
             Op::Any => *to = mask().iter().fold(0, |any, &lane| any | lane).into(),
             Op::First => *to = mask().iter().position(|&lane| lane != 0).unwrap_or(0) as u64,
             Op::Basic(op) => {
-                let result = if let Basic::Truncate(to) = op { ty.of(to) } else { ty };
+                let result = if let Basic::Truncate(to) | Basic::Reinterpret(to) = op {
+                    ty.of(to)
+                } else {
+                    ty
+                };
                 fill(result, &|at| basic(op, ty.dtype, get(at), lane(self.at(last), ty, at)));
             }
             _ => unreachable!("{op} has a step"),
@@ -461,9 +486,9 @@ impl Frame {
 }
 
 fn basic(op: Basic, dtype: DType, a: Bits, b: Bits) -> Bits {
-    let (integer, unsigned) = match dtype.tag() {
-        Tag::Int64 | Tag::Float64 => (DType::Int64, u64::MAX),
-        Tag::Bool | Tag::Int32 | Tag::Float32 => (DType::Int32, u32::MAX.into()),
+    let (integer, unsigned) = match dtype.core() {
+        Core::Int64 | Core::Float64 => (DType::Int64, u64::MAX),
+        Core::Bool | Core::Int32 | Core::Float32 => (DType::Int32, u32::MAX.into()),
     };
     let kept = if dtype.is_float() { unsigned } else { u64::MAX };
     let apply = |op, b| scalar::binary(op, integer)(a, b) & kept;
@@ -472,6 +497,8 @@ fn basic(op: Basic, dtype: DType, a: Bits, b: Bits) -> Bits {
         Basic::Left(count) => apply(BinaryOp::Shl, count.into()),
         Basic::RightSigned(count) => apply(BinaryOp::Shr, count.into()),
         Basic::Right(count) => (a & unsigned) >> count,
+        Basic::Reinterpret(DType::Int32) => a as i32 as Bits,
+        Basic::Reinterpret(_) => a & unsigned,
         Basic::Quotient => apply(BinaryOp::Div, b),
         Basic::MulHigh => ((u128::from(a) * u128::from(b)) >> 64) as Bits,
         Basic::Truncate(to) => {

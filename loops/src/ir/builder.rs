@@ -285,7 +285,7 @@ impl Builder {
         let first = self.ty(args[0]);
         match op {
             Op::Binary(op) if op.is_comparison() => first.of(DType::Bool),
-            Op::Cast(to) | Op::Basic(Basic::Truncate(to)) => first.of(to),
+            Op::Cast(to) | Op::Basic(Basic::Truncate(to) | Basic::Reinterpret(to)) => first.of(to),
             Op::Select => self.ty(args[1]),
             Op::Splat(lanes) => Type { lanes, ..first },
             Op::Pack => Type { lanes: args.len() as u16, ..first },

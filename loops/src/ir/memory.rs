@@ -41,11 +41,22 @@ impl Function {
 
 impl Access {
     pub fn scalar(dtype: DType) -> Self {
-        Self { ty: Type::scalar(dtype), step: 1, is_masked: false, is_volatile: false, offset: 0 }
+        let ty = Type::scalar(dtype);
+        Self { ty, stored: dtype, step: 1, is_masked: false, is_volatile: false, offset: 0 }
+    }
+
+    /// Whether the elements are narrower in memory.
+    pub fn is_packed(self) -> bool {
+        self.stored != self.ty.dtype
+    }
+
+    /// The plain access to one of its elements.
+    pub fn of_one(self) -> Self {
+        Self { stored: self.stored, ..Self::scalar(self.ty.dtype) }
     }
 
     fn is_plain(self) -> bool {
-        self == Self::scalar(self.ty.dtype)
+        self == self.of_one()
     }
 }
 

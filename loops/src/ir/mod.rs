@@ -137,6 +137,8 @@ pub(crate) enum Basic {
     RightSigned(u8),
     /// A float as an integer, or the lowest integer if it is NaN or does not fit.
     Truncate(DType),
+    /// The bits of an int32 as a float32, or the reverse.
+    Reinterpret(DType),
     /// Division of int64, toward zero. It means nothing unless the divisor is positive.
     Quotient,
     /// The high word of the unsigned product.
@@ -146,6 +148,8 @@ pub(crate) enum Basic {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Access {
     pub ty: Type,
+    /// The dtype in memory. An integer of 8 or 16 bits may be loaded as an int32, and stored from one in its range.
+    pub stored: DType,
     /// The elements from one lane to the next. Zero if the subscript has a lane for each.
     pub step: i8,
     pub is_masked: bool,

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Write};
 
-use netc_kernels::{DType, Tag, scalar};
+use netc_kernels::{Core, DType, scalar};
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -54,10 +54,11 @@ impl Display for Op {
             Op::Basic(op) => (word(&op), vec![]),
             Op::Cast(_) => ("cast".into(), vec![]),
             Op::Splat(_) => ("splat".into(), vec![]),
-            Op::Load(Access { step, is_masked, is_volatile, offset, .. })
-            | Op::Store(Access { step, is_masked, is_volatile, offset, .. }) => (
+            Op::Load(access @ Access { step, is_masked, is_volatile, offset, .. })
+            | Op::Store(access @ Access { step, is_masked, is_volatile, offset, .. }) => (
                 if matches!(self, Op::Load(_)) { "load" } else { "store" }.into(),
                 vec![
+                    flag(access.is_packed(), access.stored.name()),
                     number("step", step.into(), 1),
                     number("offset", offset.into(), 0),
                     flag(is_masked, "masked"),
@@ -157,12 +158,13 @@ impl Printer<'_> {
         let dtype = self.function.dtype(value);
         match self.function.definition(value) {
             Definition::Ramp(step) => format!("ramp<{step}>"),
-            Definition::Constant(bits) => match dtype.tag() {
-                Tag::Bool => (bits != 0).to_string(),
-                Tag::Int32 => format!("{}i32", bits as i64),
-                Tag::Int64 => (bits as i64).to_string(),
-                Tag::Float32 => format!("{:?}f32", f32::from_bits(bits as u32)),
-                Tag::Float64 => {
+            Definition::Constant(bits) if !dtype.is_core() => format!("{dtype}<{bits:#x}>"),
+            Definition::Constant(bits) => match dtype.core() {
+                Core::Bool => (bits != 0).to_string(),
+                Core::Int32 => format!("{}i32", bits as i64),
+                Core::Int64 => (bits as i64).to_string(),
+                Core::Float32 => format!("{:?}f32", f32::from_bits(bits as u32)),
+                Core::Float64 => {
                     format!("{:?}f64", f64::from_bits(scalar::cast(dtype, DType::Float64)(bits)))
                 }
             },

@@ -1,6 +1,6 @@
 //! Range analysis: numeric bounds on each integer, and proofs of inequalities between them.
 
-use netc_kernels::{BinaryOp, DType, Tag, UnaryOp};
+use netc_kernels::{BinaryOp, DType, UnaryOp};
 
 use super::{Definition, Function, Linear, Op, Type, Value};
 
@@ -14,12 +14,12 @@ pub(crate) struct Interval {
 }
 
 impl Interval {
+    /// That of a uint64 is of its bits, as an int64.
     pub fn of(dtype: DType) -> Self {
-        match dtype.tag() {
-            Tag::Bool => Self { low: 0, high: 1 },
-            Tag::Int32 => Self { low: i32::MIN.into(), high: i32::MAX.into() },
-            Tag::Int64 | Tag::Float32 | Tag::Float64 => Self { low: i64::MIN, high: i64::MAX },
-        }
+        let [low, high] = dtype.limits();
+        Self::new(low, high)
+            .filter(|_| !dtype.is_float())
+            .unwrap_or(Self { low: i64::MIN, high: i64::MAX })
     }
 
     pub fn new(low: i128, high: i128) -> Option<Self> {

@@ -82,7 +82,9 @@ impl<'f> Rewriter<'f> {
     pub fn keep_bounds(&mut self, old: &[Value], new: &[Value]) {
         for (&old, &new) in old.iter().zip(new) {
             let Interval { low, high } = self.old.interval(old);
-            self.b.assume(new, low, high);
+            if self.old.dtype(old) == self.b.dtype(new) {
+                self.b.assume(new, low, high);
+            }
         }
     }
 

@@ -29,6 +29,7 @@ impl Builder {
                 Definition::Pure(Op::Cast(by), [y, ..])
                     if by.is_int()
                         && !self.dtype(y).is_float()
+                        && ![by, self.dtype(y)].contains(&DType::UInt64)
                         && self.interval(y).is_within(Interval::of(by)) =>
                 {
                     Some(self.cast(y, to))

@@ -141,6 +141,9 @@ fn pure_result(op: Op, args: &[Type]) -> Option<Type> {
             (are_alike(1) && is_number && usize::from(count) < 8 * dtype.size(), x)
         }
         Op::Basic(Basic::Truncate(to)) => (are_alike(1) && is_float && to.is_int(), x.of(to)),
+        Op::Basic(Basic::Reinterpret(to)) => {
+            (are_alike(1) && to != dtype && [to.size(), dtype.size()] == [4; 2], x.of(to))
+        }
         Op::Basic(Basic::Quotient | Basic::MulHigh) => (args == [Type::INT; 2], x),
         Op::Splat(lanes) => (are_alike(1) && !x.is_vector(), Type { lanes, ..x }),
         Op::Pack => {

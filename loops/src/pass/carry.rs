@@ -129,7 +129,8 @@ impl Pass for Carry {
                 carried.iter().zip(addresses).zip(outs.drain(instr.outs.len()..))
             {
                 if it.is_fixed {
-                    r.b.store(&address, last);
+                    let access = body.instrs[it.store].op.access().expect("it is a store");
+                    r.b.store_with(access, &address, last);
                 }
             }
             outs

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::ops::{Add, BitAnd, Div, Mul, Sub};
 
 use netc_kernels::math::{self, Float, Real};
-use netc_kernels::{BinaryOp, Tag};
+use netc_kernels::{BinaryOp, Core, DType};
 
 use super::legalize::unless;
 use crate::Target;
@@ -39,12 +39,12 @@ impl Pass for Expand {
             return r.copy(self, instr);
         }
         let (args, b) = (r.all(&instr.args), &mut r.b);
-        let expanded = match b.dtype(args[0]).tag() {
-            Tag::Float32 | Tag::Float64 if !self.is_hot => None,
-            Tag::Float32 => function::<f32>(b, instr.op, &args),
-            Tag::Float64 => function::<f64>(b, instr.op, &args),
-            Tag::Int32 | Tag::Int64 => by_power_of_two(b, instr.op, &args),
-            Tag::Bool => None,
+        let expanded = match b.dtype(args[0]).core() {
+            Core::Float32 | Core::Float64 if !self.is_hot => None,
+            Core::Float32 => function::<f32>(b, instr.op, &args),
+            Core::Float64 => function::<f64>(b, instr.op, &args),
+            Core::Int32 | Core::Int64 => by_power_of_two(b, instr.op, &args),
+            Core::Bool => None,
         };
         [expanded.unwrap_or_else(|| b.pure(instr.op, &args))][..].into()
     }
@@ -108,12 +108,10 @@ impl<'t, 'b, F: Float> Traced<'t, 'b, F> {
     }
 
     fn within(self, trace: Trace) -> Value {
-        let dtype = if size_of::<F>() == 4 { Tag::Float32 } else { Tag::Float64 };
+        let dtype = if size_of::<F>() == 4 { DType::Float32 } else { DType::Float64 };
         match self {
             Self::Recorded(_, value) => value,
-            Self::Literal(number) => {
-                trace.borrow_mut().constant(dtype.into(), number.to_register_bits())
-            }
+            Self::Literal(number) => trace.borrow_mut().constant(dtype, number.to_register_bits()),
         }
     }
 

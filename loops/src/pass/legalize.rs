@@ -1,6 +1,6 @@
 //! Leaves only what a native back end has instructions for, and addresses in the form that they take.
 
-use netc_kernels::{BinaryOp, DType, Tag, UnaryOp};
+use netc_kernels::{BinaryOp, Core, DType, UnaryOp};
 
 use crate::Target;
 use crate::ir::{
@@ -59,7 +59,7 @@ fn pack(b: &mut Builder, lanes: &[Value]) -> Value {
 fn touch(b: &mut Builder, op: Op, mut access: Access, args: &[Value]) -> Option<Value> {
     let mut args = Values::from_slice(args);
     if b.ty(args[1]) == Type::INT {
-        let (mut form, size) = (b.form(args[1]), access.ty.dtype.size() as i64);
+        let (mut form, size) = (b.form(args[1]), access.stored.size() as i64);
         if form.constant.unsigned_abs() < 1 << 24 {
             access.offset = std::mem::take(&mut form.constant) as i32;
         }
@@ -81,7 +81,7 @@ fn touch(b: &mut Builder, op: Op, mut access: Access, args: &[Value]) -> Option<
 }
 
 fn touch_each_lane(b: &mut Builder, op: Op, access: Access, args: &[Value]) -> Option<Value> {
-    let (scalar, mut lanes) = (Access::scalar(access.ty.dtype), Values::new());
+    let (scalar, mut lanes) = (access.of_one(), Values::new());
     for lane in 0..access.ty.lanes {
         let is_on = if access.is_masked { extract(b, args[3], lane) } else { b.bool(true) };
         let is_guarded = b.truth(is_on) != Some(true);
@@ -110,8 +110,8 @@ fn touch_each_lane(b: &mut Builder, op: Op, access: Access, args: &[Value]) -> O
 fn operation(b: &mut Builder, target: Target, op: Op, args: &[Value]) -> Value {
     let (x, ty) = (args[0], b.ty(args[0]));
     let [zero, one] = [0.0, 1.0].map(|number| b.number(ty, number));
-    match (op, ty.dtype.tag()) {
-        (Op::Unary(op), Tag::Float32 | Tag::Float64) => {
+    match (op, ty.dtype.core()) {
+        (Op::Unary(op), Core::Float32 | Core::Float64) => {
             let all_but_sign = u64::MAX >> (65 - 8 * ty.dtype.size());
             let magnitude = |b: &mut Builder| {
                 let mask = b.constant_of(ty, Definition::Constant(all_but_sign));
@@ -137,7 +137,7 @@ fn operation(b: &mut Builder, target: Target, op: Op, args: &[Value]) -> Value {
                 _ => b.unary(op, x),
             }
         }
-        (Op::Unary(op), Tag::Int32 | Tag::Int64) => match op {
+        (Op::Unary(op), Core::Int32 | Core::Int64) => match op {
             UnaryOp::Abs => {
                 let negated = b.sub(zero, x);
                 b.binary(BinaryOp::Max, x, negated)
@@ -151,24 +151,24 @@ fn operation(b: &mut Builder, target: Target, op: Op, args: &[Value]) -> Value {
             _ => b.unary(op, x),
         },
         (Op::Binary(op), _) => binary(b, op, x, args[1]),
-        (Op::Cast(DType::Bool), Tag::Int32 | Tag::Int64 | Tag::Float32 | Tag::Float64) => {
+        (Op::Cast(DType::Bool), Core::Int32 | Core::Int64 | Core::Float32 | Core::Float64) => {
             b.binary(BinaryOp::Ne, x, zero)
         }
-        (Op::Cast(to), Tag::Bool) if ty.is_vector() || to.is_float() => {
+        (Op::Cast(to), Core::Bool) if ty.is_vector() || to.is_float() => {
             let [zero, one] = [0.0, 1.0].map(|number| b.number(ty.of(to), number));
             b.select(x, one, zero)
         }
-        (Op::Swap(_), Tag::Bool) => {
+        (Op::Swap(_), Core::Bool) => {
             let numbers = operation(b, target, Op::Cast(DType::Int32), args);
             let swapped = b.pure(op, &[numbers]);
             b.with(BinaryOp::Ne, swapped, 0)
         }
-        (Op::Cast(DType::Int64), Tag::Float32 | Tag::Float64)
+        (Op::Cast(DType::Int64), Core::Float32 | Core::Float64)
             if ty.is_vector() && target == Target::Avx2 =>
         {
             through_int32(b, x)
         }
-        (Op::Cast(to), Tag::Float32 | Tag::Float64)
+        (Op::Cast(to), Core::Float32 | Core::Float64)
             if to.is_int() && target != Target::Cranelift =>
         {
             saturate(b, x, to)
@@ -228,8 +228,8 @@ pub(super) fn unless(
 
 fn binary(b: &mut Builder, op: BinaryOp, x: Value, y: Value) -> Value {
     use BinaryOp::*;
-    match (op, b.dtype(x).tag()) {
-        (Max | Min, Tag::Float32 | Tag::Float64) => {
+    match (op, b.dtype(x).core()) {
+        (Max | Min, Core::Float32 | Core::Float64) => {
             let extreme = b.pure(if op == Max { Op::Greater } else { Op::Lesser }, &[x, y]);
             let is_nan = b.binary(Ne, x, x);
             b.select(is_nan, x, extreme)
@@ -239,9 +239,9 @@ fn binary(b: &mut Builder, op: BinaryOp, x: Value, y: Value) -> Value {
             let vanishes = b.binary(Eq, x, zero);
             b.select(vanishes, zero, product)
         }
-        (Div | Rem | FloorDiv | Mod, Tag::Int32 | Tag::Int64) => divide(b, op, x, y),
+        (Div | Rem | FloorDiv | Mod, Core::Int32 | Core::Int64) => divide(b, op, x, y),
         // Few processors multiply such lanes quickly.
-        (Mul, Tag::Int64)
+        (Mul, Core::Int64)
             if let Some(n @ 3..) = b
                 .known(y)
                 .filter(|&n| b.ty(x).is_vector() && n.wrapping_sub(1).count_ones() == 1) =>
@@ -249,11 +249,11 @@ fn binary(b: &mut Builder, op: BinaryOp, x: Value, y: Value) -> Value {
             let shifted = b.with(Mul, x, n - 1);
             b.add(shifted, x)
         }
-        (Eq | Ne, Tag::Bool) => {
+        (Eq | Ne, Core::Bool) => {
             let differ = b.binary(Xor, x, y);
             if op == Eq { b.not(differ) } else { differ }
         }
-        (Lt | Le, Tag::Bool) => {
+        (Lt | Le, Core::Bool) => {
             let is_false = b.not(x);
             b.binary(if op == Lt { And } else { Or }, is_false, y)
         }

@@ -20,6 +20,7 @@ mod tests;
 mod unroll;
 mod vectorize;
 mod version;
+mod widen;
 
 use netc_kernels::{Outcome, Stop};
 
@@ -54,6 +55,7 @@ pub fn optimize(
     };
     entry.debug_verify();
     dead::remove(&mut entry);
+    apply(&mut entry, &mut widen::widen)?;
     // Unrolling fixes subscripts, and what is then promoted may fix the trips of more loops.
     apply(&mut entry, &mut |function| Some(unroll::Unroll.run(function)))?;
     if apply(&mut entry, &mut promote::promote)? {

@@ -25,7 +25,7 @@ impl Writer<'_> {
             }
             Op::Binary(op) => (binary(*op, b.dtype(out))?, args, Vec::new()),
             Op::Select if has_one_shape() => ("Where".into(), args, Vec::new()),
-            Op::Cast(dtype) => {
+            Op::Cast(dtype) if dtype.is_core() => {
                 ("Cast".into(), args, vec![int("to", DataType::of(*dtype) as usize)])
             }
             Op::Reshape => (

@@ -23,13 +23,12 @@ impl Writer<'_> {
             let (data_type, double_data) = (Some(DataType::Double.into()), vec![number]);
             Argument::tensor("float", TensorProto { data_type, double_data, ..Default::default() })
         };
-        self.literal_of(match self.b.dtype(value).tag() {
-            Tag::Bool => Argument::int("bool", (number != 0.0).into()),
-            Tag::Int32 | Tag::Int64 => {
-                Argument::int("int", self.b.known_int(value).expect("a constant"))
+        self.literal_of(match self.b.dtype(value) {
+            DType::Bool => Argument::int("bool", (number != 0.0).into()),
+            DType::Float32 => double(shortest(number as f32)),
+            _ => {
+                self.b.known_int(value).map_or_else(|| double(number), |n| Argument::int("int", n))
             }
-            Tag::Float32 => double(shortest(number as f32)),
-            Tag::Float64 => double(number),
         })
     }
 
@@ -68,6 +67,7 @@ impl Writer<'_> {
     ) -> Option<(&'static str, Vec<Argument>)> {
         let (dtype, number) = (self.b.dtype(value), self.b.known_number(value)?);
         let element = match self.b.known_int(value) {
+            _ if !dtype.is_core() => return None,
             Some(integer) => Argument::int("value", integer),
             None if dtype == DType::Float32 || f64::from(number as f32) == number => {
                 Argument::float("value", number as f32)
@@ -95,7 +95,7 @@ pub(crate) fn fill(array: &Array) -> Option<(&'static str, Vec<Argument>)> {
         Tag::Int32 => ("GivenTensorIntFill", ints()),
         Tag::Int64 => ("GivenTensorInt64Fill", ints()),
         Tag::Bool => ("GivenTensorBoolFill", ints()),
-        Tag::Float64 => return None,
+        _ => return None,
     };
     Some((name, vec![Argument::sizes("shape", array.shape()), values]))
 }

@@ -168,7 +168,7 @@ impl<'a> Writer<'a> {
     }
 
     fn is_literal(&self, value: Value) -> bool {
-        self.b.bits(value).is_some() && self.b.rank(value) == 0
+        self.b.bits(value).is_some() && self.b.rank(value) == 0 && self.b.dtype(value).is_core()
     }
 
     /// Gives the blob with the only result of `instr`, which the last operator wrote.

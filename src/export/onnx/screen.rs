@@ -13,6 +13,17 @@ const MAX_NESTING: usize = 29;
 /// The warnings and the errors, one for each place. Without errors, `body` can then be written.
 pub(super) fn screen(b: &Builder, body: &mut Block) -> Vec<Diagnostic> {
     let mut screen = Screen { b, reports: Vec::new(), seen: FxHashSet::default() };
+    let mut ends =
+        body.params.iter().chain(&body.results).filter_map(|&end| b.type_of(end).element());
+    if let Some(complex) = ends.find(|end| end.dtype.is_complex()) {
+        let error = Diagnostic::error(format!(
+            "cannot export a {} input or result: ONNX computes with no complex numbers",
+            complex.dtype
+        ));
+        return vec![
+            error.help("pass the parts, with `complex(x, y)`, `z.real` and `z.imag` inside"),
+        ];
+    }
     screen.block(body, 0);
     remove_dead(b, body);
     screen.reports

@@ -5,13 +5,13 @@ use rustc_hash::FxHashSet;
 use super::code::{Block, Expr, Head, Kind, Standing, Stmt};
 use super::read::{Reader, text, texts};
 use crate::kernels::Array;
-use crate::kernels::Tag;
+use crate::kernels::Complex;
 use crate::net::proto::{Argument, OperatorDef, TensorProto};
 use crate::net::tensor_proto::to_array;
 use crate::ops;
 use crate::ops::value::{NumType, Strength};
 use crate::syntax::tree::{BinaryOp, CompareOp, Literal, UnaryOp};
-use crate::tensor::elements;
+use crate::tensor::{Number, numbers};
 
 /// Besides the operators that netc lacks, these must keep their order.
 const WITH_EFFECTS: [&str; 8] = [
@@ -222,6 +222,9 @@ fn literal(argument: &Argument) -> Option<Expr> {
         "int" => Expr::int(argument.i()),
         "bool" => Expr::bool(argument.i() != 0),
         "float" => Expr::float(*argument.t.as_ref()?.double_data.first()?),
+        "imaginary" => {
+            element(Number::C128(Complex::new(0.0, *argument.t.as_ref()?.double_data.first()?)))
+        }
         "string" => Expr::text(text()?),
         "dtype" => Expr::Predefined(NumType::from_name(text()?)?.name().into()),
         "none" => Expr::NONE,
@@ -242,6 +245,17 @@ fn float32(value: f32) -> Expr {
     Expr::float(crate::export::shortest(value))
 }
 
+fn element(number: Number) -> Expr {
+    match number {
+        Number::Bool(truth) => Expr::bool(truth),
+        Number::Int(n) => Expr::int(n),
+        Number::Unsigned(n) => long_integer(0, n as i64),
+        Number::F32(x) => float32(x),
+        _ if let Some(parts) = number.parts() => Expr::call("complex", parts.map(element).into()),
+        _ => Expr::float(number.to_f64()),
+    }
+}
+
 /// `array([...], dtype)`
 fn tensor(tensor: &TensorProto, is_weak: bool) -> Option<Expr> {
     let array: Array = to_array(tensor).ok()?;
@@ -251,13 +265,7 @@ fn tensor(tensor: &TensorProto, is_weak: bool) -> Option<Expr> {
         let shape = array.shape().iter().map(|&size| Expr::int(size as i64)).collect();
         return Some(Expr::call("zeros", vec![Expr::Node(Head::List, shape), dtype]));
     }
-    let element = |bits| match array.dtype().tag() {
-        Tag::Bool => Expr::bool(bits != 0),
-        Tag::Int32 | Tag::Int64 => Expr::int(bits as i64),
-        Tag::Float32 => float32(crate::kernels::Element::from_register(bits)),
-        Tag::Float64 => Expr::float(f64::from_bits(bits)),
-    };
-    let mut items: Vec<_> = elements(&array).map(element).collect();
+    let mut items: Vec<_> = numbers(&array).map(element).collect();
     for &size in array.shape().iter().rev() {
         items = items.chunks(size).map(|row| Expr::Node(Head::List, row.to_vec())).collect();
     }

@@ -8,7 +8,8 @@ use crate::ir::{
     Block, Builder, Built, Dim, Draw, Instr, Items, ListOp, Op, Problem, Shared, Subscript,
     TensorType, Text, Type, Value,
 };
-use crate::kernels::{BinaryOp, Bits, DType, Element, ReduceOp, Tag, UnaryOp, from_bits};
+use crate::kernels::{BinaryOp, Bits, DType, ReduceOp, Scalar, UnaryOp, from_bits};
+use crate::tensor::Number;
 
 /// The body, and the names of its parameters. An instruction whose text does not say all of it, such
 /// as an opaque primitive or a custom operator, must be among the `known`.
@@ -132,7 +133,7 @@ impl<'t> Parser<'t> {
                 .ok_or_else(unknown)?;
             return Ok(b.array(from_bits(of.dtype, &shape, &bits)?));
         }
-        let single = |dtype| Some((dtype, bits(dtype, text.strip_suffix(suffix(dtype))?)?));
+        let single = |dtype| Some((dtype, bits(dtype, text.strip_suffix(&suffix(dtype))?)?));
         match DType::ALL.into_iter().find_map(single) {
             Some((dtype, bits)) => Ok(b.single(dtype, bits, 0)),
             None => self.values.get(text).copied().ok_or_else(unknown),
@@ -150,12 +151,11 @@ impl<'t> Parser<'t> {
 }
 
 fn bits(dtype: DType, text: &str) -> Option<Bits> {
-    match dtype.tag() {
-        Tag::Bool => text.parse().ok().map(bool::to_register),
-        Tag::Int32 => text.parse().ok().map(i32::to_register),
-        Tag::Int64 => text.parse().ok().map(i64::to_register),
-        Tag::Float32 => text.parse().ok().map(f32::to_register),
-        Tag::Float64 => text.parse().ok().map(f64::to_register),
+    match dtype {
+        DType::Bool => text.parse().ok().map(bool::to_register),
+        DType::Float32 => text.parse().ok().map(f32::to_register),
+        _ if dtype.is_complex() || dtype.is_int() && text.parse::<i128>().is_err() => None,
+        _ => Number::parse(text)?.ok()?.to(dtype),
     }
 }
 

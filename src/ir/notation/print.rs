@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 use crate::diagnostic::recurse;
 use crate::ir::rule::spelled;
 use crate::ir::{Block, Builder, Constant, Dim, Instr, ListOp, Op, TensorType, Text, Type, Value};
-use crate::kernels::{Bits, DType, Element, Tag};
-use crate::tensor::elements;
+use crate::kernels::DType;
+use crate::tensor::{Number, numbers};
 
 /// A larger constant shows only its type.
 const MAX_SHOWN: usize = 16;
@@ -72,14 +72,13 @@ impl Printer<'_> {
     fn value(&self, value: Value) -> String {
         match self.b.constant(value) {
             Some(&Constant::Single(bits)) if self.b.rank(value) == 0 => {
-                number(self.b.dtype(value), bits) + suffix(self.b.dtype(value))
+                digits(Number::new(self.b.dtype(value), bits)) + &suffix(self.b.dtype(value))
             }
             Some(constant) => {
-                let shown = |bits| number(self.b.dtype(value), bits);
                 let elements = match constant {
-                    Constant::Single(bits) => shown(*bits),
+                    Constant::Single(bits) => digits(Number::new(self.b.dtype(value), *bits)),
                     Constant::Array(array) if array.len() > MAX_SHOWN => "...".into(),
-                    Constant::Array(array) => Vec::from_iter(elements(array).map(shown)).join(", "),
+                    Constant::Array(array) => Vec::from_iter(numbers(array).map(digits)).join(", "),
                 };
                 format!("{}{{{elements}}}", self.tensor(self.b.tensor(value)))
             }
@@ -114,22 +113,20 @@ impl Printer<'_> {
     }
 }
 
-fn number(dtype: DType, bits: Bits) -> String {
-    match dtype.tag() {
-        Tag::Bool => (bits != 0).to_string(),
-        Tag::Int32 | Tag::Int64 => (bits as i64).to_string(),
-        Tag::Float32 => format!("{:?}", f32::from_register(bits)),
-        Tag::Float64 => format!("{:?}", f64::from_register(bits)),
+fn digits(number: Number) -> String {
+    match number {
+        Number::Bool(truth) => truth.to_string(),
+        Number::F32(x) => format!("{x:?}"),
+        Number::F64(x) => format!("{x:?}"),
+        _ => number.digits(),
     }
 }
 
 /// Sizes and positions are the commonest constants, so int64 has none.
-pub(super) fn suffix(dtype: DType) -> &'static str {
-    match dtype.tag() {
-        Tag::Bool | Tag::Int64 => "",
-        Tag::Int32 => "i32",
-        Tag::Float32 => "f32",
-        Tag::Float64 => "f64",
+pub(super) fn suffix(dtype: DType) -> String {
+    match dtype {
+        DType::Bool | DType::Int64 => String::new(),
+        _ => format!("{}{}", &dtype.name()[..1], 8 * dtype.size()),
     }
 }
 

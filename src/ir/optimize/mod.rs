@@ -9,6 +9,7 @@ mod hoist;
 mod overflow;
 mod range;
 mod rebuild;
+mod split;
 #[cfg(test)]
 mod tests;
 mod unchanged;
@@ -33,6 +34,16 @@ pub(crate) fn optimize(
     let mut first = Rebuild::new(Unchanged::find(b, body), Overflows::find(b, body));
     let mut body = rebuilt(b, body, known, &mut first)?;
     remove_dead(b, &mut body);
+    if b.has_complex() {
+        body = split::split(b, &body)?;
+        body = rebuilt(
+            b,
+            &body,
+            known,
+            &mut Rebuild::new(Unchanged::find(b, &body), Overflows::default()),
+        )?;
+        remove_dead(b, &mut body);
+    }
     for _ in 1..MAX_ROUNDS {
         let hoisted = hoist::hoist(b, &mut body);
         Stage::Optimized.debug_verify(b, &body, "hoisting");
@@ -49,7 +60,10 @@ pub(crate) fn optimize(
 /// Removes only what no plan can run. Every faster path is tested against this one.
 pub(crate) fn plain(b: &mut Builder, body: &Block, known: &[(Value, Value)]) -> Built<Optimized> {
     let overflows = Overflows::find(b, body);
-    let body = rebuilt(b, body, known, &mut Plain(Substitution::default(), overflows))?;
+    let mut body = rebuilt(b, body, known, &mut Plain(Substitution::default(), overflows))?;
+    if b.has_complex() {
+        body = split::split(b, &body)?;
+    }
     Ok(Optimized::new(b, body))
 }
 

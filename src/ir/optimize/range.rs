@@ -1,7 +1,7 @@
 //! Bounds on integers that are computed from trip counters, sizes and constants.
 
 use crate::ir::{Builder, Dim, Item, Op, TensorType, Type, Value, stretches};
-use crate::kernels::Tag;
+
 use crate::kernels::{BinaryOp, DType};
 
 /// How many instructions back a bound is looked for.
@@ -101,9 +101,9 @@ fn computed(b: &Builder, value: Value, steps: usize) -> Option<Range> {
 
 /// Whether `dtype` has room for every integer in the range.
 fn holds(dtype: DType, range: &Range) -> bool {
-    range.iter().all(|bound| match (bound, dtype.tag()) {
-        (Dim::Const(n), Tag::Int32) => i32::try_from(*n).is_ok(),
-        (Dim::Const(_), Tag::Bool | Tag::Int64 | Tag::Float32 | Tag::Float64) => true,
+    range.iter().all(|bound| match (bound, dtype) {
+        (Dim::Const(n), DType::Int32) => i32::try_from(*n).is_ok(),
+        (Dim::Const(_), _) => true,
         (Dim::Sum(_) | Dim::Unknown, _) => dtype == DType::Int64 && bound.is_made_of_sizes(),
     })
 }

@@ -5,7 +5,7 @@ use crate::ir::rule::{
     Primitive, Pullback, Resources, Zeros, onnx_rule, spelled,
 };
 use crate::ir::{Builder, Built, Graph, Instr, TensorType, Value};
-use crate::kernels::Tag;
+
 use crate::kernels::{Array, BinaryOp, DType, Operand, Outcome, UnaryOp, elementwise};
 use crate::onnx;
 
@@ -283,10 +283,7 @@ pub(super) fn summed(
 
 /// Whether it wraps where a weak integer does not.
 pub(super) fn is_narrow_int(dtype: DType) -> bool {
-    match dtype.tag() {
-        Tag::Int32 => true,
-        Tag::Bool | Tag::Int64 | Tag::Float32 | Tag::Float64 => false,
-    }
+    dtype.is_int() && dtype != DType::Int64
 }
 
 /// With `may_be_weak`, weak integers give a weak result.

@@ -2,6 +2,7 @@
 //! Any other stands beside the built-in that uses it, as an [`Op::opaque`].
 
 mod algebra;
+mod complex;
 mod conv;
 mod elementwise;
 mod pool;
@@ -30,6 +31,8 @@ impl Op {
             Self::Binary(op) => op,
             Self::Select => &elementwise::Select,
             &Self::Cast(dtype) => &elementwise::Cast(dtype),
+            &Self::Part(which) => &complex::Part(which),
+            Self::Complex => &complex::Complex,
             &Self::Size(axis) => &shape::Size(axis),
             Self::Reshape => &shape::Reshape,
             Self::Broadcast => &shape::Broadcast,

@@ -116,7 +116,7 @@ fn connect_custom(graph: &Graph, flow: &mut Flow, instr: &Instr) {
     flow.connect(hub, &instr.outs);
     for block in &instr.blocks {
         let (arguments, others) = block.params.split_at(instr.args.len());
-        let floats = arguments.iter().filter(|&&argument| graph.dtype(argument).is_float());
+        let floats = arguments.iter().filter(|&&argument| graph.dtype(argument).is_inexact());
         flow.connect(hub, &floats.chain(others).copied().collect::<Vec<_>>());
         flow.pair(&instr.args, arguments);
         flow.connect(&block.results, hub);

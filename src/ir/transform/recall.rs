@@ -135,7 +135,8 @@ fn is_cheap(graph: &Graph, instr: &Instr) -> bool {
             true
         }
         _ => {
-            instr.op.is_elementwise() && instr.args.iter().all(|&arg| !graph.dtype(arg).is_float())
+            instr.op.is_elementwise()
+                && instr.args.iter().all(|&arg| !graph.dtype(arg).is_inexact())
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::kernels::{Array, DType};
 use crate::net::proto::{Argument, DataType, OperatorDef, TensorProto};
 use crate::net::signature::{Port, Signature};
 use crate::net::{encode_origin, tensor_proto};
-use crate::tensor::elements;
+use crate::tensor::numbers;
 
 fn operator(kind: &str, arg: Vec<Argument>) -> OperatorDef {
     OperatorDef { r#type: Some(kind.into()), arg, ..OperatorDef::default() }
@@ -237,7 +237,7 @@ fn tensors_in_nets() {
     for dtype in DType::ALL {
         let array = crate::tensor::convert(&source, dtype).unwrap().permuted(&[1, 0]);
         let back = tensor_proto::to_array(&tensor_proto::from_array(&array)).unwrap();
-        assert!(back.dtype() == dtype && elements(&back).eq(elements(&array)));
+        assert!(back.dtype() == dtype && numbers(&back).eq(numbers(&array)));
     }
     let tensor = |kind: DataType, dims, int32_data| TensorProto {
         data_type: Some(kind.into()),
@@ -246,7 +246,8 @@ fn tensors_in_nets() {
         ..TensorProto::default()
     };
     let half = tensor_proto::to_array(&tensor(DataType::Float16, vec![], vec![0xc100])).unwrap();
-    assert_eq!(half.as_slice(), Some(&[-2.5f32][..]));
+    assert_eq!(half.as_slice(), Some(&[crate::f16::from_f32(-2.5)][..]));
+    assert!(tensor_proto::to_array(&tensor(DataType::Uint8, vec![1], vec![256])).is_err());
     for (kind, dims) in [(DataType::String, 1), (DataType::Int32, -1), (DataType::Int32, 1 << 60)] {
         assert!(tensor_proto::to_array(&tensor(kind, vec![dims], vec![1])).is_err());
     }

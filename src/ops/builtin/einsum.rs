@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use crate::diagnostic::plural;
 use crate::ir::{Builder, Built, Item, Op, Problem, Value};
 use crate::kernels::{BinaryOp, DType, ReduceOp};
-use crate::ops::value::promoted;
+use crate::ops::value::at_least;
 use crate::ops::value::{Num, Val, unify};
 use crate::ops::{Arg, Call};
 
@@ -41,7 +41,7 @@ pub(super) fn einsum(b: &mut Builder, call: &Call) -> Built<Val> {
     let dtype = b.dtype(values[0]);
     let mut terms = Vec::new();
     for (value, labels) in values.into_iter().zip(&equation.inputs) {
-        let value = b.cast(value, promoted(dtype, DType::Int32))?;
+        let value = b.cast(value, at_least(dtype, DType::Int32))?;
         terms.push(equation.term(b, value, labels)?);
     }
     while terms.len() > 1 {

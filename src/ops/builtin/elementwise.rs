@@ -87,8 +87,18 @@ pub(in crate::ops) fn arithmetic(
     let negative_exponent =
         op == Pow && common.is_weak() && b.known_int(pair[1].value).is_some_and(|n| n < 0);
     let (op, NumType { dtype, strength }) = match op {
-        And | Or | Xor | Shl | Shr if common.dtype.is_float() => {
-            let float = pair[usize::from(!b.dtype(pair[0].value).is_float())];
+        And | Or | Xor | Shl | Shr
+            if common.dtype.is_inexact() && pair.iter().all(|it| b.dtype(it.value).is_int()) =>
+        {
+            return Err(Problem::mistyped(format!(
+                "no integer dtype holds both {} and {}",
+                pair[0].describe(b),
+                pair[1].describe(b)
+            ))
+            .help("convert one of them, as with `uint64(x)`"));
+        }
+        And | Or | Xor | Shl | Shr if common.dtype.is_inexact() => {
+            let float = pair[usize::from(!b.dtype(pair[0].value).is_inexact())];
             return Err(Problem::mistyped(format!(
                 "a bitwise operator needs integers or bools, but is given {}",
                 float.describe(b)
@@ -98,7 +108,7 @@ pub(in crate::ops) fn arithmetic(
                 _ => "comparisons bind less tightly than `&` and `|`, so write `(a < b) & (c < d)`",
             }));
         }
-        And | Or | Xor if !common.is_weak() => {
+        And | Or | Xor if !common.is_weak() && common.dtype != DType::UInt64 => {
             pair = pair.map(|it| Num { value: integer::low_bits(b, it.value), ..it });
             (op, common)
         }
@@ -144,6 +154,8 @@ pub(in crate::ops) fn power(b: &mut Builder, x: Value, exponent: Value) -> Built
     match b
         .known_number(exponent)
         .filter(|_| b.rank(exponent) <= b.rank(x) && b.constant(x).is_none())
+        // A product of float16 would be rounded twice.
+        .filter(|&n| b.dtype(x) != DType::Float16 || n <= 2.0)
     {
         Some(1.0) => Ok(x),
         Some(2.0) => b.binary(Mul, x, x),
@@ -174,6 +186,10 @@ fn signed(b: &mut Builder, call: &Call, op: UnaryOp) -> Built<Val> {
                 .help("use `~x`, or convert with `int32(x)`"))
         }
         (DType::Bool, _) if !x.is_weak() => Ok(x.into()),
+        (dtype, Abs) if dtype.is_complex() => {
+            let value = b.unary(op, x.value)?;
+            super::part(b, Num { value, ..x }, 0)
+        }
         _ => x.counted(b).and_then(|x| apply(b, op, x)),
     }
 }
@@ -185,7 +201,7 @@ fn real(b: &mut Builder, call: &Call, op: UnaryOp) -> Built<Val> {
 
 fn rounded(b: &mut Builder, call: &Call, op: UnaryOp) -> Built<Val> {
     let x = call.arg(0).number(b)?;
-    if b.dtype(x.value).is_float() { apply(b, op, x) } else { Ok(x.into_val(b)) }
+    if b.dtype(x.value).is_inexact() { apply(b, op, x) } else { Ok(x.into_val(b)) }
 }
 
 fn round(b: &mut Builder, call: &Call) -> Built<Val> {
@@ -200,7 +216,7 @@ fn square(b: &mut Builder, call: &Call) -> Built<Val> {
 
 fn invert(b: &mut Builder, call: &Call) -> Built<Val> {
     let x = operand(b, &call.arg(0))?;
-    if b.dtype(x.value).is_float() {
+    if b.dtype(x.value).is_inexact() {
         return Err(Problem::mistyped(format!(
             "`~` needs integers or bools, but is given {}",
             x.describe(b)
@@ -234,7 +250,7 @@ fn chain(b: &mut Builder, call: &Call) -> Built<Val> {
 fn stop_gradient(b: &mut Builder, call: &Call) -> Built<Val> {
     charge_copies(b, &call.inputs)?;
     call.inputs[0].map(&mut |number| {
-        let has_gradient = b.dtype(number.value).is_float() && b.constant(number.value).is_none();
+        let has_gradient = b.dtype(number.value).is_inexact() && b.constant(number.value).is_none();
         let value =
             if has_gradient { b.emit(Op::StopGradient, &[number.value])? } else { number.value };
         splat::pass_on(b, number.value, value, |_, axes| Ok(axes))?;

@@ -28,8 +28,17 @@ pub(super) const TABLE: &[OpDef] = &[
     builtin("bool", "x", "`x` as bool: true unless it is zero, or an empty list.", Fieldwise(convert)),
     builtin("int32", "x", "`x` as int32. A tensor wraps.", Fieldwise(convert)),
     builtin("int64", "x", "`x` as int64.", Fieldwise(convert)),
+    builtin("int8", "x", "`x` as int8. A tensor wraps.", Fieldwise(convert)),
+    builtin("int16", "x", "`x` as int16. A tensor wraps.", Fieldwise(convert)),
+    builtin("uint8", "x", "`x` as uint8. A tensor wraps.", Fieldwise(convert)),
+    builtin("uint16", "x", "`x` as uint16. A tensor wraps.", Fieldwise(convert)),
+    builtin("uint32", "x", "`x` as uint32. A tensor wraps.", Fieldwise(convert)),
+    builtin("uint64", "x", "`x` as uint64. A tensor wraps.", Fieldwise(convert)),
+    builtin("float16", "x", "`x` as float16.", Fieldwise(convert)),
     builtin("float32", "x", "`x` as float32.", Fieldwise(convert)),
     builtin("float64", "x", "`x` as float64.", Fieldwise(convert)),
+    builtin("complex64", "x", "`x` as complex64.", Fieldwise(convert)),
+    builtin("complex128", "x", "`x` as complex128.", Fieldwise(convert)),
     builtin("int", "x", "`x` as a weak integer. A float that does not fit 64 bits is an error.", Fieldwise(convert)),
     builtin("long", "x", "`x` as int64.", Fieldwise(convert)),
     builtin("float", "x", "`x` if it is a float, and else a weak one.", Fieldwise(convert)),
@@ -50,7 +59,7 @@ fn filling(b: &mut Builder, x: &Arg, wanted: Option<NumType>) -> Built<Num> {
         return converted(b, x, wanted);
     };
     match x.val.number(b)? {
-        Some(float) if b.dtype(float.value).is_float() => {
+        Some(float) if b.dtype(float.value).is_inexact() => {
             Ok(Num { value: float.stored(b, dtype)?, strength })
         }
         _ => converted(b, x, wanted),
@@ -156,7 +165,12 @@ pub(in crate::ops) fn arange(
 ) -> Built<Num> {
     let mut numbers = Vec::new();
     for bound in &bounds {
-        let number = bound.number(b)?.widened(b)?.as_data(b);
+        let mut number = bound.number(b)?.widened(b)?.as_data(b);
+        match b.dtype(number.value) {
+            dtype if dtype.is_complex() => return Err(bound.expected(b, "real")),
+            DType::UInt64 => number = number.converted(b, NumType::INT)?,
+            _ => {}
+        }
         let value =
             b.reshape(number.value, &[]).map_err(|_| bound.expected(b, "a single number"))?;
         numbers.push(Num { value, ..number });
@@ -249,7 +263,7 @@ fn random(b: &mut Builder, call: &Call, uniform: bool) -> Built<Val> {
     let [shape, offset, scale, dtype] = call.args();
     let NumType { dtype: float, strength } = dtype
         .num_type(b)?
-        .filter(|wanted| wanted.dtype.is_float())
+        .filter(|wanted| wanted.dtype.is_float() && wanted.dtype.is_core())
         .ok_or_else(|| dtype.expected(b, "float32 or float64"))?;
     let order = format!("the shape comes first: `{}({})`", call.op.name, call.op.params);
     let mut shape = optional_shape(b, &shape).map_err(|problem| problem.help(&order))?;

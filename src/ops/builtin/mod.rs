@@ -3,6 +3,7 @@
 mod adjoint;
 mod algebra;
 mod compare;
+mod complex;
 mod einsum;
 mod elementwise;
 mod equality;
@@ -15,6 +16,7 @@ mod shape;
 
 pub(crate) use adjoint::CAFFE2_JOINS;
 pub(super) use algebra::matmul;
+pub(super) use complex::part;
 pub(crate) use einsum::{einsum_axis, einsum_terms};
 pub(super) use elementwise::{arithmetic, power};
 pub(super) use equality::contains;
@@ -31,6 +33,7 @@ pub(super) const FAMILIES: &[&[OpDef]] = &[
     make::TABLE,
     shape::TABLE,
     elementwise::TABLE,
+    complex::TABLE,
     reduce::TABLE,
     order::TABLE,
     algebra::TABLE,

@@ -8,7 +8,7 @@ use crate::ir::rule::{
     onnx_rule, sizes, spelled,
 };
 use crate::ir::{Builder, Built, Graph, Instr, Op, Problem, TensorType, Value};
-use crate::kernels::{self, Array, DType, Operand, Outcome};
+use crate::kernels::{self, Array, BinaryOp, DType, Operand, Outcome};
 use crate::onnx;
 use crate::ops::Rule::Typed;
 use crate::ops::value::Val;
@@ -29,27 +29,56 @@ fn pick(b: &mut Builder, x: Value, indices: Value, axis: usize) -> Built<Value> 
     b.index(x, &items)
 }
 
-/// Applies `op`, which works on the last axis, along the call's axis.
-fn sorting(b: &mut Builder, call: &Call, x: Value, op: Op) -> Built<Value> {
+/// Applies `rule`, which works on the last axis, along the call's axis.
+fn sorting(
+    b: &mut Builder,
+    call: &Call,
+    x: Value,
+    rule: fn(&mut Builder, Value) -> Built<Value>,
+) -> Built<Value> {
     let (x, axis) = along(b, x, &call.arg(1))?;
     let last = b.rank(x) - 1;
     let rows = b.move_axis(x, axis, last)?;
-    let sorted = b.emit(op, &[rows])?;
+    let sorted = rule(b, rows)?;
     b.move_axis(sorted, last, axis)
 }
 
 fn sort(b: &mut Builder, call: &Call) -> Built<Val> {
-    call.moving(b, |b, x| sorting(b, call, x, Op::opaque(Sort)))
+    call.moving(b, |b, x| sorting(b, call, x, sorted_rows))
 }
 
 fn argsort(b: &mut Builder, call: &Call) -> Built<Val> {
     let x = call.arg(0).number(b)?;
-    Ok(sorting(b, call, x.value, Op::opaque(ArgSort))?.into())
+    Ok(sorting(b, call, x.value, order_of_rows)?.into())
+}
+
+fn sorted_rows(b: &mut Builder, x: Value) -> Built<Value> {
+    if b.dtype(x).is_complex() {
+        return order_of_rows(b, x).and_then(|order| pick(b, x, order, b.rank(x) - 1));
+    }
+    let keys = b.ordered(x)?;
+    let keys = b.emit(Op::opaque(Sort), &[keys])?;
+    b.unordered(keys, b.dtype(x))
+}
+
+fn order_of_rows(b: &mut Builder, x: Value) -> Built<Value> {
+    if !b.dtype(x).is_complex() {
+        return b.ordered(x).and_then(|keys| b.emit(Op::opaque(ArgSort), &[keys]));
+    }
+    // The sorts are stable, so the last key counts most. As in NumPy, a NaN in either part goes to the end.
+    let ([real, imaginary], last) = (b.parts(x)?, b.rank(x) - 1);
+    let nans = [b.binary(BinaryOp::Ne, imaginary, imaginary)?, b.binary(BinaryOp::Ne, real, real)?];
+    let first = order_of_rows(b, imaginary)?;
+    [real, nans[0], nans[1]].into_iter().try_fold(first, |order, key| {
+        let key = pick(b, key, order, last)?;
+        order_of_rows(b, key).and_then(|next| pick(b, order, next, last))
+    })
 }
 
 fn topk(b: &mut Builder, call: &Call) -> Built<Val> {
     let (x, k) = (call.arg(0).ranked(b, 1)?, call.arg(1).count(b)?);
-    let best = b.emit(Op::opaque(TopK), &[x.value, k])?;
+    let keys = b.ordered(x.value)?;
+    let best = b.emit(Op::opaque(TopK), &[keys, k])?;
     let largest = pick(b, x.value, best, b.rank(x.value) - 1)?;
     Ok(Val::tuple([x.with(b, largest), best.into()]))
 }
@@ -90,6 +119,7 @@ fn searchsorted(b: &mut Builder, call: &Call) -> Built<Val> {
     };
     let dtype = comparable(b, pair);
     let pair = [pair[0].to(b, dtype)?, pair[1].to(b, dtype)?];
+    let pair = [b.ordered(pair[0])?, b.ordered(pair[1])?];
     Ok(b.emit(Op::opaque(SearchSorted { right }), &pair)?.into())
 }
 

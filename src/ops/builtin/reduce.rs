@@ -9,7 +9,7 @@ use crate::ops::{Arg, Call, OpDef};
 
 #[rustfmt::skip]
 pub(super) const TABLE: &[OpDef] = &[
-    builtin("sum", "x, axis=None, dtype=None, keepdims=False", "The sum. That of bools or of int32 is weak.", Typed(|b, c| total(b, c, ReduceOp::Sum))),
+    builtin("sum", "x, axis=None, dtype=None, keepdims=False", "The sum. That of bools, or of integers below 64 bits, is weak.", Typed(|b, c| total(b, c, ReduceOp::Sum))),
     builtin("prod", "x, axis=None, dtype=None, keepdims=False", "The product.", Typed(|b, c| total(b, c, ReduceOp::Prod))),
     builtin("mean", "x, axis=None, dtype=None, keepdims=False", "The mean.", Typed(mean_builtin)),
     builtin("max", "x, *others, axis=None, keepdims=False", "The largest element, or the largest of several single numbers.", Typed(|b, c| extreme(b, c, ReduceOp::Max))),
@@ -99,13 +99,17 @@ pub(in crate::ops) fn mean(
     keep: bool,
     least: i32,
 ) -> Built<Value> {
+    // The sum and the count may be past float16.
+    let dtype = b.dtype(x);
+    let x = b.cast(x, dtype.widened())?;
     let sum = b.reduce(ReduceOp::Sum, x, axes, keep)?;
     let mut count = count(b, x, axes)?;
     if least > 0 {
         count = b.with_number(BinaryOp::Max, count, least)?;
     }
     let count = b.cast(count, b.dtype(x))?;
-    b.binary(BinaryOp::Div, sum, count)
+    let mean = b.binary(BinaryOp::Div, sum, count)?;
+    b.cast(mean, dtype)
 }
 
 fn extreme(b: &mut Builder, call: &Call, op: ReduceOp) -> Built<Val> {
@@ -130,7 +134,7 @@ fn extreme(b: &mut Builder, call: &Call, op: ReduceOp) -> Built<Val> {
     let (values, strength) = unify(b, &numbers)?;
     let better = if op == ReduceOp::Max { BinaryOp::Gt } else { BinaryOp::Lt };
     let value = values[1..].iter().try_fold(values[0], |best, &next| {
-        if !b.dtype(best).is_float() {
+        if !b.dtype(best).is_inexact() {
             return b.binary(
                 if op == ReduceOp::Max { BinaryOp::Max } else { BinaryOp::Min },
                 best,

@@ -73,7 +73,7 @@ fn binary(b: &mut Builder, call: &Call, op: BinaryOp) -> Built<Val> {
         0,
         if op.is_comparison() || bitwise { DType::Bool } else { DType::Int32 },
     )?;
-    if bitwise && b.dtype(pair[0]).is_float() {
+    if bitwise && b.dtype(pair[0]).is_inexact() {
         return Err(Problem::mistyped(format!(
             "`{}` takes integers or bools, not {}",
             call.op.name,
@@ -201,7 +201,7 @@ fn real(b: &mut Builder, call: &Call, op: UnaryOp) -> Built<Val> {
 
 fn rounded(b: &mut Builder, call: &Call, op: UnaryOp) -> Built<Val> {
     let x = call.tensor(b, 0)?;
-    Ok(if b.dtype(x).is_float() { b.unary(op, x)? } else { x }.into())
+    Ok(if b.dtype(x).is_inexact() { b.unary(op, x)? } else { x }.into())
 }
 
 fn cast(b: &mut Builder, call: &Call) -> Built<Val> {

@@ -16,7 +16,7 @@ use super::{Call, Kind, MANY, OpDef, Rule, Schema};
 use crate::ir::{Builder, Built, Problem, Value};
 use crate::kernels::DType;
 use crate::net::proto::DataType;
-use crate::ops::value::promoted;
+use crate::ops::value::at_least;
 
 pub(super) const FAMILIES: &[&[OpDef]] = &[
     elementwise::TABLE,
@@ -59,7 +59,7 @@ const TERNARY: [usize; 4] = [3, 3, 1, 1];
 fn unified(b: &mut Builder, call: &Call, first: usize, least: DType) -> Built<Vec<Value>> {
     let numbers = call.numbers(b)?;
     let tensors = unify_tensors(b, &numbers[first..])?;
-    tensors.into_iter().map(|tensor| b.cast(tensor, promoted(b.dtype(tensor), least))).collect()
+    tensors.into_iter().map(|tensor| b.cast(tensor, at_least(b.dtype(tensor), least))).collect()
 }
 
 fn check_same_shape(b: &mut Builder, x: Value, y: Value) -> Built<()> {

@@ -14,12 +14,12 @@ pub(super) use subscript::item_at;
 pub(crate) use text::as_text;
 
 use super::Rule::{Changing, Control, Structural, Typed};
-use super::builtin::{Trips, append, contains, long_literal};
+use super::builtin::{Trips, append, contains, long_literal, part};
 use super::value::{Num, NumType, Val};
 use super::{Call, InPlace, Kind, MANY, OpDef, Rule, Schema};
 use crate::diagnostic::{nearest, plural};
 use crate::ir::{Builder, Built, Problem};
-use crate::kernels::{BinaryOp, DType, UnaryOp};
+use crate::kernels::{Array, BinaryOp, Complex, DType, UnaryOp};
 
 /// The operator that stands for each of an application's own.
 pub(crate) const HOST: &str = "Host";
@@ -73,6 +73,14 @@ fn literal(b: &mut Builder, call: &Call) -> Built<Val> {
     let malformed = || Problem::misuse("a `Literal` has no valid argument");
     let argument = call.def.arg.first().ok_or_else(malformed)?;
     let text = || std::str::from_utf8(argument.s()).map_err(|_| malformed());
+    let float = || {
+        argument
+            .t
+            .as_ref()
+            .and_then(|it| it.double_data.first().copied())
+            .or(argument.f.map(f64::from))
+            .ok_or_else(malformed)
+    };
     Ok(match argument.name() {
         "int" if let Some(high) = call.def.argument("high") => Val::weak(long_literal(
             b,
@@ -80,14 +88,8 @@ fn literal(b: &mut Builder, call: &Call) -> Built<Val> {
         )?),
         "int" => Val::int(b, argument.i()),
         "bool" => Val::bool(b, argument.i() != 0),
-        "float" => Val::float(
-            b,
-            *argument
-                .t
-                .as_ref()
-                .and_then(|tensor| tensor.double_data.first())
-                .ok_or_else(malformed)?,
-        ),
+        "float" => Val::float(b, float()?),
+        "imaginary" => Val::weak(b.array(Array::from_vec(&[], vec![Complex::new(0.0, float()?)])?)),
         "string" => Val::Str(text()?.into()),
         "dtype" => Val::DType(NumType::from_name(text()?).ok_or_else(malformed)?),
         "none" => Val::None,
@@ -135,6 +137,10 @@ fn get_field(b: &mut Builder, module: &Val, name: &str) -> Built<Val> {
     let fields = match module {
         Val::Module(fields) => fields,
         _ if module.is_opaque() => return Ok(module.clone()),
+        &Val::Num(z) if let Some(which) = ["real", "imag"].iter().position(|&it| it == name) => {
+            let part = part(b, z, which)?;
+            return super::value::splat::like(b, module, part);
+        }
         _ => return Err(not_a_module(b, module, name)),
     };
     match fields.get(name) {

@@ -368,7 +368,7 @@ fn store(
     }
     let items = tensor_items(b, x, given)?;
     let is_element = b.selection(x, &items)?.is_empty();
-    let is_narrowed = (dtype, number.of(b)) == (DType::Int32, DType::Int64.into());
+    let is_narrowed = dtype.is_int() && number.of(b).promote(dtype.into()).dtype != dtype;
     let mut stored = number;
     match op {
         // The sum must be formed in the wider kind, and only then cut.

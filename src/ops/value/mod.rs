@@ -12,7 +12,7 @@ use std::rc::Rc;
 pub(crate) use container::{Fields, Items, charge_copies};
 pub(crate) use form::{Form, Joining};
 pub(crate) use number::{Num, promote, unify, unify_tensors};
-pub(crate) use promotion::{NumType, Strength, promoted};
+pub(crate) use promotion::{NumType, Strength, at_least};
 pub(crate) use rows::Rows;
 
 use crate::ir::{Builder, Built, Text, Value};

@@ -4,10 +4,10 @@ use super::{NumType, Strength, Val, splat};
 use crate::diagnostic::recurse;
 use crate::ir::{Builder, Built, Interval, Op, Problem, TensorType, Unwrapped, Value};
 use crate::kernels::Kind;
-use crate::kernels::Tag;
+
 use crate::kernels::{BinaryOp, DType, UnaryOp};
 
-/// A tensor, or a list of them. A weak one is bool, int64 or float64; only a single bool can be
+/// A tensor, or a list of them. A weak one is bool, int64, float64 or complex128; only a single bool can be
 /// weak, and it is then Python's, which counts as 0 or 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Num {
@@ -79,8 +79,14 @@ impl Num {
     /// Converts to the `dtype` of a tensor that it meets. A weak integer that does not fit is an error.
     pub fn to(self, b: &mut Builder, dtype: DType) -> Built<Value> {
         self.each(b, dtype, |b, number| match b.unwrapped.get(&number.value) {
-            Some(&Unwrapped::Literal(exact)) if dtype.is_float() => {
+            Some(&Unwrapped::Literal(exact)) if dtype.is_inexact() => {
                 Ok(b.number(dtype, exact as f64))
+            }
+            Some(&Unwrapped::Literal(exact))
+                if dtype == DType::UInt64
+                    && let Ok(bits) = u64::try_from(exact) =>
+            {
+                Ok(b.single(dtype, bits, 0))
             }
             _ if number.is_weak() && b.dtype(number.value).is_int() && dtype.is_int() => {
                 number.stored(b, dtype)
@@ -93,40 +99,81 @@ impl Num {
     /// and whatever does not fit an integer is an error.
     pub fn stored(self, b: &mut Builder, dtype: DType) -> Built<Value> {
         let (x, from) = (self.value, b.dtype(self.value));
-        if !dtype.is_int() {
+        if dtype.kind() != Kind::Bool && !dtype.is_complex() {
+            self.refuse_complex(b, dtype.name())?;
+        }
+        if !dtype.is_int()
+            || dtype == DType::UInt64
+                && matches!(b.unwrapped.get(&x), Some(&Unwrapped::Literal(n)) if u64::try_from(n).is_ok())
+        {
             return self.to(b, dtype);
         }
         let converted = b.cast(x, dtype)?;
+        let Interval { low, high } = Interval::of(dtype);
         if from.is_float() {
-            let least = Interval::of(dtype).low as f64;
-            let (above, below) =
-                (b.with_number(BinaryOp::Ge, x, least)?, b.with_number(BinaryOp::Lt, x, -least)?);
+            let x = b.cast(x, from.widened())?;
+            // What is cut toward zero may lie less than one below the least integer, if floats are so close there.
+            let (above, below) = (
+                if dtype.size() < 4 || low == 0 {
+                    b.with_number(BinaryOp::Gt, x, (low - 1) as f64)?
+                } else {
+                    b.with_number(BinaryOp::Ge, x, low as f64)?
+                },
+                b.with_number(BinaryOp::Lt, x, (high + 1) as f64)?,
+            );
             let fits = b.binary(BinaryOp::And, above, below)?;
             let advice = if dtype == DType::Int32 { "; use int64, or keep it a float" } else { "" };
             b.check_each(fits, &format!("the float {{}} does not fit in {dtype}{advice}"), x)?;
-        } else if from.size() > dtype.size() {
+        } else if !Interval::of(from).is_within(Interval::of(dtype)) {
             let again = b.cast(converted, from)?;
-            let fits = b.binary(BinaryOp::Eq, again, x)?;
-            b.check_each(
-                fits,
-                "{} does not fit in int32; use int64, as in `int64(x)` or `1LL`",
-                x,
-            )?;
+            let mut fits = b.binary(BinaryOp::Eq, again, x)?;
+            if from.is_unsigned() != dtype.is_unsigned() {
+                let is_natural =
+                    b.with_number(BinaryOp::Ge, if from.is_unsigned() { converted } else { x }, 0)?;
+                fits = b.binary(BinaryOp::And, fits, is_natural)?;
+            }
+            let advice = match (from, dtype) {
+                (DType::Int64, DType::Int32) => "use int64, as in `int64(x)` or `1LL`",
+                _ => "convert to a dtype that holds it",
+            };
+            b.check_each(fits, &format!("{{}} does not fit in {dtype}; {advice}"), x)?;
         }
         Ok(converted)
+    }
+
+    fn refuse_complex(self, b: &Builder, wanted: &str) -> Built<()> {
+        if !b.dtype(self.value).is_complex() {
+            return Ok(());
+        }
+        let problem = Problem::mistyped(format!("{} cannot become {wanted}", self.describe(b)));
+        Err(problem.help(
+            "take `z.real` or `abs(z)`, or make the tensor complex, as in `zeros(n, complex)`",
+        ))
     }
 
     /// Converts to the `dtype` of a result or of an annotation, in which it must stay finite.
     pub fn rounded(self, b: &mut Builder, dtype: DType) -> Built<Value> {
         self.each(b, dtype, |b, number| {
             let narrow = number.to(b, dtype)?;
-            if (number.of(b), dtype) == (NumType::FLOAT, DType::Float32) {
-                let [before, after] = [number.value, narrow].map(|x| b.unary(UnaryOp::Abs, x));
+            let pairs = match number.of(b) {
+                _ if dtype.part() == DType::Float64 || !dtype.is_inexact() => vec![],
+                NumType::FLOAT if dtype.is_float() => vec![(number.value, narrow)],
+                NumType::COMPLEX if dtype.is_complex() => {
+                    b.parts(number.value)?.into_iter().zip(b.parts(narrow)?).collect()
+                }
+                _ => vec![],
+            };
+            for (wide, narrow) in pairs {
+                let [before, after] = [wide, narrow].map(|x| b.unary(UnaryOp::Abs, x));
                 let was_infinite = b.with_number(BinaryOp::Eq, before?, f64::INFINITY)?;
                 let is_finite = b.with_number(BinaryOp::Ne, after?, f64::INFINITY)?;
-                let fits = b.binary(BinaryOp::Or, is_finite, was_infinite)?;
-                let pattern = "{} does not fit in float32; use float64, as in `float64(x)`";
-                b.check_each(fits, pattern, number.value)?;
+                let (fits, held) =
+                    (b.binary(BinaryOp::Or, is_finite, was_infinite)?, b.dtype(number.value));
+                b.check_each(
+                    fits,
+                    &format!("{{}} does not fit in {dtype}; use {held}, as in `{held}(x)`"),
+                    wide,
+                )?;
             }
             Ok(narrow)
         })
@@ -151,7 +198,11 @@ impl Num {
     /// What `astype` gives.
     pub fn converted(self, b: &mut Builder, to: NumType) -> Built<Self> {
         Ok(match to {
-            NumType::FLOAT => self.real(b)?,
+            NumType::FLOAT => self.refuse_complex(b, "a float").and_then(|()| self.real(b))?,
+            NumType::COMPLEX => {
+                let NumType { dtype, strength } = self.of(b).promote(to);
+                Self { value: self.to(b, dtype)?, strength }
+            }
             _ if to.is_weak() && to.dtype.is_int() => {
                 let kept =
                     if self.strength == Strength::Long { self.strength } else { to.strength };
@@ -171,9 +222,9 @@ impl Num {
         self.rounded(b, self.dtype(b))
     }
 
-    /// As a float, which is weak unless this is a stated one.
+    /// As a float, which is weak unless this is a stated one. A complex number stays as it is.
     pub fn real(self, b: &mut Builder) -> Built<Self> {
-        if b.dtype(self.value).is_float() {
+        if b.dtype(self.value).is_inexact() {
             return Ok(self);
         }
         self.to(b, DType::Float64).map(Self::weak)
@@ -189,9 +240,9 @@ impl Num {
 
     /// Weak and at 64 bits, if it is a bool or a narrower integer.
     pub fn widened(self, b: &mut Builder) -> Built<Self> {
-        match b.dtype(self.value).tag() {
-            Tag::Bool | Tag::Int32 => b.cast(self.value, DType::Int64).map(Self::weak),
-            Tag::Int64 | Tag::Float32 | Tag::Float64 => Ok(self),
+        match b.dtype(self.value) {
+            dtype if dtype.is_inexact() || dtype.size() == 8 => Ok(self),
+            _ => b.cast(self.value, DType::Int64).map(Self::weak),
         }
     }
 
@@ -200,7 +251,8 @@ impl Num {
         let wide = match b.dtype(self.value).kind() {
             Kind::Int if self.is_weak() => DType::Int64,
             Kind::Float if self.is_weak() => DType::Float64,
-            Kind::Bool | Kind::Int | Kind::Float => return Ok(self),
+            Kind::Complex if self.is_weak() => DType::Complex128,
+            Kind::Bool | Kind::Int | Kind::Float | Kind::Complex => return Ok(self),
         };
         Ok(Self { value: b.cast(self.value, wide)?, ..self })
     }
@@ -212,8 +264,9 @@ impl Num {
     }
 
     pub fn describe(self, b: &Builder) -> String {
-        match (self.spell(b), b.dtype(self.value).is_int()) {
+        match (self.spell(b), b.dtype(self.value).name().starts_with('i')) {
             (spelled, _) if spelled == "int" => "an integer".into(),
+            (spelled, _) if spelled == "complex" => "a complex number".into(),
             (spelled, true) => format!("an {spelled}"),
             (spelled, false) => format!("a {spelled}"),
         }

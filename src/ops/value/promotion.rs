@@ -1,5 +1,6 @@
 //! What the elements of a tensor are to the language, and what two such types give where they meet.
 
+use crate::ir::Interval;
 use crate::kernels::{DType, Kind};
 use crate::tensor::Tensor;
 
@@ -36,11 +37,14 @@ impl NumType {
     pub const INT: Self = Self { dtype: DType::Int64, strength: Strength::Weak };
     pub const FLOAT: Self = Self { dtype: DType::Float64, strength: Strength::Weak };
 
-    /// A dtype's name, or `int` or `float` for the weak types.
+    pub const COMPLEX: Self = Self { dtype: DType::Complex128, strength: Strength::Weak };
+
+    /// A dtype's name, or `int`, `float` or `complex` for the weak types.
     pub fn from_name(name: &str) -> Option<Self> {
         match name {
             "int" => Some(Self::INT),
             "float" => Some(Self::FLOAT),
+            "complex" => Some(Self::COMPLEX),
             _ => DType::from_name(name).map(Self::from),
         }
     }
@@ -49,6 +53,7 @@ impl NumType {
         match self {
             Self::INT => "int",
             Self::FLOAT => "float",
+            Self::COMPLEX => "complex",
             _ => self.dtype.name(),
         }
     }
@@ -66,14 +71,22 @@ impl NumType {
         match self {
             Self::INT => DType::Int32,
             Self::FLOAT => DType::Float32,
+            Self::COMPLEX => DType::Complex64,
             _ => self.dtype,
         }
     }
 
-    /// The higher kind wins, then a stated dtype, then the wider one.
+    /// The higher kind wins, and then a stated dtype. Stated integers promote as in NumPy, and a stated float
+    /// keeps its digits in a complex number.
     pub fn promote(self, other: Self) -> Self {
-        let rank = |it: Self| (it.kind(), it.strength, it.dtype.width());
-        if rank(other) > rank(self) { other } else { self }
+        let rank = |it: Self| (it.kind(), it.strength);
+        let (low, high) = if rank(other) > rank(self) { (self, other) } else { (other, self) };
+        match (low.kind(), high.kind()) {
+            _ if low.is_weak() || low == high => high,
+            (Kind::Float, Kind::Complex) => numpy_promoted(low.dtype, high.settled()).into(),
+            (kind, higher) if kind == higher => numpy_promoted(low.dtype, high.dtype).into(),
+            _ => high,
+        }
     }
 
     /// The type of a tensor once a value of type `stored` is in it. A store never changes the kind.
@@ -88,9 +101,23 @@ impl NumType {
     }
 }
 
-/// What two stated dtypes give.
-pub(crate) fn promoted(a: DType, b: DType) -> DType {
-    NumType::from(a).promote(b.into()).dtype
+/// `dtype`, or `least` if that is of a higher kind.
+pub(crate) fn at_least(dtype: DType, least: DType) -> DType {
+    if dtype.kind() < least.kind() { least } else { dtype }
+}
+
+/// NumPy's `promote_types`: the narrowest dtype that both convert to safely.
+pub(crate) fn numpy_promoted(a: DType, b: DType) -> DType {
+    let holds = |wide: DType, narrow: DType| match (narrow.kind(), wide.kind()) {
+        (Kind::Bool, _) => true,
+        (from, to) if from > to => false,
+        (Kind::Int, Kind::Int) => Interval::of(narrow).is_within(Interval::of(wide)),
+        // NumPy takes float64 to hold every integer.
+        (Kind::Int, _) => wide.part().size() > narrow.size().min(4),
+        (Kind::Float | Kind::Complex, _) => wide.part().size() >= narrow.part().size(),
+    };
+    let common = DType::ALL.into_iter().filter(|&wide| holds(wide, a) && holds(wide, b));
+    common.min_by_key(|it| (it.kind(), it.size())).expect("complex128 holds all")
 }
 
 #[cfg(test)]

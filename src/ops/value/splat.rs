@@ -6,7 +6,7 @@
 use super::{Num, Val};
 use crate::diagnostic::Diagnostic;
 use crate::ir::{Builder, Built, Item, Op, Shared, SiteId, Splat, Value};
-use crate::kernels::{Array, BinaryOp, Cause, Fault, Outcome, ReduceOp};
+use crate::kernels::{self, Array, BinaryOp, Cause, Fault, Outcome, ReduceOp};
 
 /// Set in [`Splat::axes`] if the single number is zero, which an empty tensor has no room to say.
 const IS_ZERO: i64 = 1 << 62;
@@ -83,6 +83,12 @@ pub(in crate::ops) fn elementwise(b: &mut Builder, inputs: &[Val], result: Val) 
     marked(b, result, Some(Splat { axes, site })).map(Val::from)
 }
 
+/// The same for a `result` that is computed from one `input`, which need not be splatted.
+pub(in crate::ops) fn like(b: &mut Builder, input: &Val, result: Val) -> Built<Val> {
+    let inputs = std::slice::from_ref(input);
+    if any(b, inputs) { elementwise(b, inputs, result) } else { Ok(result) }
+}
+
 /// What `rule` gives for `inputs`, if it takes each tensor as a whole.
 pub(in crate::ops) fn whole(
     b: &mut Builder,
@@ -157,7 +163,10 @@ pub(crate) fn undone(array: Array<'static>, axes: i64) -> Outcome<Array<'static>
     match axes {
         0 => Ok(array),
         IS_ZERO.. => Array::zeros(array.dtype(), &[]),
-        _ if is_single && !array.is_empty() => Array::scalar(array.dtype(), array.first()?, 0),
+        _ if is_single && !array.is_empty() => {
+            let first = vec![kernels::Item::At(0); array.rank()];
+            kernels::index(array, &first)?.copied()
+        }
         _ => Err(Fault::new(Cause::BroadcastGlobal)),
     }
 }

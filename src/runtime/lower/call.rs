@@ -131,10 +131,11 @@ impl Lowerer<'_> {
                     let (memory, pointer) = (self.own(Source::Heap(next()), is_new), next());
                     let mut sizes: Sizes = tensor.dims.iter().map(|_| next()).collect();
                     sizes.iter().for_each(|&size| self.b.assume(size, 0, MAX_BYTES as i64));
-                    let turned = if has_channels_last { 1..sizes.len() } else { 0..1 };
-                    sizes[turned.clone()].rotate_right(1);
+                    let turned = if has_channels_last { 1..sizes.len() } else { 0..0 };
+                    let turn = usize::from(has_channels_last);
+                    sizes[turned.clone()].rotate_right(turn);
                     sizes = self.set_sizes(out, &sizes);
-                    sizes[turned].rotate_left(1);
+                    sizes[turned].rotate_left(turn);
                     let view = View::dense(&mut self.b, memory, tensor.dtype, pointer, &sizes);
                     if has_channels_last { view.with_channels_second(&mut self.b) } else { view }
                 }

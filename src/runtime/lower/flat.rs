@@ -59,8 +59,11 @@ pub(super) fn kinds(graph: &Graph, body: &Block) -> FxHashMap<Value, Kind> {
                 .try_fold(1, |count: usize, &size| count.checked_mul(size))
                 .is_some_and(|count| (1..=MAX_WIDTH).contains(&count))
         };
-        let flat = shape
-            .filter(|shape| is_small(shape) && shapes.all(|other| other.as_ref() == Some(shape)));
+        let flat = shape.filter(|shape| {
+            !graph.dtype(first).is_complex()
+                && is_small(shape)
+                && shapes.all(|other| other.as_ref() == Some(shape))
+        });
         kinds.extend(
             class
                 .into_iter()

@@ -176,7 +176,7 @@ impl Planner<'_, '_> {
     }
 }
 
-/// A list of numbers is flat.
+/// A list of real numbers is flat.
 fn kind(dtype: DType, rank: usize) -> Kind {
-    Kind { dtype, flat: (rank == 0).then(Dims::new) }
+    Kind { dtype, flat: (rank == 0 && !dtype.is_complex()).then(Dims::new) }
 }

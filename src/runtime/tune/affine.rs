@@ -74,7 +74,7 @@ impl Layer {
         let range = match b.dtype(weights).tag() {
             Tag::Float32 => f64::from(f32::MIN_POSITIVE / f32::EPSILON)..=f32::MAX.into(),
             Tag::Float64 => f64::MIN_POSITIVE / f64::EPSILON..=f64::MAX,
-            Tag::Bool | Tag::Int32 | Tag::Int64 => return false,
+            _ => return false,
         };
         self.peaks = self.peaks.take().or_else(|| peaks(b, weights));
         let fits =
@@ -151,7 +151,7 @@ fn column(b: &mut Builder, numbers: &[f64], dtype: DType, rank: usize) -> Value 
     let array = match dtype.tag() {
         Tag::Float64 => Array::from_vec(&shape, numbers.to_vec()),
         Tag::Float32 => Array::from_vec(&shape, numbers.iter().map(|&x| x as f32).collect()),
-        Tag::Bool | Tag::Int32 | Tag::Int64 => unreachable!("only floats are scaled"),
+        _ => unreachable!("only floats are scaled"),
     };
     b.array(array.expect("the shape has room for the numbers"))
 }

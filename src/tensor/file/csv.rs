@@ -6,7 +6,7 @@ use super::Loaded;
 use super::tree::has_leading_zero;
 use crate::diagnostic::{Lines, plural};
 use crate::tensor::number::Number;
-use crate::tensor::{Tensor, disk, elements};
+use crate::tensor::{Tensor, disk};
 
 /// What other programs write for a missing value.
 const MISSING: [&str; 9] =
@@ -251,10 +251,10 @@ pub(super) fn write(out: &mut dyn Write, tensor: &Tensor, separator: char) -> io
             return Err(io::Error::other(format!("a table cannot have the shape {shape:?}")));
         }
     };
-    let numbers = || elements(tensor.array()).map(|bits| Number::new(tensor.dtype(), bits));
+    let numbers = || crate::tensor::numbers(tensor.array());
     let written = || numbers().map(|it| it.to_i64().map_or(it, Number::Int));
     // Any reader takes `+0` for 0, and no header starts so.
-    if !tensor.dtype().is_float()
+    if !tensor.dtype().is_inexact()
         && written().take(width).eq((0..width as i64).map(Number::Int))
         && may_be_header(0, width, written().skip(width))
     {

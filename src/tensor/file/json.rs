@@ -5,9 +5,9 @@ use std::fmt;
 use super::tree::{self, Block, Node};
 use super::{Contents, Loaded, METADATA, NOTE};
 use crate::kernels::{DType, element_count};
-use crate::tensor::convert::collect;
+use crate::tensor::convert::{collect, from_pairs};
 use crate::tensor::number::Number;
-use crate::tensor::{Tensor, disk, elements};
+use crate::tensor::{Tensor, disk, numbers};
 
 /// The most bytes in a name, with those of the objects around it.
 const MAX_NAME: usize = 4096;
@@ -83,7 +83,7 @@ fn typed_tensor(fields: Vec<(String, Node)>) -> Result<Loaded, String> {
     let (mut dtype, mut shape, mut data) = (None, None, None);
     for (name, node) in fields {
         match (name.as_str(), node) {
-            ("dtype", Node::Text(text)) if dtype.is_none() => dtype = Some(widened(&text)?),
+            ("dtype", Node::Text(text)) if dtype.is_none() => dtype = Some(dtype_named(&text)?),
             ("shape", node) if shape.is_none() => shape = Some(sizes(block(node)?)?),
             ("data", node) if data.is_none() => data = Some(block(node)?),
             ("name", Node::Text(_)) => {}
@@ -93,27 +93,33 @@ fn typed_tensor(fields: Vec<(String, Node)>) -> Result<Loaded, String> {
             }
         }
     }
-    let (dtype, data) = dtype.zip(data).ok_or("a typed tensor needs `data`")?;
+    let (dtype, mut data) = dtype.zip(data).ok_or("a typed tensor needs `data`")?;
+    let has_pairs = dtype.is_complex() && !data.numbers.is_empty();
+    if has_pairs && data.shape.pop() != Some(2) {
+        return Err(format!("each element of a {dtype} tensor must be `[re, im]`"));
+    }
     let shape = shape.unwrap_or_else(|| data.shape.clone());
-    let (count, given) = (element_count(dtype, &shape)?, data.numbers.len());
+    let (count, given) = (element_count(dtype, &shape)?, data.numbers.len() >> u8::from(has_pairs));
     if count != given {
         return Err(format!("the shape {shape:?} holds {count} elements, but `data` has {given}"));
     }
     if data.shape.len() > 1 && data.shape != shape && count > 0 {
         return Err(format!("the shape is {shape:?}, but `data` is nested as {:?}", data.shape));
     }
-    collect(&shape, dtype, data.numbers.into_iter()).map(Loaded::typed)
+    let mut numbers = data.numbers.into_iter();
+    if has_pairs {
+        from_pairs(&shape, dtype, &mut numbers)
+    } else {
+        collect(&shape, dtype, numbers)
+    }
+    .map(Loaded::typed)
 }
 
-fn widened(name: &str) -> Result<DType, String> {
-    match name {
-        "float16" | "bfloat16" => Ok(DType::Float32),
-        "int8" | "int16" | "uint8" | "uint16" => Ok(DType::Int32),
-        "uint32" | "uint64" => Ok(DType::Int64),
-        _ => DType::from_name(name).ok_or_else(|| {
-            format!("`{name:.40}` is not one of the dtypes bool, int32, int64, float32 and float64")
-        }),
-    }
+fn dtype_named(name: &str) -> Result<DType, String> {
+    let dtype = DType::from_name(if name == "bfloat16" { "float32" } else { name });
+    dtype.ok_or_else(|| {
+        format!("`{name:.40}` is not a dtype, such as bool, uint8, int64, float32 or complex128")
+    })
 }
 
 fn sizes(block: Block) -> Result<Vec<usize>, String> {
@@ -146,14 +152,22 @@ pub(super) fn typed(tensor: &Tensor) -> impl fmt::Display {
     fmt::from_fn(move |f| {
         let (dtype, shape) = (tensor.dtype(), tensor.shape());
         write!(f, r#"{{"dtype": "{dtype}", "shape": {shape:?}, "data": ["#)?;
-        for (at, bits) in elements(tensor.array()).enumerate() {
+        for (at, number) in numbers(tensor.array()).enumerate() {
             f.write_str(if at == 0 { "" } else { ", " })?;
-            match Number::new(dtype, bits) {
-                Number::Bool(value) => write!(f, "{value}")?,
-                number if number.to_f64().is_finite() => f.write_str(&number.digits())?,
-                number => write!(f, "\"{number}\"")?,
-            }
+            write_element(f, number)?;
         }
         f.write_str("]}")
     })
+}
+
+fn write_element(f: &mut fmt::Formatter, number: Number) -> fmt::Result {
+    match number {
+        Number::Bool(value) => write!(f, "{value}"),
+        _ if let Some(parts) = number.parts() => {
+            let [real, imaginary] = parts.map(|part| fmt::from_fn(move |f| write_element(f, part)));
+            write!(f, "[{real}, {imaginary}]")
+        }
+        _ if number.to_f64().is_finite() => f.write_str(&number.digits()),
+        _ => write!(f, "\"{number}\""),
+    }
 }

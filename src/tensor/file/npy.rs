@@ -4,6 +4,7 @@ use std::io::{self, Read, Write};
 
 use super::{Loaded, io_cause};
 
+use crate::kernels::DType;
 use crate::tensor::raw::{self, Stored};
 use crate::tensor::{Tensor, disk};
 
@@ -28,10 +29,10 @@ pub(super) fn read(source: &mut dyn Read, size: u64, inflated: bool) -> Result<L
     let mut array = if big_endian || inflated {
         let mut bytes = Vec::new();
         source.read_to_end(&mut bytes).map_err(io_cause)?;
-        // Before the elements are widened, which takes several times the memory.
+
         at_end(source.into_inner())?;
         if big_endian {
-            bytes.chunks_exact_mut(stored.size()).for_each(<[u8]>::reverse);
+            raw::swap_bytes(stored.dtype(), &mut bytes);
         }
         stored.decode(&shape, &bytes)?
     } else {
@@ -109,29 +110,17 @@ fn parse_header(text: &str) -> Result<Header, String> {
 }
 
 fn stored_as(descr: &str) -> Result<Stored, String> {
-    Ok(match descr.trim_start_matches(['<', '>', '|', '=']) {
-        "b1" | "?" => Stored::Bool,
-        "i1" => Stored::I8,
-        "i2" => Stored::I16,
-        "i4" => Stored::I32,
-        "i8" => Stored::I64,
-        "u1" => Stored::U8,
-        "u2" => Stored::U16,
-        "u4" => Stored::U32,
-        "u8" => Stored::U64,
-        "f2" => Stored::F16,
-        "f4" => Stored::F32,
-        "f8" => Stored::F64,
-        other => {
-            let kind = match other.chars().next() {
-                Some('O') => return Err("it holds pickled objects, which netc never loads".into()),
-                Some('U' | 'S') => "strings",
-                Some('c') => "complex numbers",
-                Some('M' | 'm') => "dates or times",
-                _ => "elements",
-            };
-            return Err(format!("it holds {kind} of the type `{descr:.20}`, which netc lacks"));
-        }
+    let code = descr.trim_start_matches(['<', '>', '|', '=']);
+    let is_it =
+        |dtype: &DType| dtype.traits().descriptor[1..] == *if code == "?" { "b1" } else { code };
+    DType::ALL.into_iter().find(is_it).map(Stored::As).ok_or_else(|| {
+        let kind = match code.chars().next() {
+            Some('O') => return "it holds pickled objects, which netc never loads".into(),
+            Some('U' | 'S') => "strings",
+            Some('M' | 'm') => "dates or times",
+            _ => "elements",
+        };
+        format!("it holds {kind} of the type `{descr:.20}`, which netc lacks")
     })
 }
 

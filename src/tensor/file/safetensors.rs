@@ -10,8 +10,7 @@ use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 use serde_json::{Map, json};
 
 use super::{Contents, Loaded, METADATA, NOTE, foreign, io_cause};
-use crate::kernels::Array;
-use crate::kernels::Tag;
+use crate::kernels::{Array, DType};
 use crate::tensor::Tensor;
 use crate::tensor::raw::{self, Stored};
 
@@ -19,6 +18,8 @@ use crate::tensor::raw::{self, Stored};
 const MAX_HEADER: u64 = 100_000_000;
 /// The metadata that lists the names in the order given, if their data lies in another.
 const ORDER: &str = "netc.order";
+/// The format has no complex128. This metadata lists those that are float64 with a last axis of 2.
+const PAIRS: &str = "netc.complex128";
 
 pub(super) fn read(file: &mut File, size: u64, map: bool) -> Result<Contents, String> {
     let (metadata, start) = read_header(file, size)?;
@@ -34,25 +35,35 @@ pub(super) fn read(file: &mut File, size: u64, map: bool) -> Result<Contents, St
         infos.sort_by_cached_key(|(name, _)| names.get_index_of(name).unwrap_or(usize::MAX));
     }
 
-    let mut read_array = |info: &TensorInfo| {
-        let (stored, offset) = (stored_as(info.dtype)?, start + info.data_offsets.0 as u64);
+    let pairs: Vec<String> =
+        text(PAIRS).and_then(|names| serde_json::from_str(names).ok()).unwrap_or_default();
+    let pairs = IndexSet::<_>::from_iter(pairs);
+    let mut read_array = |name: &str, info: &TensorInfo| {
+        let (stored, shape) = match (info.dtype, &info.shape[..]) {
+            (Dtype::F64, [shape @ .., 2]) if pairs.contains(name) => {
+                (Stored::As(DType::Complex128), shape)
+            }
+            (dtype, shape) => (stored_as(dtype)?, shape),
+        };
+        let offset = start + info.data_offsets.0 as u64;
         if let Some(mapping) = mapping.as_ref().filter(|_| stored.is_native())
             && let Some(bytes) = mapping.get(offset as usize..start as usize + info.data_offsets.1)
-            && bytes.len() == stored.bytes(&info.shape)?
-            && bytes.as_ptr().addr().is_multiple_of(stored.size())
+            && bytes.len() == stored.bytes(shape)?
+            && bytes.as_ptr().addr().is_multiple_of(stored.size().min(8))
         {
             let owner = Box::new(mapping.clone());
             // SAFETY: the bytes are aligned, as many as the shape takes, and kept by `owner`; any
             // bits are a valid element of a native type.
-            return Ok(unsafe {
-                Array::from_owner(stored.dtype(), &info.shape, bytes.as_ptr(), owner)
-            }?);
+            return Ok(unsafe { Array::from_owner(stored.dtype(), shape, bytes.as_ptr(), owner) }?);
         }
         // Copying from the mapping would keep the data in memory twice.
         file.seek(SeekFrom::Start(offset)).map_err(io_cause)?;
-        stored.read(&info.shape, file)
+        stored.read(shape, file)
     };
-    let entries = infos.into_iter().map(|(name, info)| (name, read_array(info).map(Loaded::typed)));
+    let entries = infos.into_iter().map(|(name, info)| {
+        let loaded = read_array(&name, info).map(Loaded::typed);
+        (name, loaded)
+    });
     Ok(Contents::Named(entries.collect(), text(NOTE).cloned()))
 }
 
@@ -80,23 +91,28 @@ fn read_header(file: &mut File, size: u64) -> Result<(Metadata, u64), String> {
     }
 }
 
+const DTYPES: [(Dtype, DType); 13] = [
+    (Dtype::BOOL, DType::Bool),
+    (Dtype::I8, DType::Int8),
+    (Dtype::I16, DType::Int16),
+    (Dtype::I32, DType::Int32),
+    (Dtype::I64, DType::Int64),
+    (Dtype::U8, DType::UInt8),
+    (Dtype::U16, DType::UInt16),
+    (Dtype::U32, DType::UInt32),
+    (Dtype::U64, DType::UInt64),
+    (Dtype::F16, DType::Float16),
+    (Dtype::F32, DType::Float32),
+    (Dtype::F64, DType::Float64),
+    (Dtype::C64, DType::Complex64),
+];
+
 fn stored_as(dtype: Dtype) -> Result<Stored, String> {
-    Ok(match dtype {
-        Dtype::BOOL => Stored::Bool,
-        Dtype::I8 => Stored::I8,
-        Dtype::I16 => Stored::I16,
-        Dtype::I32 => Stored::I32,
-        Dtype::I64 => Stored::I64,
-        Dtype::U8 => Stored::U8,
-        Dtype::U16 => Stored::U16,
-        Dtype::U32 => Stored::U32,
-        Dtype::U64 => Stored::U64,
-        Dtype::F16 => Stored::F16,
-        Dtype::BF16 => Stored::BF16,
-        Dtype::F32 => Stored::F32,
-        Dtype::F64 => Stored::F64,
-        _ => return Err(format!("it holds elements of the type `{dtype}`, which netc lacks")),
-    })
+    match DTYPES.iter().find(|row| row.0 == dtype) {
+        Some(row) => Ok(Stored::As(row.1)),
+        None if dtype == Dtype::BF16 => Ok(Stored::BFloat16),
+        None => Err(format!("it holds elements of the type `{dtype}`, which netc lacks")),
+    }
 }
 
 pub(super) fn write(
@@ -116,20 +132,22 @@ pub(super) fn write(
         texts.insert(ORDER.into(), serde_json::to_string(&names)?.into());
         tensors.sort_by_key(widest_first);
     }
+    let pairs = tensors.iter().filter(|(_, tensor)| tensor.dtype() == DType::Complex128);
+    if let names @ [_, ..] = &Vec::from_iter(pairs.map(|(name, _)| name))[..] {
+        texts.insert(PAIRS.into(), serde_json::to_string(names)?.into());
+    }
     let mut end = 0;
     let infos = tensors.iter().map(|(name, tensor)| {
-        let dtype = match tensor.dtype().tag() {
-            Tag::Bool => Dtype::BOOL,
-            Tag::Int32 => Dtype::I32,
-            Tag::Int64 => Dtype::I64,
-            Tag::Float32 => Dtype::F32,
-            Tag::Float64 => Dtype::F64,
+        let (dtype, shape) = match DTYPES.iter().find(|row| row.1 == tensor.dtype()) {
+            Some(row) => (row.0, tensor.shape().into()),
+            None => (Dtype::F64, [tensor.shape(), &[2]].concat()),
         };
         let start = end;
         end += tensor.len() * tensor.dtype().size();
-        let info = TensorInfo { dtype, shape: tensor.shape().into(), data_offsets: (start, end) };
+        let info = TensorInfo { dtype, shape, data_offsets: (start, end) };
         (name.clone(), json!(info))
     });
+
     // The crate's own header would list the texts in a random order.
     let texts = (!texts.is_empty()).then(|| (METADATA.into(), texts.into()));
     let mut header = serde_json::to_vec(&Map::from_iter(texts.into_iter().chain(infos)))?;

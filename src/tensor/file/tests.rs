@@ -37,11 +37,20 @@ fn check(name: &str, bytes: impl AsRef<[u8]>, expected: &str) {
 
 fn random_tensor(rng: &mut fastrand::Rng, dtype: DType) -> Tensor {
     let shape: Vec<_> = (0..rng.usize(..4)).map(|_| rng.usize(..4)).collect();
+    if dtype.is_complex() {
+        let [real, imaginary] = [(); 2].map(|()| random_reals(rng, dtype.part(), &shape));
+        return Tensor::from_array(Array::complex([real.array(), imaginary.array()]).unwrap())
+            .unwrap();
+    }
+    random_reals(rng, dtype, &shape)
+}
+
+fn random_reals(rng: &mut fastrand::Rng, dtype: DType, shape: &[usize]) -> Tensor {
     for_dtype!(dtype, T => {
         let special = [0.0, -0.0, f64::NAN, f64::INFINITY, -f64::INFINITY, f32::MAX.into()];
         let mut element = || {
             let special = Array::from_vec(&[], vec![rng.choice(special).unwrap()]).unwrap();
-            let random = <T as crate::Element>::from_register(rng.u64(..));
+            let random = <T as crate::kernels::Scalar>::from_register(rng.u64(..));
             match convert(&special, dtype) {
                 Ok(special) if rng.bool() || random.partial_cmp(&random).is_none() => {
                     special.as_slice().unwrap()[0]
@@ -49,7 +58,7 @@ fn random_tensor(rng: &mut fastrand::Rng, dtype: DType) -> Tensor {
                 _ => random,
             }
         };
-        Tensor::new::<T>(&shape, (0..shape.iter().product()).map(|_| element()).collect()).unwrap()
+        Tensor::new::<T>(shape, (0..shape.iter().product()).map(|_| element()).collect()).unwrap()
     })
 }
 
@@ -62,7 +71,9 @@ fn what_is_written_reads_back_exactly() {
     let (mut rng, folder) = (fastrand::Rng::with_seed(3), tempfile::tempdir().unwrap());
     for _ in 0..20 {
         let names = ["m/\"é\"\n", "dtype", "data", "shape", "z.npy"].map(String::from);
-        let tensors = DType::ALL.map(|dtype| random_tensor(&mut rng, dtype));
+        let mut dtypes = DType::ALL;
+        rng.shuffle(&mut dtypes);
+        let tensors = dtypes.map(|dtype| random_tensor(&mut rng, dtype));
         let tensors: Vec<_> = names.into_iter().zip(tensors).collect();
         for path in ["a.npz", "a.safetensors", "a.json"].map(|name| folder.path().join(name)) {
             save_tensors(&path, &tensors).unwrap();
@@ -100,6 +111,7 @@ fn literals() {
         ("[[], []]", "float32[2, 0] []"),
         ("[9007199254740993, 1.0]", "int64[2] [9007199254740993                1]"),
         ("1e39", "float64[] 1e+39"),
+        ("[1, -2.5e-1+2j, 3j]", "complex64[3] [ 1.  +0.j -0.25+2.j  0.  +3.j]"),
         ("1e999", "column 1: 1e999 does not fit in float64"),
         (
             "[[1, 2], [3]]",
@@ -126,6 +138,11 @@ fn conversions_change_no_value() {
         ("-9223372036854775809", DType::Int64, "does not fit in int64"),
         ("nan", DType::Int32, "nan is not a whole number"),
         ("2", DType::Bool, "2 is not 0 or 1"),
+        ("18446744073709551615", DType::UInt64, "uint64[] 18446744073709551615"),
+        ("18446744073709551616", DType::UInt64, "does not fit in uint64"),
+        ("[3, -1]", DType::UInt8, "-1 at index [1] does not fit in uint8"),
+        ("65520", DType::Float16, "does not fit in float16"),
+        ("1+2j", DType::Float64, "(1+2j) is not real"),
     ] {
         let found =
             describe(convert(&parse_literal(text).unwrap().array, dtype).map(Loaded::typed));
@@ -141,12 +158,17 @@ fn json_files() {
             "a/b: float32[1] [nan]; c: float32[] inf",
         ),
         (r#"{"s": "x", "l": [{}], "n": null, "ok": 1}"#, "`null` is not a number; ok: int32[] 1"),
-        (r#"{"data": [[1], [0]], "dtype": "uint8"}"#, "int32[2, 1][[1] [0]]"),
+        (r#"{"data": [[1], [0]], "dtype": "uint8"}"#, "uint8[2, 1][[1] [0]]"),
         (r#"{"dtype": "int32", "shape": [], "data": [1.5]}"#, "not a whole number"),
         (r#"{"dtype": "int32", "shape": [3], "data": [1]}"#, "holds 3 elements, but `data` has 1"),
         (r#"{"dtype": "int32", "shape": [2, 1], "data": [[1, 2]]}"#, "nested as [1, 2]"),
         (r#"{"dtype": "int32", "shape": [1e9, 1e9, 0], "data": []}"#, "past the limit"),
         (r#"{"dtype": "int32", "data": [1], "order": "F"}"#, "`order` is one field too many"),
+        (
+            r#"{"dtype": "complex64", "data": [[1, 2], [0, "inf"]]}"#,
+            "complex64[2] [1. +2.j 0.+infj]",
+        ),
+        (r#"{"dtype": "complex64", "data": [1, 2, 3]}"#, "must be `[re, im]`"),
         (r#"{"a": {"b": 1}, "a/b": 2}"#, "two tensors are named `a/b`"),
         ("[[1, 2],\n [3]]", "line 2, column 2: the lists are ragged"),
         ("[1,000]", "leading zero"),
@@ -256,7 +278,7 @@ fn long_narrow_tensors_are_widened_whole() {
     let Ok(Contents::One(back)) = read("a.npy", &npy("'<u2'", "False", "(150001,)", &bytes)) else {
         panic!()
     };
-    assert_eq!(back.array.as_slice::<i32>(), Some(&values[..]));
+    assert_eq!(back.into_tensor().unwrap().widened().unwrap().as_slice::<i32>(), Some(&values[..]));
 }
 
 fn npy(descr: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {
@@ -267,12 +289,13 @@ fn npy(descr: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {
 
 #[test]
 fn numpy_files() {
-    let table: [(&str, &str, &str, &[u8], &str); 12] = [
+    let table: [(&str, &str, &str, &[u8], &str); 13] = [
         ("'|i1'", "True", "(2L, 3L)", &[1, 4, 2, 5, 3, 250], "[[ 1  2  3] [ 4  5 -6]]"),
-        ("'>u2'", "False", "(1,)", &[255, 1], "int32[1] [65281]"),
-        ("'<f2'", "False", "()", &[0, 0xc1], "float32[] -2.5"),
+        ("'>u2'", "False", "(1,)", &[255, 1], "uint16[1] [65281]"),
+        ("'<f2'", "False", "()", &[0, 0xc1], "float16[] -2.5"),
         ("'<f8'", "True", "(0, 3)", &[], "float64[0, 3] []"),
-        ("'<u8'", "False", "()", &[255; 8], "does not fit in int64"),
+        ("'<u8'", "False", "()", &[255; 8], "uint64[] 18446744073709551615"),
+        ("'>c8'", "True", "(1, 1)", &[63, 128, 0, 0, 192, 0, 0, 0], "complex64[1, 1] [[1.-2.j]]"),
         ("'|b1'", "False", "()", &[2], "not as 0 or 1"),
         ("'|O'", "False", "()", &[], "pickled"),
         ("[('a', '<f4')]", "False", "()", &[], "records"),
@@ -297,7 +320,7 @@ fn compressed_archives() {
         archive.write_all(&bytes).unwrap();
     }
     let bytes = archive.finish().unwrap().into_inner();
-    check("a.npz", &bytes, "which netc lacks; x: int32[5000] [0 0 0 ... 0 0 0]");
+    check("a.npz", &bytes, "which netc lacks; x: uint8[5000] [0 0 0 ... 0 0 0]");
     check("a.npz", &bytes[..bytes.len() / 2], "truncated");
     // The last entry of the directory has its checksum at 16 and its inflated size at 24.
     let entry = bytes.windows(4).rposition(|window| window == b"PK\x01\x02").unwrap();

@@ -221,7 +221,7 @@ impl<'a> Parser<'a> {
 
 /// JSON has no NaN and no infinities, so they are written as strings.
 fn non_finite(text: &str) -> Option<Number> {
-    Number::parse(text)?.ok().filter(|number| !number.to_f64().is_finite())
+    Number::parse(text)?.ok().filter(|number| number.is_float() && !number.to_f64().is_finite())
 }
 
 pub(super) fn has_leading_zero(number: &str) -> bool {

@@ -22,10 +22,26 @@ pub(super) fn words(numbers: &[Number]) -> Vec<String> {
     numbers.iter().map(word).collect()
 }
 
+/// Each part has a notation and a width of its own.
+pub(super) fn complex_words(numbers: &[Number]) -> Vec<String> {
+    let [real, mut imaginary] = [0, 1].map(|which| {
+        words(&Vec::from_iter(numbers.iter().filter_map(|z| Some(z.parts()?[which]))))
+    });
+    imaginary.iter_mut().filter(|word| !word.starts_with('-')).for_each(|word| word.insert(0, '+'));
+    let width = imaginary.iter().map(String::len).max().unwrap_or(0);
+    let word = |(real, imaginary): (&String, &String)| {
+        let padded = format!("{imaginary:>width$}");
+        let (digits, spaces) = padded.split_at(padded.trim_end().len());
+        format!("{real}{digits}j{spaces}")
+    };
+    real.iter().zip(&imaginary).map(word).collect()
+}
+
 fn needs_exponents(numbers: &[Number]) -> bool {
     let sizes = || numbers.iter().map(|number| number.to_f64().abs()).filter(|&size| size != 0.0);
     let (least, most) = (sizes().fold(f64::INFINITY, f64::min), sizes().fold(0.0, f64::max));
     match numbers.first() {
+        Some(Number::F16(_)) => most >= 1e3 || least < 1e-4 || most / least > 1000.25,
         Some(Number::F32(_)) => most >= 1e6 || (least as f32) < 1e-4 || (most / least) as f32 > 1e3,
         _ => most >= 1e8 || least < 1e-4 || most / least > 1e3,
     }

@@ -44,8 +44,7 @@ pub(super) fn arrange(array: &Array, spell: impl FnOnce(&[Number]) -> Vec<String
 
 fn gather(array: &Array, shown: &Shown, index: &mut Vec<i64>, numbers: &mut Vec<Number>) {
     let Some((positions, inner)) = shown.split_first() else {
-        let bits = array.get(index.iter().copied()).expect("within the shape");
-        return numbers.push(Number::new(array.dtype(), bits));
+        return numbers.push(Number::at(array, index.iter().copied()));
     };
     for &position in positions.iter().flatten() {
         index.push(position as i64);

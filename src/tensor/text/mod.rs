@@ -9,17 +9,17 @@ mod tests;
 pub(crate) use spec::FormatSpec;
 
 use super::number::Number;
-use crate::kernels::Array;
-use crate::kernels::Tag;
+use crate::kernels::{Array, Kind};
 
 pub(crate) fn show(array: &Array) -> String {
     layout::arrange(array, |numbers| {
         let words = || numbers.iter().map(Number::to_string);
-        match array.dtype().tag() {
+        match array.dtype().kind() {
             _ if array.rank() == 0 => words().collect(),
-            Tag::Float32 | Tag::Float64 => floats::words(numbers),
-            Tag::Bool => words().map(|word| format!("{word:>5}")).collect(),
-            Tag::Int32 | Tag::Int64 => words().collect(),
+            Kind::Complex => floats::complex_words(numbers),
+            Kind::Float => floats::words(numbers),
+            Kind::Bool => words().map(|word| format!("{word:>5}")).collect(),
+            Kind::Int => words().collect(),
         }
     })
 }

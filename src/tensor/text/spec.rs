@@ -2,7 +2,7 @@
 
 use super::{layout, show};
 use crate::kernels::{Array, DType};
-use crate::tensor::number::{Decimal, Number};
+use crate::tensor::number::{Decimal, Number, sum_of};
 
 /// The largest width and the largest precision.
 const MAX_WIDTH: usize = 1000;
@@ -63,10 +63,15 @@ impl FormatSpec {
 
     /// Whether numbers of `dtype` can be written in this format.
     pub fn check(&self, dtype: DType) -> Result<(), String> {
-        let as_integer = !dtype.is_float() && !self.is_kind("eEfFgG%");
+        let as_integer = !dtype.is_inexact() && !self.is_kind("eEfFgG%");
         match self.kind {
             Some('s') => Err(format!("the format `s` is for strings, not for {dtype}")),
-            Some(kind) if dtype.is_float() && self.is_kind("bdoxX") => {
+            _ if dtype.is_complex()
+                && (self.kind == Some('%') || self.fill() == '0' || self.align == Some('=')) =>
+            {
+                Err(format!("a format for {dtype} takes no `%`, no `=` and no padding with zeros"))
+            }
+            Some(kind) if dtype.is_inexact() && self.is_kind("bdoxX") => {
                 Err(format!("the format `{kind}` is for integers, not for {dtype}; try `.0f`"))
             }
             _ if as_integer && (self.precision.is_some() || self.unsigned_zero) => {
@@ -103,10 +108,13 @@ impl FormatSpec {
     }
 
     fn number(&self, number: Number) -> String {
+        if let Some(parts) = number.parts() {
+            return self.complex(parts);
+        }
         let value = number.to_f64();
-        let is_float = matches!(number, Number::F32(_) | Number::F64(_)) || self.is_kind("eEfFgG%");
-        let body = match number.to_i64() {
-            Some(int) if !is_float => self.integer(int.unsigned_abs()),
+        let is_float = number.is_float() || self.is_kind("eEfFgG%");
+        let body = match number.to_i64().map(i64::unsigned_abs).or(number.to_u64()) {
+            Some(magnitude) if !is_float => self.integer(magnitude),
             _ => self.float(number),
         };
         let is_zero = body.starts_with('0') && !body.contains(|c| matches!(c, '1'..='9'));
@@ -121,6 +129,23 @@ impl FormatSpec {
         let align = self.align.unwrap_or(if self.zero_padded { '=' } else { '>' });
         let zeros_to = if align == '=' && self.fill() == '0' { self.width } else { 0 };
         self.pad(&prefix, &self.group(body, zeros_to.saturating_sub(prefix.len())), align)
+    }
+
+    /// With no type it is written as `str` writes it.
+    fn complex(&self, [real, imaginary]: [Number; 2]) -> String {
+        let is_plain = self.kind.is_none();
+        let kind = self.kind.or(self.precision.and(Some('g')));
+        let part = |number, sign| {
+            let word = Self { width: 0, sign, kind, ..self.clone() }.number(number);
+            if kind.is_none() { word.trim_end_matches(".0").into() } else { word }
+        };
+        let sum = sum_of([part(real, self.sign), part(imaginary, None)]);
+        let body = match (is_plain, real.to_f64().to_bits()) {
+            (true, 0) => part(imaginary, self.sign) + "j",
+            (true, _) => format!("({sum})"),
+            (false, _) => sum,
+        };
+        self.pad("", &body, self.align.unwrap_or('>'))
     }
 
     fn integer(&self, magnitude: u64) -> String {

@@ -3,7 +3,7 @@
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F32, F32X4, F64X2, I32, I32X4, I64, I64X2};
 use cranelift_codegen::ir::{self as clif, AbiParam, InstBuilder, Signature};
-use netc_kernels::{BinaryOp, DType, Tag, UnaryOp};
+use netc_kernels::{BinaryOp, Core, DType, UnaryOp};
 
 use super::values::{register_type, share};
 use super::{Registers, Translator};
@@ -67,10 +67,10 @@ impl Translator<'_> {
             Op::Unary(UnaryOp::Ceil) => self.c.ins().ceil(x),
             Op::Unary(UnaryOp::Round) => self.c.ins().nearest(x),
             Op::Unary(_) => return None,
-            Op::Binary(op) => match ty.dtype.tag() {
-                Tag::Float32 | Tag::Float64 => self.of_floats(op, x, y)?,
-                Tag::Bool if ty.is_vector() && op.is_comparison() => return None,
-                Tag::Bool | Tag::Int32 | Tag::Int64 => self.of_integers(op, x, y)?,
+            Op::Binary(op) => match ty.dtype.core() {
+                Core::Float32 | Core::Float64 => self.of_floats(op, x, y)?,
+                Core::Bool if ty.is_vector() && op.is_comparison() => return None,
+                Core::Bool | Core::Int32 | Core::Int64 => self.of_integers(op, x, y)?,
             },
             Op::Cast(to) if ty.is_vector() => self.cast_vector(x, ty, to)?,
             Op::Cast(to) => self.cast_scalar(x, ty.dtype, to),
@@ -156,6 +156,7 @@ impl Translator<'_> {
             Basic::Left(count) => self.c.ins().ishl_imm_u(x, i64::from(count)),
             Basic::Right(count) => self.c.ins().ushr_imm_u(x, i64::from(count)),
             Basic::RightSigned(count) => self.c.ins().sshr_imm_u(x, i64::from(count)),
+            Basic::Reinterpret(_) => x,
             Basic::MulHigh => self.c.ins().umulhi(x, y),
             Basic::Quotient => {
                 // It runs before the divisor is tested, and must not trap.
@@ -168,9 +169,9 @@ impl Translator<'_> {
     }
 
     fn cast_scalar(&mut self, x: clif::Value, from: DType, to: DType) -> clif::Value {
-        use Tag::*;
+        use Core::*;
         let (ins, result) = (self.c.ins(), register_type(Type::scalar(to)));
-        match (from.tag(), to.tag()) {
+        match (from.core(), to.core()) {
             (Bool, Bool)
             | (Int32, Int32)
             | (Int64, Int64)
@@ -189,8 +190,8 @@ impl Translator<'_> {
     }
 
     fn cast_vector(&mut self, x: clif::Value, ty: Type, to: DType) -> Option<clif::Value> {
-        use Tag::*;
-        Some(match (ty.dtype.tag(), to.tag()) {
+        use Core::*;
+        Some(match (ty.dtype.core(), to.core()) {
             (Bool, Bool)
             | (Int32, Int32)
             | (Int64, Int64)

@@ -1,8 +1,8 @@
 //! Loads, stores and the frame.
 
-use cranelift_codegen::ir::types::{I8X16, I32, I64};
+use cranelift_codegen::ir::types::{I8X16, I32, I32X4, I64};
 use cranelift_codegen::ir::{self as clif, InstBuilder, MemFlagsData};
-use netc_kernels::{DType, Tag};
+use netc_kernels::{Core, DType};
 
 use super::Translator;
 use super::values::{VECTOR_BYTES, register_type, share};
@@ -14,15 +14,19 @@ pub(super) const ACCESS: MemFlagsData = MemFlagsData::new().with_notrap();
 /// For a vector that is narrower in memory than in a register: vectors of integers of its size.
 fn narrow(ty: Type) -> Option<clif::Type> {
     let is_narrow = ty.is_vector() && ty.bytes() < VECTOR_BYTES;
-    let integer = clif::Type::int_with_byte_size(ty.bytes() as u16).filter(|_| is_narrow)?;
-    integer.by((VECTOR_BYTES / ty.bytes()) as u32)
+    is_narrow.then(|| integer(ty))?.by((VECTOR_BYTES / ty.bytes()) as u32)
+}
+
+/// The integer that takes as much memory.
+fn integer(ty: Type) -> clif::Type {
+    clif::Type::int_with_byte_size(ty.bytes() as u16).expect("its size is a power of two")
 }
 
 impl Translator<'_> {
     /// A register and an offset from it.
     fn address(&mut self, instr: &Instr, access: Access) -> (clif::Value, i32) {
         debug_assert!(!access.ty.is_vector() || access.step == 1 && !access.is_masked);
-        let (pointer, subscript, size) = (instr.args[0], instr.args[1], access.ty.dtype.size());
+        let (pointer, subscript, size) = (instr.args[0], instr.args[1], access.stored.size());
         let (mut base, mut elements) = (self.get(pointer), i64::from(access.offset));
         if let Some(known) = self.function.known(subscript) {
             elements = elements.wrapping_add(known);
@@ -43,6 +47,9 @@ impl Translator<'_> {
 
     pub(super) fn load(&mut self, instr: &Instr, access: Access) -> clif::Value {
         let ((base, offset), ty) = (self.address(instr, access), access.ty);
+        if access.is_packed() {
+            return self.load_packed(access, base, offset);
+        }
         let Some(narrow) = narrow(ty) else {
             return self.c.ins().load(register_type(ty), ACCESS, base, offset);
         };
@@ -55,12 +62,35 @@ impl Translator<'_> {
     pub(super) fn store(&mut self, instr: &Instr, access: Access) {
         let (base, offset) = self.address(instr, access);
         let mut stored = self.get(instr.stored());
-        if let Some(narrow) = narrow(access.ty) {
-            let vector = self.negate_bools(stored, access.ty);
-            let packed = self.squeeze(vector, access.ty, narrow);
+        let ty = access.ty.of(access.stored);
+        if let Some(narrow) = narrow(ty) {
+            let vector = self.negate_bools(stored, ty);
+            let packed = self.squeeze(vector, ty, narrow);
             stored = self.c.ins().extractlane(packed, 0);
+        } else if access.is_packed() {
+            stored = self.c.ins().ireduce(integer(ty), stored);
         }
         self.c.ins().store(ACCESS, stored, base, offset);
+    }
+
+    fn load_packed(&mut self, access: Access, base: clif::Value, offset: i32) -> clif::Value {
+        let (ty, is_unsigned) = (access.ty.of(access.stored), access.stored.is_unsigned());
+        let bits = self.c.ins().load(integer(ty), ACCESS, base, offset);
+        let Some(narrow) = narrow(ty) else {
+            return if is_unsigned {
+                self.c.ins().uextend(I32, bits)
+            } else {
+                self.c.ins().sextend(I32, bits)
+            };
+        };
+        // Each lane repeats its element, so there is one at its top.
+        let packed = self.c.ins().splat(narrow, bits);
+        let (repeated, spare) = (self.spread(packed, ty, I32X4), 32 - 8 * ty.dtype.size() as i64);
+        if is_unsigned {
+            self.c.ins().ushr_imm_u(repeated, spare)
+        } else {
+            self.c.ins().sshr_imm_u(repeated, spare)
+        }
     }
 
     /// Turns the bytes of bools into those of a mask, and back.
@@ -128,14 +158,14 @@ impl Translator<'_> {
         scalar: clif::Value,
         dtype: DType,
     ) {
-        let word = match dtype.tag() {
-            Tag::Bool => self.c.ins().uextend(I64, scalar),
-            Tag::Int32 => self.c.ins().sextend(I64, scalar),
-            Tag::Float32 => {
+        let word = match dtype.core() {
+            Core::Bool => self.c.ins().uextend(I64, scalar),
+            Core::Int32 => self.c.ins().sextend(I64, scalar),
+            Core::Float32 => {
                 let bits = self.view(scalar, I32);
                 self.c.ins().uextend(I64, bits)
             }
-            Tag::Int64 | Tag::Float64 => scalar,
+            Core::Int64 | Core::Float64 => scalar,
         };
         self.c.ins().store(ACCESS, word, words, 8 * at as i32);
     }

@@ -8,7 +8,7 @@ use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::types::{F32, F64, I8, I8X16, I32, I32X4, I64, I64X2};
 use cranelift_codegen::ir::{self as clif, Endianness, InstBuilder, MemFlagsData};
-use netc_kernels::{Bits, DType, Tag};
+use netc_kernels::{Bits, Core, DType};
 use rustc_hash::FxHashMap;
 
 use super::{Registers, Translator};
@@ -20,13 +20,13 @@ pub(super) const VECTOR_BYTES: usize = 16;
 pub(super) struct Preheader(pub clif::Inst, pub FxHashMap<Value, clif::Value>);
 
 pub(super) fn register_type(ty: Type) -> clif::Type {
-    let element = match ty.dtype.tag() {
-        Tag::Bool if ty.is_vector() => return if ty.lanes == 2 { I64X2 } else { I32X4 },
-        Tag::Bool => I8,
-        Tag::Int32 => I32,
-        Tag::Int64 => I64,
-        Tag::Float32 => F32,
-        Tag::Float64 => F64,
+    let element = match ty.dtype.core() {
+        Core::Bool if ty.is_vector() => return if ty.lanes == 2 { I64X2 } else { I32X4 },
+        Core::Bool => I8,
+        Core::Int32 => I32,
+        Core::Int64 => I64,
+        Core::Float32 => F32,
+        Core::Float64 => F64,
     };
     assert!(ty.bytes() <= VECTOR_BYTES && ty.lanes <= 4, "{ty} fits no register");
     let count = if ty.is_vector() { VECTOR_BYTES / ty.dtype.size() } else { 1 };
@@ -84,11 +84,11 @@ impl Translator<'_> {
             let handle = self.c.func.dfg.constants.insert(bytes[..].into());
             return self.c.ins().vconst(register_type(ty), handle);
         }
-        match ty.dtype.tag() {
-            Tag::Bool | Tag::Int64 => self.c.ins().iconst(register_type(ty), bits(0) as i64),
-            Tag::Int32 => self.c.ins().iconst(I32, i64::from(bits(0) as u32)),
-            Tag::Float32 => self.c.ins().f32const(Ieee32::with_bits(bits(0) as u32)),
-            Tag::Float64 => self.c.ins().f64const(Ieee64::with_bits(bits(0))),
+        match ty.dtype.core() {
+            Core::Bool | Core::Int64 => self.c.ins().iconst(register_type(ty), bits(0) as i64),
+            Core::Int32 => self.c.ins().iconst(I32, i64::from(bits(0) as u32)),
+            Core::Float32 => self.c.ins().f32const(Ieee32::with_bits(bits(0) as u32)),
+            Core::Float64 => self.c.ins().f64const(Ieee64::with_bits(bits(0))),
         }
     }
 

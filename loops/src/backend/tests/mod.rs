@@ -12,7 +12,7 @@ mod reference;
 mod world;
 
 use fastrand::Rng;
-use netc_kernels::{Bits, DType, Isa, Stop, Tag, scalar};
+use netc_kernels::{Bits, Core, DType, Isa, Stop, scalar};
 
 use crate::ir::{Block, Definition, Instr, Op, Pass, Rewriter, Values};
 use crate::pass::force::{self, Lanes};
@@ -48,23 +48,23 @@ fn edges(dtype: DType) -> Vec<Bits> {
         infinity, -infinity, f64::NAN,
     ];
     let from_int = |n: &i64| scalar::cast(DType::Int64, dtype)(*n as Bits);
-    match dtype.tag() {
-        Tag::Bool => vec![0, 1],
-        Tag::Int32 => small.iter().map(from_int).collect(),
-        Tag::Int64 => small.iter().chain(&wide).map(from_int).collect(),
-        Tag::Float32 | Tag::Float64 => {
+    match dtype.core() {
+        Core::Bool => vec![0, 1],
+        Core::Int32 => small.iter().map(from_int).collect(),
+        Core::Int64 => small.iter().chain(&wide).map(from_int).collect(),
+        Core::Float32 | Core::Float64 => {
             floats.map(|it| scalar::cast(DType::Float64, dtype)(it.to_bits())).into()
         }
     }
 }
 
 fn random_bits(rng: &mut Rng, dtype: DType) -> Bits {
-    match (dtype.tag(), rng.u8(..12)) {
-        (Tag::Bool, _) => rng.bool().into(),
+    match (dtype.core(), rng.u8(..12)) {
+        (Core::Bool, _) => rng.bool().into(),
         (_, 0) => rng.choice(edges(dtype)).unwrap(),
-        (Tag::Int32 | Tag::Int64, 1) => scalar::cast(DType::Int64, dtype)(rng.u64(..)),
-        (Tag::Int32 | Tag::Int64, _) => rng.i64(-4..12) as Bits,
-        (Tag::Float32 | Tag::Float64, _) => {
+        (Core::Int32 | Core::Int64, 1) => scalar::cast(DType::Int64, dtype)(rng.u64(..)),
+        (Core::Int32 | Core::Int64, _) => rng.i64(-4..12) as Bits,
+        (Core::Float32 | Core::Float64, _) => {
             scalar::cast(DType::Float64, dtype)((rng.f64() * 16.0 - 6.0).to_bits())
         }
     }

@@ -25,7 +25,7 @@ pub(super) fn operations(dtype: DType) -> Vec<(Op, usize)> {
         Max | Min | Eq | Ne | Lt | Le | Gt | Ge => true,
     });
     let floats = [(Op::Lesser, 2), (Op::Greater, 2), (Op::Fma, 3)];
-    (unary.map(Op::Unary).chain(DType::ALL.map(Op::Cast)).map(|op| (op, 1)))
+    (unary.map(Op::Unary).chain(DType::CORE.map(Op::Cast)).map(|op| (op, 1)))
         .chain(binary.map(|op| (Op::Binary(op), 2)))
         .chain(floats.into_iter().filter(|_| dtype.is_float()))
         .chain([(Op::Select, 3)])
@@ -97,7 +97,7 @@ const WAYS: [(&[Lanes], bool); 2] =
 
 #[test]
 fn operations_on_variables() {
-    for dtype in DType::ALL {
+    for dtype in DType::CORE {
         let (edges, mut rng) = (edges(dtype), Rng::with_seed(0));
         let (size, count) = (edges.len(), edges.len().pow(2) + 75);
         let mut column = |stride: usize| {
@@ -134,7 +134,7 @@ fn operations_on_variables() {
 
 #[test]
 fn operations_on_constants() {
-    for dtype in DType::ALL {
+    for dtype in DType::CORE {
         let (edges, mut rng) = (edges(dtype), Rng::with_seed(0));
         let mut column = edges.clone();
         column.resize_with(45, || random_bits(&mut rng, dtype));
@@ -169,7 +169,7 @@ fn accesses() {
     let strides =
         [-2, -1, 1, 2, 3, 4, 5].map(Known).into_iter().chain([Unknown(3), Unknown(-1), Shuffled]);
     let mut rng = Rng::with_seed(0);
-    for (dtype, stride) in strides.flat_map(|stride| DType::ALL.map(|dtype| (dtype, stride))) {
+    for (dtype, stride) in strides.flat_map(|stride| DType::CORE.map(|dtype| (dtype, stride))) {
         // Whole vectors up to the edge of a buffer, and then a ragged end.
         let cases = [(128, false), (rng.usize(1..100), false), (rng.usize(1..100), true)];
         for ((count, is_masked), way) in cases.into_iter().flat_map(|it| WAYS.map(|way| (it, way)))
@@ -219,7 +219,7 @@ fn accesses() {
 fn reductions() {
     use BinaryOp::*;
     let mut rng = Rng::with_seed(0);
-    for dtype in DType::ALL {
+    for dtype in DType::CORE {
         let is_reduction = |op: &Op| match op {
             Op::Binary(Mul) => dtype.is_int(),
             op => matches!(

@@ -73,8 +73,8 @@ struct Writer {
 
 fn program(seed: u64) -> (Function, Vec<Vec<Argument>>) {
     let (mut rng, mut d) = (Rng::with_seed(seed), Draft::new());
-    let mut dtypes = Vec::from_iter(DType::ALL.into_iter().filter(|_| rng.bool()));
-    dtypes.push(rng.choice(DType::ALL).unwrap());
+    let mut dtypes = Vec::from_iter(DType::CORE.into_iter().filter(|_| rng.bool()));
+    dtypes.push(rng.choice(DType::CORE).unwrap());
     let most = [rng.choice([9, 20, 37, 70, 140]).unwrap(), rng.usize(2..12), rng.usize(1..6)];
     let mut sizes = Vec::new();
     let mut inputs = vec![(Vec::new(), Vec::new()); 2];
@@ -323,7 +323,7 @@ impl Writer {
             (1, Some(array)) => (PEEK, Effect::Reads, self.address(&array)[..2].into(), vec![INT]),
             (2, Some(array)) => (BUMP, Effect::Writes, self.address(&array)[..2].into(), vec![INT]),
             _ => (
-                MIX + dtype.tag() as u32,
+                MIX + dtype.core() as u32,
                 Effect::Reads,
                 vec![n, self.operand(dtype)],
                 vec![dtype, INT],

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicU32;
 
-use netc_kernels::{Bits, DType, Element, Stop, for_dtype, scalar};
+use netc_kernels::{Bits, DType, Scalar, Stop, for_dtype, scalar};
 
 use crate::{Failed, Host, Task};
 
@@ -17,7 +17,7 @@ pub(super) const PEEK: u32 = 3;
 pub(super) const BUMP: u32 = 4;
 /// Asks the program to stop, and does not fail.
 pub(super) const CANCEL: u32 = 5;
-/// `n, x` gives `x` and a mixture of both. The place of the dtype of `x` in `DType::ALL` is added.
+/// `n, x` gives `x` and a mixture of both. The place of the dtype of `x` in `DType::CORE` is added.
 pub(super) const MIX: u32 = 6;
 
 #[derive(Clone)]
@@ -188,7 +188,7 @@ impl Host for Recorder {
                 }
             },
             _ => {
-                let x = canonical(DType::ALL[(callee - MIX) as usize], words[1]);
+                let x = canonical(DType::CORE[(callee - MIX) as usize], words[1]);
                 (words[0], words[1]) = (words[1], words[0].wrapping_mul(3) ^ x);
             }
         }

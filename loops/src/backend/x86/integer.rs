@@ -180,6 +180,10 @@ impl Emitter<'_> {
                 let source = self.operand(a);
                 self.a.vector(floats(from, 0x2c).w(is_wide), 16, to, 0, source);
             }
+            Op::Basic(Basic::Reinterpret(_)) => {
+                let source = self.register(a, SPARE[0]);
+                self.a.vector(opcode(1, 1, 0x7e), 16, source, 0, Operand::Register(to));
+            }
             Op::Basic(Basic::Right(count)) => {
                 self.fetch(to, a);
                 self.a.general_with(is_wide, &[0xc1], RIGHT, Operand::Register(to), &[count]);

@@ -1,6 +1,6 @@
 //! Loads and stores.
 
-use netc_kernels::{DType, Tag};
+use netc_kernels::{Core, DType};
 
 use super::encode::{Operand, RAX, RDX, Register, opcode};
 use super::places::{LOAD_VECTOR, STORE_VECTOR};
@@ -24,7 +24,7 @@ impl Emitter<'_> {
 
     /// The address of an access. It may use `rax`, and the last spare vector, but leaves `rdx` free.
     fn address(&mut self, instr: &Instr, access: Access) -> Operand {
-        let (pointer, size) = (instr.args[0], access.ty.dtype.size());
+        let (pointer, size) = (instr.args[0], access.stored.size());
         let start = self
             .scratch_address(pointer)
             .unwrap_or_else(|| Operand::at(self.register(pointer, RAX), 0));
@@ -53,10 +53,10 @@ impl Emitter<'_> {
     pub(super) fn store_scalar(&mut self, address: Operand, value: Value) {
         let ty = self.function.ty(value);
         let from = self.register(value, if ty.dtype.is_float() { SPARE[0] } else { RDX });
-        match ty.dtype.tag() {
-            Tag::Bool => self.a.general(false, &[0x88], from, address),
-            Tag::Int32 => self.a.general(false, &[0x89], from, address),
-            Tag::Int64 | Tag::Float32 | Tag::Float64 => self.store(ty, address, from),
+        match ty.dtype.core() {
+            Core::Bool => self.a.general(false, &[0x88], from, address),
+            Core::Int32 => self.a.general(false, &[0x89], from, address),
+            Core::Int64 | Core::Float32 | Core::Float64 => self.store(ty, address, from),
         }
     }
 
@@ -64,11 +64,12 @@ impl Emitter<'_> {
         let (ty, address, mut to) =
             (access.ty, self.address(instr, access), self.target(instr.outs[0]));
         let (is_long, bytes) = (ty.dtype.size() == 8, self.width(ty));
-        match (ty.dtype.tag(), ty.is_vector(), access.step, instr.mask()) {
-            (Tag::Bool, false, ..) => self.a.general(false, &[0x0f, 0xb6], to, address),
-            (Tag::Int32, false, ..) => self.a.general(false, &[0x8b], to, address),
-            (Tag::Int64 | Tag::Float32 | Tag::Float64, false, ..) => self.load(ty, to, address),
-            (Tag::Bool, true, _, mask) => self.load_mask(ty, to, address, mask),
+        match (ty.dtype.core(), ty.is_vector(), access.step, instr.mask()) {
+            (.., mask) if access.is_packed() => self.load_packed(access, to, address, mask),
+            (Core::Bool, false, ..) => self.a.general(false, &[0x0f, 0xb6], to, address),
+            (Core::Int32, false, ..) => self.a.general(false, &[0x8b], to, address),
+            (Core::Int64 | Core::Float32 | Core::Float64, false, ..) => self.load(ty, to, address),
+            (Core::Bool, true, _, mask) => self.load_mask(ty, to, address, mask),
             (_, _, 1, None) => self.load(ty, to, address),
             (_, _, 1, Some(mask)) => match self.mask_for(ty, mask) {
                 mask if self.has_masks => self.a.vector(
@@ -106,7 +107,9 @@ impl Emitter<'_> {
 
     pub(super) fn store_element(&mut self, instr: &Instr, access: Access) {
         let (ty, address, value) = (access.ty, self.address(instr, access), instr.stored());
-        if !ty.is_vector() {
+        if access.is_packed() {
+            return self.store_packed(access, address, value, instr.mask());
+        } else if !ty.is_vector() {
             return self.store_scalar(address, value);
         } else if ty.dtype == DType::Bool {
             return self.store_mask(ty, address, value, instr.mask());
@@ -153,6 +156,59 @@ impl Emitter<'_> {
                 }
             }
         }
+    }
+
+    fn load_packed(&mut self, access: Access, to: Register, address: Operand, mask: Option<Value>) {
+        let (ty, is_short, is_signed) =
+            (access.ty, u8::from(access.stored.size() == 2), !access.stored.is_unsigned());
+        if !ty.is_vector() {
+            return self.a.general(
+                false,
+                &[0x0f, is_short + if is_signed { 0xbe } else { 0xb6 }],
+                to,
+                address,
+            );
+        }
+        let extend = opcode(2, 1, 2 * is_short + if is_signed { 0x21 } else { 0x31 });
+        let extend = mask.map_or(extend, |mask| extend.masked(self.mask_for(ty, mask), true));
+        self.a.vector(extend, self.width(ty), to, 0, address);
+    }
+
+    fn store_packed(
+        &mut self,
+        access: Access,
+        address: Operand,
+        value: Value,
+        mask: Option<Value>,
+    ) {
+        let (ty, size) = (access.ty, access.stored.size());
+        if !ty.is_vector() {
+            let from = self.register(value, RDX);
+            self.a.raw(if size == 2 { &[0x66] } else { &[] });
+            return self.a.general(false, &[0x87 + size as u8], from, address);
+        }
+        let (bytes, from) = (self.width(ty), self.register(value, SPARE[0]));
+        if self.has_masks {
+            let truncate = opcode(2, 2, if size == 2 { 0x33 } else { 0x31 }).evex();
+            let truncate =
+                mask.map_or(truncate, |mask| truncate.masked(self.mask_for(ty, mask), false));
+            return self.a.vector(truncate, bytes, from, 0, address);
+        }
+        // Each half brings its elements to its start, and then the halves are joined.
+        let (order, mut packed) =
+            (self.lanes(bytes, 1, |at| ((at / size * 4 + at % size) % 16) as u64), SPARE[0]);
+        self.a.vector(opcode(2, 1, 0x00), bytes, packed, from, order);
+        if bytes == 32 {
+            self.permute(bytes, Operand::Register(packed), |word| {
+                (word / size * 4 + word % size) % 8
+            });
+            packed = SPARE[1];
+        }
+        let store = match size * usize::from(ty.lanes) {
+            16 => STORE_VECTOR,
+            length => opcode(1, 1, 0x7e).w(length == 8),
+        };
+        self.a.vector(store, 16, packed, 0, address);
     }
 
     /// A spare register with a copy of a mask, or with all lanes on.

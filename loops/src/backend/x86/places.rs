@@ -1,6 +1,6 @@
 //! Getting values from their places into registers, and back.
 
-use netc_kernels::{DType, Tag};
+use netc_kernels::{Core, DType};
 use rustc_hash::FxHashMap;
 
 use super::allocate::{Class, Place};
@@ -161,12 +161,12 @@ impl Emitter<'_> {
     pub(super) fn write_words(&mut self, start: Operand, values: &[Value]) {
         for (at, &value) in values.iter().enumerate() {
             let (to, from) = (start.plus(8 * at as i32), self.register(value, 0));
-            match self.function.dtype(value).tag() {
-                Tag::Int32 => self.a.general(true, &[0x63], RAX, Operand::Register(from)),
-                Tag::Float32 => {
+            match self.function.dtype(value).core() {
+                Core::Int32 => self.a.general(true, &[0x63], RAX, Operand::Register(from)),
+                Core::Float32 => {
                     self.a.vector(opcode(1, 1, 0x7e), 16, from, 0, Operand::Register(RAX))
                 }
-                Tag::Bool | Tag::Int64 | Tag::Float64 => {
+                Core::Bool | Core::Int64 | Core::Float64 => {
                     self.store(self.function.ty(value), to, from);
                     continue;
                 }

@@ -2,7 +2,7 @@
 //!
 //! With AVX2 a mask is a vector of 32 bytes whose lanes are all ones or all zeros.
 
-use netc_kernels::{BinaryOp, DType, Tag, UnaryOp};
+use netc_kernels::{BinaryOp, Core, DType, UnaryOp};
 
 use super::allocate::Class;
 use super::encode::{Opcode, Operand, RAX, Register, opcode};
@@ -146,6 +146,11 @@ impl Emitter<'_> {
                 };
                 let from = self.register(a, SPARE[0]);
                 self.shift(how, count, ty, to, from);
+            }
+            Op::Basic(Basic::Reinterpret(_)) if ty.is_vector() => self.fetch(to, a),
+            Op::Basic(Basic::Reinterpret(_)) => {
+                let from = self.operand(a);
+                self.a.vector(FROM_GENERAL.w(false), 16, to, 0, from);
             }
             Op::Select => self.select(ty, to, [a, args[1], args[2]]),
             Op::Cast(_) | Op::Basic(Basic::Truncate(_)) => self.convert(ty, to, a),
@@ -403,9 +408,9 @@ impl Emitter<'_> {
     }
 
     fn splat(&mut self, ty: Type, to: Register, scalar: Value) {
-        let from = match ty.dtype.tag() {
-            Tag::Float32 | Tag::Float64 => self.operand(scalar),
-            Tag::Bool => {
+        let from = match ty.dtype.core() {
+            Core::Float32 | Core::Float64 => self.operand(scalar),
+            Core::Bool => {
                 self.fetch(RAX, scalar);
                 self.mask_of_truth(to, ty.lanes);
                 if self.has_masks {
@@ -413,7 +418,7 @@ impl Emitter<'_> {
                 }
                 Operand::Register(to)
             }
-            Tag::Int32 | Tag::Int64 => {
+            Core::Int32 | Core::Int64 => {
                 let from = self.operand(scalar);
                 self.a.vector(FROM_GENERAL, 16, to, 0, from);
                 Operand::Register(to)
@@ -443,18 +448,18 @@ impl Emitter<'_> {
             };
             return self.a.vector(op, 16, to, SPARE[1], from);
         }
-        let op = match (source.dtype.tag(), ty.dtype.tag()) {
-            (Tag::Float32, Tag::Float64) | (Tag::Float64, Tag::Float32) => floats(source, 0x5a),
-            (Tag::Int32, Tag::Float32) => opcode(1, 0, 0x5b),
-            (Tag::Int32, Tag::Float64) => opcode(1, 2, 0xe6),
-            (Tag::Int32, Tag::Int64) => SIGN_EXTEND,
-            (Tag::Float32, Tag::Int32) => opcode(1, 2, 0x5b),
-            (Tag::Float64, Tag::Int32) => opcode(1, 1, 0xe6).long(true),
-            (Tag::Float32 | Tag::Float64, Tag::Int64) => opcode(1, 1, 0x7a).long(is_long).evex(),
-            (Tag::Int64, Tag::Float32) => opcode(1, 0, 0x5b).long(true).evex(),
-            (Tag::Int64, Tag::Float64) if self.has_masks => opcode(1, 2, 0xe6).long(true).evex(),
-            (Tag::Int64, Tag::Float64) => return self.longs_to_floats(to, x),
-            (Tag::Int64, Tag::Int32) if self.has_masks => {
+        let op = match (source.dtype.core(), ty.dtype.core()) {
+            (Core::Float32, Core::Float64) | (Core::Float64, Core::Float32) => floats(source, 0x5a),
+            (Core::Int32, Core::Float32) => opcode(1, 0, 0x5b),
+            (Core::Int32, Core::Float64) => opcode(1, 2, 0xe6),
+            (Core::Int32, Core::Int64) => SIGN_EXTEND,
+            (Core::Float32, Core::Int32) => opcode(1, 2, 0x5b),
+            (Core::Float64, Core::Int32) => opcode(1, 1, 0xe6).long(true),
+            (Core::Float32 | Core::Float64, Core::Int64) => opcode(1, 1, 0x7a).long(is_long).evex(),
+            (Core::Int64, Core::Float32) => opcode(1, 0, 0x5b).long(true).evex(),
+            (Core::Int64, Core::Float64) if self.has_masks => opcode(1, 2, 0xe6).long(true).evex(),
+            (Core::Int64, Core::Float64) => return self.longs_to_floats(to, x),
+            (Core::Int64, Core::Int32) if self.has_masks => {
                 let from = self.register(x, SPARE[0]);
                 return self.a.vector(
                     opcode(2, 2, 0x35).evex(),
@@ -464,8 +469,8 @@ impl Emitter<'_> {
                     Operand::Register(to),
                 );
             }
-            (Tag::Int64, Tag::Int32) => return self.low_halves(to, x),
-            (Tag::Bool | Tag::Int32 | Tag::Int64 | Tag::Float32 | Tag::Float64, _) => {
+            (Core::Int64, Core::Int32) => return self.low_halves(to, x),
+            (Core::Bool | Core::Int32 | Core::Int64 | Core::Float32 | Core::Float64, _) => {
                 unreachable!("a cast from {source} to {ty} has been legalised")
             }
         };

@@ -24,7 +24,7 @@ impl State<'_> {
                 .help("only floats have gradients: write `0.0` for `0`, convert with `float(x)`, or choose another argument with `argnums`"));
         }
         // A weak constant can vary once it has a name of its own.
-        let arguments = arguments.map(&mut |number| match b.dtype(number.value).is_float()
+        let arguments = arguments.map(&mut |number| match b.dtype(number.value).is_inexact()
             && !can_vary(b, number)
         {
             true => Ok(Num { value: b.emit(Op::Identity, &[number.value])?, ..number }.into()),
@@ -88,7 +88,7 @@ impl State<'_> {
 /// A Module may hold anything beside its floats.
 fn first_without_gradient(b: &Builder, val: &Val) -> Option<Val> {
     match val {
-        Val::Num(number) if b.dtype(number.value).is_float() => None,
+        Val::Num(number) if b.dtype(number.value).is_inexact() => None,
         Val::Module(_) => None,
         Val::Rows(item) => first_without_gradient(b, item),
         Val::Arena(parts) => first_without_gradient(b, parts.last()?),
@@ -101,7 +101,7 @@ fn first_without_gradient(b: &Builder, val: &Val) -> Option<Val> {
 
 /// A weak constant stays one, so that it can still decide what is compiled.
 pub(super) fn can_vary(b: &Builder, number: Num) -> bool {
-    b.dtype(number.value).is_float() && !(number.is_weak() && b.constant(number.value).is_some())
+    b.dtype(number.value).is_inexact() && !(number.is_weak() && b.constant(number.value).is_some())
 }
 
 /// The numbers of `val` that can have a gradient.

@@ -20,7 +20,8 @@ pub(super) fn needs_strips(rows: i64, columns: i64) -> bool {
 
 impl<'g> Lowerer<'g> {
     fn is_float_sum(&self, total: &Total) -> bool {
-        total.op == BinaryOp::Add && self.b.dtype(total.first).is_float()
+        total.op == BinaryOp::Add
+            && matches!(self.b.dtype(total.first), DType::Float32 | DType::Float64)
     }
 
     /// The same totals, with those that are sums of floats in float64.
