@@ -124,7 +124,8 @@ impl CustomOperator {
             [&params, &results].map(|ports| ports.iter().map(|port| port.blob.clone()).collect());
         let (r#type, arg) = (Some(HOST.into()), self.callee().arguments());
         let op = vec![OperatorDef { r#type, input, output, arg, ..OperatorDef::default() }];
-        let signature = Signature { params, results, globals: Vec::new(), checked: true };
+        let signature =
+            Signature { params, results, globals: Vec::new(), checked: true, is_python: false };
         Net::assemble(NetDef { op, ..NetDef::default() }, signature, Default::default())
     }
 }

@@ -54,7 +54,7 @@ impl CompilationUnit {
         Self::default()
     }
 
-    /// Adds the functions of `source`, which is Caffe2 script if `name` ends in `.c2s`.
+    /// Adds the functions of `source`, which is Python if `name` ends in `.py`, and Caffe2 script if in `.c2s`.
     ///
     /// `name` is what reports call the text. No file is read: the text can import only what
     /// [`add_import`](Self::add_import) was given. After an error the unit makes no net.
@@ -81,7 +81,8 @@ impl CompilationUnit {
         self.add(&path.to_string_lossy(), &source::read(path)?, dialect, true)
     }
 
-    /// Makes `source` what `import module` means in the texts that are defined from now on.
+    /// Makes `source` what `import module` means in the texts that are defined from now on. It is
+    /// `.def`, or Python if the name is given as `module.py`.
     pub fn add_import(&mut self, module: &str, source: &str) {
         self.imports.insert(module.into(), source.into());
     }
@@ -196,10 +197,17 @@ impl CompilationUnit {
             Dialect::Def | Dialect::Python => {
                 let mut load = |importer: &str, module: &str| match self.imports.get(module) {
                     Some(text) => Ok((format!("{module}.def"), text.clone())),
+                    None if let Some((name, text)) =
+                        self.imports.get_key_value(&format!("{module}.py")) =>
+                    {
+                        Ok((name.clone(), text.clone()))
+                    }
                     None if on_disk => source::read_import(importer, module),
                     None => Err("no source of that name was given to `add_import`".into()),
                 };
-                self.library.define(sources, name, text, &mut load, &mut reports);
+                let define =
+                    if dialect == Dialect::Def { Library::define } else { Library::define_python };
+                define(&mut self.library, sources, name, text, &mut load, &mut reports);
                 (self.last_script, self.names_are_known) = (None, false);
                 self.library.names().collect()
             }
@@ -211,7 +219,8 @@ impl CompilationUnit {
             }
         };
         for name in names {
-            if *self.functions.entry(name.into()).or_insert(dialect) != dialect {
+            let first = *self.functions.entry(name.into()).or_insert(dialect);
+            if (first == Dialect::C2s) != (dialect == Dialect::C2s) {
                 reports.push(Diagnostic::error(format!("`{name}` is defined in both dialects")));
             }
         }

@@ -321,6 +321,7 @@ fn binding(text: &str) -> Result<(String, String), &'static str> {
 fn dialect(text: &str) -> Result<Dialect, &'static str> {
     match text {
         "def" => Ok(Dialect::Def),
+        "py" => Ok(Dialect::Python),
         "c2s" => Ok(Dialect::C2s),
         _ => Err("expected `def` or `c2s`"),
     }

@@ -69,7 +69,7 @@ pub(super) fn is_program(path: &Path, source: &Source) -> Result<bool, Error> {
     let name = path.display();
     let error = match disk::extension(path).as_str() {
         _ if source.dialect.is_some() => return Ok(true),
-        "def" | "c2s" => return Ok(true),
+        "def" | "py" | "c2s" => return Ok(true),
         "pb" | "pbtxt" | "prototxt" | "json"
             if source.entry.is_none() && source.externs.is_empty() =>
         {
@@ -81,8 +81,8 @@ pub(super) fn is_program(path: &Path, source: &Source) -> Result<bool, Error> {
         _ => {
             path.metadata().map_err(|cause| disk::cannot_read(path, cause))?;
             Diagnostic::error(format!("cannot tell what `{name}` is from its name"))
-                .note("a program ends in .def or .c2s, and a net in .pb, .pbtxt or .json")
-                .help("for a program with another name, add `--dialect def` or `--dialect c2s`")
+                .note("a program ends in .py, .def or .c2s, and a net in .pb, .pbtxt or .json")
+                .help("for a program with another name, add `--dialect py`, `--dialect def` or `--dialect c2s`")
         }
     };
     Err(error.into())

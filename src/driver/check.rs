@@ -109,7 +109,12 @@ impl Interface {
                     best.map_or(String::new(), |it| format!(": {it}"))
                 )
             };
-            ports.iter().enumerate().map(spell_port).collect::<Vec<_>>().join(", ")
+            let is_given = |(at, port): &(usize, &Port)| {
+                let is_written =
+                    || typed.is_some_and(|typed| !matches!(vals(typed)[*at], Val::Unset));
+                !port.optional || std::ptr::eq(ports, &self.signature.params[..]) || is_written()
+            };
+            ports.iter().enumerate().filter(is_given).map(spell_port).collect::<Vec<_>>().join(", ")
         };
         let name = Some(self.net.name()).filter(|name| !name.is_empty()).unwrap_or("net");
         let params = list(&self.signature.params, |typed| &typed.arguments);

@@ -113,7 +113,7 @@ impl Interface {
 
     /// Whether a narrow tensor from a file gets a core dtype, unless its parameter asks for its own.
     fn widens_inputs(&self) -> bool {
-        true
+        !self.signature.is_python
     }
 
     /// The report for a name that means no input.

@@ -45,14 +45,9 @@ impl Layout {
     pub fn of_results(signature: &Signature, returned: &[Val], values: &mut Vec<Value>) -> Self {
         let mut layout = Self::default();
         for (port, val) in signature.results.iter().zip(returned) {
-            let is_lone = port.name == "out" && signature.results.len() == 1;
-            match val.items().filter(|_| is_lone) {
-                Some(items) => items
-                    .iter()
-                    .enumerate()
-                    .for_each(|(at, item)| layout.add(format!("out{at}"), item, values)),
-                None => layout.add(port.name.clone(), val, values),
-            }
+            let is_lone = port.name == "out"
+                && signature.results.iter().filter(|it| !it.optional).count() == 1;
+            layout.add_part(port.name.clone(), val, values, is_lone);
         }
         layout.names = layout.slots.iter().map(Slot::name).collect();
         layout
@@ -69,7 +64,21 @@ impl Layout {
     }
 
     fn add(&mut self, name: String, val: &Val, values: &mut Vec<Value>) {
+        self.add_part(name, val, values, false);
+    }
+
+    /// The items of a lone result are `out0`, `out1` and so on.
+    fn add_part(&mut self, name: String, val: &Val, values: &mut Vec<Value>, is_lone: bool) {
         match val {
+            Val::Tuple(items) | Val::List(items) if is_lone => {
+                items
+                    .iter()
+                    .enumerate()
+                    .for_each(|(at, item)| self.add(format!("out{at}"), item, values));
+            }
+            Val::OneOf(options) => {
+                options.iter().for_each(|it| self.add_part(name.clone(), it, values, is_lone))
+            }
             Val::Num(number) if let Some(&axes) = self.axes.get(&number.value) => {
                 values.extend([number.value, axes]);
                 self.slots.push(Slot::Splatted(name.into(), number.strength));
@@ -111,7 +120,7 @@ impl Layout {
             Val::Maybe(val, is_set) => {
                 values.push(*is_set);
                 let start = self.slots.len();
-                self.add(name, val, values);
+                self.add_part(name, val, values, is_lone);
                 let slots = self.slots.split_off(start);
                 self.slots.push(Slot::Maybe(slots));
             }

@@ -10,7 +10,11 @@ use crate::syntax::{Dialect, MAX_SOURCE_BYTES};
 use crate::tensor::disk;
 
 pub(crate) fn dialect_of(path: &Path) -> Dialect {
-    if disk::extension(path) == "c2s" { Dialect::C2s } else { Dialect::Def }
+    match disk::extension(path).as_str() {
+        "c2s" => Dialect::C2s,
+        "py" => Dialect::Python,
+        _ => Dialect::Def,
+    }
 }
 
 pub(crate) fn read(path: &Path) -> Result<String, Error> {
@@ -28,9 +32,15 @@ fn text(path: &Path, bytes: io::Result<Vec<u8>>) -> Result<String, Error> {
         .map_err(|error| not_utf8(path, error.as_bytes(), error.utf8_error().valid_up_to()))
 }
 
-/// The file that `import module` means in the file `importer`.
+/// The file that `import module` means beside the file `importer`. One in the importer's own dialect goes first.
 pub(crate) fn import_path(importer: &str, module: &str) -> PathBuf {
-    Path::new(importer).with_file_name(format!("{module}.def"))
+    let stem = module.replace('.', "/");
+    let mut files = ["/__init__.py", ".py", ".def"]
+        .map(|end| Path::new(importer).with_file_name(format!("{stem}{end}")));
+    if dialect_of(Path::new(importer)) != Dialect::Python {
+        files.rotate_right(1);
+    }
+    files.iter().find(|file| file.is_file()).unwrap_or(&files[0]).clone()
 }
 
 /// The name and the text of that file.

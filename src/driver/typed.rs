@@ -121,7 +121,7 @@ impl Typed {
         let wanted = signature
             .results
             .iter()
-            .map(|port| (port, true))
+            .map(|port| (port, !port.optional))
             .chain(kept.iter().map(|&(port, _)| (port, false)));
         let wanted: Vec<_> = wanted
             .map(|(port, required)| Output {

@@ -7,7 +7,7 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 use smallvec::SmallVec;
 
 use super::{Dim, Op};
-use crate::diagnostic::{Diagnostic, Origin, recurse};
+use crate::diagnostic::{Diagnostic, Origin, Span, recurse};
 use crate::kernels::{Array, Bits, DType, Dims, Outcome};
 use crate::kernels::{Cause, Fault};
 
@@ -114,7 +114,20 @@ pub(crate) struct Site {
     pub listing: Option<Arc<str>>,
     /// For `row[j]` that is read as `x[i, j]`, how many leading positions the operator does not have.
     pub borrowed_positions: usize,
+    /// The innermost of the calls that led there and that are not in the net's source map.
+    pub callers: Option<Arc<Caller>>,
 }
+
+/// A call that was made when specialising.
+#[derive(Debug)]
+pub(crate) struct Caller {
+    pub span: Span,
+    pub callee: Box<str>,
+    pub outer: Option<Arc<Caller>>,
+}
+
+/// The most such calls that a report shows.
+const MAX_CALLERS: usize = 4;
 
 impl Site {
     /// The error for a fault of one of its instructions.
@@ -129,7 +142,14 @@ impl Site {
 
     pub fn locate(&self, diagnostic: Diagnostic) -> Diagnostic {
         match (self.origin, &self.listing) {
-            (Some(origin), _) => diagnostic.at(origin),
+            (Some(origin), _) => {
+                let calls =
+                    std::iter::successors(self.callers.as_deref(), |call| call.outer.as_deref());
+                let shown = |report: Diagnostic, call: &Caller| {
+                    report.related(call.span, format!("in this call of `{}`", call.callee))
+                };
+                calls.take(MAX_CALLERS).fold(diagnostic.at(origin), shown)
+            }
             (None, Some(listing)) => diagnostic.note(format!("in {listing}")),
             (None, None) => diagnostic,
         }

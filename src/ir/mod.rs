@@ -38,7 +38,7 @@ pub(crate) use budget::{Limits, MAX_STEPS};
 pub(crate) use builder::{Builder, Scope, Splat};
 pub(crate) use dim::{Atom, Dim, stretches};
 pub(crate) use graph::{
-    Block, Constant, Graph, Instr, Shape, Site, SiteId, TensorType, Type, Value, Values,
+    Block, Caller, Constant, Graph, Instr, Shape, Site, SiteId, TensorType, Type, Value, Values,
 };
 pub(crate) use host::{Callee, HostCall, HostCode, KernelResult};
 pub(crate) use infer::check_rank;

@@ -38,6 +38,10 @@ pub(crate) struct Details {
     pub demand: Option<(&'static str, String)>,
     /// Set if it is not the operator being specialised that is at fault.
     pub site: Option<SiteId>,
+    /// Other places that it concerns, each with a label.
+    pub related: Vec<(SiteId, String)>,
+    /// It might not arise if a loop were unrolled.
+    pub needs_constants: bool,
 }
 
 impl Problem {
@@ -57,6 +61,8 @@ impl Problem {
             clash: None,
             demand: None,
             site: None,
+            related: Vec::new(),
+            needs_constants: false,
         }))
     }
 
@@ -94,6 +100,21 @@ impl Problem {
 
     pub fn help(mut self, help: impl ToString) -> Self {
         self.0.help = Some(help.to_string());
+        self
+    }
+
+    /// The same, unless `help` is empty.
+    pub fn maybe_help(self, help: &str) -> Self {
+        if help.is_empty() { self } else { self.help(help) }
+    }
+
+    pub fn related(mut self, site: SiteId, label: &str) -> Self {
+        self.0.related.push((site, label.into()));
+        self
+    }
+
+    pub fn needing_constants(mut self) -> Self {
+        self.0.needs_constants = true;
         self
     }
 

@@ -217,6 +217,13 @@ impl<'a> Focus<'a> {
                     let file = draft.imports().into_iter().find(|import| import.1 == module);
                     (Meaning::File(module), file.map(|(file, _)| Span { file, start: 0, end: 0 }))
                 }
+                Item::Class(stmt, _) => {
+                    let StmtKind::Class { def, .. } = tree[stmt].kind else { return None };
+                    (Meaning::Function(&tree[def]), Some(tree[def].name.span))
+                }
+                Item::Python { def, .. } => {
+                    (Meaning::Function(&tree[def?]), Some(tree[def?].name.span))
+                }
                 Item::Missing => return None,
             };
             Some(Symbol { name: name.clone(), meaning, span })

@@ -37,7 +37,10 @@ pub(super) fn write(signature: &Signature, sources: &SourceMap) -> [NetDef; 2] {
         files,
         write_calls(&sources.calls),
     ];
-    let checked = Argument::int("netc.checked", signature.checked.into());
+    let checked = Argument::int(
+        "netc.checked",
+        i64::from(signature.checked) + i64::from(signature.is_python),
+    );
     let tables = tables.into_iter().filter(|table| !table.strings.is_empty());
     [vec![Argument::int("netc.format", VERSION)], tables.chain([checked]).collect()]
         .map(|arg| NetDef { arg, ..NetDef::default() })
@@ -63,12 +66,17 @@ pub(super) fn take(def: &mut NetDef) -> Result<Option<(Signature, SourceMap)>, S
         }
         Some(version) => return Err(format!("the net has the invalid format version {version}")),
     }
-    let checked =
-        remove("netc.checked").ok_or("it is truncated: its last part is missing")?.i() != 0;
+    let rules = remove("netc.checked").ok_or("it is truncated: its last part is missing")?.i();
     let mut table = |name| Table::new(remove(name).unwrap_or_default());
     let mut ports = |name| read_ports(table(name)).ok_or("the net's signature is damaged");
     let (params, results) = (ports("netc.params")?, ports("netc.results")?);
-    let signature = Signature { params, results, globals: ports("netc.globals")?, checked };
+    let signature = Signature {
+        params,
+        results,
+        globals: ports("netc.globals")?,
+        checked: rules != 0,
+        is_python: rules == 2,
+    };
     let sources = read_sources(table("netc.texts"), table("netc.files"), table("netc.calls"));
     if def.arg.iter().any(|argument| ARGUMENTS.contains(&argument.name())) {
         return Err("the net has two signatures, as if two files had been joined".into());

@@ -10,6 +10,8 @@ pub(crate) struct Signature {
     pub globals: Vec<Port>,
     /// The net came from `.def`, where a proved mismatch is an error and not a warning.
     pub checked: bool,
+    /// Its entry is a Python function, which takes each tensor in the dtype that it has.
+    pub is_python: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -18,7 +20,8 @@ pub(crate) struct Port {
     pub name: String,
     pub blob: String,
     pub annotation: Option<Annotation>,
-    /// A parameter with a default, which the net computes if the blob is not set.
+    /// A parameter with a default, which the net computes if the blob is not set, or a result that
+    /// only some nets give: an argument of a Python entry, if that writes it.
     pub optional: bool,
 }
 

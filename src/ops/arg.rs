@@ -90,6 +90,7 @@ impl Arg {
             };
             Problem::demand(kind, self.name, "must be known when compiling".into())
                 .help("use a constant; to get one from a loop, write `for i in unroll(n)`")
+                .needing_constants()
         })
     }
 

@@ -15,9 +15,11 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 
 pub(crate) use arg::Arg;
-pub(crate) use builtin::{CAFFE2_JOINS, Trips, collect, einsum_axis, einsum_terms};
+pub(crate) use builtin::{
+    CAFFE2_JOINS, Trips, collect, einsum_axis, einsum_terms, long_literal, signed_if_read_whole,
+};
 pub(crate) use call::Call;
-pub(crate) use generic::{Dimensions, HOST, as_text, truth};
+pub(crate) use generic::{Dimensions, HOST, as_text, tensor_items, truth};
 
 use crate::ir::{Builder, Built};
 use value::Val;

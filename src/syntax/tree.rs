@@ -24,6 +24,8 @@ pub(crate) struct Tree {
     pub exprs: Vec<Expr>,
     pub stmts: Vec<Stmt>,
     pub defs: Vec<Def>,
+    /// A value of `.def` may be an object, so any method may change what it is called on.
+    pub has_objects: bool,
 }
 
 #[derive(Clone, Debug)]

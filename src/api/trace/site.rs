@@ -174,7 +174,13 @@ impl<'t> Site<'t> {
         op.append(&mut copies.ops);
         let (name, external_input, external_output) = (Some(name.into()), inputs, outputs);
         let def = NetDef { name, op, external_input, external_output, ..NetDef::default() };
-        let signature = Signature { params, results: ports, globals: Vec::new(), checked: true };
+        let signature = Signature {
+            params,
+            results: ports,
+            globals: Vec::new(),
+            checked: true,
+            is_python: false,
+        };
         Ok(Net::assemble(def, signature, SourceMap::clone(recorder.shell.sources())))
     }
 }

@@ -36,11 +36,11 @@ fn flatten(b: &mut Builder, forms: &[Form], vals: &[Val]) -> Built<Vec<Value>> {
 }
 
 /// Stands for a value whose type is not known, in a graph that will never run.
-fn stand_in(b: &mut Builder, dtype: DType) -> Value {
+pub(super) fn stand_in(b: &mut Builder, dtype: DType) -> Value {
     b.input(Type::Tensor(TensorType::scalar(dtype)))
 }
 
-impl State<'_> {
+impl<'r> State<'r> {
     /// The bool in `blob`, or `None` if its type is unknown.
     fn condition(&mut self, b: &mut Builder, blob: Blob) -> Built<Option<Value>> {
         Ok(Some(match self.read(b, blob)? {
@@ -98,7 +98,12 @@ impl State<'_> {
         Ok(Path { scope, vals, place })
     }
 
-    pub(super) fn run_if(&mut self, b: &mut Builder, node: &Node, nested: &Nested) -> Built<()> {
+    pub(super) fn run_if(
+        &mut self,
+        b: &mut Builder,
+        node: &'r Node<'r>,
+        nested: &'r Nested<'r>,
+    ) -> Built<()> {
         let condition = self.condition(b, node.inputs[0])?;
         self.branch(b, (node, nested), condition, |state, b, taken| {
             state.run(b, &nested.nets[usize::from(!taken)])
@@ -146,7 +151,7 @@ impl State<'_> {
         }
         let arms = [then.finish(b, &forms)?, otherwise.finish(b, &forms)?];
         let condition = condition.unwrap_or_else(|| stand_in(b, DType::Bool));
-        let outs = if self.as_check(b, condition, &arms)? {
+        let outs = if as_check(b, condition, &arms)? {
             Default::default()
         } else {
             b.finish_branch(condition, arms)
@@ -155,25 +160,12 @@ impl State<'_> {
         Ok(())
     }
 
-    /// Emits one `Check` for a branch that does nothing but fail an assertion.
-    fn as_check(&self, b: &mut Builder, condition: Value, arms: &[Scope; 2]) -> Built<bool> {
-        let (check, fails_if_true) = match (&arms[0].block.instrs[..], &arms[1].block.instrs[..]) {
-            ([check], []) => (check, true),
-            ([], [check]) => (check, false),
-            _ => return Ok(false),
-        };
-        if !matches!(check.op, Op::Check(_))
-            || b.known_int(check.args[0]) != Some(0)
-            || !arms[0].block.results.is_empty()
-        {
-            return Ok(false);
-        }
-        let holds = if fails_if_true { b.unary(UnaryOp::Not, condition)? } else { condition };
-        b.site = check.site;
-        b.emit_all(check.op.clone(), &[&[holds], &check.args[1..]].concat()).map(|_| true)
-    }
-
-    pub(super) fn run_while(&mut self, b: &mut Builder, node: &Node, nested: &Nested) -> Built<()> {
+    pub(super) fn run_while(
+        &mut self,
+        b: &mut Builder,
+        node: &'r Node<'r>,
+        nested: &'r Nested<'r>,
+    ) -> Built<()> {
         let site = b.site;
         let test = |state: &mut Self, b: &mut Builder| {
             state.run(b, &nested.nets[1])?;
@@ -195,8 +187,16 @@ impl State<'_> {
         })
     }
 
-    pub(super) fn run_for(&mut self, b: &mut Builder, node: &Node, nested: &Nested) -> Built<()> {
-        let (iterable, site) = (self.read(b, node.inputs[0])?, b.site);
+    pub(super) fn run_for(
+        &mut self,
+        b: &mut Builder,
+        node: &'r Node<'r>,
+        nested: &'r Nested<'r>,
+    ) -> Built<()> {
+        let (mut iterable, site) = (self.read(b, node.inputs[0])?, b.site);
+        if iterable.is_object() {
+            iterable = self.on_objects(b, node, &[iterable])?;
+        }
         let unknown = opaque([&iterable].into_iter()).filter(|_| iterable.items().is_none());
         let trips = if unknown.is_some() {
             Trips { count: stand_in(b, DType::Int64), unrolled: None }
@@ -330,4 +330,22 @@ fn alike(b: &Builder, left: &Form, right: &Form) -> bool {
     pair.iter_mut().for_each(|form| form.generalize(b, true));
     let absent = [Val::Unset, Val::Failed].map(|val| Form::of(b, &val));
     pair[0] == pair[1] || pair.iter().any(|form| absent.contains(form))
+}
+
+/// Emits one `Check` for a branch that does nothing but fail an assertion.
+pub(super) fn as_check(b: &mut Builder, condition: Value, arms: &[Scope; 2]) -> Built<bool> {
+    let (check, fails_if_true) = match (&arms[0].block.instrs[..], &arms[1].block.instrs[..]) {
+        ([check], []) => (check, true),
+        ([], [check]) => (check, false),
+        _ => return Ok(false),
+    };
+    if !matches!(check.op, Op::Check(_))
+        || b.known_int(check.args[0]) != Some(0)
+        || !arms[0].block.results.is_empty()
+    {
+        return Ok(false);
+    }
+    let holds = if fails_if_true { b.unary(UnaryOp::Not, condition)? } else { condition };
+    b.site = check.site;
+    b.emit_all(check.op.clone(), &[&[holds], &check.args[1..]].concat()).map(|_| true)
 }

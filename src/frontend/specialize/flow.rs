@@ -53,6 +53,10 @@ impl Summary {
                     .iter()
                     .chain(first.exposed.iter().filter(|&&blob| blob != node.outputs[0])),
             ),
+            Nesting::Try => {
+                self.read(node.inputs.iter().chain(&first.exposed));
+                self.write(&node.outputs);
+            }
             Nesting::Transform => {
                 let inside = first
                     .exposed
@@ -75,6 +79,7 @@ pub(super) fn analyse(
     nodes: &mut [Node],
     outputs: Blobs,
     mentions: &[[u32; 2]],
+    is_python: bool,
 ) -> Result<Summary, Diagnostic> {
     let summary = summarise(nodes, mentions, &mut 0).ok_or_else(|| {
         Diagnostic::error(format!(
@@ -82,7 +87,7 @@ pub(super) fn analyse(
              that pass through them"
         ))
     })?;
-    find_joins(nodes, outputs);
+    find_joins(nodes, outputs, &Blobs::default(), is_python);
     Ok(summary)
 }
 
@@ -90,7 +95,7 @@ pub(super) fn analyse(
 pub(super) fn each_write(nodes: &[Node], visit: &mut dyn FnMut(&Blob)) {
     for node in nodes {
         let nested = node.nested.as_deref().filter(|nested| nested.kind != Nesting::Transform);
-        if nested.is_none_or(|nested| nested.kind == Nesting::For) {
+        if nested.is_none_or(|nested| matches!(nested.kind, Nesting::For | Nesting::Try)) {
             node.outputs.iter().for_each(&mut *visit);
         }
         nested.iter().flat_map(|it| &it.nets).for_each(|net| recurse(|| each_write(net, visit)));
@@ -130,36 +135,66 @@ fn summarise(nodes: &mut [Node], mentions: &[[u32; 2]], passing: &mut usize) -> 
     Some(summary)
 }
 
-fn find_joins(nodes: &mut [Node], mut live: Blobs) {
+/// The `pinned` blobs are live everywhere, since an exception can lead to what reads them. With
+/// `notes_ends`, each operator learns which blobs it is the last to need.
+fn find_joins(nodes: &mut [Node], mut live: Blobs, pinned: &Blobs, notes_ends: bool) {
     for node in nodes.iter_mut().rev() {
         if node.nested.is_none() {
-            node.outputs.iter().for_each(|blob| _ = live.remove(blob));
+            if notes_ends {
+                node.dying = node.outputs.iter().copied().filter(|it| !live.contains(it)).collect();
+            }
+            node.outputs
+                .iter()
+                .filter(|it| !pinned.contains(it))
+                .for_each(|it| _ = live.remove(it));
+            if notes_ends {
+                node.last_reads =
+                    node.inputs.iter().copied().filter(|it| !live.contains(it)).collect();
+            }
             live.extend(&node.inputs);
             continue;
         }
         let mut effect = Summary::default();
         effect.add(node);
-        let Nested { kind, nets, taken, written, joined, summaries, .. } =
+        let Nested { kind, nets, taken, written, joined, dropped, exposed, summaries, .. } =
             node.nested.as_deref_mut().expect("it is nested");
         // A loop's next trip reads what the loop itself does.
         let again = |blob: &Blob| match *kind {
             Nesting::While => summaries.iter().any(|net| net.exposed.contains(blob)),
             Nesting::For => effect.exposed.contains(blob),
-            Nesting::If | Nesting::Transform => false,
+            Nesting::If | Nesting::Try | Nesting::Transform => false,
         };
         *joined =
             written.iter().copied().filter(|blob| live.contains(blob) || again(blob)).collect();
         let tested = node.inputs.first().filter(|_| *kind == Nesting::While);
-        let after: Blobs = if *kind == Nesting::Transform {
+        let mut after: Blobs = if *kind == Nesting::Transform {
             taken.iter().copied().collect()
         } else {
             joined.iter().chain(tested).copied().collect()
         };
+        if notes_ends {
+            let named = effect.exposed.iter().chain(&*written).chain(&node.outputs);
+            node.dying = named.copied().filter(|it| !live.contains(it)).collect();
+            *dropped =
+                written.iter().copied().filter(|it| joined.binary_search(it).is_err()).collect();
+            *exposed = effect.exposed.iter().copied().collect();
+            after.extend(exposed.iter().filter(|it| written.binary_search(it).is_err()));
+        }
+        let caught: Blobs = if *kind == Nesting::Try {
+            pinned.iter().chain(&*joined).copied().collect()
+        } else {
+            Blobs::default()
+        };
         for net in nets {
-            recurse(|| find_joins(net, after.clone()));
+            let pinned = if *kind == Nesting::Try { &caught } else { pinned };
+            recurse(|| find_joins(net, after.clone(), pinned, notes_ends));
         }
         *summaries = Default::default();
-        effect.killed.iter().for_each(|blob| _ = live.remove(blob));
+        effect
+            .killed
+            .iter()
+            .filter(|it| !pinned.contains(it))
+            .for_each(|blob| _ = live.remove(blob));
         live.extend(effect.exposed);
     }
 }

@@ -1,12 +1,15 @@
 //! Turns any net into typed SSA, given what its inputs are. The only driver of type inference.
 
+mod code;
 mod control;
 mod dynamic;
 mod effects;
 mod explain;
 mod flow;
 mod incremental;
+mod objects;
 mod prelude;
+mod python;
 mod resolve;
 mod segment;
 mod step;
@@ -19,6 +22,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) use dynamic::specialize_dynamic;
 pub(crate) use incremental::specialize_part;
 use prelude::prelude;
+use python::{Machine, Unrolled};
 use resolve::{Blob, Resolved};
 pub(crate) use segment::{Progress, check_segment};
 
@@ -100,16 +104,33 @@ pub(crate) fn specialize(
         Err(reports) => return failed(reports),
     };
     b.allow_for_reading(resolved.reading);
-    let mut state = State::new(&resolved, Some(mode));
-    let built = b.scoped(|b| {
-        for (name, val) in inputs {
-            if let Some(blob) = resolved.blob(&name) {
-                state.set(blob, val.map(&mut |number| number.held(b).map(Val::from))?);
+    let attempt = |b: &mut Builder, unrolled| {
+        let mut state = State { unrolled, ..State::new(&resolved, Some(mode)) };
+        let built = b.scoped(|b| {
+            for (name, val) in &inputs {
+                if let Some(blob) = resolved.blob(name) {
+                    state.set(blob, val.map(&mut |number| number.held(b).map(Val::from))?);
+                }
+            }
+            state.run(b, &resolved.nodes)?;
+            outputs.iter().map(|output| state.output(b, output)).collect::<Built<Vec<_>>>()
+        });
+        (state, built)
+    };
+    let (mut state, mut built) = attempt(b, Unrolled::default());
+    // What is refused in a loop of Python code may be a constant once the loop is unrolled.
+    let next = |state: &State| state.machine.as_ref().and_then(|machine| machine.next_attempt());
+    let mut unrolled = next(&state).filter(|_| built.is_ok());
+    while let Some(more) = unrolled.take() {
+        b.reset_work();
+        let (again, outcome) = attempt(b, more);
+        if outcome.is_ok() {
+            unrolled = next(&again);
+            if again.reports.len() < state.reports.len() || again.reports.is_empty() {
+                (state, built) = (again, outcome);
             }
         }
-        state.run(b, &resolved.nodes)?;
-        outputs.iter().map(|output| state.output(b, output)).collect()
-    });
+    }
     match built {
         Ok((scope, outputs)) => {
             let mut seen = FxHashSet::default();
@@ -148,6 +169,9 @@ struct State<'r> {
     writes: Vec<Write>,
     /// The most transforms that have been open at once since the outermost one began.
     deepest_transform: u32,
+    /// What follows Python's rules, once something needs them, and the loops that it is to unroll.
+    machine: Option<Box<Machine<'r>>>,
+    unrolled: Unrolled,
 }
 
 /// What is known about whether the current operator runs.
@@ -180,6 +204,8 @@ impl<'r> State<'r> {
             needs_sizes: false,
             writes: Vec::new(),
             deepest_transform: 0,
+            machine: None,
+            unrolled: Unrolled::default(),
         }
     }
 

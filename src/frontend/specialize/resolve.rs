@@ -8,6 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 use smallvec::SmallVec;
 
 use super::Usage;
+use super::code::Code;
 use super::flow::{self, Summary};
 use crate::diagnostic::{Diagnostic, did_you_mean, mistakable, plural, recurse};
 use crate::ir::Site;
@@ -52,6 +53,38 @@ pub(super) struct Node<'n> {
     pub nested: Option<Box<Nested<'n>>>,
     /// The steps of work that it takes to read its arguments and names.
     pub reading: u32,
+    /// That of a `Function`.
+    pub code: Option<Box<Code<'n>>>,
+    /// In Python code: the inputs whose values nothing else reads, and the blobs that nothing reads after it.
+    pub last_reads: Vec<Blob>,
+    pub dying: Vec<Blob>,
+}
+
+impl<'n> Node<'n> {
+    /// A string argument, or nothing.
+    pub fn text(&self, name: &str) -> &'n str {
+        text(self.def, name)
+    }
+
+    pub fn texts(&self, name: &str) -> impl Iterator<Item = &'n str> + use<'n> {
+        texts(self.def, name)
+    }
+
+    pub fn flag(&self, name: &str) -> bool {
+        self.def.argument(name).is_some_and(|flag| flag.i() != 0)
+    }
+}
+
+pub(super) fn text<'n>(def: &'n OperatorDef, name: &str) -> &'n str {
+    def.argument(name).and_then(|it| std::str::from_utf8(it.s()).ok()).unwrap_or_default()
+}
+
+pub(super) fn texts<'n>(
+    def: &'n OperatorDef,
+    name: &str,
+) -> impl Iterator<Item = &'n str> + use<'n> {
+    let all = def.argument(name).map_or(&[][..], |argument| &argument.strings);
+    all.iter().map(|text| std::str::from_utf8(text).unwrap_or_default())
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,6 +92,7 @@ pub(super) enum Nesting {
     If,
     While,
     For,
+    Try,
     Transform,
 }
 
@@ -75,6 +109,9 @@ pub(super) struct Nested<'n> {
     pub written: Vec<Blob>,
     /// The written blobs whose values matter where paths meet.
     pub joined: Vec<Blob>,
+    /// In Python code: the other written blobs, and those that the sub-nets read from outside.
+    pub dropped: Vec<Blob>,
+    pub exposed: Vec<Blob>,
     pub summaries: [Summary; 2],
 }
 
@@ -96,6 +133,16 @@ impl<'n> Resolved<'n> {
         part: &'n NetDef,
         outputs: &[&'n str],
     ) -> Result<Self, Vec<Diagnostic>> {
+        Self::with_rules(net, part, outputs, false)
+    }
+
+    /// Python code also has the lives of its blobs worked out.
+    pub fn with_rules(
+        net: &'n Net,
+        part: &'n NetDef,
+        outputs: &[&'n str],
+        is_python: bool,
+    ) -> Result<Self, Vec<Diagnostic>> {
         let mut resolver = Resolver {
             net,
             names: IndexSet::default(),
@@ -116,8 +163,8 @@ impl<'n> Resolved<'n> {
         if !reports.is_empty() {
             return Err(reports);
         }
-        let summary =
-            flow::analyse(&mut nodes, outputs, &mentions).map_err(|report| vec![report])?;
+        let summary = flow::analyse(&mut nodes, outputs, &mentions, is_python)
+            .map_err(|report| vec![report])?;
         Ok(Self { net, names, nodes, reading, summary, optional: OnceLock::new() })
     }
 
@@ -244,7 +291,21 @@ impl<'n> Resolver<'n> {
             outputs: def.output.iter().map(|name| self.blob(name)).collect(),
             nested,
             reading,
+            code: (op.name == "Function").then(|| self.code(def)).flatten(),
+            last_reads: Vec::new(),
+            dying: Vec::new(),
         })
+    }
+
+    fn code(&mut self, def: &'n OperatorDef) -> Option<Box<Code<'n>>> {
+        match recurse(|| Code::new(self.net, def)) {
+            Ok(code) => {
+                self.reading += code.net.reading;
+                return Some(Box::new(code));
+            }
+            Err(reports) => self.reports.extend(reports),
+        }
+        None
     }
 
     fn report(&mut self, def: &OperatorDef, what: String) {
@@ -277,6 +338,7 @@ impl<'n> Resolver<'n> {
             "If" => (Nesting::If, ["then_net", "else_net"]),
             "While" => (Nesting::While, ["loop_net", "cond_net"]),
             "For" => (Nesting::For, ["loop_net", ""]),
+            "Try" => (Nesting::Try, ["body", ""]),
             "Grad" | "Vjp" | "Jacobian" | "Vmap" | "CustomGrad" => {
                 (Nesting::Transform, ["body", "adjoint"])
             }
@@ -317,6 +379,8 @@ impl<'n> Resolver<'n> {
             taken,
             written: Vec::new(),
             joined: Vec::new(),
+            dropped: Vec::new(),
+            exposed: Vec::new(),
             summaries: Default::default(),
         }))
     }

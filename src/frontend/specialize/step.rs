@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use super::objects::needs_objects;
 use super::resolve::{Nesting, Node, site};
 use super::{Mode, State, Write, prelude};
 use crate::diagnostic::Diagnostic;
@@ -9,9 +10,9 @@ use crate::ir::{Builder, Built, Op, Problem, ProblemKind, Shared};
 use crate::ops::value::Val;
 use crate::ops::{Call, Kind, Rule, opaque};
 
-impl State<'_> {
+impl<'r> State<'r> {
     /// Only a limit, or a problem in the prelude, is an error here; the rest become reports.
-    pub(super) fn run(&mut self, b: &mut Builder, nodes: &[Node]) -> Built<()> {
+    pub(super) fn run(&mut self, b: &mut Builder, nodes: &'r [Node<'r>]) -> Built<()> {
         for node in nodes {
             if self.place.ended && !self.place.recovering {
                 break;
@@ -64,17 +65,23 @@ impl State<'_> {
         }
     }
 
-    fn step(&mut self, b: &mut Builder, node: &Node) -> Built<()> {
+    fn step(&mut self, b: &mut Builder, node: &'r Node<'r>) -> Built<()> {
         if let Some(nested) = &node.nested {
             return match nested.kind {
                 Nesting::If => self.run_if(b, node, nested),
                 Nesting::While => self.run_while(b, node, nested),
                 Nesting::For => self.run_for(b, node, nested),
                 Nesting::Transform => self.run_transform(b, node, nested),
+                Nesting::Try => Err(Problem::misuse("only a Python function can have a `Try`")),
             };
         }
         let val = match (node.op.rule, node.op.name) {
             (Rule::Control, "Forget") => Val::Unset,
+            (Rule::Control, "Enter") => {
+                let arguments =
+                    Vec::from_iter(node.inputs.iter().map(|&blob| self.get(blob).clone()));
+                self.on_objects(b, node, &arguments)?
+            }
             (Rule::Control, "IsSet") => match self.get(node.inputs[0]) {
                 Val::Maybe(_, is_set) => Val::weak(*is_set),
                 val if val.is_opaque() => val.clone(),
@@ -108,7 +115,10 @@ impl State<'_> {
         }
     }
 
-    fn apply(&mut self, b: &mut Builder, node: &Node, inputs: Vec<Val>) -> Built<Val> {
+    fn apply(&mut self, b: &mut Builder, node: &'r Node<'r>, inputs: Vec<Val>) -> Built<Val> {
+        if needs_objects(node, &inputs) {
+            return self.on_objects(b, node, &inputs);
+        }
         let (rule, name) = (node.op.rule, node.op.name);
         let looks_inside = !matches!(rule, Rule::Structural(_)) && name != "SetField";
         let walked = match (rule, name) {

@@ -116,6 +116,7 @@ fn demanded_bits(b: &Builder, body: &Block) -> FxHashMap<Value, u32> {
             Op::Unary(UnaryOp::Neg | UnaryOp::Not) | Op::Binary(Add | Sub | Mul | Or | Xor) => {
                 (args.iter().copied().map(same).collect(), &[][..])
             }
+            Op::Cast(DType::UInt64) => (vec![Demand { most: 64, ..same(args[0]) }], &[][..]),
             Op::Binary(Shl | Pow) => (vec![same(args[0])], &args[1..]),
             Op::Binary(And) => (vec![masked(args[0], args[1]), masked(args[1], args[0])], &[][..]),
             Op::Binary(Mod) if let Some(most) = exponent() => {

@@ -45,11 +45,17 @@ pub(super) fn unary(b: &mut Builder, op: UnaryOp, x: Value) -> Built<Value> {
 }
 
 /// A constant past int64. It is an error wherever it is not a float, and more than its low bits count.
-pub(in crate::ops) fn literal(b: &mut Builder, exact: i128) -> Built<Value> {
+pub(crate) fn literal(b: &mut Builder, exact: i128) -> Built<Value> {
     let [most, one, low] = [i64::MAX, 1, exact as i64].map(|n| b.int(n));
     let value = require(b, Add, [most, one], low)?;
     b.unwrapped.insert(value, Unwrapped::Literal(exact));
     Ok(value)
+}
+
+/// The integer from 0 to `2**64 - 1` with these `bits`. From `2**63` on, only its low bits may be used.
+pub(crate) fn signed_if_read_whole(b: &mut Builder, bits: Value) -> Built<Value> {
+    let least = b.int(i64::MIN);
+    require(b, Add, [least, bits], bits)
 }
 
 fn checked(b: &mut Builder, op: BinaryOp, x: Value, y: Value, result: Value) -> Built<Value> {

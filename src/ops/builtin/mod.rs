@@ -20,7 +20,7 @@ pub(super) use complex::part;
 pub(crate) use einsum::{einsum_axis, einsum_terms};
 pub(super) use elementwise::{arithmetic, power};
 pub(super) use equality::contains;
-pub(super) use integer::literal as long_literal;
+pub(crate) use integer::{literal as long_literal, signed_if_read_whole};
 pub(super) use make::arange;
 pub(super) use reduce::{mean, softmax};
 pub(super) use sequence::{MAX_AT_AN_END, append, append_each, fixed_items};

@@ -11,6 +11,7 @@ use std::rc::Rc;
 
 pub(crate) use expect::Dimensions;
 pub(super) use subscript::item_at;
+pub(crate) use subscript::tensor_items;
 pub(crate) use text::as_text;
 
 use super::Rule::{Changing, Control, Structural, Typed};
@@ -44,7 +45,7 @@ pub(super) const TABLE: &[OpDef] = &[
     generic("Truth", [1, 1, 1, 1], "Python's truth of a value.", Typed(truth_operator)),
     generic("IsNone", [1, 1, 1, 1], "Whether a value is `None`.", Structural(is_none)),
     generic("Shares", [1, MANY, 1, 1], "Whether Python would change `x` in place through a subscript, or with `+=`.", Structural(sharing::shares)),
-    generic("Refuse", [0, MANY, 0, 0], "A compile error, unless a condition is false.", Structural(sharing::refuse)),
+    generic("Refuse", [0, MANY, 0, 1], "A compile error, unless a condition is false.", Structural(sharing::refuse)),
     generic("Expect", [0, MANY, 0, MANY], "Checks tensors against annotations, and binds their dimensions.", Structural(expect::expect)),
     generic("Format", [0, MANY, 1, 1], "A text with values in it.", Typed(text::format)),
     generic(HOST, [1, MANY, 1, MANY], "An application's own operator.", Structural(host::host)),
@@ -52,6 +53,20 @@ pub(super) const TABLE: &[OpDef] = &[
     generic("IsSet", [1, 1, 1, 1], "Whether a blob has a value.", Control),
     generic("Forget", [0, 0, 0, MANY], "Leaves blobs without a value.", Control),
     generic("For", [1, 2, 1, 1], "Runs a sub-net for each item.", Control),
+    generic("IsObject", [1, 1, 1, 1], "Whether a value is an instance, a dict or a set, or the like.", Structural(is_object)),
+    generic("Function", [0, MANY, 1, 1], "A function, or the top level of a file, whose code is a sub-net.", Control),
+    generic("Call", [1, MANY, 1, 2], "What a function, a class or a method gives for some arguments.", Control),
+    generic("Class", [1, MANY, 1, 1], "A class with some bases and members.", Control),
+    generic("Enter", [0, MANY, 1, MANY], "The result of a Python entry, and the arguments that it writes.", Control),
+    generic("Import", [0, 0, 1, 1], "A Python module, whose top level has run.", Control),
+    generic("Global", [0, 0, 1, 1], "A variable of a Python module.", Control),
+    generic("SetGlobal", [0, 1, 0, 0], "Assigns or deletes a variable of a Python module.", Control),
+    generic("Cell", [0, 1, 1, 1], "A variable that functions can share.", Control),
+    generic("GetCell", [1, 1, 1, 1], "The value of such a variable.", Control),
+    generic("SetCell", [1, 2, 0, 0], "Assigns or deletes such a variable.", Control),
+    generic("Delete", [1, MANY, 1, 1], "`x` after `del x.name` or `del x[items]`.", Control),
+    generic("Is", [2, 2, 1, 1], "Python's `is`.", Control),
+    generic("Try", [0, MANY, 1, 1], "Runs a sub-net, and gives the exception that it raises, or `None`.", Control),
     generic("Grad", [0, MANY, 1, MANY], "A sub-net's scalar result and its gradients.", Control),
     generic("Vjp", [0, MANY, 1, MANY], "A sub-net's results, and gradients for given incoming ones.", Control),
     generic("Jacobian", [0, MANY, 1, MANY], "A sub-net's result and its Jacobians.", Control),
@@ -224,4 +239,9 @@ fn is_none(b: &mut Builder, call: &Call) -> Built<Val> {
     } else {
         Val::bool(b, call.arg(0).is_none())
     })
+}
+
+fn is_object(b: &mut Builder, call: &Call) -> Built<Val> {
+    let val = &call.inputs[0];
+    Ok(if val.is_opaque() { val.clone() } else { Val::bool(b, val.is_object()) })
 }

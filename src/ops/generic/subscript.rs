@@ -198,7 +198,7 @@ fn trimmed(b: &mut Builder, list: &Val, front: i64, back: i64) -> Built<Val> {
 }
 
 /// A subscript of `x` as primitives take it: without `...`, and with positions for masks.
-fn tensor_items(b: &mut Builder, x: Value, given: &[Val]) -> Built<Vec<Item>> {
+pub(crate) fn tensor_items(b: &mut Builder, x: Value, given: &[Val]) -> Built<Vec<Item>> {
     let given = if let [Val::Tuple(items)] = given { items } else { given };
     let mut tensors = Vec::new();
     for val in given {

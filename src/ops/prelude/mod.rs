@@ -2,3 +2,35 @@
 
 pub(crate) const OPERATORS: [&str; 2] = [include_str!("builtins.def"), include_str!("caffe2.def")];
 pub(crate) const DERIVATIVES: &str = include_str!("derivatives.def");
+
+macro_rules! modules {
+    ($($name:literal: $($file:literal)+,)*) => {
+        &[$(($name, concat!($(include_str!(concat!("python/", $file, ".def")), "\n"),+))),*]
+    };
+}
+
+/// The text of each module that Python code can import. It follows Python's rules.
+pub(crate) static PYTHON: &[(&str, &str)] = modules![
+    "builtins": "builtins/functions" "builtins/numbers" "builtins/iteration" "builtins/sequences" "builtins/mappings" "builtins/strings" "builtins/exceptions",
+    "abc": "abc",
+    "cmath": "cmath",
+    "collections": "collections",
+    "collections.abc": "protocols",
+    "copy": "copy",
+    "dataclasses": "dataclasses",
+    "enum": "enum",
+    "functools": "functools",
+    "itertools": "itertools",
+    "math": "math",
+    "netc": "netc",
+    "numba": "numba",
+    "numbers": "protocols",
+    "numpy": "numpy/types" "numpy/ndarray" "numpy/ufuncs" "numpy/making" "numpy/shapes" "numpy/reductions" "numpy/products",
+    "numpy.exceptions": "numpy/exceptions",
+    "numpy.linalg": "numpy/linalg",
+    "operator": "operator",
+    "sys": "sys",
+    "types": "types",
+    "typing": "typing",
+    "warnings": "warnings",
+];

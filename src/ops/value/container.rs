@@ -63,9 +63,11 @@ impl Val {
         let text =
             |bytes: usize| Extent { parts: 1 + (bytes / BYTES_IN_A_PART) as u64, ..Extent::ONE };
         match self {
-            Self::Tuple(items) | Self::List(items) | Self::Arena(items) | Self::Slice(items) => {
-                items.0.extent
-            }
+            Self::Tuple(items)
+            | Self::List(items)
+            | Self::Arena(items)
+            | Self::Slice(items)
+            | Self::OneOf(items) => items.0.extent,
             Self::Module(fields) => fields.extent,
             Self::Rows(item) | Self::Packed(item) => Extent::around([&**item]),
             Self::Maybe(val, _) => val.extent(),
@@ -209,13 +211,15 @@ pub(crate) struct Fields {
     extent: Extent,
     /// They come from a comparison, so the truth that any other Module has would mislead.
     pub are_truths: bool,
+    /// It stands for one of Python's objects, of the kind that the specialiser knows by this number.
+    pub class: Option<u32>,
 }
 
 impl Fields {
     /// The same Module with each field changed.
     pub fn map(&self, mut change: impl FnMut(&Val) -> Built<Val>) -> Built<Self> {
         let fields = self.iter().map(|(name, field)| Ok((name.clone(), change(field)?)));
-        Ok(Self { are_truths: self.are_truths, ..fields.collect::<Built<_>>()? })
+        Ok(Self { are_truths: self.are_truths, class: self.class, ..fields.collect::<Built<_>>()? })
     }
 
     pub fn set(self: &mut Rc<Self>, b: &mut Builder, name: &str, val: Val) -> Built<()> {
@@ -249,6 +253,6 @@ impl Deref for Fields {
 impl FromIterator<(Rc<str>, Val)> for Fields {
     fn from_iter<I: IntoIterator<Item = (Rc<str>, Val)>>(fields: I) -> Self {
         let vals = IndexMap::from_iter(fields);
-        Self { extent: Extent::around(vals.values()), vals, are_truths: false }
+        Self { extent: Extent::around(vals.values()), vals, are_truths: false, class: None }
     }
 }

@@ -34,8 +34,8 @@ pub(crate) enum Form {
     Rows(Box<Form>),
     /// Only inside `Rows`. It has the form of the inner lists: `Rows` of numbers, or an empty `List`.
     Arena(Box<Form>),
-    /// The fields, and [`Fields::are_truths`].
-    Module(Vec<(Rc<str>, Form)>, bool),
+    /// The fields, [`Fields::are_truths`] and [`Fields::class`].
+    Module(Vec<(Rc<str>, Form)>, (bool, Option<u32>)),
     Maybe(Box<Form>),
     Static(Static),
 }
@@ -76,7 +76,7 @@ impl Form {
             Val::Arena(parts) => Self::Arena(Box::new(Self::of(b, &parts[Arena::HEADER]))),
             Val::Module(fields) => Self::Module(
                 fields.iter().map(|(name, field)| (name.clone(), Self::of(b, field))).collect(),
-                fields.are_truths,
+                (fields.are_truths, fields.class),
             ),
             Val::Maybe(val, _) => Self::Maybe(Box::new(Self::of(b, val))),
             other => Self::Static(Static(other.clone())),
@@ -151,7 +151,9 @@ impl Form {
             (List(items), Rows(item)) | (Rows(item), List(items)) => {
                 Self::rows(b, [*item].into_iter().chain(items))
             }
-            (Module(a, x), Module(c, y)) => Module(join_fields(b, a, c, rules), x || y),
+            (Module(a, x), Module(c, y)) if x.1 == y.1 => {
+                Module(join_fields(b, a, c, rules), (x.0 || y.0, x.1))
+            }
             (a, c) => a.conflict(b, &c),
         }
     }
@@ -290,7 +292,8 @@ impl Form {
             Self::Boxed => "a tensor".into(),
             Self::Tuple(items) => format!("a tuple of {}", items.len()),
             Self::List(_) | Self::Rows(_) | Self::Arena(_) => "a list".into(),
-            Self::Module(..) => "a Module".into(),
+            Self::Module(_, (_, None)) => "a Module".into(),
+            Self::Module(..) => "an object of one class, or with some keys,".into(),
             Self::Maybe(form) => form.describe(b),
             Self::Static(Static(Val::Str(text))) => format!("{text:?}"),
             Self::Static(Static(val)) => val.describe(b),
@@ -414,10 +417,10 @@ impl Form {
                 parts.push(inner.rebuild(b, values));
                 Val::Arena(parts.into())
             }
-            Self::Module(fields, are_truths) => {
+            Self::Module(fields, marks) => {
                 let mut fields: Fields =
                     fields.iter().map(|(name, field)| (name.clone(), part(field))).collect();
-                fields.are_truths = *are_truths;
+                (fields.are_truths, fields.class) = *marks;
                 Val::Module(Rc::new(fields))
             }
             Self::Maybe(form) => Val::Maybe(Rc::new(part(form)), next(values)),

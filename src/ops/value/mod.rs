@@ -12,7 +12,7 @@ use std::rc::Rc;
 pub(crate) use container::{Fields, Items, charge_copies};
 pub(crate) use form::{Form, Joining};
 pub(crate) use number::{Num, promote, unify, unify_tensors};
-pub(crate) use promotion::{NumType, Strength, at_least};
+pub(crate) use promotion::{NumType, Strength, at_least, numpy_promoted};
 pub(crate) use rows::Rows;
 
 use crate::ir::{Builder, Built, Text, Value};
@@ -75,6 +75,8 @@ pub(crate) enum Val {
     Unset,
     /// Set only if the bool is true.
     Maybe(Rc<Val>, Value),
+    /// The one of some `Maybe`s that is set. Only a result of a Python entry is this.
+    OneOf(Items),
     /// Paths that met gave it values with no common type, as the text says.
     Conflict(Conflict),
     /// Depends on an input with no annotation, so checking says nothing about it.
@@ -138,7 +140,7 @@ impl Val {
             return Some(self);
         }
         match self {
-            Self::Tuple(items) | Self::List(items) | Self::Arena(items) => {
+            Self::Tuple(items) | Self::List(items) | Self::Arena(items) | Self::OneOf(items) => {
                 items.iter().find_map(|item| item.find(test))
             }
             Self::Module(fields) => fields.values().find_map(|field| field.find(test)),
@@ -158,6 +160,11 @@ impl Val {
 
     pub fn is_opaque(&self) -> bool {
         matches!(self, Self::Unknown | Self::Failed)
+    }
+
+    /// Whether it stands for an object that only Python's rules know how to use.
+    pub fn is_object(&self) -> bool {
+        matches!(self, Self::Module(fields) if fields.class.is_some())
     }
 
     /// Whether it has items and is no tensor.
@@ -211,6 +218,32 @@ impl Val {
         self.map(&mut next).expect("nothing is built")
     }
 
+    /// The same structure with `change` of each value, also of those that say which parts are set.
+    pub fn map_all(&self, change: &mut dyn FnMut(Value) -> Value) -> Self {
+        let mapped = self.map_leaves(&mut |leaf| {
+            Ok(match leaf {
+                Self::Num(number) => Num { value: change(number.value), ..*number }.into(),
+                Self::Maybe(val, is_set) => {
+                    Self::Maybe(Rc::new(val.map_all(change)), change(*is_set))
+                }
+                Self::OneOf(options) => {
+                    Self::OneOf(options.iter().map(|it| it.map_all(change)).collect())
+                }
+                other => other.clone(),
+            })
+        });
+        mapped.expect("nothing is built")
+    }
+
+    pub fn all_values(&self) -> Vec<Value> {
+        let mut found = Vec::new();
+        self.map_all(&mut |value| {
+            found.push(value);
+            value
+        });
+        found
+    }
+
     /// The same structure with no weak number in it.
     pub fn settled(&self, b: &mut Builder) -> Built<Self> {
         charge_copies(b, [self])?;
@@ -228,6 +261,7 @@ impl Val {
             Self::Rows(_) | Self::Arena(_) | Self::Packed(_) => {
                 "a list whose length is not a constant".into()
             }
+            Self::Module(_) if self.is_object() => "an object".into(),
             Self::Module(_) => "a Module".into(),
             Self::Str(_) | Self::Text(..) => "a string".into(),
             Self::DType(dtype) => format!("the dtype {}", dtype.name()),
@@ -236,6 +270,7 @@ impl Val {
             Self::Slice(_) => "a slice".into(),
             Self::Iterable(_) => "an iterable".into(),
             Self::Maybe(val, _) => val.describe(b),
+            Self::OneOf(_) => "of one of several types".into(),
             Self::Unset | Self::Conflict(_) | Self::Unknown | Self::Failed => {
                 "without a value".into()
             }

@@ -3,8 +3,10 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::{Form, Num, Val, charge_copies, splat};
-use crate::ir::{Arena, Builder, Built, Dim, ListOp, Problem, ProblemKind, TensorType, Value};
+use super::{Form, Num, Strength, Val, charge_copies, splat};
+use crate::ir::{
+    Arena, Builder, Built, Dim, ListOp, Problem, ProblemKind, TensorType, Type, Value,
+};
 use crate::kernels::DType;
 
 pub(crate) struct Rows {
@@ -52,6 +54,25 @@ impl Rows {
     pub(super) fn empty(b: &mut Builder, form: &Form) -> Built<Self> {
         let lists = form.column_types().iter().map(|of| b.placeholder(of)).collect::<Built<_>>()?;
         Ok(Self { form: form.clone(), lists })
+    }
+
+    /// The `lists` that hold items which are tuples of values of these `types`.
+    pub fn over(types: &[Type], lists: Vec<Value>) -> Self {
+        let number = |of: &TensorType| Form::Num {
+            of: of.clone(),
+            strength: Strength::Stated,
+            only: None,
+            splatted: None,
+        };
+        let part = |of: &Type| match of {
+            Type::List(item) => Form::Arena(Box::new(Form::Rows(Box::new(number(item))))),
+            other => number(other.element().expect("it is a tensor")),
+        };
+        Self { form: Form::Tuple(types.iter().map(part).collect()), lists }
+    }
+
+    pub fn without_items(b: &mut Builder, types: &[Type]) -> Built<Self> {
+        Self::empty(b, &Self::over(types, Vec::new()).form)
     }
 
     pub fn into_val(self, b: &mut Builder) -> Val {
@@ -125,7 +146,7 @@ impl Rows {
     }
 
     /// `push` for a list that is being made, whose arenas have nothing to compact.
-    pub(super) fn push_new(&mut self, b: &mut Builder, item: &Val) -> Built<()> {
+    pub fn push_new(&mut self, b: &mut Builder, item: &Val) -> Built<()> {
         self.write(b, (ListOp::Push, None), item, Arena::place)
     }
 
@@ -191,6 +212,7 @@ impl Val {
             Self::List(items) => Self::List(each(items)?),
             Self::Module(fields) => Self::Module(Rc::new(fields.map(|field| field.packed(b))?)),
             Self::Rows(item) => Self::Rows(Rc::new(item.packed(b)?)),
+            Self::OneOf(options) => Self::OneOf(each(options)?),
             Self::Maybe(val, is_set) => Self::Maybe(Rc::new(val.packed(b)?), *is_set),
             Self::Arena(_) => {
                 let numbers = self.numbers();

@@ -6,29 +6,20 @@ pub(super) fn advice(name: &str) -> Option<&'static str> {
             "built-ins need no import and no prefix: write `sqrt(x)`, `solve(a, b)` or `pi`"
         }
         "random" => "draw with `uniform(shape)`, `normal(shape)`, `randint` or `permutation`",
-        "dict" => "keep named values in a Module: `m = Module()`, then `m.w = ...`",
         "list" => "write `[]` for an empty list, or `[item for item in items]`",
         "tuple" => "write the items in brackets, as in `(a, b)`",
-        "set" => "use a list, or a tensor of bools as a mask",
-        "str" | "repr" | "format" => "use an f-string, as in `f\"{x:.3f}\"`",
-        "map" | "filter" => "use a comprehension, as in `[f(x) for x in xs if x > 0]`",
-        "sorted" => "for a vector, use `sort(x)`",
         "reverse" => "write `xs = xs[::-1]`",
         "shuffle" => "write `x = x[permutation(len(x))]`",
         "insert" => "write `xs.insert(at, item)`, or `concatenate` the parts of a tensor",
         "remove" => "drop the item at a position with `xs.pop(at)`",
         "clear" => "write `xs = []`",
         "put" => "write `x[positions] = values`",
-        "pow" => "write `x ** y`",
-        "divmod" => "write `a // b, a % b`",
-        "isinstance" | "type" => "test `x.dtype`, `x.ndim` or `x is None`",
         "input" | "open" | "load" | "loadtxt" => {
             "a program reads no files: pass data as arguments of the entry"
         }
         "true" => "write `True`",
         "false" => "write `False`",
         "null" | "none" | "newaxis" => "write `None`",
-        "self" => "there are no classes: pass a Module as an ordinary parameter",
         "asarray" | "tensor" => "use `array`",
         "empty" => "use `zeros`",
         "empty_like" => "use `zeros_like`",

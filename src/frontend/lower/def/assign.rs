@@ -16,7 +16,7 @@ use crate::syntax::spelling;
 use crate::syntax::tree::*;
 
 /// A variable, or a part of one whose subscripts have been evaluated.
-struct Place {
+pub(super) struct Place {
     variable: usize,
     /// The variable's span, then each step's, which covers the steps before it.
     span: Span,
@@ -74,7 +74,16 @@ impl Lowerer<'_> {
     /// Assigns a value that nothing else uses, so the operator that made it can write the variable.
     pub fn assign_name(&mut self, name: &Name, value: Value, span: Span) {
         self.spend_text(name.len(), span);
-        let Some(index) = self.frame().find(name) else { return };
+        let (member, is_python) = (self.member_variable(name, span), self.frame().is_python);
+        let own = if is_python { self.local(name) } else { self.frame().find(name) };
+        let index = member
+            .or(own)
+            .filter(|&index| !is_python || !self.frame().variables[index].usage.is_cell);
+        let Some(index) = index else {
+            return if is_python {
+                self.bind_name(name, Some(&value), span)
+            };
+        };
         let target = self.frame().variables[index].blob;
         match value {
             Value::Blob(blob) if self.code.redirect(blob, target) => {
@@ -86,8 +95,11 @@ impl Lowerer<'_> {
     }
 
     pub fn store(&mut self, index: usize, value: &Value, span: Span) {
+        if self.frame().is_python {
+            return self.store_shared(index, value, span);
+        }
         let variable = &self.frame().variables[index];
-        let (blob, is_global) = (variable.blob, variable.usage.is_global);
+        let (blob, is_global) = (variable.blob, variable.usage.is_global || variable.usage.is_cell);
         let known =
             (!is_global && Self::is_worth_knowing(value)).then(|| self.snapshot(value, span));
         if is_global || value.is_data() {
@@ -131,9 +143,22 @@ impl Lowerer<'_> {
     pub fn assign(&mut self, target: ExprId, value: &Value, span: Span) {
         let Expr { kind, span: target_span } = &self.tree[target];
         match kind {
+            ExprKind::Name(name) if self.frame().is_python => {
+                self.bind_name(name, Some(value), *target_span);
+                self.watch(value, *target_span);
+            }
+            ExprKind::Tuple(targets) | ExprKind::List(targets)
+                if let Some(at) = targets
+                    .iter()
+                    .position(|it| matches!(self.tree[*it].kind, ExprKind::Starred(_))) =>
+            {
+                self.assign_starred(targets, at, value, span);
+            }
             ExprKind::Name(name) => {
                 self.spend_name(name, *target_span);
-                if let Some(index) = self.frame().find(name) {
+                if let Some(index) =
+                    self.member_variable(name, *target_span).or_else(|| self.frame().find(name))
+                {
                     self.store(index, value, *target_span);
                     self.watch(value, *target_span);
                 }
@@ -145,8 +170,14 @@ impl Lowerer<'_> {
                 }
             }
             _ => {
-                let value = self.operand(value, span);
-                if let Some(place) = self.place(target) {
+                let value = if self.library.is_dynamic {
+                    self.reified(value, span)
+                } else {
+                    self.operand(value, span)
+                };
+                if self.frame().is_python {
+                    self.store_part(target, value);
+                } else if let Some(place) = self.place(target) {
                     self.set(&place, value);
                 }
             }
@@ -165,6 +196,10 @@ impl Lowerer<'_> {
                 self.emit(self.op("Unpack", &[whole], &items, span));
                 return items.into_iter().map(Value::Blob).collect();
             }
+            (Value::Const(_), _) if self.frame().is_python => {
+                let whole = Value::Blob(self.operand(value, span));
+                return self.unpack(&whole, count, span);
+            }
             (Value::Unknown, _) => Value::Unknown,
             _ => {
                 let (found, wanted) = (value.describe(), plural(count, "target"));
@@ -174,8 +209,31 @@ impl Lowerer<'_> {
         vec![failure; count]
     }
 
+    pub fn delete(&mut self, target: ExprId) {
+        let Expr { kind, span } = &self.tree[target];
+        match kind {
+            ExprKind::Name(name) if self.frame().is_python => self.bind_name(name, None, *span),
+            _ if self.frame().is_python => drop(self.delete_part(target)),
+            ExprKind::Name(name) => {
+                let own = self
+                    .frame()
+                    .find(name)
+                    .filter(|&it| !self.frame().variables[it].usage.is_global);
+                own.into_iter().for_each(|index| self.frame_mut().set(index, Slot::Unset));
+            }
+            ExprKind::Field(whole, _) | ExprKind::Subscript(whole, _) => {
+                let rest = self.delete_part(target);
+                self.assign(*whole, &Value::Blob(rest), *span);
+            }
+            _ => {}
+        }
+    }
+
     /// `target op= value`
     pub fn update(&mut self, target: ExprId, op: BinaryOp, value: ExprId, span: Span) {
+        if self.frame().is_python {
+            return self.update_shared(target, op, value, span);
+        }
         let Expr { kind, span: target_span } = &self.tree[target];
         if let ExprKind::Name(name) = kind {
             let old = (self.name(name, *target_span), *target_span);
@@ -197,7 +255,7 @@ impl Lowerer<'_> {
         }
         self.note_write((target, None), true, Share::Nothing, *target_span);
         let (Some((Step::Index(items), _)), BinaryOp::Add | BinaryOp::Sub) =
-            (place.steps.last(), op)
+            (place.steps.last().filter(|_| !self.library.is_dynamic), op)
         else {
             let old = Value::Blob(self.load(&place, place.steps.len())[place.steps.len()]);
             let new = self.binary(op, (old, *target_span), value, span);
@@ -222,7 +280,7 @@ impl Lowerer<'_> {
         self.set(&place, part);
     }
 
-    fn place(&mut self, target: ExprId) -> Option<Place> {
+    pub fn place(&mut self, target: ExprId) -> Option<Place> {
         let Some((name, span)) = self.tree.root(target) else {
             if !matches!(self.tree[target].kind, ExprKind::Error) {
                 self.error(self.tree[target].span, "only a part of a variable can be assigned to");
@@ -264,7 +322,9 @@ impl Lowerer<'_> {
     fn step(&mut self, node: &Expr) -> Option<Step> {
         match &node.kind {
             ExprKind::Field(_, Ident { name, span }) => {
-                if attribute(name).is_some() {
+                if attribute(name).is_some()
+                    && !(self.library.is_dynamic && matches!(&**name, "shape" | "ndim" | "size"))
+                {
                     let message =
                         format!("`{name}` is an attribute of tensors, so it cannot be written");
                     let help = "no field is called `shape`, `ndim`, `size`, `dtype` or `T`";
@@ -297,7 +357,11 @@ impl Lowerer<'_> {
         chain
     }
 
-    fn set(&mut self, place: &Place, value: Blob) {
+    pub fn load_whole(&mut self, place: &Place) -> Blob {
+        self.load(place, place.steps.len())[place.steps.len()]
+    }
+
+    pub fn set(&mut self, place: &Place, value: Blob) {
         let chain = self.load(place, place.steps.len().saturating_sub(1));
         self.write_back(place, &chain[..place.steps.len()], value);
     }

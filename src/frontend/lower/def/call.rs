@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::library::Item;
 use super::lowerer::Lowerer;
-use super::names::predefined;
+use super::names::{is_pythons, predefined};
 use super::part::Part;
 use super::scope::list_change;
 use super::sharing::Share;
@@ -19,6 +19,7 @@ pub(super) struct Formal<'a> {
     pub name: &'a str,
     pub is_optional: bool,
     pub takes_rest: bool,
+    pub passing: Passing,
 }
 
 impl Lowerer<'_> {
@@ -52,6 +53,28 @@ impl Lowerer<'_> {
             },
             _ => self.expr(callee.0),
         };
+        let has_options = |it: Option<super::inline::Source>| {
+            it.is_some_and(|it| {
+                self.tree[it.def].params.iter().any(|it| it.splice == Splice::Keywords)
+            })
+        };
+        let is_dynamic = match &function {
+            Value::Blob(_) => {
+                self.library.is_dynamic
+                    || matches!(&callee.1.kind, ExprKind::Name(name) if is_pythons(name))
+            }
+            Value::Function(it) => {
+                self.source(*it).is_some()
+                    && arguments.iter().any(|it| it.splice == Splice::Keywords)
+                    || has_options(self.source(*it))
+            }
+            _ => false,
+        };
+        if is_dynamic {
+            let callee = self.reified(&function, callee.1.span);
+            let op = self.call_op(callee, arguments, span);
+            return Value::Blob(self.produce(op));
+        }
         match function {
             Value::Function(Function::Print) => return self.print(arguments, span),
             Value::Function(Function::Operator(name)) => {
@@ -125,7 +148,7 @@ impl Lowerer<'_> {
                 }
                 (Splice::Keywords, _) => {
                     is_known = false;
-                    self.error(span, "only a template can pass on `**` arguments");
+                    self.error(span, "a built-in cannot take `**` arguments");
                 }
             }
         }
@@ -278,9 +301,11 @@ fn match_arguments(
         let extra = Value::tuple(given.drain(rest..).map(|given| given.value));
         given.push(Given { share, ..Given::positional(extra, span) });
     }
-    if let Some(extra) = given.get(formals.len()) {
+    let open =
+        formals.iter().filter(|it| it.passing != Passing::ByKeyword || it.takes_rest).count();
+    if let Some(extra) = given.get(open) {
         let at_most = if formals.iter().any(|formal| formal.is_optional) { "at most " } else { "" };
-        let takes = plural(formals.len(), "argument");
+        let takes = plural(open, "argument");
         let message = format!("`{callee}` takes {at_most}{takes}, but is given {positional}");
         return Err(Diagnostic::error(message).at(span).related(extra.span, "one too many"));
     }
@@ -290,7 +315,11 @@ fn match_arguments(
         bound[rest].get_or_insert_with(|| Given::positional(Value::tuple([]), span));
     }
     let mut rename = true;
-    let named = formals.iter().enumerate().rev().filter(|_| !keywords.is_empty());
+    let named = formals
+        .iter()
+        .enumerate()
+        .rev()
+        .filter(|it| !keywords.is_empty() && it.1.passing != Passing::ByPosition);
     let positions: FxHashMap<_, _> = named.map(|(at, it)| (spelling(it.name), at)).collect();
     for argument in keywords {
         let name = argument.keyword.clone().unwrap_or_default();

@@ -1,7 +1,7 @@
 //! Comprehensions, and the built-ins that are Python's own when they are given a generator.
 
-use super::code::{Arg, Blob, Op, Role};
-use super::fold;
+use super::code::{Arg, Blob, Role};
+use super::frame::Slot;
 use super::lowerer::Lowerer;
 use super::scope::Scope;
 use super::sharing::{Binding, Holder, Share};
@@ -26,6 +26,8 @@ enum Sink {
     Total(&'static str),
     /// The first one of this truth ends the loops.
     Search(bool),
+    /// Each is given to the second blob, a function, until that gives true. The first has the outer loop's items.
+    Consumer([Blob; 2]),
 }
 
 impl Sink {
@@ -38,6 +40,15 @@ impl Sink {
             "all" => (Self::Search(false), Value::bool(true)),
             _ => return None,
         })
+    }
+
+    /// The result that ends the loops early.
+    fn ended_by(self) -> Option<bool> {
+        match self {
+            Self::Search(wanted) => Some(wanted),
+            Self::Consumer(_) => Some(true),
+            Self::List | Self::Total(_) => None,
+        }
     }
 
     /// Whether the built-in is Python's with these keywords after its first argument.
@@ -69,6 +80,11 @@ impl Lowerer<'_> {
             self.note_made(*list, Made::Generator, false);
         }
         list
+    }
+
+    /// The body of the function that a generator of Python code is.
+    pub fn give_items(&mut self, id: ExprId, items: Blob, consumer: Blob) {
+        self.consume(id, Sink::Consumer([items, consumer]), &Value::bool(false));
     }
 
     pub fn made(&self, value: &Value) -> Made {
@@ -166,7 +182,11 @@ impl Lowerer<'_> {
         };
         let result = self.declare(&"$result".into(), span);
         let blob = self.code.blob(Role::Temporary { pinned: true });
-        self.frame_mut().variables[result].blob = blob;
+        let variable = &mut self.frame_mut().variables[result];
+        variable.blob = blob;
+        if let Slot::Set(_) = variable.slot {
+            variable.slot = Slot::Set(Value::Blob(blob));
+        }
         self.store(result, start, span);
         self.note_binding(result, Share::Nothing, Binding::Assigned, span);
         self.clauses(Open { id, element: *element, sink, result }, clauses, false);
@@ -185,7 +205,11 @@ impl Lowerer<'_> {
             }
             Clause::For { target, iterable } => {
                 let scope = Scope::written_by(self.tree, &[open.id], &[], &[]);
-                let (items, span) = (self.iterable(iterable, &scope), self.tree[iterable].span);
+                let items = match open.sink {
+                    Sink::Consumer([items, _]) if !is_in_loop => (Value::Blob(items), None),
+                    _ => self.iterable(iterable, &scope),
+                };
+                let span = self.tree[iterable].span;
                 let (share, outer) = (self.held_share(iterable), self.frame().declared.len());
                 let targets = Scope::written_by(self.tree, &[], &[target], &[]);
                 for (name, usage) in targets.variables.iter().filter(|(_, usage)| usage.is_bound) {
@@ -195,7 +219,13 @@ impl Lowerer<'_> {
                 written.extend(self.written_by(targets, span).into_iter().chain([open.result]));
                 self.for_each(target, (items, share), span, &written, &mut inner);
                 self.frame_mut().declared.truncate(outer);
-                if let (Sink::Search(wanted), true) = (open.sink, is_in_loop) {
+                // A few items are better known one by one.
+                if self.frame().is_python
+                    && let Some(op) = self.code.ops.pop_if(|op| op.kind == "For")
+                {
+                    self.code.ops.push(op.with("small", Arg::Int(1)));
+                }
+                if let (Some(wanted), true) = (open.sink.ended_by(), is_in_loop) {
                     let result = self.read(self.current, open.result, span);
                     let is_found = self.truth(&result, !wanted, span);
                     self.when(&is_found, span, |this| this.leave_trip(true, span));
@@ -206,8 +236,15 @@ impl Lowerer<'_> {
 
     fn element(&mut self, Open { element, sink, result, .. }: Open) {
         let (span, blob) = (self.tree[element].span, self.frame().variables[result].blob);
-        if let Sink::Search(wanted) = sink {
-            let truth = self.condition(element);
+        if let Some(wanted) = sink.ended_by() {
+            let truth = match sink {
+                Sink::Consumer([_, consumer]) => {
+                    let item = self.expr(element);
+                    let is_over = self.call_value(consumer, &[item], span);
+                    self.truth(&is_over, false, span)
+                }
+                _ => self.condition(element),
+            };
             let is_found = if wanted { truth } else { self.truth(&truth, true, span) };
             return self.when(&is_found, span, |this| {
                 this.store(result, &Value::bool(wanted), span);
@@ -225,18 +262,5 @@ impl Lowerer<'_> {
         let item = self.operand(&item, span);
         self.emit(self.op(operator, &[blob, item], &[blob], span));
         self.written(result, span);
-    }
-
-    /// Lowers what happens only if `truth` holds.
-    fn when(&mut self, truth: &Value, span: Span, then: impl FnOnce(&mut Self)) {
-        match fold::truth(truth) {
-            Some(true) => then(self),
-            Some(false) => {}
-            None => {
-                let truth = self.operand(truth, span);
-                let [(then, ()), (otherwise, ())] = self.both_ways(span, then, |_| ());
-                self.emit(Op::branch(truth, then, otherwise, self.origin(span)));
-            }
-        }
     }
 }

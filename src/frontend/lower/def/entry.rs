@@ -8,7 +8,7 @@ use super::finish::{Terminal, Terminals, finish};
 use super::library::{Item, Library, MAIN, ModuleId};
 use super::lowerer::Lowerer;
 use super::sharing::Holder;
-use super::value::Value;
+use super::value::{Given, Value};
 use crate::diagnostic::{Diagnostic, SourceMap, Span, recurse};
 use crate::frontend::lower::Externs;
 use crate::ir::MAX_STEPS;
@@ -25,15 +25,22 @@ impl Library {
         sources: &SourceMap,
         reports: &mut Vec<Diagnostic>,
     ) -> Option<Net> {
-        let Some(&Item::Function(def, module)) = self.module(MAIN).item(entry) else {
-            if !self.module(MAIN).is_broken {
-                let error = Diagnostic::error(format!("there is no function called `{entry}`"));
-                reports.push(error.suggest(entry, self.names()));
-            }
-            return None;
-        };
         let start = || Lowerer::new(self, externs, sources);
-        let (mut lowerer, terminals) = Lowerer::lower_entry(start, def, module);
+        let ((mut lowerer, terminals), def) = match self.module(MAIN).item(entry) {
+            Some(&Item::Function(def, module)) => (Lowerer::lower_entry(start, def, module), def),
+            Some(&Item::Python { ref module, def: Some(def), .. }) if !self.has_errors => {
+                let mut lowerer = start();
+                let terminals = lowerer.python_entry(module, def);
+                ((lowerer, terminals), def)
+            }
+            _ => {
+                if !self.module(MAIN).is_broken && !self.defines(entry) || !self.has_errors {
+                    let error = Diagnostic::error(format!("there is no function called `{entry}`"));
+                    reports.push(error.suggest(entry, self.names()));
+                }
+                return None;
+            }
+        };
         lowerer.check_size(self.tree[def].name.span);
         let is_sound = lowerer.errors.is_empty() && !self.has_errors;
         reports.append(&mut lowerer.errors);
@@ -83,13 +90,16 @@ impl Lowerer<'_> {
         self.in_frame(Some(id), module, None, None, |this| {
             this.start_checks(def.name.span);
             this.find_rules();
-            this.check_parameters(def);
+
             params.extend(def.params.iter().filter_map(|param| this.entry_parameter(param)));
-            results = this.entry_results(def);
+            results = this.entry_results(id);
             Value::NONE
         });
         for (name, blob) in &self.globals {
             self.sharing.read(Holder::Variable(*blob), name);
+        }
+        if !self.python_uses.is_empty() {
+            self.python_modules();
         }
         let height = height(&self.code.ops).max(height(&self.code.preamble));
         self.check_height(height, def.name.span);
@@ -99,12 +109,12 @@ impl Lowerer<'_> {
             annotation: None,
             optional: false,
         });
-        Terminals { params, results, globals: globals.collect() }
+        Terminals { params, results, globals: globals.collect(), is_python: false }
     }
 
     fn entry_parameter(&mut self, param: &Param) -> Option<Terminal> {
         let Ident { name, span } = &param.name;
-        if param.splice == Splice::Positional {
+        if param.splice != Splice::None {
             self.error(*span, "each input of a net needs a name, so the entry cannot take `*`");
         }
         let index = self.variable(name, *span);
@@ -128,12 +138,35 @@ impl Lowerer<'_> {
         })
     }
 
+    /// Calls what the decorators have made of the entry.
+    fn decorated_entry(&mut self, id: DefId) -> Value {
+        let (def, module) = (&self.tree[id], self.frame().module);
+        let (function, span) = (self.top_level_function(id, module), def.name.span);
+        let values =
+            Vec::from_iter(def.params.iter().map(|it| self.name(&it.name.name, it.name.span)));
+        match function {
+            Value::Blob(callee) => self.call_value(callee, &values, span),
+            _ => match self.callable(&function, span) {
+                Some(function) => self.call(
+                    function,
+                    values.into_iter().map(|it| Given::positional(it, span)).collect(),
+                    span,
+                    None,
+                ),
+                None => Value::Unknown,
+            },
+        }
+    }
+
     /// Lowers the body, and leaves each result in a blob of its own.
-    fn entry_results(&mut self, def: &Def) -> Vec<Terminal> {
+    fn entry_results(&mut self, id: DefId) -> Vec<Terminal> {
+        let def = &self.tree[id];
         let stated = stated_results(def).into_iter();
         let mut ports: Vec<_> =
             stated.map(|(name, it)| (name, it.and_then(|it| self.annotation(it)))).collect();
-        let (value, span) = (self.body(def), def.name.span);
+        let span = def.name.span;
+        let value =
+            if def.decorators.is_empty() { self.body(def) } else { self.decorated_entry(id) };
         let values = match (&def.results, value.tuple_len()) {
             (Results::Unstated, _) if value.is_none() || matches!(value, Value::Unknown) => {
                 Vec::new()

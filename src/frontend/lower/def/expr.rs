@@ -21,6 +21,25 @@ pub(super) fn attribute(name: &str) -> Option<&'static str> {
     ATTRIBUTES.iter().find(|row| row.0 == name).map(|row| row.1)
 }
 
+/// The built-in that an operator stands for.
+pub(super) fn operator_name(op: BinaryOp) -> &'static str {
+    match op {
+        BinaryOp::Add => "add",
+        BinaryOp::Sub => "subtract",
+        BinaryOp::Mul => "multiply",
+        BinaryOp::Div => "divide",
+        BinaryOp::FloorDiv => "floor_divide",
+        BinaryOp::Mod => "mod",
+        BinaryOp::Pow => "power",
+        BinaryOp::MatMul => "matmul",
+        BinaryOp::BitAnd => "bitwise_and",
+        BinaryOp::BitOr => "bitwise_or",
+        BinaryOp::BitXor => "bitwise_xor",
+        BinaryOp::Shl => "left_shift",
+        BinaryOp::Shr => "right_shift",
+    }
+}
+
 impl Lowerer<'_> {
     pub fn expr(&mut self, id: ExprId) -> Value {
         self.expr_for(id, None)
@@ -33,17 +52,45 @@ impl Lowerer<'_> {
         self.note_step(id);
         let value = self.nested(span, |this| match kind {
             ExprKind::Name(name) => this.name(name, span),
-            ExprKind::Literal(literal) => match Const::try_from(literal) {
-                Ok(constant) => Value::Const(constant),
-                Err(what) => this.report(super::unsupported::error(what, span)),
+            &ExprKind::Literal(Literal::Imaginary(part)) => {
+                Value::Blob(this.produce(
+                    this.op("Literal", &[], &[], span).with("imaginary", Arg::Double(part)),
+                ))
+            }
+            &ExprKind::Literal(Literal::Huge(value)) if this.frame().is_python => {
+                Value::Const(Const::Huge(value))
+            }
+            ExprKind::Literal(literal) => match Const::of(literal) {
+                Some(constant) => Value::Const(constant),
+                None => this.error(span, "this integer is out of the range of int64"),
             },
             ExprKind::Format(_) => this.format(id),
-            ExprKind::Tuple(items) | ExprKind::List(items) => {
-                let items = items.iter().map(|item| this.expr(*item)).collect();
-                this.sequence(items, matches!(kind, ExprKind::List(_)), span)
+            ExprKind::Tuple(items) => this.display(items, false, span),
+            ExprKind::List(items) => this.display(items, true, span),
+            ExprKind::Set(items) => this.set_display(items, span),
+            ExprKind::Dict(entries) => this.dict_display(entries, span),
+            ExprKind::Starred(_) => {
+                this.error(span, "`*` can only stand in a tuple, a list, a set or a call")
             }
-            ExprKind::Comprehension { makes: Collection::List | Collection::Generator, .. } => {
-                this.comprehension(id)
+            ExprKind::Named { target, value } => {
+                let value = this.expr(*value);
+                let value = this.snapshot(&value, span);
+                this.assign(*target, &value, span);
+                value
+            }
+            ExprKind::Unsupported(what) => this.unsupported(*what, span),
+            ExprKind::Comprehension { element, clauses, makes: Collection::Generator }
+                if this.frame().is_python =>
+            {
+                this.generator(id, *element, clauses)
+            }
+            ExprKind::Comprehension { makes, .. } => {
+                let items = this.comprehension(id);
+                match makes {
+                    Collection::Set => this.call_library("set", &[items], span),
+                    Collection::Dict => this.call_library("dict", &[items], span),
+                    Collection::List | Collection::Generator => items,
+                }
             }
             ExprKind::Unary(op, operand) => this.unary(id, *op, *operand),
             ExprKind::Binary(op, left, right) => {
@@ -61,7 +108,13 @@ impl Lowerer<'_> {
                 };
                 this.select(&condition, span, |it| side(it, *then), |it| side(it, *otherwise))
             }
-            ExprKind::Call { callee, arguments } => this.call_expr(id, *callee, arguments, wanted),
+            ExprKind::Call { callee, arguments } if this.frame().is_python => {
+                this.python_call(*callee, arguments, span)
+            }
+            ExprKind::Call { callee, arguments } => {
+                let mut plain = |this: &mut Self| this.call_expr(id, *callee, arguments, wanted);
+                this.object_method(id, &mut plain).unwrap_or_else(|| plain(this))
+            }
             ExprKind::Field(base, field) => {
                 let value = this.expr(*base);
                 this.field(&value, this.tree[*base].span, field, span)
@@ -73,7 +126,6 @@ impl Lowerer<'_> {
             }
             ExprKind::Lambda(def) => this.closure(*def),
             ExprKind::Error => Value::Unknown,
-            _ => this.report(super::unsupported::error(kind.describe(), span)),
         });
         if !matches!(kind, ExprKind::Literal(_)) {
             self.watch(&value, span);
@@ -117,25 +169,13 @@ impl Lowerer<'_> {
             self.spend(0, folded.size(), span);
             return folded;
         }
-        let kind = match op {
-            BinaryOp::Mod if matches!(left.0, Value::Const(Const::Str(_))) => {
-                let error = Diagnostic::error("`%` does not format strings").at(span);
-                return self.report(error.help("use an f-string, as in `f\"{x:.3f}\"`"));
-            }
-            BinaryOp::Add => "add",
-            BinaryOp::Sub => "subtract",
-            BinaryOp::Mul => "multiply",
-            BinaryOp::Div => "divide",
-            BinaryOp::FloorDiv => "floor_divide",
-            BinaryOp::Mod => "mod",
-            BinaryOp::Pow => "power",
-            BinaryOp::MatMul => "matmul",
-            BinaryOp::BitAnd => "bitwise_and",
-            BinaryOp::BitOr => "bitwise_or",
-            BinaryOp::BitXor => "bitwise_xor",
-            BinaryOp::Shl => "left_shift",
-            BinaryOp::Shr => "right_shift",
-        };
+        if op == BinaryOp::Mod
+            && matches!(left.0, Value::Const(Const::Str(_)))
+            && !self.frame().is_python
+        {
+            return self.call_library("_percent", &[left.0, right.0], span);
+        }
+        let kind = operator_name(op);
         let inputs = [left, right].map(|(value, span)| self.operand(&value, span));
         Value::Blob(self.compute(kind, &inputs, span))
     }
@@ -153,7 +193,7 @@ impl Lowerer<'_> {
             }),
             _ => {
                 let base = self.operand(base, base_span);
-                Value::Blob(match attribute(&field.name) {
+                Value::Blob(match attribute(&field.name).filter(|_| !self.frame().is_python) {
                     Some(kind) => self.compute(kind, &[base], span),
                     None => self.get_field(base, &field.name, span),
                 })
@@ -225,13 +265,17 @@ impl Lowerer<'_> {
     }
 
     pub fn closure(&mut self, def: DefId) -> Value {
+        if self.frame().is_python {
+            return self.python_function(def);
+        }
         let defaults = self.tree[def].params.iter().map(|param| {
             let default = param.default?;
             let value = self.expr(default);
             Some(self.snapshot(&value, self.tree[default].span))
         });
         let defaults: Vec<_> = defaults.collect();
-        let declared = self.frame().declared.clone();
+        let mut declared = self.frame().declared.clone();
+        declared.retain(|it| !self.frame().variables[it.1].usage.is_member);
         self.spend(1, declared.len() + defaults.len(), self.tree[def].span);
         self.closures.push(Closure { def, frame: self.current, declared, defaults });
         Value::Function(Function::Closure(self.closures.len() - 1))

@@ -105,6 +105,7 @@ impl Lowerer<'_> {
         let formals = params.iter().map(|it| Formal {
             name: &it.name,
             is_optional: it.optional,
+            passing: crate::syntax::tree::Passing::EitherWay,
             takes_rest: false,
         });
         let Some((bound, rename)) =

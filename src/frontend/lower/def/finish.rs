@@ -17,7 +17,9 @@ pub(super) struct Terminal {
     pub optional: bool,
 }
 
+#[derive(Default)]
 pub(super) struct Terminals {
+    pub is_python: bool,
     pub params: Vec<Terminal>,
     pub results: Vec<Terminal>,
     pub globals: Vec<Terminal>,
@@ -130,9 +132,12 @@ impl Writer {
         blobs.iter().map(|blob| self.name(*blob)).collect()
     }
 
-    pub fn signature(&mut self, Terminals { params, results, globals }: Terminals) -> Signature {
+    pub fn signature(
+        &mut self,
+        Terminals { params, results, globals, is_python }: Terminals,
+    ) -> Signature {
         let [params, results, globals] = [params, results, globals].map(|all| self.ports(all));
-        Signature { params, results, globals, checked: true }
+        Signature { params, results, globals, checked: true, is_python }
     }
 
     fn ports(&mut self, terminals: Vec<Terminal>) -> Vec<Port> {

@@ -243,3 +243,10 @@ pub(super) fn builtin(name: &str, arguments: &[&Value]) -> Option<Value> {
         _ => None,
     }
 }
+
+/// The built-in `name` of two of Python's integers, if that is an integer and fits.
+pub(crate) fn exact_arithmetic(name: &str, a: i128, b: i128) -> Option<i128> {
+    use BinaryOp::*;
+    let mut all = [Add, Sub, Mul, FloorDiv, Mod, Pow, BitAnd, BitOr, BitXor, Shl, Shr].into_iter();
+    wide_integers(all.find(|&op| super::expr::operator_name(op) == name)?, a, b)
+}

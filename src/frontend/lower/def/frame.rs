@@ -5,7 +5,9 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::class::OpenClass;
 use super::code::Blob;
+use super::function::Captured;
 use super::inline::Returns;
 use super::library::ModuleId;
 use super::loops::Loop;
@@ -17,6 +19,18 @@ use crate::syntax::tree::{DefId, Name};
 pub(super) struct Frame {
     pub def: Option<DefId>,
     pub module: ModuleId,
+    /// Its code follows Python's rules. It then knows nothing of its variables' values.
+    pub is_python: bool,
+    /// It is one of Python's functions, and not a top level.
+    pub is_function: bool,
+    /// The names that the functions in it may capture.
+    pub captured: Captured,
+    pub classes: Vec<OpenClass>,
+    /// The exceptions of the open handlers.
+    pub handling: Vec<Blob>,
+    pub has_try: bool,
+    /// For a method of `.def`, where each `return` leaves the first parameter.
+    pub receiver: Option<Blob>,
     pub call: Option<CallId>,
     /// The closure that is running, which leads to the variables around it.
     pub closure: Option<usize>,

@@ -7,7 +7,7 @@ use super::code::{Blob, Label, Role};
 use super::frame::{Frame, Slot, Variable};
 use super::library::{Item, ModuleId};
 use super::lowerer::Lowerer;
-use super::scope::Scope;
+use super::scope::{Scope, Usage};
 use super::sharing::{Binding, Holder, Share};
 use super::value::{Const, Function, Given, Value};
 use crate::diagnostic::{CallId, Diagnostic, Span, plural};
@@ -17,11 +17,16 @@ use crate::syntax::tree::*;
 /// The most calls in progress at once.
 const MAX_CALL_DEPTH: usize = 1000;
 
+/// How deep a function may call itself under conditions that are not constants.
+const MAX_CHOSEN_DEPTH: usize = 12;
+
 /// A call in progress. A function may be entered again with other functions as arguments, as in
 /// `twice(lambda x: twice(f, x), x)`, since that can end.
 pub(super) struct Active {
     def: DefId,
     functions: Vec<Function>,
+    /// So may one with other constants.
+    constants: Vec<Option<Value>>,
 }
 
 /// The `return`s of one call.
@@ -70,9 +75,23 @@ impl Lowerer<'_> {
         let Some((arguments, rename)) = self.bind_parameters(source, given, span) else {
             return Value::Unknown;
         };
+        self.inline_bound((function, source), &arguments, (None, rename), span)
+    }
+
+    /// The same with an argument for each parameter. A method leaves its first in `receiver`.
+    pub fn inline_bound(
+        &mut self,
+        (function, source): (Function, Source),
+        arguments: &[Given],
+        (receiver, rename): (Option<Blob>, bool),
+        span: Span,
+    ) -> Value {
         let mut functions = vec![function];
         arguments.iter().for_each(|argument| functions_in(&argument.value, &mut functions));
-        let call = Active { def: source.def, functions };
+        let constants =
+            arguments.iter().map(|it| it.value.is_static().then(|| it.value.clone())).collect();
+        let (call, raised) =
+            (Active { def: source.def, functions, constants }, self.catching.raised.len());
         if let Some(error) = self.recursion(&call, span) {
             return if self.active.len() >= MAX_CALL_DEPTH {
                 self.halt(error)
@@ -82,16 +101,18 @@ impl Lowerer<'_> {
         }
         self.active.push(call);
         let def = &self.tree[source.def];
-        let call = self.record_call(&def.name.name, &def.params, &arguments, rename, span);
+        let call = self.record_call(&def.name.name, &def.params, arguments, rename, span);
         let value = self.noting_call(span, |this| {
-            this.in_dry_run(function, &arguments, span, |this| {
+            this.in_dry_run(function, arguments, span, |this| {
                 this.in_frame(Some(source.def), source.module, source.closure, Some(call), |this| {
-                    this.set_parameters(def, &arguments);
+                    this.frame_mut().receiver = receiver;
+                    this.set_parameters(def, arguments);
                     this.body(def)
                 })
             })
         });
         self.active.pop();
+        self.pass_on_exception(raised, span);
         value
     }
 
@@ -108,30 +129,34 @@ impl Lowerer<'_> {
             name: &param.name.name,
             is_optional: param.default.is_some(),
             takes_rest: param.splice == Splice::Positional,
+            passing: param.passing,
         });
         let formals: Vec<_> = formals.collect();
         let (bound, rename) =
             self.bind(&def.name.name, Some(def.name.span), &formals, given, span)?;
-        let arguments =
-            bound.into_iter().zip(&def.params).enumerate().map(|(at, (given, param))| {
-                given.or_else(|| {
-                    let (default, span) = param.default.map(|it| (it, self.tree[it].span))?;
-                    let value = match source.closure {
-                        Some(closure) => self.closures[closure].defaults[at].clone()?,
-                        None => self.constant(source.module, default, span),
-                    };
-                    Some(Given::positional(value, span))
-                })
-            });
+        let arguments = bound
+            .into_iter()
+            .enumerate()
+            .map(|(at, given)| given.or_else(|| self.default_of(source, at)));
         Some((arguments.collect::<Option<_>>()?, rename))
+    }
+
+    pub fn default_of(&mut self, source: Source, at: usize) -> Option<Given> {
+        let (default, span) =
+            self.tree[source.def].params[at].default.map(|it| (it, self.tree[it].span))?;
+        let value = match source.closure {
+            Some(closure) => self.closures[closure].defaults[at].clone()?,
+            None => self.constant(source.module, default, span),
+        };
+        Some(Given::positional(value, span))
     }
 
     pub fn check_parameters(&mut self, def: &Def) -> Option<()> {
         let Some(param) = def.params.iter().find(|param| param.splice == Splice::Keywords) else {
             return Some(());
         };
-        let error =
-            Diagnostic::error("only a template can take `**` arguments").at(param.name.span);
+        let error = Diagnostic::error("a function with `**` arguments cannot be used here")
+            .at(param.name.span);
         self.report(error.help("name each parameter, with a default"));
         None
     }
@@ -139,8 +164,10 @@ impl Lowerer<'_> {
     fn recursion(&mut self, call: &Active, span: Span) -> Option<Diagnostic> {
         self.spend(0, self.active.len() / 16, span);
         let is_too_deep = self.active.len() >= MAX_CALL_DEPTH;
-        let repeats =
-            |it: &Active| it.def == call.def && (is_too_deep || it.functions == call.functions);
+        let repeats = |it: &Active| {
+            it.def == call.def
+                && (is_too_deep || it.functions == call.functions && !self.has_progressed(it, call))
+        };
         let Some(start) = self.active.iter().rposition(repeats) else {
             let message = || format!("calls are nested past the limit of {MAX_CALL_DEPTH} levels");
             return is_too_deep.then(|| Diagnostic::error(message()).at(span));
@@ -151,6 +178,14 @@ impl Lowerer<'_> {
         let message = format!("{} calls itself{through}{}", name(call), others.join(", "));
         let error = Diagnostic::error(message).at(span).label("recursive call");
         Some(error.help("calls are inlined, so write a loop, with a list as a stack if need be"))
+    }
+
+    /// Whether a constant has changed between two calls, and no run chooses whether the second is made.
+    fn has_progressed(&self, outer: &Active, inner: &Active) -> bool {
+        let differs = |pair: (&Option<Value>, &Option<Value>)| matches!(pair, (Some(old), Some(new)) if !old.is_same(new));
+        let is_chosen = self.frame().conditions > 0 || self.frame().returns.has_jumped;
+        outer.constants.iter().zip(&inner.constants).any(differs)
+            && (!is_chosen || self.active.len() < MAX_CHOSEN_DEPTH)
     }
 
     pub fn record_call(
@@ -184,10 +219,18 @@ impl Lowerer<'_> {
         let scope = def.map_or_else(Rc::default, |def| {
             self.scopes.entry(def).or_insert_with(|| Rc::new(Scope::of(tree, &tree[def]))).clone()
         });
+        let is_python = self.library.module(module).script.is_some();
         let variables = scope.variables.iter().map(|(name, &usage)| {
             self.spend(0, 2, usage.span);
             self.spend_text(self.code.prefix_bytes(call) + name.len(), usage.span);
-            let (blob, slot) = if usage.is_global {
+            let mut usage = Usage { is_cell: usage.is_cell && !is_python, ..usage };
+            let (blob, slot) = if is_python {
+                let blob = self.code.blob(Role::Local { name: name.clone(), call });
+                (blob, Slot::Set(Value::Blob(blob)))
+            } else if usage.is_nonlocal {
+                usage.is_cell = true;
+                self.enclosing(closure, name, usage.span)
+            } else if usage.is_global {
                 let blob = self.global(module, name, usage.span);
                 (blob, Slot::Set(Value::Blob(blob)))
             } else {
@@ -218,6 +261,13 @@ impl Lowerer<'_> {
         self.frames.push(Frame {
             def,
             module,
+            is_python,
+            is_function: false,
+            captured: Rc::default(),
+            classes: Vec::new(),
+            handling: Vec::new(),
+            has_try: false,
+            receiver: None,
             call,
             closure,
             scope,
@@ -240,6 +290,25 @@ impl Lowerer<'_> {
             self.frames.truncate(index.max(self.kept_frames));
         }
         value
+    }
+
+    /// The blob and the slot of the variable that `nonlocal` names in a closure.
+    fn enclosing(&mut self, closure: Option<usize>, name: &Name, span: Span) -> (Blob, Slot) {
+        let around =
+            closure.map(|it| std::mem::replace(&mut self.current, self.closures[it].frame));
+        let found = around.and_then(|_| self.find_variable(name));
+        self.current = around.unwrap_or(self.current);
+        match found.map(|(frame, index)| &self.frames[frame].variables[index]) {
+            Some(variable) if matches!(variable.slot, Slot::Set(_)) => {
+                (variable.blob, Slot::Set(Value::Blob(variable.blob)))
+            }
+            _ => {
+                let message = format!(
+                    "`{name}` must have a value in a function around this one, before the call"
+                );
+                (self.code.temporary(), Slot::Set(self.error(span, message)))
+            }
+        }
     }
 
     pub fn set_parameters(&mut self, def: &Def, arguments: &[Given]) {
@@ -265,18 +334,22 @@ impl Lowerer<'_> {
     }
 
     pub fn statements(&mut self, def: &Def) -> Value {
-        self.borrow_variables(def);
+        if !self.frame().is_python {
+            self.borrow_variables(def);
+        }
         let start = self.code.ops.len();
         self.block(&def.body);
         if self.frame().is_reachable {
             self.give(None, Share::Nothing, def.name.span);
         }
         self.sharing.end_call(self.frame().returns.end);
-        let Frame { returns, variables, .. } = &self.frames[self.current];
+        let Frame { returns, variables, is_python, has_try, .. } = &self.frames[self.current];
         if returns.has_jumped {
             self.code.land(start, returns.end, true);
-            let may_differ =
-                variables.iter().filter(|it| it.usage.is_rewritten && !it.usage.is_global);
+            let may_differ = variables.iter().filter(|it| {
+                it.usage.is_rewritten
+                    && !(it.usage.is_global || it.usage.is_cell || *is_python || *has_try)
+            });
             self.code.forget_on_return(start, &may_differ.map(|it| it.blob).collect());
         }
         self.returned_value(def)
@@ -336,6 +409,10 @@ impl Lowerer<'_> {
         self.give(value, expr.map_or(Share::Nothing, |expr| self.share(expr)), span);
     }
 
+    pub fn give_value(&mut self, value: Value, span: Span) {
+        self.give(Some(value), Share::Nothing, span);
+    }
+
     /// Ends the call with `value`, or with what a bare `return` gives.
     fn give(&mut self, value: Option<Value>, mut share: Share, span: Span) {
         let values = match (self.frame().results.clone(), value) {
@@ -353,6 +430,10 @@ impl Lowerer<'_> {
                 vec![value.unwrap_or(Value::NONE)]
             }
         };
+        if let Some(receiver) = self.frame().receiver {
+            let own = self.read(self.current, 0, span);
+            self.write(receiver, &own, span);
+        }
         let end = self.frame().returns.end;
         self.sharing.bind(Holder::Result(end), share);
         self.sharing.jump(end, false);
@@ -395,6 +476,12 @@ impl Lowerer<'_> {
 
     /// Holds a `return` of a function with unnamed results against the ones before it.
     fn note_return(&mut self, value: Option<&Value>, span: Span) {
+        if self.frame().is_python {
+            // Python's function may give anything on each path.
+            let returns = &mut self.frame_mut().returns;
+            (returns.all_are_tuples, returns.with_value) = (false, Some(span));
+            return;
+        }
         let returns = &mut self.frame_mut().returns;
         returns.all_are_tuples &= value.is_some_and(|value| value.tuple_len().is_some());
         let count = match value {

@@ -52,7 +52,7 @@ impl Iterated {
 impl Lowerer<'_> {
     /// Lowers what a loop goes over. If the `body` changes it, also says where its items are.
     pub fn iterable(&mut self, expr: ExprId, body: &Scope) -> (Value, Option<Iterated>) {
-        if !self.is_changed(expr, body) {
+        if self.frame().is_python || !self.is_changed(expr, body) {
             return (self.expr(expr), None);
         }
         let (value, iterated) = self.iterated(expr, body);

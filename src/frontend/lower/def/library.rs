@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+use super::package::Script;
 use super::scope::{Change, Scope};
 use crate::diagnostic::{Diagnostic, FileId, SourceMap, Span, recurse};
 use crate::frontend::lower::MAX_REPORTS;
@@ -14,6 +15,19 @@ use crate::syntax::{self, Dialect, spelling};
 
 /// The longest chain of files that import one another.
 const MAX_IMPORT_DEPTH: usize = 200;
+
+/// Those that `.def` has no built-ins for.
+const PYTHON_MODULES: [&str; 9] = [
+    "abc",
+    "collections",
+    "copy",
+    "dataclasses",
+    "enum",
+    "functools",
+    "itertools",
+    "types",
+    "typing",
+];
 
 /// Given the importing file's name and the module's, gives the imported file's name and text.
 pub(crate) type Load<'a> = dyn FnMut(&str, &str) -> Result<(String, String), String> + 'a;
@@ -28,6 +42,12 @@ pub(crate) struct Library {
     pub limits: Limits,
     /// The writes to loops' variables that reach nothing, and the calls that give such a value.
     pub(super) idle: FxHashSet<Span>,
+    /// The files that Python code may import, by their full names. `None` for a name that has none.
+    pub(super) packages: FxHashMap<String, Option<ModuleId>>,
+    /// A value may be an object, a dict or a function, so that only its type tells what a call does.
+    pub(super) is_dynamic: bool,
+    /// The names of the functions of any class.
+    pub(super) methods: FxHashSet<Name>,
     imported: FxHashMap<String, ModuleId>,
     /// For each expansion of an imported template, the file that defines it.
     homes: FxHashMap<FileId, ModuleId>,
@@ -48,11 +68,13 @@ pub(super) struct Module {
     pub rules: Vec<DefId>,
     /// The names in its functions' `global` statements.
     pub globals: FxHashSet<Name>,
-    with_globals: FxHashSet<DefId>,
+    pub with_globals: FxHashSet<DefId>,
     /// What those functions write to their globals.
     pub global_writes: Vec<(DefId, (ExprId, Change))>,
     /// A top-level statement could not be parsed, so it may define more than it seems to.
     pub is_broken: bool,
+    /// Set for a Python file, which has no `items`.
+    pub script: Option<Script>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -66,6 +88,13 @@ pub(crate) enum Item {
         path: Vec<(usize, usize)>,
     },
     Import(ModuleId),
+    Class(StmtId, ModuleId),
+    /// A module that follows Python's rules, or a member of one, which may be a function of a defined file.
+    Python {
+        module: Name,
+        member: Option<Name>,
+        def: Option<DefId>,
+    },
     /// An import that failed.
     Missing,
 }
@@ -74,7 +103,20 @@ impl Default for Library {
     fn default() -> Self {
         let (tree, limits, idle, imported, homes, last) = Default::default();
         let modules = vec![Module::default()];
-        Self { tree, modules, has_errors: false, limits, idle, imported, homes, last }
+        let (packages, is_dynamic, methods) = Default::default();
+        Self {
+            tree,
+            modules,
+            has_errors: false,
+            limits,
+            idle,
+            packages,
+            is_dynamic,
+            methods,
+            imported,
+            homes,
+            last,
+        }
     }
 }
 
@@ -87,10 +129,43 @@ impl Library {
         load: &mut Load,
         reports: &mut Vec<Diagnostic>,
     ) {
-        let before = reports.len();
+        self.read(sources, load, reports, |reader| reader.file(MAIN, name, text));
+    }
+
+    pub fn define_python(
+        &mut self,
+        sources: &mut SourceMap,
+        name: &str,
+        text: &str,
+        load: &mut Load,
+        reports: &mut Vec<Diagnostic>,
+    ) {
+        self.read(sources, load, reports, |reader| reader.python_program(name, text));
+    }
+
+    fn read(
+        &mut self,
+        sources: &mut SourceMap,
+        load: &mut Load,
+        reports: &mut Vec<Diagnostic>,
+        read: impl FnOnce(&mut Reader) -> Block,
+    ) {
+        let (before, first) = (reports.len(), self.tree.stmts.len());
         let (open, known) = Default::default();
-        let mut reader = Reader { library: self, sources, load, reports, open, known };
-        self.last = reader.file(MAIN, name, text);
+        self.last = read(&mut Reader { library: self, sources, load, reports, open, known });
+        for stmt in &self.tree.stmts[first..] {
+            let StmtKind::Class { def, .. } = stmt.kind else { continue };
+            let method = |it: &StmtId| {
+                if let StmtKind::Def(def) = self.tree[*it].kind {
+                    Some(self.tree[def].name.name.clone())
+                } else {
+                    None
+                }
+            };
+            self.methods.extend(self.tree[def].body.iter().filter_map(method));
+            self.is_dynamic = true;
+        }
+        self.tree.has_objects = self.is_dynamic;
         let mut errors = 0;
         reports.retain(|report| {
             errors += usize::from(report.is_error());
@@ -103,7 +178,8 @@ impl Library {
     pub fn names(&self) -> impl DoubleEndedIterator<Item = &str> {
         let items = self.module(MAIN).items.iter();
         items.filter_map(|(name, (item, _))| {
-            matches!(item, Item::Function(_, MAIN)).then_some(&**name)
+            matches!(item, Item::Function(_, MAIN) | Item::Python { def: Some(_), .. })
+                .then_some(&**name)
         })
     }
 
@@ -175,11 +251,11 @@ impl Module {
     }
 }
 
-struct Reader<'a, 'l> {
-    library: &'a mut Library,
-    sources: &'a mut SourceMap,
-    load: &'a mut Load<'l>,
-    reports: &'a mut Vec<Diagnostic>,
+pub(super) struct Reader<'a, 'l> {
+    pub library: &'a mut Library,
+    pub sources: &'a mut SourceMap,
+    pub load: &'a mut Load<'l>,
+    pub reports: &'a mut Vec<Diagnostic>,
     /// The file being read, after the files that import it.
     open: Vec<String>,
     /// What each file's imports have given, by their names.
@@ -190,8 +266,23 @@ impl Reader<'_, '_> {
     fn file(&mut self, module: ModuleId, name: &str, text: &str) -> Block {
         let (file, before) = (self.sources.add_file(name, text), self.reports.len());
         let tree = &mut self.library.tree;
+        let first = (tree.exprs.len(), tree.defs.len());
         let items = syntax::parse(tree, file, text, Dialect::Def, self.reports);
-        super::unsupported::check(tree, file, self.reports);
+        let is_dict = |it: &Expr| {
+            matches!(
+                it.kind,
+                ExprKind::Dict(_)
+                    | ExprKind::Set(_)
+                    | ExprKind::Comprehension { makes: Collection::Dict | Collection::Set, .. }
+            )
+        };
+        let is_maker = |it: &Expr| matches!(&it.kind, ExprKind::Name(name) if matches!(&**name, "dict" | "set"));
+        self.library.is_dynamic |=
+            tree.exprs[first.0..].iter().any(|it| is_dict(it) || is_maker(it))
+                || tree.defs[first.1..]
+                    .iter()
+                    .flat_map(|it| &it.params)
+                    .any(|it| it.splice == Splice::Keywords);
         self.open.push(name.into());
         items.iter().for_each(|item| self.imports(module, *item));
         self.open.pop();
@@ -234,7 +325,24 @@ impl Reader<'_, '_> {
     }
 
     fn imports(&mut self, into: ModuleId, stmt: StmtId) {
-        match &self.library.tree[stmt].kind {
+        let kind = self.library.tree[stmt].kind.clone();
+        match &kind {
+            StmtKind::Import { module, alias } if self.is_python(module, &kind) => {
+                let root = module.name.split('.').next().unwrap_or_default().into();
+                let own = alias.clone().unwrap_or(Ident { name: root, ..*module });
+                let module = if alias.is_some() { &module.name } else { &own.name }.clone();
+                self.add(into, &own, Item::Python { module, member: None, def: None });
+            }
+            StmtKind::FromImport { module, names } if self.is_python(module, &kind) => {
+                for (name, alias) in names {
+                    let item = Item::Python {
+                        module: module.name.clone(),
+                        member: Some(name.name.clone()),
+                        def: None,
+                    };
+                    self.add(into, alias.as_ref().unwrap_or(name), item);
+                }
+            }
             StmtKind::Import { module, alias } => {
                 let (module, name) = (module.clone(), alias.as_ref().unwrap_or(module).clone());
                 let item = self.import(&module).map_or(Item::Missing, Item::Import);
@@ -264,6 +372,23 @@ impl Reader<'_, '_> {
         }
     }
 
+    /// Whether `.def` code imports a Python file by `module`, which is then read, or one of Python's own modules.
+    fn is_python(&mut self, module: &Ident, stmt: &StmtKind) -> bool {
+        let importer = self.open.last().cloned().unwrap_or_default();
+        if self.known.contains_key(&(module.span.file, module.name.clone())) {
+            return false;
+        }
+        let is_python = match (self.load)(&importer, &module.name) {
+            Ok((name, _)) => name.ends_with(".py"),
+            Err(_) => PYTHON_MODULES.contains(&&*module.name),
+        };
+        for name in Script::default().imported_by(stmt).iter().filter(|_| is_python) {
+            self.python_import(&importer, name);
+        }
+        self.library.is_dynamic |= is_python;
+        is_python
+    }
+
     fn import(&mut self, module: &Ident) -> Option<ModuleId> {
         let key = (module.span.file, module.name.clone());
         self.known.get(&key).copied().unwrap_or_else(|| {
@@ -291,11 +416,19 @@ impl Reader<'_, '_> {
             let limit = MAX_IMPORT_DEPTH;
             return Err(Diagnostic::error(format!("imports go past the limit of {limit} levels")));
         }
+        Ok(self.def_module(module, name, &text))
+    }
+
+    /// The `.def` file `name`, which is read as `module` unless it has been.
+    pub fn def_module(&mut self, module: &str, name: String, text: &str) -> ModuleId {
+        if let Some(id) = self.library.imported.get(&name) {
+            return *id;
+        }
         let id = ModuleId(self.library.modules.len());
         self.library.modules.push(Module { name: module.into(), ..Module::default() });
-        recurse(|| self.file(id, &name, &text));
+        recurse(|| self.file(id, &name, text));
         self.library.imported.insert(name, id);
-        Ok(id)
+        id
     }
 
     fn item(&mut self, module: ModuleId, stmt: StmtId) {
@@ -306,6 +439,13 @@ impl Reader<'_, '_> {
                 own.find_globals(tree, def, &tree[def].body);
                 let name = tree[def].name.clone();
                 self.add(module, &name, Item::Function(def, module));
+            }
+            &StmtKind::Class { def, .. } => {
+                let name = tree[def].name.clone();
+                self.add(module, &name, Item::Class(stmt, module));
+            }
+            &StmtKind::AnnAssign { target, value: Some(value), .. } => {
+                self.constant(module, target, value, Vec::new())
             }
             StmtKind::Adjoint(def) => own.rules.push(*def),
             StmtKind::Assign { targets, value } => {
@@ -332,7 +472,8 @@ impl Reader<'_, '_> {
     }
 
     fn outside_a_function(&mut self, span: Span) {
-        let help = "the top level holds only functions, templates, rules, constants and imports";
+        let help =
+            "the top level holds only functions, classes, templates, rules, constants and imports";
         let error = Diagnostic::error("this statement must be inside a function");
         let entry = "move it into `def main():`, which netc calls by itself";
         self.reports.push(error.at(span).note(help).help(entry));

@@ -109,6 +109,31 @@ impl Lowerer<'_> {
         }
     }
 
+    /// Lowers what happens only if `truth` holds.
+    pub fn when(&mut self, truth: &Value, span: Span, then: impl FnOnce(&mut Self)) {
+        self.either(truth, span, then, |_| ());
+    }
+
+    pub fn either(
+        &mut self,
+        truth: &Value,
+        span: Span,
+        then: impl FnOnce(&mut Self),
+        otherwise: impl FnOnce(&mut Self),
+    ) {
+        match fold::truth(truth) {
+            Some(true) => then(self),
+            Some(false) => otherwise(self),
+            None => {
+                let truth = self.operand(truth, span);
+                self.frame_mut().conditions += 1;
+                let [(then, ()), (otherwise, ())] = self.both_ways(span, then, otherwise);
+                self.frame_mut().conditions -= 1;
+                self.emit(Op::branch(truth, then, otherwise, self.origin(span)));
+            }
+        }
+    }
+
     /// Lowers the two sides of a run-time choice within one statement.
     pub fn both_ways<T>(
         &mut self,
@@ -193,7 +218,7 @@ impl Lowerer<'_> {
         if op == CompareOp::NotIn { self.truth(&result, true, span) } else { result }
     }
 
-    fn identity(&mut self, left: &Value, right: &Value, negate: bool, span: Span) -> Value {
+    pub fn identity(&mut self, left: &Value, right: &Value, negate: bool, span: Span) -> Value {
         let is_unique = |value: &Value| {
             matches!(value, Value::Function(_) | Value::Const(Const::Bool(_) | Const::DType(_)))
         };
@@ -205,6 +230,11 @@ impl Lowerer<'_> {
             }
             _ if left.is_none() || right.is_none() || is_unique(left) && is_unique(right) => {
                 Value::bool(left.is_same(right) != negate)
+            }
+            _ if self.library.is_dynamic => {
+                let inputs = [left, right].map(|it| self.reified(it, span));
+                let result = Value::Blob(self.compute("Is", &inputs, span));
+                if negate { self.truth(&result, true, span) } else { result }
             }
             _ => {
                 let error = Diagnostic::error("`is` can only compare with `None`").at(span);

@@ -19,6 +19,11 @@ pub(super) struct Loop {
     end: Option<Label>,
     stop: Option<Blob>,
     returned: Option<Blob>,
+    /// It is the body of a `try`, whose jumps wait in flags for what comes after it.
+    is_barrier: bool,
+    continued: Option<Blob>,
+    /// For a loop with an `else`: the variable that says whether it has had a `break`.
+    broke: Option<usize>,
     /// The marks that `breaks` and `continues` start from.
     marks: [usize; 2],
     breaks: Exits,
@@ -27,6 +32,12 @@ pub(super) struct Loop {
 }
 
 impl Loop {
+    /// The flag of each jump out of a `try`, with whether it is a `break`, unless it leaves the function.
+    pub fn waiting(&self) -> Vec<(Blob, Option<bool>)> {
+        let jumps = [(self.returned, None), (self.continued, Some(false)), (self.stop, Some(true))];
+        jumps.into_iter().filter_map(|(flag, jump)| Some((flag?, jump))).collect()
+    }
+
     /// Whether a jump may already have skipped the point being lowered.
     pub fn has_exits(&self) -> bool {
         !self.breaks.is_empty() || !self.continues.is_empty()
@@ -44,10 +55,84 @@ struct Trips {
 pub(super) type Body<'b, 'a> = dyn FnMut(&mut Lowerer<'a>) + 'b;
 
 impl<'a> Lowerer<'a> {
-    pub fn while_loop(&mut self, condition: ExprId, body: &[StmtId]) {
+    /// A loop, which is given the variable that its `break` sets if it has an `else`.
+    pub fn loop_or_else(
+        &mut self,
+        otherwise: &Option<Block>,
+        span: Span,
+        lower: impl FnOnce(&mut Self, Option<usize>),
+    ) {
+        let Some(otherwise) = otherwise else { return lower(self, None) };
+        let (broke, span) =
+            (self.add_variable(&"$broke".into(), span), Span { end: span.start, ..span });
+        self.store(broke, &Value::bool(false), span);
+        let outer = std::mem::take(&mut self.set_at_breaks);
+        lower(self, Some(broke));
+        let at_breaks = std::mem::replace(&mut self.set_at_breaks, outer);
+        if !self.frame().is_reachable {
+            return;
+        }
+        let has_broken = if at_breaks.is_some() {
+            self.read(self.current, broke, span)
+        } else {
+            Value::bool(false)
+        };
+        let has_broken = if let Value::Blob(_) = has_broken {
+            has_broken
+        } else {
+            self.truth(&has_broken, false, span)
+        };
+        let restore = |this: &mut Self| {
+            for index in at_breaks.into_iter().flatten() {
+                let blob = this.frame().variables[index].blob;
+                this.frame_mut().set(index, Slot::Set(Value::Blob(blob)));
+            }
+        };
+        self.either(&has_broken, span, restore, |this| this.block(otherwise));
+    }
+
+    /// The variables that a loop writes. Nothing is known of those of Python code anyway.
+    fn written_each_trip(
+        &mut self,
+        exprs: &[ExprId],
+        targets: &[ExprId],
+        body: &[StmtId],
+        span: Span,
+    ) -> Vec<usize> {
+        if self.frame().is_python {
+            return Vec::new();
+        }
+        let scope = self.written_in_loop(exprs, targets, body, span);
+        self.written_by(scope, span)
+    }
+
+    fn loop_body(&mut self, body: &[StmtId], broke: Option<usize>) {
+        self.frame_mut().loops.iter_mut().rev().take(1).for_each(|state| state.broke = broke);
+        self.block(body);
+    }
+
+    /// Lowers the body of a `try`.
+    pub fn barrier(&mut self, span: Span, body: &mut Body<'_, 'a>) -> (Vec<Op>, Loop) {
+        let Trips { ops, state, .. } = self.trips(self.frame().mark(), span, &mut |this| {
+            this.frame_mut()
+                .loops
+                .iter_mut()
+                .rev()
+                .take(1)
+                .for_each(|state| state.is_barrier = true);
+            body(this);
+        });
+        state
+            .waiting()
+            .into_iter()
+            .for_each(|(flag, _)| self.emit(Op::flag(flag, false, self.origin(span))));
+        (ops, state)
+    }
+
+    pub fn while_loop(&mut self, condition: ExprId, body: &[StmtId], broke: Option<usize>) {
         let span = self.tree[condition].span;
-        let scope = self.written_in_loop(&[condition], &[], body, span);
-        let written = self.written_by(scope, span);
+        let written =
+            [self.written_each_trip(&[condition], &[], body, span), Vec::from_iter(broke)].concat();
         let mark = self.enter_loop(&written, span);
         let head = self.sharing.pass();
         let go = self.code.temporary();
@@ -62,7 +147,8 @@ impl<'a> Lowerer<'a> {
         let exit = self.frame().outcome(mark, skipped).filter(|_| truth != Some(true));
         let body = if truth == Some(false) { &[] } else { body };
         let tested = self.sharing.here.filter(|_| truth != Some(true));
-        let Trips { ops, mut state, ends } = self.trips(mark, span, &mut |this| this.block(body));
+        let Trips { ops, mut state, ends } =
+            self.trips(mark, span, &mut |this| this.loop_body(body, broke));
         self.sharing.repeat(head);
         self.sharing.here = tested;
         let op = self.while_op(go, [test, ops], &state);
@@ -81,17 +167,26 @@ impl<'a> Lowerer<'a> {
         op.with("loop_net", Arg::Net(body)).with("unify", Arg::Int(1))
     }
 
-    pub fn for_loop(&mut self, target: ExprId, iterable: ExprId, body: &[StmtId]) {
+    pub fn for_loop(
+        &mut self,
+        target: ExprId,
+        iterable: ExprId,
+        body: &[StmtId],
+        broke: Option<usize>,
+    ) {
         let span = self.tree[iterable].span;
-        let changes = Scope::written_by(self.tree, &[], &[], body);
+        let changes =
+            Scope::written_by(self.tree, &[], &[], if self.frame().is_python { &[] } else { body });
         let items = self.iterable(iterable, &changes);
         if let Some(iterated) = &items.1 {
             self.refuse_writes_ahead(target, iterable, iterated, &changes);
         }
         let share = self.held_share(iterable);
-        let scope = self.written_in_loop(&[], &[target], body, span);
-        let written = self.written_by(scope, span);
-        self.for_each(target, (items, share), span, &written, &mut |this| this.block(body));
+        let written =
+            [self.written_each_trip(&[], &[target], body, span), Vec::from_iter(broke)].concat();
+        self.for_each(target, (items, share), span, &written, &mut |this| {
+            this.loop_body(body, broke)
+        });
     }
 
     pub fn for_each(
@@ -131,7 +226,11 @@ impl<'a> Lowerer<'a> {
         let (before, head) = (self.sharing.here, self.sharing.pass());
         let variable = match &self.tree[target].kind {
             ExprKind::Name(name) => {
-                self.frame().find(name).map(|it| self.frame().variables[it].blob)
+                let own = self.frame().find(name).map(|it| &self.frame().variables[it]);
+                own.filter(|it| {
+                    !self.frame().is_python || !(it.usage.is_cell || it.usage.is_global)
+                })
+                .map(|it| it.blob)
             }
             _ => None,
         };
@@ -188,7 +287,7 @@ impl<'a> Lowerer<'a> {
     }
 
     /// Keeps of the `written` variables only what holds at the start of every trip.
-    fn enter_loop(&mut self, written: &[usize], span: Span) -> usize {
+    pub fn enter_loop(&mut self, written: &[usize], span: Span) -> usize {
         let frame = self.frame_mut();
         let mark = frame.mark();
         let path = Path { span, label: "it has no value before the first trip of this loop" };
@@ -221,8 +320,19 @@ impl<'a> Lowerer<'a> {
     fn open_loop(&mut self, mark: usize, end: Option<Label>, span: Span) {
         let (trip_end, (stop, returned, breaks, continues)) =
             (self.code.label(), Default::default());
-        let state =
-            Loop { trip_end, end, stop, returned, marks: [mark; 2], breaks, continues, span };
+        let state = Loop {
+            trip_end,
+            end,
+            stop,
+            returned,
+            is_barrier: false,
+            continued: None,
+            broke: None,
+            marks: [mark; 2],
+            breaks,
+            continues,
+            span,
+        };
         self.frame_mut().loops.push(state);
     }
 
@@ -322,6 +432,24 @@ impl<'a> Lowerer<'a> {
             let word = if is_break { "break" } else { "continue" };
             return drop(self.error(span, format!("`{word}` is outside a loop")));
         };
+        if state.is_barrier {
+            self.raise_flag(if is_break { &mut state.stop } else { &mut state.continued }, span);
+            self.emit(Op::jump(state.trip_end, origin));
+            self.frame_mut().loops.push(state);
+            self.frame_mut().is_reachable = false;
+            return;
+        }
+        if let Some(broke) = state.broke.filter(|_| is_break) {
+            self.frame_mut().loops.push(state);
+            self.store(broke, &Value::bool(true), span);
+            state = self.close_loop();
+            let is_set = |index: &usize| self.frames[self.current].variables[*index].holds_data();
+            let all = self
+                .set_at_breaks
+                .take()
+                .unwrap_or_else(|| (0..self.frames[self.current].variables.len()).collect());
+            self.set_at_breaks = Some(all.into_iter().filter(is_set).collect());
+        }
         let path = Path { span, label: "it has no value when the trip ends here" };
         let exits = if is_break { &mut state.breaks } else { &mut state.continues };
         let work = self.frame().exit(exits, state.marks[usize::from(!is_break)], path, state.span);
@@ -347,7 +475,9 @@ impl<'a> Lowerer<'a> {
         let mut loops = std::mem::take(&mut self.frame_mut().loops);
         let label = match loops.iter_mut().rfind(|state| state.end.is_none()) {
             Some(state) => {
-                self.raise_flag(&mut state.stop, span);
+                if !state.is_barrier {
+                    self.raise_flag(&mut state.stop, span);
+                }
                 self.raise_flag(&mut state.returned, span);
                 state.trip_end
             }

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::adjoint::Rules;
@@ -10,6 +10,7 @@ use super::code::{Arg, Blob, Code, Op};
 use super::comprehension::Made;
 use super::draft::Drafting;
 use super::dry_run::DryRun;
+use super::exception::Catching;
 use super::frame::{Closure, Frame};
 use super::inline::Active;
 use super::iterated::Changed;
@@ -21,7 +22,7 @@ use super::value::{Const, Value};
 use crate::diagnostic::{Diagnostic, Origin, SourceMap, Span, recurse};
 use crate::frontend::lower::Externs;
 use crate::net::MAX_DEPTH;
-use crate::syntax::tree::{DefId, ExprId, Name, Tree};
+use crate::syntax::tree::{DefId, ExprId, Name, StmtId, Tree};
 
 /// The most operators in a net. Each inlined call and each unrolled trip counts as one too.
 pub(crate) const MAX_OPERATORS: usize = 2_000_000;
@@ -79,6 +80,16 @@ pub(super) struct Lowerer<'a> {
     /// Which blobs hold the items of a generator expression.
     pub made: FxHashMap<Blob, Made>,
 
+    /// The top-level functions that have decorators, as those have made them.
+    pub decorated: FxHashMap<DefId, Value>,
+    /// The classes of `.def` that the net defines, and the functions that are being made values.
+    pub classes: FxHashSet<StmtId>,
+    pub reifying: Vec<DefId>,
+    pub catching: Catching,
+    /// The variables that have a value at each `break` of the innermost loop with an `else`.
+    pub set_at_breaks: Option<Vec<usize>>,
+    /// The modules that the net imports, each with the member that it takes, if it takes just that.
+    pub python_uses: IndexSet<(Name, Option<Name>)>,
     pub operators: usize,
     pub steps: usize,
     text_bytes: usize,
@@ -117,6 +128,12 @@ impl<'a> Lowerer<'a> {
             sharing: Sharing::default(),
             iterating: Vec::new(),
             made: FxHashMap::default(),
+            decorated: FxHashMap::default(),
+            classes: FxHashSet::default(),
+            reifying: Vec::new(),
+            catching: Catching::default(),
+            set_at_breaks: None,
+            python_uses: IndexSet::new(),
             operators: 0,
             text_bytes: 0,
             steps: 0,
@@ -136,8 +153,22 @@ impl<'a> Lowerer<'a> {
         Origin { span, call: self.frame().call }
     }
 
-    /// Reports a mistake once, however often its place is lowered.
-    pub fn report(&mut self, mut error: Diagnostic) -> Value {
+    /// Reports a mistake. In Python code it is one only if a run gets there, so the net has it.
+    pub fn report(&mut self, error: Diagnostic) -> Value {
+        let (Some(origin), true) =
+            (error.origin, self.frames.get(self.current).is_some_and(|it| it.is_python))
+        else {
+            return self.report_now(error);
+        };
+        let help = error.notes.iter().find_map(|it| it.strip_prefix("help: ")).unwrap_or_default();
+        let op = self
+            .op("Refuse", &[], &[], origin.span)
+            .with("message", Arg::Str(error.message.as_str().into()));
+        Value::Blob(self.produce(op.with("help", Arg::Str(help.into()))))
+    }
+
+    /// Reports it once, however often its place is lowered.
+    fn report_now(&mut self, mut error: Diagnostic) -> Value {
         let is_new = |old: &Diagnostic| old.origin != error.origin;
         if !self.is_halted && self.errors.iter().all(is_new) {
             let innermost = self.frames.get(self.current).and_then(|frame| frame.call);
@@ -156,7 +187,7 @@ impl<'a> Lowerer<'a> {
     }
 
     pub fn halt(&mut self, error: Diagnostic) -> Value {
-        self.report(error);
+        self.report_now(error);
         self.is_halted = true;
         Value::Unknown
     }

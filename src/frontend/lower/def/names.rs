@@ -12,7 +12,7 @@ use crate::frontend::lower::Externs;
 use crate::ops::value::NumType;
 use crate::ops::{self, Kind};
 use crate::syntax::spelling;
-use crate::syntax::tree::{Expr, ExprId, ExprKind, Name};
+use crate::syntax::tree::{DefId, Expr, ExprId, ExprKind, Name};
 
 /// The names that the lowering itself gives a meaning to, and what each is.
 pub(crate) const INTRINSICS: &[(&str, &str)] = &[
@@ -100,6 +100,15 @@ pub(super) fn predefined(name: &str, externs: &Externs) -> Option<Value> {
     })
 }
 
+/// Whether `name` is a built-in of Python's that `.def` has as it is.
+pub(super) fn is_pythons(name: &str) -> bool {
+    const NAMES: &str = "NotImplemented callable classmethod dict divmod filter format frozenset getattr hasattr isinstance \
+        issubclass map object pow property repr set sorted staticmethod str super type Exception ArithmeticError \
+        AssertionError AttributeError FloatingPointError IndexError KeyError LookupError NotImplementedError OverflowError \
+        RuntimeError StopIteration TypeError ValueError ZeroDivisionError";
+    NAMES.split(' ').any(|it| it == name)
+}
+
 /// The report for a name with no meaning in `module`, where `locals` are in scope.
 pub(super) fn unknown<'a>(
     name: &str,
@@ -126,6 +135,9 @@ pub(super) fn unknown<'a>(
 impl Lowerer<'_> {
     pub fn name(&mut self, name: &Name, span: Span) -> Value {
         self.spend_text(name.len(), span);
+        if self.frame().is_python {
+            return self.python_name(name, span);
+        }
         self.note_read(name, span);
         let module = self.library.home(self.frame().module, name, span);
         match self.variable_at(name, span) {
@@ -159,7 +171,7 @@ impl Lowerer<'_> {
     }
 
     /// What the net calls the global `name` of `module`.
-    fn port(&self, module: ModuleId, name: &str) -> Name {
+    pub fn port(&self, module: ModuleId, name: &str) -> Name {
         match module {
             MAIN => name.into(),
             _ => format!("{}.{name}", self.library.module(module).name).into(),
@@ -188,7 +200,7 @@ impl Lowerer<'_> {
     /// The top-level or predefined function called `name`, unless a constant hides it.
     pub fn function_named(&self, name: &str, span: Span) -> Option<Value> {
         match self.library.module(self.library.home(self.frame().module, name, span)).item(name) {
-            Some(&Item::Function(def, module)) => {
+            Some(&Item::Function(def, module)) if self.tree[def].decorators.is_empty() => {
                 Some(Value::Function(Function::TopLevel(def, module)))
             }
             Some(_) => None,
@@ -197,7 +209,8 @@ impl Lowerer<'_> {
     }
 
     fn outer_name(&mut self, module: ModuleId, name: &Name, span: Span) -> Option<Value> {
-        self.member(module, name, span).or_else(|| predefined(name, self.externs))
+        let found = self.member(module, name, span).or_else(|| predefined(name, self.externs));
+        found.or_else(|| is_pythons(name).then(|| Value::Blob(self.library_name(name, span))))
     }
 
     /// What the top level of `module` means by `name`.
@@ -218,7 +231,9 @@ impl Lowerer<'_> {
 
     fn item(&mut self, item: &Item, name: &str, span: Span) -> Value {
         match item {
-            Item::Function(def, module) => Value::Function(Function::TopLevel(*def, *module)),
+            Item::Function(def, module) => self.top_level_function(*def, *module),
+            Item::Class(stmt, module) => self.def_class(*stmt, *module, span),
+            Item::Python { module, member, .. } => self.python_item(module, member.as_ref(), span),
             Item::Import(module) => Value::Import(*module),
             Item::Missing => Value::Unknown,
             Item::Template(_) => {
@@ -233,6 +248,24 @@ impl Lowerer<'_> {
                 part
             }
         }
+    }
+
+    /// A function after its decorators, which are applied once.
+    pub fn top_level_function(&mut self, def: DefId, module: ModuleId) -> Value {
+        let plain = Value::Function(Function::TopLevel(def, module));
+        if self.tree[def].decorators.is_empty() {
+            return plain;
+        }
+        if self.decorated.contains_key(&def) {
+            return self.decorated[&def].clone();
+        }
+        self.decorated.insert(def, plain.clone());
+        let value = self.at_top_level(module, |this| {
+            let decorators = this.decorators(def);
+            let value = this.decorated(decorators, plain);
+            this.snapshot(&value, this.tree[def].name.span)
+        });
+        self.decorated.entry(def).insert_entry(value).get().clone()
     }
 
     /// An item of a constant that is unpacked to `count` names, which the net does once.
@@ -286,8 +319,13 @@ impl Lowerer<'_> {
         value
     }
 
-    fn at_top_level(&mut self, module: ModuleId, lower: impl FnOnce(&mut Self) -> Value) -> Value {
-        let active = std::mem::take(&mut self.active);
+    pub fn at_top_level(
+        &mut self,
+        module: ModuleId,
+        lower: impl FnOnce(&mut Self) -> Value,
+    ) -> Value {
+        let (active, catching) =
+            (std::mem::take(&mut self.active), std::mem::take(&mut self.catching));
         let (transform, order) = (self.transform.take(), std::mem::take(&mut self.rules.order));
         let was_at_top_level = std::mem::replace(&mut self.is_at_top_level, true);
         let around = (
@@ -297,7 +335,7 @@ impl Lowerer<'_> {
         );
         let (ops, value) = self.capture(|this| this.in_frame(None, module, None, None, lower));
         (self.iterating, self.sharing.statement, self.sharing.call) = around;
-        self.is_at_top_level = was_at_top_level;
+        (self.is_at_top_level, self.catching) = (was_at_top_level, catching);
         (self.active, self.transform, self.rules.order) = (active, transform, order);
         self.code.preamble.extend(ops);
         if !value.is_data() {
@@ -359,7 +397,9 @@ impl Lowerer<'_> {
         let Variable { usage, slot, .. } = &self.frames[frame].variables[index];
         match slot {
             // The variable may change before this value is used.
-            &Slot::Set(Value::Blob(blob)) if usage.is_global || usage.is_volatile => {
+            &Slot::Set(Value::Blob(blob))
+                if usage.is_global || usage.is_volatile || usage.is_cell =>
+            {
                 let copy = self.compute("Copy", &[blob], span);
                 self.note_made(copy, self.made(&Value::Blob(blob)), false);
                 Value::Blob(copy)
@@ -438,6 +478,7 @@ impl Lowerer<'_> {
     pub fn declare(&mut self, name: &Name, span: Span) -> usize {
         let index = self.add_variable(name, span);
         self.frame_mut().declared.push((name.clone(), index));
+        self.share_if_captured(index, span);
         index
     }
 
@@ -450,14 +491,21 @@ impl Lowerer<'_> {
         })
     }
 
-    fn add_variable(&mut self, name: &Name, span: Span) -> usize {
-        let Frame { scope, call, .. } = self.frame();
+    pub fn add_variable(&mut self, name: &Name, span: Span) -> usize {
+        let &Frame { ref scope, ref call, is_python, .. } = self.frame();
         let usage = scope.variables.get(name).or(scope.borrowed.get(name)).copied();
-        let usage = Usage { span, is_global: false, ..usage.unwrap_or_default() };
+        let usage = Usage {
+            span,
+            is_global: false,
+            is_nonlocal: false,
+            is_cell: false,
+            ..usage.unwrap_or_default()
+        };
         let blob = self.code.blob(Role::Local { name: name.clone(), call: *call });
         self.spend_text(self.code.name_bytes(blob), span);
         let variables = &mut self.frame_mut().variables;
-        variables.push(Variable { name: name.clone(), blob, usage, slot: Slot::Unset });
+        let slot = if is_python { Slot::Set(Value::Blob(blob)) } else { Slot::Unset };
+        variables.push(Variable { name: name.clone(), blob, usage, slot });
         variables.len() - 1
     }
 }

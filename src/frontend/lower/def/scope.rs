@@ -33,6 +33,12 @@ pub(in crate::frontend::lower) struct Usage {
     /// It may have different types at different places.
     pub is_rewritten: bool,
     pub is_global: bool,
+    /// It belongs to a function around this one.
+    pub is_nonlocal: bool,
+    /// A function inside assigns it, or in Python code mentions it.
+    pub is_cell: bool,
+    /// It is one of a class's body.
+    pub is_member: bool,
     /// It can change in the middle of an expression, as in `ys.pop() + len(ys)`.
     pub is_volatile: bool,
 }
@@ -64,7 +70,8 @@ impl Scope {
         }
         let mut scope = walk.scope;
         scope.variables.retain(|name, usage| {
-            let is_own = usage.is_bound || usage.is_global;
+            let is_own = usage.is_bound || usage.is_global || usage.is_nonlocal;
+            usage.is_cell = walk.assigned_inside.contains(name);
             scope.borrowed.extend((!is_own).then(|| (name.clone(), *usage)));
             let is_declared = usage.is_global || usage.is_parameter || usage.is_result;
             is_own && (walk.reads_blank || is_declared || !is_blank(name))
@@ -116,12 +123,21 @@ struct Walk<'a> {
     scope: Scope,
     loops: usize,
     reads_blank: bool,
+    /// The names that the functions inside declare `nonlocal`.
+    assigned_inside: Vec<Name>,
     decide: &'a mut Decide<'a>,
 }
 
 impl<'a> Walk<'a> {
     fn new(tree: &'a Tree, decide: &'a mut Decide<'a>) -> Self {
-        Self { tree, scope: Scope::default(), loops: 0, reads_blank: false, decide }
+        Self {
+            tree,
+            scope: Scope::default(),
+            loops: 0,
+            reads_blank: false,
+            assigned_inside: Vec::new(),
+            decide,
+        }
     }
 
     fn usage(&mut self, name: &Name, span: Span) -> &mut Usage {
@@ -197,31 +213,79 @@ impl<'a> Walk<'a> {
                 let may_resize = matches!(op, BinaryOp::Add | BinaryOp::Mul);
                 self.target(*target, if may_resize { Change::Resized } else { Change::Updated });
             }
-            StmtKind::For { target, iterable, body, otherwise: None } => {
+            StmtKind::For { target, iterable, body, otherwise } => {
                 self.expr(*iterable);
                 self.loops += 1;
                 self.target(*target, Change::Assigned);
                 self.block(body);
                 self.loops -= 1;
+                otherwise.iter().for_each(|it| _ = self.block(it));
             }
             StmtKind::Expr(call) if let Some((list, _)) = list_change(tree, *call) => {
                 self.change(list, false);
                 self.scope.writes.push((list, Change::Resized));
                 tree.for_each_child(*call, &mut |child| self.expr(child));
             }
-            StmtKind::Def(def) => {
+            StmtKind::Def(def) | StmtKind::Class { def, .. } => {
                 self.defaults(*def);
                 self.bind(&tree[*def].name.name, tree[*def].name.span);
+                self.note_nonlocals(&tree[*def].body);
+            }
+            StmtKind::AnnAssign { target, value, .. } => {
+                value.iter().for_each(|value| self.expr(*value));
+                self.target(*target, Change::Assigned);
             }
             StmtKind::Error | StmtKind::BlockCall { .. } => self.scope.is_broken = true,
             _ => {
-                if let StmtKind::Global { names, .. } = stmt {
-                    names
-                        .iter()
-                        .for_each(|name| self.usage(&name.name, name.span).is_global = true);
-                }
-                stmt.exprs().into_iter().for_each(|expr| self.expr(expr));
+                self.declarations(stmt);
+                let targets = stmt.targets();
+                stmt.exprs()
+                    .into_iter()
+                    .filter(|it| !targets.contains(it))
+                    .for_each(|expr| self.expr(expr));
+                targets.into_iter().for_each(|target| self.target(target, Change::Assigned));
                 stmt.blocks().for_each(|block| _ = self.block(block));
+            }
+        }
+    }
+
+    /// The names that a statement declares, or binds other than as targets.
+    fn declarations(&mut self, stmt: &StmtKind) {
+        let mut bind = |Ident { name, span }: &Ident| self.bind(name, *span);
+        match stmt {
+            StmtKind::Import { alias: Some(name), .. } => bind(name),
+            StmtKind::Import { module, .. } => bind(&Ident {
+                name: module.name.split('.').next().unwrap_or_default().into(),
+                ..*module
+            }),
+            StmtKind::FromImport { names, .. } => {
+                names.iter().for_each(|(name, alias)| bind(alias.as_ref().unwrap_or(name)))
+            }
+            StmtKind::Try { handlers, .. } => {
+                handlers.iter().flat_map(|it| &it.name).for_each(bind)
+            }
+            StmtKind::Unsupported { binds, .. } => binds.iter().for_each(bind),
+            StmtKind::Global { names, .. } => {
+                names.iter().for_each(|it| self.usage(&it.name, it.span).is_global = true)
+            }
+            StmtKind::Nonlocal(names) => {
+                names.iter().for_each(|it| self.usage(&it.name, it.span).is_nonlocal = true)
+            }
+            _ => {}
+        }
+    }
+
+    fn note_nonlocals(&mut self, block: &[StmtId]) {
+        let tree = self.tree;
+        for stmt in block.iter().map(|it| &tree[*it].kind) {
+            match stmt {
+                StmtKind::Nonlocal(names) => {
+                    self.assigned_inside.extend(names.iter().map(|it| it.name.clone()))
+                }
+                StmtKind::Def(def) | StmtKind::Class { def, .. } => {
+                    recurse(|| self.note_nonlocals(&tree[*def].body))
+                }
+                _ => stmt.blocks().for_each(|block| recurse(|| self.note_nonlocals(block))),
             }
         }
     }
@@ -238,6 +302,7 @@ impl<'a> Walk<'a> {
             ExprKind::Tuple(items) | ExprKind::List(items) => {
                 items.iter().for_each(|item| recurse(|| self.target(*item, change)));
             }
+            ExprKind::Starred(rest) => recurse(|| self.target(*rest, change)),
             ExprKind::Error => self.scope.is_broken = true,
             _ => {
                 self.change(target, false);
@@ -249,6 +314,10 @@ impl<'a> Walk<'a> {
     fn expr(&mut self, expr: ExprId) {
         let tree = self.tree;
         self.scope.size += 1;
+        if let Some((receiver, _, _)) = method_call(tree, expr).filter(|_| tree.has_objects) {
+            // It may be an object, which the method changes.
+            self.change(receiver, true);
+        }
         if let Some((list, _)) = list_change(tree, expr) {
             self.change(list, true);
             self.scope.writes.push((list, Change::Resized));
@@ -256,6 +325,11 @@ impl<'a> Walk<'a> {
         match &tree[expr].kind {
             ExprKind::Name(name) => self.reads_blank |= is_blank(name),
             ExprKind::Literal(_) => {}
+            &ExprKind::Named { target, value } => {
+                recurse(|| self.expr(value));
+                self.target(target, Change::Assigned);
+                self.change(target, true);
+            }
             ExprKind::Lambda(def) => recurse(|| self.defaults(*def)),
             ExprKind::Comprehension { element, clauses, .. } => recurse(|| {
                 for clause in clauses {

@@ -119,7 +119,7 @@ impl Pieces {
         if scan.watched.len() / FEWEST_PIECES < shortest {
             cuts.truncate(1);
         }
-        let Terminals { params, results, globals } = &terminals;
+        let Terminals { params, results, globals, .. } = &terminals;
         for ports in [results, globals] {
             scan.blobs(&Vec::from_iter(ports.iter().map(|port| port.blob)), Access::Read);
         }

@@ -4,7 +4,7 @@ use super::fold;
 use super::library::Item;
 use super::lowerer::Lowerer;
 use super::scope::Scope;
-use super::value::Value;
+use super::value::{Const, Value};
 use crate::diagnostic::{Span, recurse};
 use crate::syntax::tree::*;
 
@@ -42,7 +42,7 @@ impl Lowerer<'_> {
         let Expr { kind, span } = &self.tree[expr];
         let mut of = |expr: ExprId| recurse(|| self.settled(expr, written));
         match kind {
-            ExprKind::Literal(literal) => literal.try_into().ok().map(Value::Const),
+            ExprKind::Literal(literal) => Const::of(literal).map(Value::Const),
             ExprKind::Tuple(items) | ExprKind::List(items) => {
                 let items = items.iter().map(|item| of(*item)).collect::<Option<_>>()?;
                 Some(Value::sequence(items, matches!(kind, ExprKind::List(_))))

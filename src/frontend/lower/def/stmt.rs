@@ -5,6 +5,7 @@ use super::fold;
 use super::frame::{Outcome, Path};
 use super::lowerer::Lowerer;
 use super::scope::method_call;
+use super::value::Value;
 use crate::diagnostic::{Diagnostic, Span, recurse};
 use crate::net::MAX_DEPTH;
 use crate::syntax::tree::*;
@@ -40,22 +41,53 @@ impl Lowerer<'_> {
             StmtKind::If { branches, otherwise } => {
                 self.if_statement(branches, otherwise.as_deref().unwrap_or_default());
             }
-            StmtKind::While { condition, body, otherwise: None } => {
-                self.while_loop(*condition, body)
+            StmtKind::While { condition, body, otherwise } => {
+                self.loop_or_else(otherwise, span, |this, broke| {
+                    this.while_loop(*condition, body, broke)
+                });
             }
-            StmtKind::For { target, iterable, body, otherwise: None } => {
-                self.for_loop(*target, *iterable, body)
+            StmtKind::For { target, iterable, body, otherwise } => {
+                self.loop_or_else(otherwise, span, |this, broke| {
+                    this.for_loop(*target, *iterable, body, broke)
+                });
             }
+            StmtKind::AnnAssign { target, hint, value } => {
+                self.annotated_assignment(*target, *hint, *value)
+            }
+            StmtKind::Delete(targets) => targets.iter().for_each(|target| self.delete(*target)),
+            StmtKind::Try { body, handlers, otherwise, finally } => {
+                self.try_statement(body, handlers, [otherwise, finally], span)
+            }
+            StmtKind::With { items, body } => self.with_statement(items, body),
+            StmtKind::Raise { exception, .. } => self.raise_statement(*exception, span),
             StmtKind::Break => self.leave_trip(true, span),
             StmtKind::Continue => self.leave_trip(false, span),
             StmtKind::Return(value) => self.return_statement(*value, span),
             StmtKind::Assert { condition, message } => self.assert(*condition, *message, span),
+            StmtKind::Global { .. } if self.frame().is_python => {}
             StmtKind::Global { names, first } => self.global_statement(names, *first, span),
             StmtKind::Def(def) => {
-                let (closure, name) = (self.closure(*def), &self.tree[*def].name);
-                self.assign_name(&name.name, closure, name.span);
+                let (decorators, name) = (self.decorators(*def), &self.tree[*def].name);
+                let mut function = self.closure(*def);
+                if !decorators.is_empty()
+                    && !self.frame().classes.is_empty()
+                    && decorators.iter().any(|it| it.0.is_data())
+                {
+                    function = Value::Blob(self.member_value(&function, name.span));
+                }
+                let function = self.decorated(decorators, function);
+                self.assign_name(&name.name, function, name.span);
             }
-            StmtKind::Template(_)
+            StmtKind::Class { def, bases } if self.frame().is_python => {
+                let (class, name) =
+                    (self.class(*def, bases, &mut |_, _| {}), &self.tree[*def].name);
+                self.assign_name(&name.name, class, name.span);
+            }
+            StmtKind::Import { .. } | StmtKind::FromImport { .. } if self.frame().is_python => {
+                self.import_statement(kind, span)
+            }
+            StmtKind::Class { .. }
+            | StmtKind::Template(_)
             | StmtKind::Adjoint(_)
             | StmtKind::Import { .. }
             | StmtKind::FromImport { .. } => {
@@ -64,20 +96,44 @@ impl Lowerer<'_> {
             StmtKind::BlockCall { call, .. } => {
                 self.error(self.tree[*call].span, "only a template can take a block");
             }
-            StmtKind::Pass => {}
+            StmtKind::Pass | StmtKind::Nonlocal(_) => {}
             StmtKind::Error => self.pass_broken(span),
-            StmtKind::Unsupported { what, .. } => {
-                self.report(super::unsupported::error(what.describe(), span));
-                self.pass_broken(span);
-            }
-            _ => {
-                self.report(super::unsupported::error("this statement", span));
-                self.pass_broken(span);
+            StmtKind::Unsupported { what, binds } => {
+                let unknown = self.unsupported(*what, span);
+                binds.iter().for_each(|it| self.assign_name(&it.name, unknown.clone(), it.span));
+                if matches!(what, Unsupported::Async | Unsupported::Yield)
+                    && self.frame().is_function
+                {
+                    self.give_value(unknown, span);
+                }
             }
         }
     }
 
+    pub fn unsupported(&mut self, what: Unsupported, span: Span) -> Value {
+        let help = match what {
+            Unsupported::Async => {
+                "make it an ordinary function, or call the numeric part on its own"
+            }
+            Unsupported::Bytes => "use an array of `uint8`",
+            Unsupported::ExceptionGroup => "use `except`",
+            Unsupported::LongInteger => "use a float",
+            Unsupported::Match => "use `if` and `elif`",
+            Unsupported::Surrogate => "write the character itself",
+            Unsupported::TypeAlias | Unsupported::TypeParameter => {
+                "use it only in hints, which are ignored"
+            }
+            Unsupported::Yield => "return a list, or a generator expression",
+        };
+        self.report(
+            Diagnostic::error(format!("{} is not supported", what.describe())).at(span).help(help),
+        )
+    }
+
     fn expression_statement(&mut self, expr: ExprId, span: Span) {
+        if self.frame().is_python {
+            return drop(self.expr(expr));
+        }
         let Some((place, "sort", arguments)) = method_call(self.tree, expr) else {
             return drop(self.dropped(expr));
         };
@@ -165,11 +221,19 @@ impl Lowerer<'_> {
     }
 
     fn assert(&mut self, condition: ExprId, message: Option<ExprId>, span: Span) {
-        if matches!(&self.tree[condition].kind, ExprKind::Tuple(items) if !items.is_empty()) {
+        let is_python = self.frame().is_python;
+        if matches!(&self.tree[condition].kind, ExprKind::Tuple(items) if !items.is_empty())
+            && !is_python
+        {
             let error = Diagnostic::error("this asserts a tuple, which is always true").at(span);
             self.report(error.help("write `assert condition, \"message\"` without the brackets"));
         }
         let raise = |this: &mut Self| {
+            if is_python {
+                let message = Vec::from_iter(message.map(|message| this.expr(message)));
+                let exception = this.call_library("AssertionError", &message, span);
+                return this.throw(&exception, span);
+            }
             let text = Vec::from_iter(message.map(|message| this.message(message)));
             this.emit(Op { leaves: true, ..this.op("Raise", &text, &[], span) });
             this.frame_mut().is_reachable = false;

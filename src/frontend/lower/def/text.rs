@@ -3,7 +3,7 @@
 use super::code::{Arg, Blob};
 use super::lowerer::Lowerer;
 use super::value::{Const, Given, Value};
-use crate::diagnostic::{Diagnostic, Span};
+use crate::diagnostic::{Diagnostic, Span, recurse};
 use crate::syntax::tree::*;
 
 /// The longest constant string that is written into a text, and not passed as a value.
@@ -108,23 +108,33 @@ impl Lowerer<'_> {
             let value = self.expr(id);
             return self.value_text(&value, "", self.tree[id].span);
         };
+        self.formatted(parts, self.tree[id].span)
+    }
+
+    fn formatted(&mut self, parts: &[FormatPart], span: Span) -> Text {
         let mut text = Text::default();
         for part in parts {
             match part {
                 FormatPart::Text(piece) => text.tail += piece,
                 FormatPart::Value { value, conversion, spec } => {
                     let (value, span) = (self.expr(*value), self.tree[*value].span);
-                    match (conversion, &spec[..]) {
-                        (None, []) => text.append(self.value_text(&value, "", span)),
-                        (None, [FormatPart::Text(spec)]) => {
-                            text.append(self.value_text(&value, spec, span))
+                    let converted = conversion.map(|it| if it == 's' { "str" } else { "repr" });
+                    let value = converted
+                        .map_or(value.clone(), |name| self.call_library(name, &[value], span));
+                    text.append(match &spec[..] {
+                        [] => self.value_text(&value, "", span),
+                        [FormatPart::Text(spec)] => self.value_text(&value, spec, span),
+                        _ => {
+                            let spec = recurse(|| self.formatted(spec, span));
+                            let spec = Value::Blob(self.emit_format(spec, span));
+                            let value = self.call_library("format", &[value, spec], span);
+                            self.value_text(&value, "", span)
                         }
-                        _ => drop(self.report(super::unsupported::error("this format", span))),
-                    }
+                    });
                 }
             }
         }
-        self.spend_text(text.tail.len(), self.tree[id].span);
+        self.spend_text(text.tail.len(), span);
         text
     }
 

@@ -37,8 +37,12 @@ impl Lowerer<'_> {
         let is_vmap = transform == Transform::Vmap;
         let names =
             if is_vmap { ["fun", "in_axes", "out_axes"] } else { ["fun", "argnums", "has_aux"] };
-        let formals =
-            names.map(|name| Formal { name, is_optional: name != "fun", takes_rest: false });
+        let formals = names.map(|name| Formal {
+            name,
+            is_optional: name != "fun",
+            takes_rest: false,
+            passing: Passing::EitherWay,
+        });
         let Some((bound, _)) = self.bind(transform.name(), None, &formals, given, span) else {
             return Value::Unknown;
         };

@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::library::{Item, Library, MAIN};
-use super::names::{predefined, unknown};
+use super::names::{is_pythons, predefined, unknown};
 use super::scope::Scope;
 use super::scope::list_change;
 use crate::diagnostic::{Diagnostic, Span, recurse};
@@ -97,7 +97,11 @@ impl Search<'_> {
             if let StmtKind::Def(def) = stmt {
                 recurse(|| self.function(*def, false));
             }
-            stmt.exprs().into_iter().for_each(|expr| self.expr(expr));
+            let hint = if let StmtKind::AnnAssign { hint, .. } = stmt { Some(*hint) } else { None };
+            stmt.exprs()
+                .into_iter()
+                .filter(|it| Some(*it) != hint)
+                .for_each(|expr| self.expr(expr));
             stmt.blocks().for_each(|block| recurse(|| self.block(block)));
         }
     }
@@ -140,8 +144,11 @@ impl Search<'_> {
     /// Whether `base` in `base.f()` is surely the first argument of `f`.
     fn is_receiver(&self, base: ExprId) -> bool {
         // A variable can hold an imported file.
-        let has_imports = self.library.modules.len() > 1 || self.library.has_errors;
-        !has_imports && self.library.tree.root(base).is_none_or(|it| self.locals.contains(it.0))
+        let has_imports =
+            self.library.modules.len() > 1 || self.library.has_errors || self.library.is_dynamic;
+        !has_imports
+            && !matches!(self.library.tree[base].kind, ExprKind::Literal(Literal::Str(_)))
+            && self.library.tree.root(base).is_none_or(|it| self.locals.contains(it.0))
     }
 
     fn item(&self, expr: ExprId) -> Option<&Item> {
@@ -158,7 +165,8 @@ impl Search<'_> {
         let is_known = self.locals.contains(name)
             || module.item(name).is_some()
             || module.globals.contains(name)
-            || predefined(name, self.externs).is_some();
+            || predefined(name, self.externs).is_some()
+            || is_pythons(name);
         if !is_known && self.is_news(name) {
             self.report(unknown(name, span, self.locals.iter(), module, self.externs));
         }

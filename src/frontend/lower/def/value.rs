@@ -215,13 +215,11 @@ impl Const {
     }
 }
 
-impl TryFrom<&Literal> for Const {
-    type Error = &'static str;
-
-    fn try_from(literal: &Literal) -> Result<Self, Self::Error> {
-        Ok(match literal {
-            Literal::Huge(_) => return Err("an integer out of the range of int64"),
-            Literal::Imaginary(_) => return Err("a complex number"),
+impl Const {
+    /// `None` for one that has no constant in `.def`.
+    pub fn of(literal: &Literal) -> Option<Self> {
+        Some(match literal {
+            Literal::Huge(_) | Literal::Imaginary(_) => return None,
             Literal::Int(value) => Self::Int(*value),
             Literal::Float(value) => Self::Float(*value),
             Literal::Int64(value) => Self::Int64(*value),

@@ -7,8 +7,8 @@ use crate::ir::{Builder, Built, Problem, Rewrite, Substitution, Value};
 use crate::ops::opaque;
 use crate::ops::value::{Val, splat};
 
-impl State<'_> {
-    pub(super) fn custom(&mut self, b: &mut Builder, used: &Use, inputs: &[Val]) -> Built<Val> {
+impl<'r> State<'r> {
+    pub(super) fn custom(&mut self, b: &mut Builder, used: &Use<'r>, inputs: &[Val]) -> Built<Val> {
         // The rule reads whatever cannot have a gradient from outside, so constants stay constants.
         let arguments = Val::tuple(inputs.iter().cloned());
         let args = floats(b, &arguments);
@@ -47,7 +47,7 @@ impl State<'_> {
     fn rule(
         &mut self,
         b: &mut Builder,
-        used: &Use,
+        used: &Use<'r>,
         arguments: &Val,
         result: &Val,
         given: &[Value],

@@ -12,6 +12,33 @@ use crate::ir::{Builder, Built, Problem};
 use crate::ops::opaque;
 use crate::ops::value::{Val, charge_copies};
 
+/// `Grad`, `Vjp`, `Jacobian` or `Vmap`.
+#[derive(Clone, Copy)]
+pub(super) struct Request {
+    pub name: &'static str,
+    /// How many of the inputs are the function's arguments.
+    pub count: usize,
+    pub has_aux: bool,
+    /// A Jacobian is by a tuple of arguments, even if there is only one.
+    pub is_tuple: bool,
+}
+
+/// Specialises the function for some arguments into the open block. It gives `Failed` if no run gets past it.
+type Body<'a> = dyn FnMut(&mut Builder, Vec<Val>) -> Built<Val> + 'a;
+
+pub(super) fn transform(
+    b: &mut Builder,
+    request: Request,
+    inputs: &[Val],
+    body: &mut Body,
+) -> Built<Val> {
+    match (opaque(inputs.iter()), request.name) {
+        (Some(unknown), _) => body(b, vec![unknown.clone(); request.count]).map(|_| unknown),
+        (None, "Vmap") => vmap::vmap(b, request, inputs, body),
+        (None, _) => derivative::differentiate(b, request, inputs, body),
+    }
+}
+
 /// One use of a transform.
 struct Use<'a> {
     node: &'a Node<'a>,
@@ -20,12 +47,12 @@ struct Use<'a> {
     result: Blob,
 }
 
-impl State<'_> {
+impl<'r> State<'r> {
     pub(super) fn run_transform(
         &mut self,
         b: &mut Builder,
-        node: &Node,
-        nested: &Nested,
+        node: &'r Node<'r>,
+        nested: &'r Nested<'r>,
     ) -> Built<()> {
         let (inputs, params) = (self.read_inputs(b, node)?, self.named(node, "params"));
         let (&[result], true) = (&self.named(node, "result")[..], params.len() <= inputs.len())
@@ -44,14 +71,14 @@ impl State<'_> {
         let before: Vec<_> = own().map(|&blob| self.get(blob).clone()).collect();
         self.place.transforms += 1;
         self.deepest_transform = self.deepest_transform.max(self.place.transforms);
-        let val = recurse(|| match (opaque(inputs.iter()), node.op.name) {
-            (Some(unknown), _) => {
-                self.run_body(b, &used, vec![unknown.clone(); used.params.len()])?;
-                Ok(unknown)
-            }
-            (None, "Vmap") => self.vmap(b, &used, &inputs),
+        let (name, count) = (node.op.name, used.params.len());
+        let request =
+            Request { name, count, has_aux: node.flag("has_aux"), is_tuple: node.flag("tuple") };
+        let val = recurse(|| match (opaque(inputs.iter()), name) {
             (None, "CustomGrad") => self.custom(b, &used, &inputs),
-            (None, _) => self.differentiate(b, &used, &inputs),
+            _ => transform(b, request, &inputs, &mut |b, arguments| {
+                self.run_body(b, &used, arguments)
+            }),
         });
         self.place.transforms -= 1;
         if self.place.transforms == 0 {
@@ -72,7 +99,7 @@ impl State<'_> {
     }
 
     /// Specialises the body into the open block. Its result is opaque if any part of it is.
-    fn run_body(&mut self, b: &mut Builder, used: &Use, arguments: Vec<Val>) -> Built<Val> {
+    fn run_body(&mut self, b: &mut Builder, used: &Use<'r>, arguments: Vec<Val>) -> Built<Val> {
         self.set_all(&used.params, arguments);
         Ok(self.run_for_results(b, &used.nested.nets[0], &[used.result])?.remove(0))
     }
@@ -80,7 +107,7 @@ impl State<'_> {
     fn run_for_results(
         &mut self,
         b: &mut Builder,
-        net: &[Node],
+        net: &'r [Node<'r>],
         results: &[Blob],
     ) -> Built<Vec<Val>> {
         let site = b.site;

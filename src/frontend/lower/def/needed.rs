@@ -1,0 +1,139 @@
+//! The top-level statements of Python files that an entry depends on. The others are never lowered.
+
+use indexmap::IndexMap;
+use rustc_hash::FxHashSet;
+
+use super::captures::{Mentions, Names};
+use super::effects::{Effects, RANDOM};
+use super::library::{Library, ModuleId};
+use super::scope::Scope;
+use crate::syntax::tree::*;
+
+pub(super) struct Statement {
+    pub id: StmtId,
+    pub binds: Names,
+    pub changes: Names,
+    is_needed: bool,
+}
+
+/// What is needed of one file.
+#[derive(Default)]
+pub(super) struct Needs {
+    pub names: Names,
+    statements: Vec<Statement>,
+    /// The names that it imports from libraries of random numbers.
+    random: Names,
+    /// Those that it imports from the program's other files.
+    imported: Names,
+}
+
+impl Needs {
+    pub fn statements(&self) -> impl Iterator<Item = &Statement> {
+        self.statements.iter().filter(|it| it.is_needed)
+    }
+}
+
+impl Library {
+    /// What the `members` of `modules` depend on, in each file.
+    pub(super) fn needed(&self, modules: &[&str], members: &[Name]) -> IndexMap<ModuleId, Needs> {
+        let (mut needs, mut attributes) =
+            (IndexMap::<ModuleId, Needs>::new(), Names::from_iter(members.iter().cloned()));
+        let mut pending = Vec::from_iter(modules.iter().map(|it| it.to_string()));
+        let mut seen = FxHashSet::default();
+        loop {
+            for name in pending.drain(..).filter(|name| seen.insert(name.clone())) {
+                if let Some(&Some(id)) = self.packages.get(&name) {
+                    needs.insert(id, self.outline(id));
+                }
+            }
+            let mut has_grown = false;
+            for (&id, own) in &mut needs {
+                let Some(script) = &self.module(id).script else {
+                    own.names.extend(
+                        self.module(id).items.keys().filter(|it| attributes.contains(*it)).cloned(),
+                    );
+                    continue;
+                };
+                // What a statement needs mostly comes before it.
+                for statement in own.statements.iter_mut().rev().filter(|it| !it.is_needed) {
+                    let is_wanted =
+                        |name: &Name| own.names.contains(name) || attributes.contains(name);
+                    let is_shared = |name: &Name| is_wanted(name) || own.imported.contains(name);
+                    if !statement.binds.iter().any(|it| is_wanted(it) || &**it == "*")
+                        && !statement.changes.iter().any(is_shared)
+                    {
+                        continue;
+                    }
+                    let mentions = Mentions::of(&self.tree, &[statement.id]);
+                    let has_star = statement.binds.contains("*");
+                    attributes.extend(
+                        mentions.all().any(|it| own.random.contains(it)).then(|| RANDOM.into()),
+                    );
+                    own.names.extend(mentions.all().cloned().chain(has_star.then(|| "*".into())));
+                    pending.extend(
+                        mentions
+                            .imports
+                            .iter()
+                            .flat_map(|it| script.imported_by(&self.tree[*it].kind)),
+                    );
+                    attributes.extend(mentions.attributes);
+                    (statement.is_needed, has_grown) = (true, true);
+                }
+                if own.names.contains("*") {
+                    let known = attributes.len();
+                    attributes.extend(own.names.iter().cloned().chain(["__all__".into()]));
+                    has_grown |= attributes.len() > known;
+                }
+            }
+            if !has_grown {
+                return needs;
+            }
+        }
+    }
+
+    fn outline(&self, id: ModuleId) -> Needs {
+        let (tree, mut needs) = (&self.tree, Needs::default());
+        let Some(script) = self.module(id).script.as_ref().filter(|it| it.failure.is_none()) else {
+            return needs;
+        };
+        let body = Vec::from_iter(script.body.iter().flat_map(|stmt| match &tree[*stmt].kind {
+            StmtKind::If { branches, otherwise } if matches!(branches[..], [(test, _)] if is_main_guard(tree, test)) => {
+                otherwise.as_deref().unwrap_or_default()
+            }
+            _ => std::slice::from_ref(stmt),
+        }).copied());
+        let is_own =
+            |module: &str| matches!(self.packages.get(&script.resolve(module)), Some(Some(_)));
+        let mut effects = Effects::new(tree, &body, &is_own);
+        for id in body {
+            let scope = Scope::written_by(tree, &[], &[], &[id]);
+            let binds = Names::from_iter(
+                scope.variables.into_iter().filter(|it| it.1.is_bound).map(|it| it.0),
+            );
+            needs.random.extend(binds.iter().filter(|it| effects.is_random(it)).cloned());
+            if script
+                .imported_by(&tree[id].kind)
+                .iter()
+                .any(|it| matches!(self.packages.get(it), Some(Some(_))))
+            {
+                needs.imported.extend(binds.iter().cloned());
+            }
+            needs.statements.push(Statement {
+                id,
+                binds,
+                changes: effects.changed_by(id),
+                is_needed: false,
+            });
+        }
+        needs
+    }
+}
+
+/// `__name__ == "__main__"`
+fn is_main_guard(tree: &Tree, test: ExprId) -> bool {
+    let ExprKind::Compare { first, rest } = &tree[test].kind else { return false };
+    let [(CompareOp::Eq, second)] = rest[..] else { return false };
+    [(*first, second), (second, *first)].iter().any(|&(name, text)| {
+        matches!((&tree[name].kind, &tree[text].kind), (ExprKind::Name(name), ExprKind::Literal(Literal::Str(text))) if &**name == "__name__" && &**text == "__main__")
+    })
+}
