@@ -130,6 +130,24 @@ fn the_reference_lists_the_operator_table() {
     expect(&root().join("docs/reference/operators.md"), &page);
 }
 
+#[test]
+fn the_reference_lists_the_library() {
+    let mut page = String::from(
+        "# The library\n\nWhat [Python code](python.md) can import. This page is generated from the library, as is `netc ops NAME`, which also\n\
+         lists the members of a class such as `np.ndarray`. A function has the meaning of the original, and the parameters that are shown.\n\
+         Any other name or keyword is refused.\n",
+    );
+    let all = succeed(root(), "netc ops");
+    for module in all.split_once("Modules of Python code:\n").unwrap().1.lines().map(str::trim) {
+        let members = succeed(root(), &format!("netc ops {module}"));
+        if !members.is_empty() {
+            let calls = Vec::from_iter(members.lines().map(|it| format!("`{it}`")));
+            page += &format!("\n## `{module}`\n\n{}\n", calls.join(",\n"));
+        }
+    }
+    expect(&root().join("docs/reference/library.md"), &page);
+}
+
 fn pages() -> Vec<PathBuf> {
     let below = ["docs", "examples"].map(|folder| files(&root().join(folder), "md"));
     let top = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md"].map(|name| root().join(name));

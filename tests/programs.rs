@@ -25,7 +25,7 @@ fn examples_print_what_is_expected() {
 }
 
 fn check_folder(folder: &Path, expectations: &Path) {
-    let programs = files_in(folder, &["def", "c2s"]);
+    let programs = files_in(folder, &["def", "py", "c2s"]);
     assert!(!programs.is_empty());
     let mut failures = Vec::new();
     let mut unchecked = files_in(expectations, &["out"]);

@@ -9,7 +9,8 @@ use crate::tensor::Tensor;
 use crate::{export, onnx};
 
 impl Net {
-    /// The net as a `.def` program whose last function computes the same values.
+    /// The net as a `.def` program whose last function computes the same values. One with Python code,
+    /// classes or dicts must be [`optimized`](Self::optimized) first.
     ///
     /// ```
     /// let net = netc::Net::from_text(r#"

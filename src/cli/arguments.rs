@@ -75,7 +75,7 @@ pub(super) enum Command {
     #[command(after_help = "Example:\n  netc bench model.def --inputs inputs.npz --profile")]
     Bench(Bench),
     /// List the built-ins and operators, or describe one
-    #[command(after_help = "Example:\n  netc ops softmax")]
+    #[command(after_help = "Examples:\n  netc ops softmax\n  netc ops np.linalg.solve")]
     Ops(Ops),
     /// Format programs in place
     #[command(after_help = "Examples:\n  netc fmt model.def\n  netc fmt --check examples")]
@@ -90,7 +90,7 @@ pub(super) enum Command {
 
 #[derive(Args)]
 pub(super) struct Run {
-    /// A program (.def, .c2s) or a net (.pb, .pbtxt, .json)
+    /// A program (.py, .def, .c2s) or a net (.pb, .pbtxt, .json)
     pub file: PathBuf,
     /// Write the results to a .npz, .npy, .safetensors, .json or .csv file
     #[arg(short, long, value_name = "FILE")]
@@ -110,7 +110,7 @@ pub(super) struct Run {
 
 #[derive(Args)]
 pub(super) struct Compile {
-    /// A program (.def, .c2s) or a net (.pb, .pbtxt, .json)
+    /// A program (.py, .def, .c2s) or a net (.pb, .pbtxt, .json)
     pub file: PathBuf,
     /// The net to write: .pb, .pbtxt or .json, or .onnx for an ONNX model
     #[arg(short, long, value_name = "FILE")]
@@ -129,7 +129,7 @@ pub(super) struct Compile {
 
 #[derive(Args)]
 pub(super) struct Check {
-    /// Programs (.def, .c2s) or nets (.pb, .pbtxt, .json)
+    /// Programs (.py, .def, .c2s) or nets (.pb, .pbtxt, .json)
     #[arg(required = true)]
     pub files: Vec<PathBuf>,
     /// Check every function as an entry
@@ -146,14 +146,14 @@ pub(super) struct Expand {
     /// A program
     pub file: PathBuf,
     /// The language, whatever the file's extension is
-    #[arg(long, value_name = "def|c2s", value_parser = dialect)]
+    #[arg(long, value_name = "py|def|c2s", value_parser = dialect)]
     pub dialect: Option<Dialect>,
 }
 
 #[derive(Args)]
 #[command(mut_group("Values", |samples| samples.requires("view")))]
 pub(super) struct Show {
-    /// A program (.def, .c2s) or a net (.pb, .pbtxt, .json)
+    /// A program (.py, .def, .c2s) or a net (.pb, .pbtxt, .json)
     pub file: PathBuf,
     /// Draw the dataflow, with the shapes that annotations and samples give, as .svg or .dot
     #[arg(short, long, value_name = "FILE", group = "view")]
@@ -185,7 +185,7 @@ pub(super) enum IrStage {
 
 #[derive(Args)]
 pub(super) struct Grad {
-    /// A program (.def, .c2s) or a net (.pb, .pbtxt, .json) with one scalar result
+    /// A program (.py, .def, .c2s) or a net (.pb, .pbtxt, .json) with one scalar result
     pub file: PathBuf,
     /// The parameters to differentiate by
     #[arg(long, value_name = "A,B", value_delimiter = ',', required = true)]
@@ -201,7 +201,7 @@ pub(super) struct Grad {
 
 #[derive(Args)]
 pub(super) struct Bench {
-    /// A program (.def, .c2s) or a net (.pb, .pbtxt, .json)
+    /// A program (.py, .def, .c2s) or a net (.pb, .pbtxt, .json)
     pub file: PathBuf,
     /// Timed runs, after one warm-up [default: as many as fit in a second]
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
@@ -218,7 +218,7 @@ pub(super) struct Bench {
 
 #[derive(Args)]
 pub(super) struct Ops {
-    /// The built-in or operator to describe
+    /// The built-in or operator to describe, or a module or a function of the library
     pub name: Option<String>,
 }
 
@@ -261,7 +261,7 @@ pub(super) struct Source {
     #[arg(long, value_name = "NAME")]
     pub entry: Option<String>,
     /// The language, whatever the file's extension is
-    #[arg(long, value_name = "def|c2s", value_parser = dialect)]
+    #[arg(long, value_name = "py|def|c2s", value_parser = dialect)]
     pub dialect: Option<Dialect>,
     /// A net that the program calls as a function
     #[arg(long = "extern", value_name = "NAME=NET", value_parser = binding)]
@@ -323,7 +323,7 @@ fn dialect(text: &str) -> Result<Dialect, &'static str> {
         "def" => Ok(Dialect::Def),
         "py" => Ok(Dialect::Python),
         "c2s" => Ok(Dialect::C2s),
-        _ => Err("expected `def` or `c2s`"),
+        _ => Err("expected `py`, `def` or `c2s`"),
     }
 }
 

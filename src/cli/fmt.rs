@@ -11,7 +11,7 @@ use super::arguments::Fmt;
 use super::console::Console;
 use crate::diagnostic::{Diagnostic, Error, FileId, Lines, SourceMap, Span};
 use crate::driver::source;
-use crate::syntax;
+use crate::syntax::{self, Dialect};
 use crate::tensor::disk;
 
 pub(super) fn fmt(options: &Fmt, console: &Console) -> Result<(), Error> {
@@ -59,6 +59,13 @@ fn file(path: &Path, options: &Fmt, console: &Console) -> Result<(), Error> {
     let is_piped = path.as_os_str() == "-";
     let name = if is_piped { Path::new("<stdin>") } else { path };
     let text = if is_piped { source::read_from(name, io::stdin())? } else { source::read(path)? };
+    if options.dialect.unwrap_or(source::dialect_of(path)) == Dialect::Python {
+        let error = Diagnostic::error(format!(
+            "`{}` is Python, which netc does not format",
+            name.display()
+        ));
+        return Err(error.help("use one of Python's own formatters, such as `ruff format`").into());
+    }
     if !is_piped && options.dialect.is_none() && !is_program(path) {
         let error = Diagnostic::error(format!("`{}` is not a .def or .c2s file", path.display()));
         return Err(error.help("if it is a program, name its language with `--dialect`").into());

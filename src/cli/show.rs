@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
-use super::arguments::{Grad, IrStage, Show};
+use super::arguments::{Grad, IrStage, Show, Values};
 use super::console::Console;
 use super::{load, run};
 use crate::api::{self, CompilationUnit};
@@ -20,10 +20,22 @@ pub(super) fn show(options: &Show, console: &Console) -> Result<(), Error> {
     match (&options.output, options.ir) {
         (Some(path), _) => draw(options, path, console),
         (None, Some(stage)) => print_ir(options, stage, console),
-        (None, None) => {
-            console.output(load::net(&options.file, &options.source, console)?.to_source())
-        }
+        (None, None) => console.output(without_objects(options, console)?.to_source()),
     }
+}
+
+fn without_objects(options: &Show, console: &Console) -> Result<Net, Error> {
+    plain(load::net(&options.file, &options.source, console)?, &options.values, console)
+}
+
+/// Only types tell what Python's objects do, so a net that has them stands for its optimised one.
+fn plain(net: Net, values: &Values, console: &Console) -> Result<Net, Error> {
+    if net.def().op.iter().all(|op| op.r#type() != "Function") {
+        return Ok(net);
+    }
+    let (samples, constants) =
+        values.samples_and_constants(&Interface::new(&net, &[])?, console)?;
+    net.optimized(&[samples, constants].concat())
 }
 
 fn print_ir(options: &Show, stage: IrStage, console: &Console) -> Result<(), Error> {
@@ -40,7 +52,7 @@ fn print_ir(options: &Show, stage: IrStage, console: &Console) -> Result<(), Err
 
 fn draw(options: &Show, path: &Path, console: &Console) -> Result<(), Error> {
     run::expect_extension(path, &["svg", "dot", "gv"])?;
-    let net = load::net(&options.file, &options.source, console)?;
+    let net = without_objects(options, console)?;
     console.working("drawing");
     picture::admit(&net)?;
     // A picture helps most when something is wrong, so a fault of the net only leaves shapes out.
@@ -64,7 +76,7 @@ pub(super) fn grad(options: &Grad, console: &Console) -> Result<(), Error> {
     let (mut unit, entry) = if load::is_program(file, source)? {
         load::unit(file, source, false).map(|(unit, mut entries)| (unit, entries.remove(0)))?
     } else {
-        CompilationUnit::of_net(&Net::load(file)?)?
+        CompilationUnit::of_net(&plain(Net::load(file)?, values, console)?)?
     };
     let net = unit.lower(&entry);
     console.report(unit.warnings());

@@ -39,7 +39,7 @@ impl Interface {
             inputs: arguments.iter().map(|val| spell_type(&b, val)).collect(),
             written: FxHashMap::default(),
         };
-        for Write { operator, blob, val } in writes {
+        for Write { operator, blob, val, .. } in writes.into_iter().filter(|it| !it.is_read) {
             shapes.written.entry((operator, blob)).or_default().extend(spell_type(&b, &val));
         }
         Ok(shapes)

@@ -124,6 +124,10 @@ impl Focus<'_> {
 
     /// The signature that `def` has at the call `site`, or else at each of its calls.
     fn calls_of(&self, def: &Def, site: Option<Span>) -> Option<String> {
+        // The calls of Python code are not told apart.
+        if self.document.dialect == Dialect::Python {
+            return None;
+        }
         let seen = |span| self.workspace.sightings(self.document, span);
         let params: Vec<_> =
             def.params.iter().map(|it| (&it.name.name, seen(it.name.span))).collect();

@@ -258,9 +258,10 @@ impl<'a> Focus<'a> {
 
     pub fn operators(&self) -> impl Iterator<Item = Symbol<'a>> + use<'a> {
         static ALL: LazyLock<Vec<Operator>> = LazyLock::new(operators);
-        let is_def = self.document.dialect == Dialect::Def;
-        let exists = move |it: &&Operator| {
-            is_def || it.kind == OperatorKind::Caffe2 || c2s::is_built_in(it.name)
+        let dialect = self.document.dialect;
+        let exists = move |it: &&Operator| match dialect {
+            Dialect::C2s => it.kind == OperatorKind::Caffe2 || c2s::is_built_in(it.name),
+            _ => dialect == Dialect::Def,
         };
         ALL.iter()
             .filter(exists)

@@ -64,6 +64,7 @@ impl Workspace {
         let path = path_of(&uri);
         let dialect = match &*language_id {
             "c2s" => Dialect::C2s,
+            "python" => Dialect::Python,
             _ => source::dialect_of(Path::new(uri.path().as_str())),
         };
         let found = self.remove(&uri).map(|old| old.found).unwrap_or_default();
@@ -224,9 +225,10 @@ impl Workspace {
         Positions::new(text, self.client.encoding)
     }
 
-    /// A document with syntax errors stays as it is.
+    /// A document with syntax errors stays as it is, and Python has its own formatters.
     pub fn format(&self, params: DocumentFormattingParams) -> Option<Vec<TextEdit>> {
-        let Document { text, dialect, .. } = self.document(&params.text_document.uri)?;
+        let Document { text, dialect, .. } =
+            self.document(&params.text_document.uri).filter(|it| it.dialect != Dialect::Python)?;
         let formatted = syntax::format(Draft::FILE, text, *dialect).ok()?;
         let whole = Range::new(Position::default(), self.positions(text).position(text.len()));
         Some(Vec::from_iter((formatted != *text).then(|| TextEdit::new(whole, formatted))))

@@ -2,6 +2,7 @@
 
 mod carried;
 mod memo;
+mod python;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -18,11 +19,12 @@ pub(crate) use types::{Sighting, Types};
 use super::check::as_warning;
 use super::interface::Interface;
 use super::typed::Typed;
-use crate::diagnostic::{Diagnostic, FileId, Report, SourceMap, Span};
+use crate::diagnostic::{Diagnostic, FileId, Origin, Report, SourceMap, Span};
 use crate::frontend::lower::Externs;
 use crate::frontend::lower::c2s::Script;
 use crate::frontend::lower::def::{Item, Library, Load, MAIN, MAX_OPERATORS, ModuleId};
 use crate::net::Net;
+use crate::net::proto::OperatorDef;
 use crate::syntax::tree::{Block, Ident, Name, Param, StmtKind, Tree};
 use crate::syntax::{self, Dialect};
 
@@ -37,6 +39,7 @@ pub(crate) struct Draft {
 
 enum Program {
     Def(Library),
+    Python(Library),
     C2s(Script, Tree, Block),
 }
 
@@ -52,7 +55,12 @@ impl Draft {
     ) -> Self {
         let (mut sources, mut reports) = (SourceMap::default(), Vec::new());
         let program = match dialect {
-            Dialect::Def | Dialect::Python => {
+            Dialect::Python => {
+                let mut library = Library::default();
+                library.define_python(&mut sources, name, text, load, &mut reports);
+                Program::Python(library)
+            }
+            Dialect::Def => {
                 let mut library = Library::default();
                 library.define(&mut sources, name, text, load, &mut reports);
                 Program::Def(library)
@@ -72,7 +80,7 @@ impl Draft {
     /// The nodes of every file, both as written and with templates filled, and the file's top level.
     pub fn tree(&self) -> (&Tree, &Block) {
         match &self.program {
-            Program::Def(library) => library.expanded(),
+            Program::Def(library) | Program::Python(library) => library.expanded(),
             Program::C2s(_, tree, items) => (tree, items),
         }
     }
@@ -80,7 +88,7 @@ impl Draft {
     /// The names at the top level of the file or of an import, each with where that introduces it.
     pub fn members(&self, module: ModuleId) -> Vec<(&Name, Item, Span)> {
         match &self.program {
-            Program::Def(library) => library
+            Program::Def(library) | Program::Python(library) => library
                 .members(module)
                 .map(|(name, item, span)| (name, item.clone(), span))
                 .collect(),
@@ -93,7 +101,9 @@ impl Draft {
 
     /// Each file that has been imported, directly or not.
     pub fn imports(&self) -> Vec<(FileId, ModuleId)> {
-        let Program::Def(library) = &self.program else { return Vec::new() };
+        let (Program::Def(library) | Program::Python(library)) = &self.program else {
+            return Vec::new();
+        };
         let files =
             (0..).map(FileId).zip(&self.sources.files).filter(|it| it.1.expanded_at.is_none());
         files.filter_map(|(id, file)| Some((id, library.imported(&file.name)?))).collect()
@@ -104,6 +114,7 @@ impl Draft {
         let mut types = Types::default();
         let (errors, later) = match &self.program {
             Program::Def(library) => self.check_library(library, memo, &mut types),
+            Program::Python(library) => self.check_python(library, &mut types),
             Program::C2s(script, ..) => (Vec::new(), self.check_script(script, &mut types)),
         };
         let early = self.reports.iter().cloned().chain(errors);
@@ -187,21 +198,25 @@ fn unchecked(function: &str) -> Diagnostic {
         .note(format!("together, the functions are past the limit of {MAX_OPERATORS} operators"))
 }
 
-/// Adds the types of a script's function to `types`, and gives its reports.
-fn check_net(net: &Net, types: &mut Types) -> Vec<Diagnostic> {
+/// A check of `net` that notes what its operators write, and the place of each that has one output.
+fn watched(net: &Net) -> Result<(Typed, FxHashMap<*const OperatorDef, Origin>), Vec<Diagnostic>> {
     let interface = Interface::unverified(net, net.signature().cloned().unwrap_or_default());
-    let given = interface.stated_types(&[], &[]);
-    let Typed { b, writes, reports, .. } =
-        match given.and_then(|it| Typed::watched(&interface, &it)) {
-            Ok(typed) => typed,
-            Err(limit) => return limit,
-        };
+    let typed = Typed::watched(&interface, &interface.stated_types(&[], &[])?)?;
     let (mut origins, mut pending) = (FxHashMap::default(), vec![net.def()]);
     while let Some(def) = pending.pop() {
         pending.extend(def.op.iter().flat_map(|op| op.subnets()));
         let ops = def.op.iter().filter(|op| op.output.len() == 1);
         origins.extend(ops.filter_map(|op| Some((std::ptr::from_ref(op), net.origin(op)?))));
     }
+    Ok((typed, origins))
+}
+
+/// Adds the types of a script's function to `types`, and gives its reports.
+fn check_net(net: &Net, types: &mut Types) -> Vec<Diagnostic> {
+    let (Typed { b, writes, reports, .. }, origins) = match watched(net) {
+        Ok(watched) => watched,
+        Err(limit) => return limit,
+    };
     // Several operators can make up one expression, whose value is the last.
     let last = writes.into_iter().filter_map(|it| Some((*origins.get(&it.operator)?, it.val)));
     let last: IndexMap<_, _, FxBuildHasher> = last.collect();

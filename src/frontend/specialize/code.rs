@@ -7,6 +7,7 @@ use crate::net::proto::OperatorDef;
 
 pub(super) struct Code<'n> {
     pub net: Resolved<'n>,
+    pub def: &'n OperatorDef,
     pub name: &'n str,
     pub is_python: bool,
     pub params: Vec<Param<'n>>,
@@ -73,6 +74,7 @@ impl<'n> Code<'n> {
         let receiver = (!ends[1].is_empty()).then_some(receiver);
         Ok(Self {
             net: resolved,
+            def,
             name: text(def, "name"),
             is_python,
             params,

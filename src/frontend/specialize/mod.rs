@@ -22,11 +22,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) use dynamic::specialize_dynamic;
 pub(crate) use incremental::specialize_part;
 use prelude::prelude;
+#[cfg(feature = "cli")]
+pub(crate) use python::catalog;
 use python::{Machine, Unrolled};
 use resolve::{Blob, Resolved};
 pub(crate) use segment::{Progress, check_segment};
 
 use crate::diagnostic::{Diagnostic, Origin};
+
 use crate::ir::{Block, Builder, Built, Problem, ProblemKind, Value};
 use crate::net::Net;
 use crate::net::proto::OperatorDef;
@@ -68,6 +71,8 @@ pub(crate) struct Write {
     pub operator: *const OperatorDef,
     pub blob: String,
     pub val: Val,
+    /// It is a variable of Python code that the operator reads, or a parameter of its function.
+    pub is_read: bool,
 }
 
 /// The blobs of a net that is well formed.

@@ -48,7 +48,7 @@ impl<'r> State<'r> {
         {
             if self.mode == Some(Mode::Check) {
                 let (val, blob) = (self.get(blob).clone(), self.net.name(blob).into());
-                self.writes.push(Write { operator: node.def, blob, val });
+                self.writes.push(Write { operator: node.def, blob, val, is_read: false });
                 continue;
             }
             let name =

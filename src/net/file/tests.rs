@@ -45,7 +45,13 @@ fn compiled() -> Net {
         optional,
     };
     let params = vec![port(Some("float32[..., 3 * D]"), false), port(None, true)];
-    let signature = Signature { globals: params.clone(), params, results: vec![], checked: true };
+    let signature = Signature {
+        globals: params.clone(),
+        params,
+        results: vec![],
+        checked: true,
+        is_python: false,
+    };
     Net::assemble(NetDef { name: Some("f".into()), op, ..NetDef::default() }, signature, sources)
 }
 

@@ -241,7 +241,7 @@ impl<'t> Effects<'t> {
                     self.meanings.get(name),
                     Some(Meaning::Import(true, _) | Meaning::Function(_))
                 ) => {}
-            ExprKind::Name(name) => drop(names.insert(name.clone())),
+            ExprKind::Name(name) => _ = names.insert(name.clone()),
             ExprKind::Field(base, _) | ExprKind::Subscript(base, _) => {
                 recurse(|| self.reached(*base, names))
             }
@@ -278,10 +278,10 @@ impl<'t> Effects<'t> {
         match &tree[id].kind {
             ExprKind::Call { callee, arguments } => self.call(walk, *callee, arguments),
             ExprKind::Field(_, field) if &*field.name == RANDOM => {
-                drop(walk.changed.insert(RANDOM.into()))
+                _ = walk.changed.insert(RANDOM.into())
             }
             ExprKind::Name(name) if self.is_random(name) => {
-                drop(walk.changed.insert(RANDOM.into()))
+                _ = walk.changed.insert(RANDOM.into())
             }
             // A function that is passed on is likely to be called.
             ExprKind::Name(name) if let Some(&Meaning::Function(def)) = self.meanings.get(name) => {

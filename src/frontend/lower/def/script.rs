@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::captures::Mentions;
 use super::code::{Arg, Blob, Op, Role};
 use super::finish::{Terminal, Terminals, finish};
-use super::library::{Library, ModuleId};
+use super::library::{Item, Library, MAIN, ModuleId};
 use super::lowerer::Lowerer;
 use super::needed::Needs;
 use super::package::member_name;
@@ -17,6 +17,18 @@ use crate::net::signature::Annotation;
 use crate::syntax::tree::*;
 
 impl Library {
+    /// Whether the Python function `name` has one of netc's annotations.
+    pub fn states_types(&self, name: &str) -> bool {
+        let Some(&Item::Python { def: Some(def), .. }) = self.module(MAIN).item(name) else {
+            return false;
+        };
+        self.tree[def]
+            .params
+            .iter()
+            .filter_map(|it| it.hint)
+            .any(|hint| stated_dtype(&self.tree, hint).is_some())
+    }
+
     /// The net called `name` that has the code of a module with the one statement `text`, of the library.
     pub fn statement_net(name: &str, text: &str) -> Net {
         let (mut library, mut sources, mut reports, externs) =
@@ -238,22 +250,7 @@ impl Lowerer<'_> {
 
     /// What a hint such as `netc.float32["N", 3]` states. Python ignores any other, and so does netc.
     fn stated_by(&mut self, hint: ExprId) -> Option<Annotation> {
-        let Expr { kind, span } = &self.tree[hint];
-        let (dtype, dims) = if let ExprKind::Subscript(dtype, dims) = kind {
-            (*dtype, &dims[..])
-        } else {
-            (hint, &[][..])
-        };
-        let imports = self.tree.stmts.iter().filter(|it| it.span.file == span.file);
-        let name = imports.into_iter().find_map(|stmt| match (&stmt.kind, &self.tree[dtype].kind) {
-            (StmtKind::Import { module, alias }, ExprKind::Field(base, field)) if &*module.name == "netc" => {
-                matches!(&self.tree[*base].kind, ExprKind::Name(it) if *it == alias.as_ref().unwrap_or(module).name).then_some(&field.name)
-            }
-            (StmtKind::FromImport { module, names }, ExprKind::Name(own)) if &*module.name == "netc" => {
-                names.iter().find(|(name, alias)| alias.as_ref().unwrap_or(name).name == *own).map(|it| &it.0.name)
-            }
-            _ => None,
-        })?;
+        let ((name, dims), span) = (stated_dtype(self.tree, hint)?, &self.tree[hint].span);
         let sizes = dims.iter().map(|&dim| match &self.tree[dim].kind {
             ExprKind::Literal(Literal::Str(text)) => text,
             ExprKind::Literal(Literal::None) => "_",
@@ -279,4 +276,25 @@ fn has_result(tree: &Tree, block: &Block) -> bool {
         matches!(it, StmtKind::Return(Some(_)))
             || it.blocks().any(|it| crate::diagnostic::recurse(|| has_result(tree, it)))
     })
+}
+
+/// The member of netc's package that a hint names, and its subscripts.
+fn stated_dtype(tree: &Tree, hint: ExprId) -> Option<(&Name, &[ExprId])> {
+    let Expr { kind, span } = &tree[hint];
+    let (dtype, dims) = if let ExprKind::Subscript(dtype, dims) = kind {
+        (*dtype, &dims[..])
+    } else {
+        (hint, &[][..])
+    };
+    let imports = tree.stmts.iter().filter(|it| it.span.file == span.file);
+    let name = imports.into_iter().find_map(|stmt| match (&stmt.kind, &tree[dtype].kind) {
+            (StmtKind::Import { module, alias }, ExprKind::Field(base, field)) if &*module.name == "netc" => {
+                matches!(&tree[*base].kind, ExprKind::Name(it) if *it == alias.as_ref().unwrap_or(module).name).then_some(&field.name)
+            }
+            (StmtKind::FromImport { module, names }, ExprKind::Name(own)) if &*module.name == "netc" => {
+                names.iter().find(|(name, alias)| alias.as_ref().unwrap_or(name).name == *own).map(|it| &it.0.name)
+            }
+            _ => None,
+        })?;
+    Some((name, dims))
 }

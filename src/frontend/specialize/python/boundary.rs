@@ -1,15 +1,15 @@
-//! Where Python code meets code in which everything is a value: the entry, `.def` functions and transforms.
+//! Where Python code meets code in which everything is a value: the entry and `.def` functions.
 
 use std::rc::Rc;
 
 use super::call::Arguments;
 use super::memory::object::{Kind, Object};
 use super::values::Frozen;
-use super::{Exit, Flow, Machine, Mode, Place, raise, refuse};
+use super::{Exit, Flow, Machine, Mode, Place, refuse};
 use crate::diagnostic::Diagnostic;
 use crate::frontend::specialize::code::Code;
 use crate::frontend::specialize::resolve::Node;
-use crate::frontend::specialize::transforms::{Request, transform};
+
 use crate::frontend::specialize::{self, State, Write};
 use crate::ir::{Builder, Built, Value};
 use crate::kernels::{BinaryOp, DType};
@@ -42,6 +42,7 @@ impl<'r> Machine<'r> {
         let net = &super::library::compiled("pass\n").net;
         let module = self.def_module();
         self.frames.push(super::Frame { net, base: 0, module, class: None, callers: None });
+        self.order += place.transforms as u32;
         let mut val = Val::Failed;
         let mut work = |this: &mut Self| {
             val = match node.op.name {
@@ -58,6 +59,7 @@ impl<'r> Machine<'r> {
         let is_unknown = matches!(done, Err(Exit::Unknown)) && self.findings.len() == first;
         let settled = self.settle(done);
         self.frames.pop();
+        self.order -= place.transforms as u32;
         std::mem::swap(&mut self.b, b);
         let has_ended = std::mem::replace(&mut self.place, outer).ended;
         settled?;
@@ -74,7 +76,7 @@ impl<'r> Machine<'r> {
     }
 
     /// Runs `action`, which must change no object that there is already, and leaves none.
-    fn apart(
+    pub(super) fn apart(
         &mut self,
         what: &'static str,
         action: &mut super::flow::Action<'_, 'r>,
@@ -114,7 +116,7 @@ impl<'r> Machine<'r> {
     }
 
     /// `object` as one value, whichever type it has.
-    fn as_value(&mut self, object: &Object) -> Flow<Val> {
+    pub(super) fn as_value(&mut self, object: &Object) -> Flow<Val> {
         match self.value_of(object) {
             Err(Exit::Undecided(..)) => {}
             val => return val,
@@ -130,7 +132,7 @@ impl<'r> Machine<'r> {
         })
     }
 
-    fn promoted_value(&mut self, object: &Object, depth: usize) -> Flow<Val> {
+    pub(super) fn promoted_value(&mut self, object: &Object, depth: usize) -> Flow<Val> {
         match self.facts.narrow(&mut self.b, object)? {
             Object::Mixed(mixed) if mixed.is_plain(&self.b) => Ok(mixed.value.into()),
             object => self.value_by(&object, depth, &mut Self::promoted_value),
@@ -312,35 +314,5 @@ impl<'r> Machine<'r> {
         }
         self.calls.push((usize::MAX, self.place, 0));
         Ok(())
-    }
-
-    /// `Grad`, `Vjp`, `Jacobian` or `Vmap` of `function`, which takes `count` of the `inputs`.
-    pub(super) fn transformed(
-        &mut self,
-        request: Request,
-        function: &Object,
-        inputs: &[Object],
-    ) -> Flow<Object> {
-        let vals = inputs.iter().map(|it| self.promoted_value(it, 0)).collect::<Flow<Vec<_>>>()?;
-        if request.count > vals.len() {
-            return raise("TypeError", "a transform is given too few arguments");
-        }
-        let mut b = std::mem::take(&mut self.b);
-        let val = transform(&mut b, request, &vals, &mut |b, arguments| {
-            std::mem::swap(&mut self.b, b);
-            let mut val = Val::Unknown;
-            let done = self.apart("a function under a transform", &mut |this| {
-                let arguments =
-                    arguments.iter().map(|it| this.thawed(it, true)).collect::<Flow<Vec<_>>>()?;
-                let result = this.call(function, arguments.into())?;
-                val = this.as_value(&result)?;
-                Ok(Object::None)
-            });
-            let settled = self.settle(done);
-            std::mem::swap(&mut self.b, b);
-            settled.map(|_| if self.place.ended { Val::Failed } else { val })
-        });
-        self.b = b;
-        self.thawed(&val?, true)
     }
 }

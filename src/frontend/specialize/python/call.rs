@@ -210,6 +210,7 @@ impl<'r> Machine<'r> {
         self.frames.push(Frame { base, ..frame });
         for (blob, object) in given {
             if let Some(blob) = blob {
+                self.watch(code.def, blob, &object, true);
                 self.heap.set_slot(self.slot(blob), object);
             }
         }

@@ -6,6 +6,8 @@ mod array;
 mod attribute;
 mod boundary;
 mod call;
+#[cfg(feature = "cli")]
+pub(crate) mod catalog;
 mod cells;
 mod dict;
 mod exception;
@@ -20,6 +22,7 @@ mod module;
 mod native;
 mod step;
 mod text;
+mod transform;
 mod values;
 
 use std::rc::Rc;
@@ -123,6 +126,8 @@ pub(super) struct Machine<'r> {
     barrier: Option<(RegionId, &'static str)>,
     /// The place of the top-level statement in progress, and the refusal that it has met.
     attempt: Option<(Place, Option<Problem>)>,
+    /// How many times the code at this point may be differentiated.
+    order: u32,
     /// Prints are dropped while a file's top level runs.
     is_importing: bool,
     /// Held by each reference to an item of a list whose length is not a constant.
@@ -161,6 +166,7 @@ impl<'r> Machine<'r> {
             consumers: Vec::new(),
             barrier: None,
             attempt: None,
+            order: 0,
             is_importing: false,
             item_token: Rc::default(),
             freshened: Vec::new(),

@@ -21,7 +21,7 @@ const NATIVES: &[&str] = &[
     "instance", "integer", "is_constant", "is_ordered", "is_same_kind", "is_scalar", "is_sequence", "is_subclass", "item",
     "iterator", "join", "length", "names", "operator", "ord", "part", "pop", "print", "put", "range", "record", "refuse",
     "remove", "repeat", "reshape", "result_type", "scalar", "set_field", "shape", "size", "take_items", "text",
-    "transform", "transpose", "tuple", "type", "value", "view", "window",
+    "transform", "transpose", "tuple", "type", "value", "view", "window", "with_rule",
 ];
 
 /// A list that is made by repeating holds at most this many items one by one.
@@ -261,6 +261,7 @@ impl Machine<'_> {
                     None => return raise("ValueError", "no character has this code"),
                 }
             }
+            ("with_rule", [function, rule, xs @ ..]) => self.with_rule([function, rule], xs)?,
             ("transform", [name, function, count, has_aux, inputs @ ..]) => {
                 let name = self.name(name)?;
                 let Some(op) = ops::find(name.trim_end_matches('s')) else { return Ok(None) };

@@ -8,6 +8,7 @@ use super::{Exit, Flow, Frame, Machine, Mode, Write, arithmetic, raise};
 use crate::frontend::specialize::resolve::{Blob, Nested, Nesting, Node, site};
 use crate::ir::{Problem, Site, Value};
 use crate::kernels::{BinaryOp, DType, UnaryOp};
+use crate::net::proto::OperatorDef;
 
 impl<'r> Machine<'r> {
     pub(super) fn run(&mut self, nodes: &'r [Node<'r>]) -> Flow<()> {
@@ -78,24 +79,29 @@ impl<'r> Machine<'r> {
         if let (Object::Ref(it), false) = (object, name.is_empty()) {
             self.heap.identity_mut(it.handle.id).name.get_or_insert_with(|| name.into());
         }
-        if !self.b.keeps_labels() {
-            return;
-        }
-        let val = self.glimpse(object);
-        match (self.mode, val) {
-            (Mode::Check, val) => {
-                self.writes.push(Write {
-                    operator: node.def,
-                    blob: self.frame().net.name(blob).into(),
-                    val,
-                });
-            }
-            (Mode::Run, crate::ops::value::Val::Num(number))
-                if name.starts_with(char::is_alphabetic) =>
+        match object {
+            Object::Number(number)
+                if self.mode == Mode::Run
+                    && name.starts_with(char::is_alphabetic)
+                    && self.b.keeps_labels() =>
             {
                 self.b.set_label(number.value, name.into());
             }
-            _ => {}
+            _ => self.watch(node.def, blob, object, false),
+        }
+    }
+
+    /// Notes for an editor what an operator has in `blob`.
+    pub(super) fn watch(
+        &mut self,
+        operator: &OperatorDef,
+        blob: Blob,
+        object: &Object,
+        is_read: bool,
+    ) {
+        if self.mode == Mode::Check && self.b.keeps_labels() && !self.is_in_library() {
+            let (val, blob) = (self.glimpse(object), self.frame().net.name(blob).into());
+            self.writes.push(Write { operator, blob, val, is_read });
         }
     }
 
@@ -189,6 +195,7 @@ impl<'r> Machine<'r> {
         for (at, &blob) in node.inputs.iter().enumerate() {
             let is_last = node.last_reads.contains(&blob) && !node.inputs[at + 1..].contains(&blob);
             inputs.push(self.read(blob, is_last && node.nested.is_none())?);
+            self.watch(node.def, blob, &inputs[at], true);
         }
         match node.nested.as_deref() {
             Some(nested) if nested.kind == Nesting::Try => {

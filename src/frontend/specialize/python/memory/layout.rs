@@ -66,6 +66,10 @@ pub(crate) fn can_reshape(
     let (mut holds, mut wanted, mut count) = (b.bool(true), b.int(1), b.int(1));
     for (size, &stride) in b.shape(x)?.into_iter().zip(strides).rev() {
         let (is_one, follows) = (b.with_number(Eq, size, 1)?, b.binary(Eq, stride, wanted)?);
+        if stride == wanted {
+            (wanted, count) = (b.binary(Mul, stride, size)?, b.binary(Mul, count, size)?);
+            continue;
+        }
         let mut fits = b.binary(Or, is_one, follows)?;
         for &end in &ends {
             let is_end = b.binary(Eq, end, count)?;
@@ -73,8 +77,7 @@ pub(crate) fn can_reshape(
         }
         holds = b.binary(And, holds, fits)?;
         let next = b.binary(Mul, stride, size)?;
-        wanted =
-            if b.known_int(follows) == Some(1) { next } else { b.select(is_one, wanted, next)? };
+        wanted = b.select(is_one, wanted, next)?;
         count = b.binary(Mul, count, size)?;
     }
     Ok(holds)

@@ -13,12 +13,14 @@ use super::template::{Fresh, Template, cell_hole, value_hole};
 use super::union::{Either, Facts, Mixed, Types, code};
 use super::view::{self, Step, are_alike, operands};
 use crate::diagnostic::recurse;
-use crate::ir::{Builder, Built, Dim, Problem, Scope, Type, Value};
+use crate::ir::{Builder, Built, Dim, Interval, Problem, Scope, Type, Value};
 use crate::kernels::{self, BinaryOp, DType};
 use crate::ops::value::{Num, numpy_promoted};
 
 /// The most types that one variable may have.
 const MAX_OPTIONS: usize = 64;
+
+const EXACT_IN_FLOATS: Interval = Interval { low: -(1 << 53), high: 1 << 53 };
 
 /// The end of a branch or of a trip.
 #[derive(Default)]
@@ -268,7 +270,14 @@ impl<'m> Merge<'m> {
                 let fits = |group: &Vec<Part>| {
                     group[group.len() - 1].way != way && self.go_together(&group[0].object, &object)
                 };
-                let at = groups.iter().position(fits).unwrap_or(groups.len());
+                let is_best = |group: &Vec<Part>| {
+                    fits(group) && self.is_inexact(&group[0].object) == self.is_inexact(&object)
+                };
+                let at = groups
+                    .iter()
+                    .position(is_best)
+                    .or_else(|| groups.iter().position(fits))
+                    .unwrap_or(groups.len());
                 groups.resize_with(groups.len().max(at + 1), Vec::new);
                 groups[at].push(Part { way, object, guard });
                 codes.push((old, at as i64));
@@ -318,12 +327,35 @@ impl<'m> Merge<'m> {
         (is_item || self.heap.identity(id).is_atom).then(|| self.heap.is_visible(id).then_some(id))
     }
 
+    fn is_inexact(&self, object: &Object) -> bool {
+        match object {
+            Object::Number(number) => self.b.dtype(number.value).is_inexact(),
+            Object::Mixed(mixed) => self.b.dtype(mixed.value).is_inexact(),
+            _ => false,
+        }
+    }
+
+    /// Whether it is a computed integer that a float may not hold. One that a loop carries is checked instead.
+    fn is_wide(&self, object: &Object) -> bool {
+        let &Object::Number(Num { value, .. }) = object else { return false };
+        let is_computed = self.b.expr(value).is_some() || self.b.bits(value).is_some();
+        self.b.dtype(value) == DType::Int64
+            && is_computed
+            && !self.b.interval(value).is_within(EXACT_IN_FLOATS)
+    }
+
     fn go_together(&self, ours: &Object, theirs: &Object) -> bool {
         let is_list = |it: &Object| {
             matches!(it, Object::Rows(_)) || matches!(it.parts(), Some((Kind::List, _)))
         };
         match (ours, theirs) {
-            _ if ours.is_scalar() || theirs.is_scalar() => ours.is_scalar() && theirs.is_scalar(),
+            _ if ours.is_scalar() || theirs.is_scalar() => {
+                let would_round = |one, other| self.is_wide(one) && self.is_inexact(other);
+                ours.is_scalar()
+                    && theirs.is_scalar()
+                    && !would_round(ours, theirs)
+                    && !would_round(theirs, ours)
+            }
             _ if is_list(ours) => is_list(theirs),
             (Object::Record(ours), Object::Record(theirs)) => {
                 let has_order =

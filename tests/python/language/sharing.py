@@ -1,0 +1,63 @@
+"""Writes that Python shows through other names."""
+
+import numpy as np
+
+M = np.arange(12.0).reshape(3, 4)
+
+
+def case_buffers_trade_places(m=M, n=3):
+    old, new, first = m, np.zeros_like(m), m[0]
+    for _ in range(n):
+        new[1:] = old[:-1] + first
+        old, new = new, old
+    return old, new, old is m
+
+
+def case_alias_by_path(m=M, n=1):
+    other = np.ones(4)
+    row = m[n] if n > 0 else other
+    row *= 2
+    m[n, 0] = -1
+    return row, other
+
+
+def case_views_of_reshapes(m=M):
+    halves = m.reshape(2, -1)
+    flat = halves.reshape(-1)
+    flat += flat[::-1]
+    m.T.ravel()[0] = 99
+    m[:, ::2].reshape(-1)[1] = 77
+    m[:, :3].reshape(-1)[2] = 55
+    return halves
+
+
+def case_rows_in_a_list(m=M, n=2):
+    rows = [m[0], m[1], m[2]]
+    rows[n] += 100
+    for row in rows:
+        row[0] = -1
+    return rows[n]
+
+
+def case_history_of_copies(m=M, n=3):
+    history = []
+    for _ in range(n):
+        m *= 2
+        history.append(m.copy())
+    history[0][0, 0] = 5
+    return np.array(history)
+
+
+def refused_history_of_one_array(m=M, n=3):
+    """.copy()"""
+    history = []
+    for _ in range(n):
+        m *= 2
+        history.append(m)
+    return np.array(history)
+
+
+def case_repeated_index_counts_once(m=M):
+    m[[0, 0, 1], 1] += 1
+    m[m > 9] -= 5
+    m[[0, 1]][0] = 7
