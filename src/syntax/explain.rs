@@ -316,6 +316,9 @@ pub(super) fn stray_character(source: Source, at: u32) -> Diagnostic {
         '²' | '³' => ("superscript", "write a power with `**`"),
         '！'..='～' => ("full-width character", "write its ASCII form"),
         '\0' => ("NUL character", "if the file is UTF-16, save it as UTF-8"),
+        '\\' if source.text[at as usize + 1..].starts_with(['\r', '\n']) => {
+            ("backslash", "no line follows it, so remove it")
+        }
         '\\' => ("backslash", "to continue a line, it must be the line's last character"),
         '!' => ("character", "write `not` to negate, or `!=` to compare"),
         '?' => ("character", "write `a if condition else b` to choose"),

@@ -14,6 +14,7 @@ pub(super) fn mark(source: Source, line: &mut [Spanned], is_case: bool) {
     match token {
         Token::Def if source.is_python() => line[first].1 = Token::HintedDef,
         Token::With if is_group(&line[first + 1..]) => line[first].1 = Token::WithGroup,
+        _ if first > 0 => {}
         Token::Name if is_case && source.slice(start, end) == "case" => mark_case(line),
         Token::Name if source.slice(start, end) == "match" && is_match(source, line) => {
             line[0].1 = Token::Match;
@@ -87,9 +88,9 @@ fn mark_block_call(line: &mut [Spanned]) {
     let decides = |(_, it): &(usize, &Spanned)| {
         matches!(it.1, Colon | Assign | Update | Return | Lambda | Semicolon)
     };
-    let found = outermost(line).find(decides);
-    if let Some((at @ 1.., (_, Colon, _))) = found
-        && (line[at - 1].1 == CloseParen || at + 1 == line.len())
+    let found = outermost(line).enumerate().find(|(_, it)| decides(it));
+    if let Some((before, (at, (_, Colon, _)))) = found
+        && (before > 1 && line[at - 1].1 == CloseParen || before > 0 && at + 1 == line.len())
     {
         line[at].1 = BlockColon;
     }

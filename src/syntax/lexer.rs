@@ -144,6 +144,11 @@ impl<'a> Lexer<'a> {
                     continue;
                 }
                 Token::CarriageReturn if self.return_ends_line => Token::Newline,
+                Token::Continuation
+                    if self.source.is_python() && self.raw.remainder().is_empty() =>
+                {
+                    Token::Invalid
+                }
                 Token::CarriageReturn | Token::Continuation => continue,
                 Token::Type | Token::Where if !c2s => Token::Name,
                 Token::Number if self.source.is_python() => return Some(self.number(start, end)),
@@ -268,6 +273,16 @@ impl<'a> Lexer<'a> {
             let rest = &source.text.as_bytes()[at as usize..];
             match rest {
                 _ if stops_at_quote && rest.starts_with(quote.as_bytes()) => break !is_spec,
+                // The end of a line ends a spec in single quotes, if only the `}` is left.
+                [b'\n' | b'\r', ..]
+                    if is_spec
+                        && quote.len() == 1
+                        && let blanks = rest.trim_ascii_start()
+                        && blanks.starts_with(b"}") =>
+                {
+                    self.tokens.push((from, Token::Text, at));
+                    return Ok(Some((source.text.len() - blanks.len()) as u32));
+                }
                 [] | [b'\n' | b'\r', ..] if rest.is_empty() || quote.len() == 1 => break false,
                 [b'\\', b'\r', b'\n', ..] => at += 3,
                 [b'\\', b'N', b'{', name @ ..] if !is_raw => {

@@ -144,10 +144,14 @@ impl Param {
 }
 
 impl Def {
+    pub fn hints(&self) -> impl Iterator<Item = ExprId> {
+        let result = if let Results::Hinted(hint) = self.results { Some(hint) } else { None };
+        self.params.iter().filter_map(|param| param.hint).chain(result)
+    }
+
     /// The defaults and the hints, which belong to the scope around it.
     pub fn header_exprs(&self) -> impl Iterator<Item = ExprId> {
-        let result = if let Results::Hinted(hint) = self.results { Some(hint) } else { None };
-        self.params.iter().flat_map(|it| [it.hint, it.default]).chain([result]).flatten()
+        self.params.iter().filter_map(|param| param.default).chain(self.hints())
     }
 
     pub fn named_results(&self) -> &[Param] {

@@ -285,6 +285,24 @@ fn symbols_nest_and_include_what_templates_define() {
         spell(&editor.ask("documentSymbol", "a.def", json!({}))),
         "(A@0:0-1 B@0:3-4 make@1:9-13(name@2:8-12) f@3:5-6 f@4:8-9 main@5:4-8(g@7:12-13))"
     );
+    editor.open("b.def", "K: int = 1\n@d\nclass C:\n    w: int\n    def m(self): v = 1\n");
+    assert_eq!(
+        spell(&editor.ask("documentSymbol", "b.def", json!({}))),
+        "(K@0:0-1 C@2:6-7(w@3:4-5 m@4:8-9))"
+    );
+}
+
+#[test]
+fn each_way_to_assign_defines_a_name_and_a_method_does_not_see_its_class() {
+    let mut editor = Editor::plain();
+    editor.open(
+        "a.def",
+        "def main(a):\n class C:\n  a = 1\n  def m(self): return a\n with a as (b, *c): pass\n \
+         try: (d := 1)\n except E as e: pass\n return c, d, e, C\n",
+    );
+    let found = [[3, 22], [7, 8], [7, 11], [7, 14], [7, 17]]
+        .map(|at| place(&editor.ask_at("definition", "a.def", at)["range"]));
+    assert_eq!(found, ["0:9-10", "4:16-17", "5:7-8", "6:13-14", "1:7-8"]);
 }
 
 #[test]

@@ -63,10 +63,31 @@ impl Builder<'_> {
         let id = self.def(def);
         if !type_params.is_empty() {
             self.refuse_repeats(type_params.iter(), "type parameter");
+            Vec::from_iter(self.tree[id].hints())
+                .into_iter()
+                .for_each(|hint| self.check_type(hint));
             self.unseen.type_params.insert(id, type_params);
             self.has_scoped = true;
         }
         id
+    }
+
+    /// A type beside type parameters has a scope of its own, which can neither assign nor suspend.
+    pub fn check_type(&mut self, hint: ExprId) {
+        let mut pending = vec![hint];
+        while let Some(id) = pending.pop() {
+            match &self.tree[id].kind {
+                ExprKind::Lambda(_) => {}
+                ExprKind::Named { .. }
+                | ExprKind::Unsupported(Unsupported::Yield | Unsupported::Async) => {
+                    return self.refuse(
+                        self.tree[id].span,
+                        "this type cannot have a `:=`, a `yield` or an `await`",
+                    );
+                }
+                _ => self.tree.for_each_child(id, &mut |child| pending.push(child)),
+            }
+        }
     }
 
     pub fn lambda(&mut self, start: u32, params: Vec<Param>, value: ExprId, end: u32) -> ExprId {

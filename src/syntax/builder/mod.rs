@@ -29,7 +29,7 @@ pub(super) struct Builder<'a> {
     pub source: Source<'a>,
     names: FxHashMap<&'a str, Name>,
     first_expr: usize,
-    /// The names of the classes whose bodies are being read.
+    /// The names of the classes whose bodies are being read, without their first underscores.
     classes: Vec<Name>,
     unseen: Unseen,
     cases: FxHashMap<StmtId, Case>,
@@ -136,7 +136,6 @@ impl<'a> Builder<'a> {
     #[inline]
     pub fn private(&self, mut ident: Ident) -> Ident {
         if let Some(class) = self.classes.last()
-            && let class = class.trim_start_matches('_')
             && !class.is_empty()
             && ident.name.starts_with("__")
             && !ident.name.ends_with("__")

@@ -5,6 +5,7 @@ use rustc_hash::FxHashSet;
 use super::Builder;
 use crate::diagnostic::{Diagnostic, Span, recurse};
 use crate::syntax::tree::*;
+use crate::syntax::{MAX_EXPRESSION_DEPTH, explain};
 
 /// What a `match` has to know of one of its cases.
 pub(super) struct Case {
@@ -16,7 +17,7 @@ impl Builder<'_> {
     /// A stand-in for a case, which must be the next statement.
     pub fn case(&mut self, pattern: ExprId, guard: Option<ExprId>, body: Block) -> StmtKind {
         let mut captures = Vec::new();
-        let takes_all = self.tree.pattern(pattern, &mut captures).unwrap_or_else(|error| {
+        let takes_all = self.tree.pattern(pattern, 0, &mut captures).unwrap_or_else(|error| {
             self.report(error);
             None
         });
@@ -55,14 +56,20 @@ impl Builder<'_> {
 
 impl Tree {
     /// Adds the names that a pattern captures. Gives the part that matches everything, if any does.
-    fn pattern(&self, id: ExprId, captures: &mut Vec<Ident>) -> Result<Option<Span>, Diagnostic> {
+    fn pattern(
+        &self,
+        id: ExprId,
+        depth: usize,
+        captures: &mut Vec<Ident>,
+    ) -> Result<Option<Span>, Diagnostic> {
         let Expr { kind, span } = &self[id];
         let error = |message: &str| Err(Diagnostic::error(message).at(*span));
         let is_name = |id: ExprId| matches!(self[id].kind, ExprKind::Name(_));
         let captures_one =
             |id: ExprId| matches!(&self[id].kind, ExprKind::Name(it) if &**it != "_");
-        let mut inner = |part: ExprId| recurse(|| self.pattern(part, captures));
+        let mut inner = |part: ExprId| recurse(|| self.pattern(part, depth + 1, captures));
         match kind {
+            _ if depth > MAX_EXPRESSION_DEPTH => return Err(explain::too_deep(*span)),
             _ if self.is_value_pattern(id) => {}
             ExprKind::Name(name) => {
                 captures
@@ -80,10 +87,10 @@ impl Tree {
             }
             ExprKind::Binary(BinaryOp::BitOr, left, right) => {
                 let (first, mut others) = (captures.len(), Vec::new());
-                if recurse(|| self.pattern(*left, captures))?.is_some() {
+                if recurse(|| self.pattern(*left, depth + 1, captures))?.is_some() {
                     return error("only the last alternative may match everything");
                 }
-                let takes_all = recurse(|| self.pattern(*right, &mut others))?;
+                let takes_all = recurse(|| self.pattern(*right, depth + 1, &mut others))?;
                 let names =
                     |names: &[Ident]| FxHashSet::from_iter(names.iter().map(|it| it.name.clone()));
                 if others.len() != captures.len() - first

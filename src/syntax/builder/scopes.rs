@@ -5,9 +5,11 @@ use rustc_hash::FxHashMap;
 
 use super::{Builder, Unseen};
 use crate::diagnostic::{Diagnostic, Span, recurse};
-use crate::syntax::MAX_ERRORS;
 use crate::syntax::tree::*;
+use crate::syntax::{MAX_ERRORS, MAX_EXPRESSION_DEPTH, explain};
 
+/// A name may be looked up in each of them.
+const MAX_SCOPE_DEPTH: usize = 256;
 const FEATURES: &str = "absolute_import annotations barry_as_FLUFL division generator_stop \
     generators nested_scopes print_function unicode_literals with_statement";
 
@@ -21,6 +23,7 @@ impl Builder<'_> {
             scope: Scope::new(Kind::File),
             outer: Vec::new(),
             type_params: FxHashMap::default(),
+            depth: 0,
             errors: Vec::new(),
             edits: Vec::new(),
         };
@@ -125,6 +128,7 @@ struct Walk<'a> {
     outer: Vec<Scope>,
     /// How many of the definitions around have each type parameter.
     type_params: FxHashMap<Name, usize>,
+    depth: usize,
     errors: Vec<Diagnostic>,
     edits: Vec<Edit>,
 }
@@ -164,8 +168,13 @@ impl Walk<'_> {
     }
 
     /// Walks a scope, and gives it back.
-    fn within(&mut self, kind: Kind, walk: impl FnOnce(&mut Self)) -> Scope {
+    fn within(&mut self, kind: Kind, span: Span, walk: impl FnOnce(&mut Self)) -> Scope {
         let mut scope = Scope::new(kind);
+        if self.outer.len() >= MAX_SCOPE_DEPTH {
+            let message = format!("scopes are nested deeper than the limit of {MAX_SCOPE_DEPTH}");
+            self.refuse(Span { end: span.start, ..span }, message);
+            return scope;
+        }
         scope.place.in_iterable = self.scope.place.in_iterable;
         self.outer.push(std::mem::replace(&mut self.scope, scope));
         recurse(|| walk(self));
@@ -292,7 +301,7 @@ impl Walk<'_> {
             }
             StmtKind::Class { def, bases } => self.definition(*def, |this| {
                 this.keywords(bases);
-                this.within(Kind::Class, |this| this.block(&this.tree[*def].body));
+                this.within(Kind::Class, span, |this| this.block(&this.tree[*def].body));
             }),
             StmtKind::Import { module, alias } => {
                 let Ident { name, span } = alias.as_ref().unwrap_or(module);
@@ -337,7 +346,7 @@ impl Walk<'_> {
         let (def, is_async) = (&self.tree[id], self.unseen.asyncs.contains(&id));
         def.header_exprs().for_each(|expr| self.expr(expr));
         let kind = if is_async { Kind::AsyncFunction } else { Kind::Function };
-        let scope = self.within(kind, |this| {
+        let scope = self.within(kind, def.span, |this| {
             def.ports().for_each(|it| this.bind(&it.name.name, it.name.span).is_param = true);
             this.block(&def.body);
         });
@@ -374,7 +383,18 @@ impl Walk<'_> {
         }
     }
 
+    /// The depth is measured again, since the tree does not show the operands of `yield` and `await`.
     fn expr(&mut self, id: ExprId) {
+        if self.depth >= MAX_EXPRESSION_DEPTH {
+            let has_room = self.errors.len() < MAX_ERRORS;
+            return self.errors.extend(has_room.then(|| explain::too_deep(self.tree[id].span)));
+        }
+        self.depth += 1;
+        self.inside(id);
+        self.depth -= 1;
+    }
+
+    fn inside(&mut self, id: ExprId) {
         let Expr { kind, span } = &self.tree[id];
         match kind {
             ExprKind::Name(name) => {
@@ -432,7 +452,7 @@ impl Walk<'_> {
         if let Some(Clause::For { iterable, .. }) = clauses.first() {
             iterate(self, *iterable);
         }
-        let scope = self.within(Kind::Comprehension, |this| {
+        let scope = self.within(Kind::Comprehension, self.tree[id].span, |this| {
             for clause in clauses {
                 if let Clause::For { target, .. } = clause {
                     this.target(*target);

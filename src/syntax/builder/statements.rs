@@ -5,6 +5,9 @@ use crate::diagnostic::Diagnostic;
 use crate::syntax::explain;
 use crate::syntax::tree::*;
 
+/// Each private name in the class gets a copy.
+const MAX_CLASS_NAME_BYTES: usize = 1000;
+
 impl Builder<'_> {
     /// A statement that netc has no meaning for, which must be the next one.
     pub fn unsupported(&mut self, what: Unsupported, stand_in: StmtKind) -> StmtKind {
@@ -32,6 +35,7 @@ impl Builder<'_> {
 
     pub fn type_alias(&mut self, name: Ident, type_params: Vec<Ident>, value: ExprId) -> StmtKind {
         self.refuse_repeats(type_params.iter(), "type parameter");
+        self.check_type(value);
         let target = self.expr(name.span.start, ExprKind::Name(name.name), name.span.end);
         self.unsupported(Unsupported::TypeAlias, StmtKind::Assign { targets: vec![target], value })
     }
@@ -66,7 +70,13 @@ impl Builder<'_> {
 
     /// The body of the class called `name` is next. Gives how many classes are around it.
     pub fn enter_class(&mut self, name: &Ident) -> usize {
-        self.classes.push(name.name.clone());
+        let is_too_long = name.name.len() > MAX_CLASS_NAME_BYTES;
+        if is_too_long {
+            let message =
+                format!("this name is over the limit of {MAX_CLASS_NAME_BYTES} bytes for a class");
+            self.refuse(name.span, message);
+        }
+        self.classes.push(if is_too_long { "" } else { name.name.trim_start_matches('_') }.into());
         self.classes.len() - 1
     }
 

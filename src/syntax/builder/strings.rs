@@ -147,7 +147,9 @@ fn unescape(text: &str, is_bytes: bool) -> Result<String, Fault<'_>> {
                 let braces = escape[2..].strip_prefix('{').and_then(|rest| rest.split_once('}'));
                 let (name, _) = braces.ok_or(Fault::Escape(&escape[..2]))?;
                 let length = name.len() + "\\N{}".len();
-                let character = unicode_names2::character(name);
+                // The crate panics on a name that begins with `-`.
+                let is_name = name.starts_with(|it: char| it.is_ascii_alphabetic());
+                let character = is_name.then(|| unicode_names2::character(name)).flatten();
                 (Some(character.ok_or(Fault::Escape(&escape[..length]))?), length)
             }
             Some(b'0'..=b'7') => {
