@@ -13,6 +13,7 @@ import re
 import subprocess
 import sys
 import sysconfig
+import tempfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -49,6 +50,12 @@ def compiles(path: Path) -> bool:
     return True
 
 
+def syntax_errors(messages: str, path: Path) -> list[str]:
+    """Without those in the files that `path` imports, which have their own turn."""
+    reports = re.split(r"(?m)^(?=error)", messages)
+    return [report for report in reports if SYNTAX_NOTE.search(report) and f"{path}:" in report]
+
+
 def check(netc: Path, path: Path) -> tuple[float, str | None]:
     """The time that netc takes, and what is wrong."""
     start = time.perf_counter()
@@ -61,10 +68,17 @@ def check(netc: Path, path: Path) -> tuple[float, str | None]:
         return seconds, f"status {ran.returncode}\n{messages}"
     if seconds > SECONDS:
         return seconds, f"it took {seconds:.1f} s"
-    # The error may be in a file that this one imports, which has its own turn.
-    reports = [it for it in re.split(r"(?m)^(?=error)", messages) if SYNTAX_NOTE.search(it)]
-    own = [report for report in reports if f"{path}:" in report]
+    own = syntax_errors(messages, path)
     return seconds, own[0] if own and compiles(path) else None
+
+
+def shows_syntax_errors(netc: Path) -> bool:
+    """If it does not, every file would pass."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "broken.py").resolve()
+        path.write_text("x = = 1\n")
+        ran = subprocess.run([netc, "check", path], capture_output=True, encoding="utf-8")
+    return bool(syntax_errors(ran.stderr, path))
 
 
 def main() -> int:
@@ -78,6 +92,8 @@ def main() -> int:
     netc = args.netc.resolve()
     if not netc.is_file():
         parser.error(f"there is no file {netc}")
+    if not shows_syntax_errors(netc):
+        sys.exit("netc does not report a syntax error in a .py file as this script expects")
     paths = []
     for folder in args.folders or installed():
         paths += files_in(folder.resolve()) or parser.error(f"there is no .py file in {folder}")
