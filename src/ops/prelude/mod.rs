@@ -25,7 +25,8 @@ pub(crate) static PYTHON: &[(&str, &str)] = modules![
     "netc": "netc",
     "numba": "numba",
     "numbers": "protocols",
-    "numpy": "numpy/types" "numpy/ndarray" "numpy/ufuncs" "numpy/making" "numpy/shapes" "numpy/reductions" "numpy/products",
+    "numpy": "numpy/types" "numpy/ndarray" "numpy/ufuncs" "numpy/making" "numpy/shapes" "numpy/reductions" "numpy/products"
+        "numpy/elementary" "numpy/floats" "numpy/joining" "numpy/indexing" "numpy/grids" "numpy/calculus",
     "numpy.exceptions": "numpy/exceptions",
     "numpy.linalg": "numpy/linalg",
     "operator": "operator",
