@@ -30,6 +30,8 @@ pub(crate) static PYTHON: &[(&str, &str)] = modules![
     "numpy.exceptions": "numpy/exceptions",
     "numpy.linalg": "numpy/linalg",
     "operator": "operator",
+    "scipy": "scipy/package",
+    "scipy.special": "scipy/polynomials" "scipy/special",
     "sys": "sys",
     "types": "types",
     "typing": "typing",
