@@ -26,7 +26,10 @@ pub(crate) static PYTHON: &[(&str, &str)] = modules![
     "numba": "numba",
     "numbers": "protocols",
     "numpy": "numpy/types" "numpy/ndarray" "numpy/ufuncs" "numpy/making" "numpy/shapes" "numpy/reductions" "numpy/products"
-        "numpy/elementary" "numpy/floats" "numpy/joining" "numpy/indexing" "numpy/grids" "numpy/calculus",
+        "numpy/elementary" "numpy/floats" "numpy/joining" "numpy/indexing" "numpy/grids" "numpy/calculus"
+        "numpy/statistics" "numpy/nans" "numpy/histograms" "numpy/sets" "numpy/polynomials" "numpy/mapping" "numpy/padding",
+    "numpy.lib": "numpy/lib",
+    "numpy.lib.stride_tricks": "numpy/stride_tricks",
     "numpy.exceptions": "numpy/exceptions",
     "numpy.linalg": "numpy/linalg",
     "operator": "operator",
