@@ -11,13 +11,13 @@ X = np.array([0.5, -1.25, 2.0, 4.5, -3.0])
 
 def case_lists(x=X, n=3):
     items = list(x)
-    items[1:n] = [7, 8, 9]
+    items[1:n] = [7.0, 8.0, 9.0]
     del items[0]
-    items.insert(n, -1)
+    items.insert(n, -1.0)
     items.remove(8)
     items.reverse()
     first, *middle, last = items
-    return items, first, middle, last, items.index(9), 7 in items, items[::2] + [1] * n
+    return items, first, middle, last, items.index(9), 7 in items, items[::2] + [1.0] * n
 
 
 def case_grid_of_lists(n=4):
@@ -32,7 +32,7 @@ def case_grid_of_lists(n=4):
 def case_one_row_many_times(n=2):
     rows = [[0, 0]] * 3
     rows[0][1] = n
-    return rows
+    return np.array(rows)
 
 
 def case_sorting(x=X):

@@ -280,9 +280,7 @@ impl<'t> Effects<'t> {
             ExprKind::Field(_, field) if &*field.name == RANDOM => {
                 _ = walk.changed.insert(RANDOM.into())
             }
-            ExprKind::Name(name) if self.is_random(name) => {
-                _ = walk.changed.insert(RANDOM.into())
-            }
+            ExprKind::Name(name) if self.is_random(name) => _ = walk.changed.insert(RANDOM.into()),
             // A function that is passed on is likely to be called.
             ExprKind::Name(name) if let Some(&Meaning::Function(def)) = self.meanings.get(name) => {
                 walk.changed.extend(self.summary(def).changed);

@@ -92,10 +92,10 @@ impl<'a> Lowerer<'a> {
         }
     }
 
-    /// Lowers `body`, whose jumps wait for [`Lowerer::resume`]. With no `classes`, it takes any exception that is on its way.
+    /// Lowers `body`, whose jumps wait for [`Lowerer::resume`]. It catches `classes`, and may take any exception that is on its way.
     fn guarded(
         &mut self,
-        classes: &[Value],
+        (classes, takes_any): (&[Value], bool),
         blocks: &[&[StmtId]],
         span: Span,
         body: &mut dyn FnMut(&mut Self),
@@ -135,7 +135,7 @@ impl<'a> Lowerer<'a> {
             None => {
                 let inputs = self.operands(&classes, span);
                 let op = self.op("Try", &inputs, &[], span).with("body", Arg::Net(ops));
-                self.produce(if inputs.is_empty() { op.with("finally", Arg::Int(1)) } else { op })
+                self.produce(if takes_any { op.with("finally", Arg::Int(1)) } else { op })
             }
         };
         self.code.pin(outcome);
@@ -194,7 +194,7 @@ impl<'a> Lowerer<'a> {
         let blocks = Vec::from_iter(
             [&body[..], otherwise].into_iter().chain(handlers.iter().map(|it| &it.body[..])),
         );
-        let guarded = self.guarded(&[], &blocks, span, &mut |this| match handlers {
+        let guarded = self.guarded((&[], true), &blocks, span, &mut |this| match handlers {
             [] => this.block(body),
             _ => this.catch(body, handlers, otherwise, span),
         });
@@ -224,7 +224,7 @@ impl<'a> Lowerer<'a> {
             None => Value::Blob(self.library_name("BaseException", it.span)),
         };
         let classes = Vec::from_iter(handlers.iter().map(class));
-        let guarded = self.guarded(&classes, &[body], span, &mut |this| this.block(body));
+        let guarded = self.guarded((&classes, false), &[body], span, &mut |this| this.block(body));
         let has_raised = self.has_raised(&guarded, span);
         let sites =
             Vec::from_iter((guarded.first..).zip(self.catching.raised[guarded.first..].to_vec()));
@@ -306,7 +306,9 @@ impl<'a> Lowerer<'a> {
         let manager = self.snapshot(&manager, span);
         let entered = self.call_library("_enter", std::slice::from_ref(&manager), span);
         target.into_iter().for_each(|target| self.assign(target, &entered, span));
-        let guarded = self.guarded(&[], &[], span, &mut |this| this.with_statement(rest, body));
+        let swallowed = [self.call_library("_swallowed", std::slice::from_ref(&manager), span)];
+        let guarded = self
+            .guarded((&swallowed, true), &[], span, &mut |this| this.with_statement(rest, body));
         self.call_library("_leave", &[manager, Value::Blob(guarded.outcome)], span);
         self.go_on(&guarded, false, span);
     }

@@ -108,15 +108,25 @@ impl Machine<'_> {
             Some(Ok(true)) => return Ok(self.view(array, step, value)),
             Some(Ok(false)) => return Ok(self.new_array(value, true)),
             Some(Err(question)) if is_item => return Err(question),
-            None if is_item => {
-                return refuse(
-                    "cannot tell whether this is a view of the list's item",
-                    "take a `.copy()` of it first",
-                );
-            }
             _ => {}
         }
-        // It is a mirror of the array if a run finds it to be a view.
+        self.mirror(array, value, is_view.map(|flag| (flag, step)), !is_ravel)
+    }
+
+    /// A new array that is the view by a step if a run finds the flag true. With none, it may be any part of `array`.
+    pub(super) fn mirror(
+        &mut self,
+        array: &Ref,
+        value: Value,
+        view: Option<(Value, Step)>,
+        is_disordered: bool,
+    ) -> Flow<Object> {
+        let (None, steps) = array.split_at_item() else {
+            return refuse(
+                "cannot tell whether this is a view of the list's item",
+                "take a `.copy()` of it first",
+            );
+        };
         let id = array.handle.id;
         self.push(id)?;
         let (mut origins, mut owns) = (self.heap.cell(id).origins.clone(), self.b.bool(true));
@@ -126,11 +136,12 @@ impl Machine<'_> {
         }
         origins.push(Origin { flag: owns, cell: id, steps: Some(Vec::new()) });
         for origin in &mut origins {
-            origin.flag = is_view
-                .map_or(Ok(origin.flag), |it| self.b.binary(BinaryOp::And, it, origin.flag))?;
-            let before = origin.steps.take().filter(|_| is_view.is_some());
-            origin.steps =
-                before.map(|before| [&before, steps, std::slice::from_ref(&step)].concat());
+            origin.flag = view
+                .as_ref()
+                .map_or(Ok(origin.flag), |it| self.b.binary(BinaryOp::And, it.0, origin.flag))?;
+            let known = origin.steps.take().zip(view.as_ref());
+            origin.steps = known
+                .map(|(before, (_, step))| [&before, steps, std::slice::from_ref(step)].concat());
         }
         let mirror = self
             .heap
@@ -139,7 +150,7 @@ impl Machine<'_> {
             (self.heap.cell(id).frozen, Vec::from_iter(self.heap.overlaps(id).chain([id])));
         others.into_iter().for_each(|other| self.heap.link(mirror.handle.id, other));
         let cell = self.heap.cell_mut(mirror.handle.id);
-        (cell.origins, cell.frozen, cell.is_disordered) = (origins, frozen, !is_ravel);
+        (cell.origins, cell.frozen, cell.is_disordered) = (origins, frozen, is_disordered);
         Ok(Object::Ref(mirror))
     }
 

@@ -11,7 +11,7 @@ use super::{Exit, Flow, Machine, Place, refuse};
 use crate::diagnostic::recurse;
 use crate::frontend::specialize::control::{as_check, stand_in};
 use crate::frontend::specialize::resolve::{Blob, Node};
-use crate::ir::{Builder, Built, Scope, Value};
+use crate::ir::{Builder, Built, ProblemKind, Scope, Value};
 use crate::kernels::{BinaryOp, DType};
 
 /// The most times that a loop's body is built before its types must have settled.
@@ -108,11 +108,18 @@ impl<'r> Machine<'r> {
             Ok(Object::None)
         });
         // The chore must not come up again, whatever has become of it.
-        if let (Err(Exit::Problem(problem)), Chore::Loosen(id)) = (&done, chore) {
-            self.heap.cell_mut(id).content = Object::refused(problem.clone());
-            return Ok(());
+        match (done, chore) {
+            (Err(Exit::Problem(problem)), Chore::Loosen(id))
+                if problem.kind != ProblemKind::Limit =>
+            {
+                self.heap.cell_mut(id).content = Object::refused(problem)
+            }
+            (Err(Exit::Unknown), Chore::Loosen(id)) => {
+                self.heap.cell_mut(id).content = Object::Unknown
+            }
+            (done, _) => drop(self.settle(done)?),
         }
-        self.settle(done).map(drop)
+        Ok(())
     }
 
     /// Goes back to the end of a path, to do `chores` there.

@@ -3,6 +3,7 @@
 //! A mutable item of the latter is a view of the list for as long as the list is not rearranged, and
 //! then a copy that cannot be written.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use super::memory::columns::{packed, unify};
@@ -121,19 +122,27 @@ impl Machine<'_> {
         }
         let count = self.b.int(items.len() as i64);
         let position = self.b.list_position(at, count)?;
-        self.choose(items, 0, position)
+        self.choose(0..items.len(), position, &mut |_, at| Ok(items[at].clone()))
     }
 
-    fn choose(&mut self, items: &[Object], first: usize, position: Value) -> Flow<Object> {
-        if let [only] = items {
-            return Ok(only.clone());
+    /// Does `action` for the one of `places` that a run has as `position`.
+    fn choose(
+        &mut self,
+        places: Range<usize>,
+        position: Value,
+        action: &mut dyn FnMut(&mut Self, usize) -> Flow<Object>,
+    ) -> Flow<Object> {
+        if places.len() == 1 {
+            return action(self, places.start);
         }
-        let (low, high) = items.split_at(items.len() / 2);
-        let middle = first + low.len();
+        let middle = places.start.midpoint(places.end);
         let is_low = self.b.with_number(crate::kernels::BinaryOp::Lt, position, middle as f64)?;
-        self.branch(Some(is_low), &mut |this, is_low| match is_low {
-            true => this.choose(low, first, position),
-            false => this.choose(high, middle, position),
+        self.branch(Some(is_low), &mut |this, is_low| {
+            this.choose(
+                if is_low { places.start..middle } else { middle..places.end },
+                position,
+                action,
+            )
         })
     }
 
@@ -358,6 +367,21 @@ impl Machine<'_> {
                 return Ok(());
             }
         }
+        if let Items::Known(record) = self.items(list)?
+            && self.b.constant(at).is_none()
+            && !record.items.iter().all(is_plain)
+            && !self.is_worth_loosening(list, &record.items)
+        {
+            let (places, count) = (0..record.items.len(), self.b.int(record.items.len() as i64));
+            let position = self.b.list_position(at, count)?;
+            let mut set = |this: &mut Self, at: usize| {
+                this.change(list, |content| {
+                    std::mem::replace(&mut items_mut(content)[at], item.clone())
+                })
+                .map(|_| Object::None)
+            };
+            return self.choose(places, position, &mut set).map(drop);
+        }
         let rows = match self.place_in(list, at)? {
             Ok(at) => return self.change(list, |content| items_mut(content)[at] = item.clone()),
             Err(rows) => rows,
@@ -494,12 +518,7 @@ impl Machine<'_> {
     }
 
     /// Whether `list` has had no change at `levels` since the item was taken.
-    fn is_unchanged(
-        &mut self,
-        rows: &Rows,
-        taken: &Taken,
-        levels: std::ops::Range<usize>,
-    ) -> Flow<Value> {
+    fn is_unchanged(&mut self, rows: &Rows, taken: &Taken, levels: Range<usize>) -> Flow<Value> {
         let mut all = self.b.bool(true);
         for level in levels.filter(|&level| rows.changes[level] != taken.changes[level]) {
             let is_same = self.b.binary(Eq, rows.changes[level], taken.changes[level])?;

@@ -19,7 +19,7 @@ const NATIVES: &[&str] = &[
     "add_at", "append", "array", "asarray", "assign", "atom", "better", "broadcast", "catches", "chr", "concatenated", "constant", "is_same", "require_unshared",
     "define_class", "disordered", "dtype", "dtype_name", "dtype_of", "elementwise", "entries", "find", "get_attribute", "insert",
     "instance", "integer", "is_constant", "is_ordered", "is_same_kind", "is_scalar", "is_sequence", "is_subclass", "item",
-    "iterator", "join", "length", "names", "operator", "ord", "part", "pop", "print", "put", "range", "record", "refuse",
+    "iterator", "join", "length", "names", "operator", "ord", "overlap", "part", "pop", "print", "put", "range", "record", "refuse",
     "remove", "repeat", "reshape", "result_type", "scalar", "set_field", "shape", "size", "take_items", "text",
     "transform", "transpose", "tuple", "type", "value", "view", "window", "with_rule",
 ];
@@ -446,6 +446,10 @@ impl Machine<'_> {
             }
             ("disordered", [array]) => {
                 self.as_tensor(array, None).map(|(x, _)| self.new_array(x, false))?
+            }
+            ("overlap", [new, base]) => {
+                let (value, base) = (self.operand(new)?.value, self.array(base)?);
+                self.mirror(&base, value, None, false)?
             }
             ("is_ordered", [array]) => {
                 self.array(array).map(|it| self.bool(self.is_ordered(&it)))?

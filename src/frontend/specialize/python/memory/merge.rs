@@ -13,7 +13,7 @@ use super::template::{Fresh, Template, cell_hole, value_hole};
 use super::union::{Either, Facts, Mixed, Types, code};
 use super::view::{self, Step, are_alike, operands};
 use crate::diagnostic::recurse;
-use crate::ir::{Builder, Built, Dim, Interval, Problem, Scope, Type, Value};
+use crate::ir::{Builder, Built, Dim, Interval, Problem, Scope, Type, Unwrapped, Value};
 use crate::kernels::{self, BinaryOp, DType};
 use crate::ops::value::{Num, numpy_promoted};
 
@@ -250,6 +250,15 @@ impl<'m> Merge<'m> {
                 (Some(facts), Object::Either(_) | Object::Mixed(_)) => {
                     self.on(way, |b, _| facts.narrow(b, &object))?
                 }
+                // A constant of 64 bits, as a hash starts with, can then vary.
+                (_, &Object::Number(number))
+                    if let Some(&Unwrapped::Literal(exact)) =
+                        self.b.unwrapped.get(&number.value)
+                        && let Ok(bits) = u64::try_from(exact) =>
+                {
+                    let bits = self.b.int(bits as i64);
+                    Num { value: self.b.cast(bits, DType::UInt64)?, ..number }.into()
+                }
                 _ => object,
             };
             let (tag, options) = match object {
@@ -335,11 +344,12 @@ impl<'m> Merge<'m> {
         }
     }
 
-    /// Whether it is a computed integer that a float may not hold. One that a loop carries is checked instead.
+    /// Whether it is a computed integer that a float may not hold. One that a loop carries or a list holds is checked instead.
     fn is_wide(&self, object: &Object) -> bool {
         let &Object::Number(Num { value, .. }) = object else { return false };
         let is_computed = self.b.expr(value).is_some() || self.b.bits(value).is_some();
-        self.b.dtype(value) == DType::Int64
+        !self.is_inline
+            && self.b.dtype(value) == DType::Int64
             && is_computed
             && !self.b.interval(value).is_within(EXACT_IN_FLOATS)
     }
