@@ -115,6 +115,32 @@ fn hovering_shows_types_as_at_each_call() {
 }
 
 #[test]
+fn a_python_file_has_shapes_and_errors_where_its_entry_reaches() {
+    let program = "import netc\nimport numpy as np\n\ndef plot(x):\n    open(x)\n\n\
+        def outer(v):\n    table = v[:, None] * v\n    return table\n\n\
+        def main(x: netc.float32[\"N\"]):\n    rows = outer(x[1:]).sum(0)\n    return np.nowhere(rows)\n";
+    let mut editor = Editor::plain();
+    for (excerpt, expected) in [
+        ("§table =", "table: float32["),
+        ("outer(§v)", "v: float32["),
+        ("outer(§x[", "x: float32[N]"),
+        ("§rows =", "rows: float32["),
+    ] {
+        let marked = program.replacen(&excerpt.replace('§', ""), excerpt, 1);
+        let hover = editor.ask_marked("hover", "a.py", &marked);
+        assert!(
+            hover["contents"]["value"].as_str().unwrap().contains(expected),
+            "{excerpt}: {hover}"
+        );
+    }
+    assert_eq!(editor.diagnostics("a.py"), ["12:11-27 netc does not have `numpy.nowhere`"]);
+    assert_eq!(
+        editor.ask("formatting", "a.py", json!({"options": {"tabSize": 4, "insertSpaces": true}})),
+        Value::Null
+    );
+}
+
+#[test]
 fn hints_are_the_annotations_that_are_missing() {
     let mut editor = Editor::with_library();
     for (name, expected) in [

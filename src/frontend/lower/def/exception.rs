@@ -268,14 +268,26 @@ impl<'a> Lowerer<'a> {
                 self.call_library("isinstance", &[outcome.clone(), classes[0].clone()], span)
             };
         }
-        for &(at, [raised, class]) in sites {
-            let is_it = self.apply("equal", &[outcome.clone(), Value::int(at as i64 + 1)], span);
-            let fits =
-                self.call_library("_derives", &[Value::Blob(class), classes[0].clone()], span);
-            let both = self.apply("bitwise_and", &[is_it, fits], span);
-            let both = self.snapshot(&both, span);
-            self.when(&both, span, |this| this.write(exception, &Value::Blob(raised), span));
-            takes = self.apply("bitwise_or", &[takes, both], span);
+        if !sites.is_empty() {
+            let flag = self.code.blob(Role::Temporary { pinned: true });
+            self.write(flag, &takes, span);
+            takes = Value::Blob(flag);
+            // The blobs of a `raise` have values only if it has run.
+            for &(at, [raised, class]) in sites {
+                let is_it =
+                    self.apply("equal", &[outcome.clone(), Value::int(at as i64 + 1)], span);
+                self.when(&is_it, span, |this| {
+                    let fits = this.call_library(
+                        "_derives",
+                        &[Value::Blob(class), classes[0].clone()],
+                        span,
+                    );
+                    this.when(&fits, span, |this| {
+                        this.write(exception, &Value::Blob(raised), span);
+                        this.write(flag, &Value::bool(true), span);
+                    });
+                });
+            }
         }
         let takes = self.truth(&takes, false, span);
         let handled = |this: &mut Self| {

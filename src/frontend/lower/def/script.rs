@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use rustc_hash::FxHashSet;
+
 use super::captures::Mentions;
 use super::code::{Arg, Blob, Op, Role};
 use super::finish::{Terminal, Terminals, finish};
@@ -55,11 +57,21 @@ impl Library {
 impl Lowerer<'_> {
     /// Writes the code of each file that the net needs, before all else.
     pub fn python_modules(&mut self) {
+        // A `.def` file that Python code imports is lowered later, so all that it imports counts.
+        let mut importers = FxHashSet::default();
+        for (item, span) in self.library.modules.iter().flat_map(|it| it.items.values()) {
+            if let Item::Python { module, member, def: None } = item {
+                self.python_uses.insert((module.clone(), member.clone()));
+                importers.insert(span.file);
+            }
+        }
         let (modules, members): (Vec<_>, Vec<_>) =
             std::mem::take(&mut self.python_uses).into_iter().unzip();
         let modules = Vec::from_iter(modules.iter().map(|it| &**it));
         let attributes = self.tree.exprs.iter().filter_map(|it| match &it.kind {
-            ExprKind::Field(_, field) if members.contains(&None) => Some(field.name.clone()),
+            ExprKind::Field(_, field) if importers.contains(&field.span.file) => {
+                Some(field.name.clone())
+            }
             _ => None,
         });
         let needs = self

@@ -54,6 +54,7 @@ impl<'r> Machine<'r> {
         // What lasts is made at the top level, where no path parts.
         let done = match node.op.name {
             "Enter" | "Import" | "Class" | "Function" | "Global" => work(self),
+            _ if !place.conditional && !place.uncertain && place.transforms == 0 => work(self),
             _ => self.apart("a function that `.def` code calls", &mut work),
         };
         let is_unknown = matches!(done, Err(Exit::Unknown)) && self.findings.len() == first;

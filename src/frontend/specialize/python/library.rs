@@ -56,7 +56,13 @@ pub(super) fn definitions(text: &'static str) -> &'static Definitions {
                     starts.push((at, ""));
                 }
                 is_decorated = first == b'@';
-                starts.last_mut().expect("it has begun").1 = line.trim();
+                starts.last_mut().expect("it has begun").1 = match line.trim() {
+                    // The names of an import may follow on lines of their own.
+                    head if head.ends_with("import (") => {
+                        text[at..].split(')').next().unwrap_or(head).trim()
+                    }
+                    head => head,
+                };
             }
             at += line.len();
         }
@@ -76,7 +82,7 @@ fn defined_by(head: &'static str) -> impl Iterator<Item = &'static str> {
         ("from" | "import", _) => head.rsplit("import ").next().unwrap_or(head),
         _ => head.rsplit_once(" = ").map_or("", |it| it.0),
     };
-    names.split([',', '=']).filter_map(|name| name.split_whitespace().last())
+    names.split([',', '=', '(']).filter_map(|name| name.split_whitespace().last())
 }
 
 /// The name, the bases and the body of the class that a statement defines.

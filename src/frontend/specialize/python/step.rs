@@ -30,6 +30,13 @@ impl<'r> Machine<'r> {
             self.b.spend(1 + node.reading as usize)?;
             let outcome = self.step(node);
             self.b.site = here;
+            // A check goes on after the program's own operator, and not within the library.
+            if self.mode == Mode::Check
+                && self.is_in_library()
+                && matches!(outcome, Err(Exit::Problem(_)))
+            {
+                return outcome.map(drop);
+            }
             let result = self.settle(outcome)?;
             if self.may_be_raising() {
                 let mut rest = |this: &mut Self| {

@@ -1,0 +1,1 @@
+from .gains import GAIN as GAIN

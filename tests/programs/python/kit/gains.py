@@ -1,0 +1,9 @@
+import numpy as np
+
+GAIN = 2
+TABLE = np.arange(3.0)
+TABLE *= GAIN
+
+
+def amplify(x):
+    x *= GAIN
