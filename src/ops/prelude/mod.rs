@@ -27,13 +27,18 @@ pub(crate) static PYTHON: &[(&str, &str)] = modules![
     "numbers": "protocols",
     "numpy": "numpy/types" "numpy/ndarray" "numpy/ufuncs" "numpy/making" "numpy/shapes" "numpy/reductions" "numpy/products"
         "numpy/elementary" "numpy/floats" "numpy/joining" "numpy/indexing" "numpy/grids" "numpy/calculus"
-        "numpy/statistics" "numpy/nans" "numpy/histograms" "numpy/sets" "numpy/polynomials" "numpy/mapping" "numpy/padding",
+        "numpy/statistics" "numpy/nans" "numpy/histograms" "numpy/sets" "numpy/polynomials" "numpy/mapping" "numpy/padding"
+        "numpy/bits",
     "numpy.exceptions": "numpy/exceptions",
     "numpy.fft": "numpy/fft",
     "numpy.lib": "numpy/lib",
     "numpy.lib.stride_tricks": "numpy/stride_tricks",
     "numpy.linalg": "numpy/linalg/common" "numpy/linalg/elimination" "numpy/linalg/orthogonal" "numpy/linalg/hermitian" "numpy/linalg/singular" "numpy/linalg/schur" "numpy/linalg/eigen" "numpy/linalg/least_squares" "numpy/linalg/norms" "numpy/linalg/products",
+    "numpy.polynomial": "numpy/polynomial",
+    "numpy.polynomial.legendre": "numpy/legendre",
+    "numpy.polynomial.polynomial": "numpy/power_series",
     "numpy.random": "numpy/random/bits" "numpy/random/ziggurat" "numpy/random/samplers" "numpy/random/generators",
+    "numpy.testing": "numpy/testing",
     "operator": "operator",
     "scipy": "scipy/package",
     "scipy.fft": "scipy/fft",
