@@ -58,6 +58,18 @@ def arguments_of(program: Program, scale: float = 1.0) -> dict[str, Any]:
     return program.inputs | arrays | scaled
 
 
+class ReadFirst(ast.NodeTransformer):
+    """Copies what a slice is given. NumPy forgets to for some vectors, as in `x[::2] = x[:3]`."""
+
+    def visit_Assign(self, node: ast.Assign) -> ast.Assign:
+        target = node.targets[0]
+        if len(node.targets) == 1 and isinstance(target, ast.Subscript):
+            copied = "(lambda v, a: v.copy() if hasattr(a, 'ndim') and hasattr(v, 'ndim') else v)"
+            source = f"{copied}({ast.unparse(node.value)}, {ast.unparse(target.value)})"
+            node.value = ast.parse(source, mode="eval").body
+        return node
+
+
 def run_cpython(program: Program, scale: float = 1.0) -> Tensors:
     """The results, and each array among the arguments as it is afterwards."""
     steps = iter(range(MAX_STEPS))
@@ -96,8 +108,9 @@ def is_near(got: np.ndarray, want: np.ndarray, tolerance: float) -> bool:
 
 
 def expected(program: Program) -> Tensors:
-    """What CPython gives, if errors of rounding cannot change that."""
-    results, nudged = run_cpython(program), run_cpython(program, 1 + 1e-14)
+    """What CPython gives, if neither rounding nor the order of a copy can change that."""
+    careful = replace(program, source=ast.unparse(ReadFirst().visit(ast.parse(program.source))))
+    results, nudged = run_cpython(program), run_cpython(careful, 1 + 1e-14)
     for name, value in results.items():
         if np.abs(value).max() > MAX_VALUE or not is_near(nudged[name], value, TOLERANCE / 100):
             raise Unfit

@@ -61,3 +61,17 @@ def case_repeated_index_counts_once(m=M):
     m[[0, 0, 1], 1] += 1
     m[m > 9] -= 5
     m[[0, 1]][0] = 7
+
+
+def case_swapped_buffer_that_may_have_a_view(m=M, n=2):
+    old, new = np.ones((4, 3)), 0.5 * m.T
+    for _ in range(n):
+        new[:] = old + m.T
+        old, new = new, old
+    if n > 5:
+        old.reshape(-1)[...] = old.ravel()
+    return old
+
+
+def case_shape_from_inputs(n=2):
+    return np.full((n, n), -1), np.ones(n * n).reshape((n, n))

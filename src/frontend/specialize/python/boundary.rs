@@ -101,13 +101,24 @@ impl<'r> Machine<'r> {
             objects[0] = self.decide(&mut |this| this.attribute(&first, method))?;
         }
         let result = match node.op.name {
-            "For" | "list" => self.call_builtin("list", objects)?,
-            "len" => self.call_builtin("len", objects)?,
+            "For" | "list" => self.call_builtin("list", objects.clone())?,
+            "len" => self.call_builtin("len", objects.clone())?,
             name @ ("shape" | "ndim" | "size") => {
                 self.decide(&mut |this| this.attribute(&first, name))?
             }
-            _ => self.apply(node, objects)?,
+            _ => self.apply(node, objects.clone())?,
         };
+        if node.op.name == "Call" && result == Object::None {
+            for (object, before) in objects.iter().zip(inputs).skip(1) {
+                if object.as_array().is_some() && self.value_of(object)?.values() != before.values()
+                {
+                    return refuse(
+                        "this call changes an argument, but `.def` code gives it a copy",
+                        "make the function return it, and assign the result",
+                    );
+                }
+            }
+        }
         self.as_value(&match node.op.name {
             "SetIndex" | "SetField" | "Delete" => first,
             "Call" if node.outputs.len() == 2 => Object::tuple([result, first]),

@@ -154,7 +154,9 @@ impl Machine<'_> {
         self.heap.cell_mut(id).is_ahead = false;
         for Origin { flag, cell: origin, steps } in self.heap.cell(id).origins.clone() {
             let is_read = |other: CellId| other != id && self.heap.is_alive(other);
-            if !is_read(origin) && !self.heap.overlaps(origin).any(is_read) {
+            // The mirror itself reads its origins when it catches up.
+            let is_read_back = steps.is_some() && self.heap.is_alive(id);
+            if !is_read_back && !is_read(origin) && !self.heap.overlaps(origin).any(is_read) {
                 continue;
             }
             let Some(steps) = steps else {

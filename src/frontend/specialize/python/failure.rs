@@ -12,6 +12,8 @@ use crate::net::proto::OperatorDef;
 /// The most times that a net is specialised, each with more loops unrolled.
 const MAX_ATTEMPTS: usize = 32;
 
+/// A check ends quietly after so many operators and paths, in all of its attempts. A run finds the rest.
+const MAX_CHECKED: usize = 200_000;
 /// The most trips of a loop that is unrolled to make something a constant.
 pub(super) const MAX_UNROLLED: i64 = 4096;
 
@@ -29,6 +31,7 @@ pub(super) struct LoopKey {
 pub(in super::super) struct Unrolled {
     pub(super) loops: FxHashSet<LoopKey>,
     attempts: usize,
+    steps: usize,
 }
 
 pub(super) struct Finding {
@@ -45,7 +48,18 @@ impl Machine<'_> {
         next.attempts += 1;
         next.loops
             .extend(self.findings.iter().flat_map(|it| &it.remedies).filter(|it| !it.needs_sizes));
-        (next.loops.len() > before && next.attempts < MAX_ATTEMPTS).then_some(next)
+        (next.loops.len() > before && next.attempts < MAX_ATTEMPTS && !self.has_checked_enough())
+            .then_some(next)
+    }
+
+    fn has_checked_enough(&self) -> bool {
+        self.mode == Mode::Check && self.unrolled.steps > MAX_CHECKED
+    }
+
+    /// Counts work, and ends the path of a check that has done enough.
+    pub(super) fn count(&mut self, steps: usize) {
+        self.unrolled.steps += steps;
+        self.place.ended |= self.has_checked_enough();
     }
 
     pub fn needs_sizes(&self) -> bool {

@@ -84,7 +84,8 @@ impl<'r> Machine<'r> {
         let known = self.facts.0.len();
         self.b.open();
         self.heap.open();
-        let outcome = recurse(|| action(self));
+        self.count(8);
+        let outcome = if self.place.ended { Err(Exit::Unknown) } else { recurse(|| action(self)) };
         let result = self.settle(outcome);
         let result = if self.is_surely_raising() && matches!(result, Ok(Object::Unknown)) {
             Ok(Object::Unset)

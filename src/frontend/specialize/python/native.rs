@@ -122,6 +122,12 @@ impl Machine<'_> {
         self.holds(truth)
     }
 
+    /// Sizes or axes, as a built-in takes them.
+    fn integers(&mut self, object: &Object) -> Flow<Val> {
+        let val = self.value_of(object)?;
+        if ops::opaque([&val].into_iter()).is_some() { Err(Exit::Unknown) } else { Ok(val) }
+    }
+
     fn dtype(&mut self, object: &Object) -> Flow<Option<DType>> {
         match self.known(object)? {
             Object::DType(dtype) => Ok(Some(dtype)),
@@ -471,12 +477,12 @@ impl Machine<'_> {
             }
             ("reshape", [array, shape, is_ravel]) => {
                 let (array, shape, is_ravel) =
-                    (self.array(array)?, self.value_of(shape)?, self.flag(is_ravel)?);
+                    (self.array(array)?, self.integers(shape)?, self.flag(is_ravel)?);
                 self.reshaped(&array, shape, is_ravel)?
             }
             ("transpose", [array, axes]) => {
                 let (array, axes) =
-                    (self.array(array)?, ops::Arg { name: "axes", val: self.value_of(axes)? });
+                    (self.array(array)?, ops::Arg { name: "axes", val: self.integers(axes)? });
                 let Sort::Array(_, rank) = array.sort else { unreachable!("it is an array") };
                 let order = if axes.is_none() {
                     (0..rank).rev().collect()
@@ -490,7 +496,7 @@ impl Machine<'_> {
             }
             ("broadcast", [array, shape]) => {
                 let (array, shape) =
-                    (self.array(array)?, ops::Arg { name: "shape", val: self.value_of(shape)? });
+                    (self.array(array)?, ops::Arg { name: "shape", val: self.integers(shape)? });
                 let shape = shape.shape(&mut self.b)?;
                 let view = self.viewed(&array, Step::Broadcast(shape))?;
                 self.native("view", &[view, "read-only".into()])?
@@ -508,7 +514,7 @@ impl Machine<'_> {
             }
             // A view of the elements that index arrays select.
             ("window", [array, key]) => {
-                let (array, key) = (self.array(array)?, self.value_of(key)?);
+                let (array, key) = (self.array(array)?, self.integers(key)?);
                 let x = self.tensor(&array)?;
                 let items: Vec<Item> = tensor_items(&mut self.b, x, &[key])?;
                 self.viewed(&array, Step::Index(items))?

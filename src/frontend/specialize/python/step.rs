@@ -17,6 +17,7 @@ impl<'r> Machine<'r> {
 
     fn run_on(&mut self, nodes: &'r [Node<'r>]) -> Flow<()> {
         for (at, node) in nodes.iter().enumerate() {
+            self.count(1);
             if self.place.ended {
                 break;
             }

@@ -7,3 +7,4 @@ TABLE *= GAIN
 
 def amplify(x):
     x *= GAIN
+    return x
