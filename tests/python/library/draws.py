@@ -35,7 +35,7 @@ def integers(draw, n):
     return (
         draw(n),
         draw(-n, [[n], [2**32 - n], [2**32], [2**62], [1 - n]], (5, 9)),
-        draw(0, 3 * 2**62, 9, dtype=np.uint64),
+        draw(0, np.uint64(3) << 62, 9, dtype=np.uint64),
         draw(-100, 100, 9, dtype=np.int8),
         draw(40000, size=9, dtype="u2"),
         draw(2, size=40, dtype=bool),

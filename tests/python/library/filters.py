@@ -15,7 +15,7 @@ def case_lfilter(x=X, k=K):
         signal.lfilter(b, a, x, 0, signal.lfilter_zi(b, a)[:, None]),
         signal.lfilter(b.astype("f4"), np.float32(2), x.astype("f4"), 0),
         signal.lfilter([1], [1, 0.5j], (x[:, 0] * 9).astype(int)),
-        signal.lfilter([1, 2], [3], x[:, 0]),
+        signal.lfilter([1, 2], [3], np.where(x[:, 0] > 0.9, np.nan, x[:, 0])),
         signal.filtfilt(b, a, x, 0),
         signal.filtfilt(b, a, x[:, 0], padtype="even", padlen=4),
     )
