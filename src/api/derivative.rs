@@ -1,10 +1,12 @@
-//! The derivative of a function as source.
+//! The derivative of a function as source, and checking one.
 
-use super::CompilationUnit;
+use super::{CompilationUnit, differences};
 use crate::diagnostic::Error;
 use crate::driver::{Interface, derivative};
 use crate::net::Net;
 use crate::tensor::Tensor;
+
+type Work<'a> = dyn Fn(&CompilationUnit, &Net, &str) -> Result<String, Error> + 'a;
 
 impl CompilationUnit {
     /// The gradient of `entry`, which has one scalar result, as a `.def` program. Its last function
@@ -25,7 +27,9 @@ impl CompilationUnit {
         wrt: &[&str],
         samples: &[(String, Tensor)],
     ) -> Result<String, Error> {
-        self.differentiate(entry, wrt, samples, false)
+        self.in_source(entry, &|unit, net, entry| {
+            derivative::source(unit, net, entry, wrt, samples, false)
+        })
     }
 
     /// Like [`derivative`](Self::derivative), but the last function calls two others: the primal,
@@ -36,22 +40,52 @@ impl CompilationUnit {
         wrt: &[&str],
         samples: &[(String, Tensor)],
     ) -> Result<String, Error> {
-        self.differentiate(entry, wrt, samples, true)
+        self.in_source(entry, &|unit, net, entry| {
+            derivative::source(unit, net, entry, wrt, samples, true)
+        })
     }
 
-    fn differentiate(
+    /// The forward derivative of `entry`, which may have any float results, as a `.def` program. Its
+    /// last function takes the same parameters and then `dx` for each `x` in `wrt`, and gives the
+    /// results' tangents. Types come as for [`derivative`](Self::derivative).
+    pub fn forward_derivative(
         &mut self,
         entry: &str,
         wrt: &[&str],
         samples: &[(String, Tensor)],
-        split: bool,
     ) -> Result<String, Error> {
+        self.in_source(entry, &|unit, net, entry| {
+            derivative::forward_source(unit, net, entry, wrt, samples)
+        })
+    }
+
+    /// Compares the gradient of `entry` at `inputs` with central differences, along one random
+    /// direction for each float tensor in `wrt`. Gives a line for each, or an error if one disagrees.
+    ///
+    /// ```
+    /// let mut unit = netc::CompilationUnit::new();
+    /// unit.define("f.def", "def f(x):\n    return x * stop_gradient(x)")?;
+    /// let inputs = [("x".into(), netc::Tensor::scalar(3.0f64))];
+    /// assert!(unit.check_derivative("f", &["x"], &inputs).is_err());
+    /// # Ok::<(), netc::Error>(())
+    /// ```
+    pub fn check_derivative(
+        &mut self,
+        entry: &str,
+        wrt: &[&str],
+        inputs: &[(String, Tensor)],
+    ) -> Result<String, Error> {
+        self.in_source(entry, &|unit, net, entry| differences::check(unit, net, entry, wrt, inputs))
+    }
+
+    /// Calls `work` with `entry` as a function that `.def` code can call, and with its net.
+    fn in_source(&mut self, entry: &str, work: &Work) -> Result<String, Error> {
         let net = self.lower(entry)?;
         if !net.signature().is_some_and(|signature| signature.checked) {
             let (mut unit, entry) = Self::of_net(&net)?;
-            return unit.differentiate(&entry, wrt, samples, split);
+            return unit.in_source(&entry, work);
         }
-        derivative::source(self, &net, entry, wrt, samples, split)
+        work(self, &net, entry)
     }
 
     /// A unit with the source of `net`, and the name of its function.

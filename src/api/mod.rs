@@ -5,6 +5,7 @@ mod calls;
 mod cargo;
 mod custom;
 mod derivative;
+mod differences;
 mod export;
 mod operators;
 mod outputs;

@@ -193,6 +193,12 @@ pub(super) struct Grad {
     /// Print the primal and the adjoint apart, with the tape between them
     #[arg(long)]
     pub split: bool,
+    /// Print the forward derivative, which takes a tangent for each of those parameters
+    #[arg(long, conflicts_with = "split")]
+    pub forward: bool,
+    /// Compare the gradient at the inputs with finite differences, and print no source
+    #[arg(long, conflicts_with_all = ["split", "forward"])]
+    pub check: bool,
     #[command(flatten)]
     pub source: Source,
     #[command(flatten)]

@@ -72,7 +72,7 @@ fn draw(options: &Show, path: &Path, console: &Console) -> Result<(), Error> {
 }
 
 pub(super) fn grad(options: &Grad, console: &Console) -> Result<(), Error> {
-    let Grad { file, wrt, split, source, values } = options;
+    let Grad { file, wrt, split, forward, check, source, values } = options;
     let (mut unit, entry) = if load::is_program(file, source)? {
         load::unit(file, source, false).map(|(unit, mut entries)| (unit, entries.remove(0)))?
     } else {
@@ -83,7 +83,11 @@ pub(super) fn grad(options: &Grad, console: &Console) -> Result<(), Error> {
     let supplied = values.read(&Interface::new(&net?, &[])?, &api::default_settings(), console)?;
     let samples = [supplied.all_constants(), supplied.inputs].concat();
     let wrt: Vec<_> = wrt.iter().map(|name| name.trim()).collect();
-    let derive =
-        if *split { CompilationUnit::split_derivative } else { CompilationUnit::derivative };
+    let derive = match () {
+        () if *check => CompilationUnit::check_derivative,
+        () if *forward => CompilationUnit::forward_derivative,
+        () if *split => CompilationUnit::split_derivative,
+        () => CompilationUnit::derivative,
+    };
     console.output(derive(&mut unit, &entry, &wrt, &samples)?)
 }

@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
+
 use super::assumed::{Floats, Sizes, specialize_for};
 use super::emitted::{boundary, optimized_results, renewed};
-use super::inputs::{Given, listing};
+use super::inputs::{Given, bind_tensors, listing};
 use super::interface::Interface;
 use super::typed::Typed;
 use crate::diagnostic::{Diagnostic, Error, SourceMap, Span};
 use crate::export::{self, Boundary, Listing, Style};
 use crate::frontend::specialize::Mode;
-use crate::ir::{Builder, Optimized};
+use crate::ir::{Builder, Optimized, Value};
 use crate::net::Net;
 use crate::net::proto::{NetDef, OperatorDef};
 use crate::net::signature::Port;
@@ -43,12 +45,7 @@ pub(crate) fn source(
         specialize_for(&interface, samples, Sizes::Related, Floats::Narrow, |given| {
             gradient(scope, entry, &interface, &chosen, given, split)
         })?;
-    let (mut body, [returned, _]) = optimized_results(&mut typed)
-        .map_err(|error| Error::new(vec![error], typed.sources.clone()))?;
-    let symbols: Vec<_> = typed.symbols.iter().map(|(_, symbol)| *symbol).collect();
-    let old = body.results.clone();
-    let backward = export::polish(&mut typed.b, &mut body, &symbols);
-    let returned = renewed(&returned, &old, &body.results);
+    let (body, returned, backward) = polished(&mut typed)?;
 
     let mut whole = boundary(&interface, &typed, &given, Style::Source);
     let names = chosen.iter().map(|&at| format!("d{}", interface.port(at).name));
@@ -83,30 +80,12 @@ fn gradient(
             .help(format!("annotate it, or give a sample with `-i {name}=VALUE`"))
             .into());
     }
-    let mut passed: Vec<_> =
-        given.iter().map(|given| given.port).filter(|&at| !interface.is_global(at)).collect();
-    passed.dedup();
-    let mut own = format!("{entry}_grad");
-    while scope.defines(&own) {
-        own.push('_');
-    }
-    let names = |ports: &[usize], form: &dyn Fn(usize) -> String| {
-        ports.iter().map(|&at| form(at) + ", ").collect::<String>()
-    };
-    let (param, gradient) = (|at| format!("_{at}"), |at| format!("_d{at}"));
-    let (all, varied, gradients) =
-        (names(&passed, &param), names(chosen, &param), names(chosen, &gradient));
-    let keywords = names(&passed, &|at| format!("{}={}", interface.port(at).name, param(at)));
-    let argnums: String = (0..chosen.len()).map(|at| format!("{at}, ")).collect();
-    let results = if with_value { format!("_value, {gradients}") } else { gradients.clone() };
-    let source = format!(
-        "def {own}({all}) -> ({results}):\n    _function = lambda {varied}: {entry}({keywords})\n    \
-             _value, ({gradients}) = value_and_grad(_function, argnums=({argnums}))({varied})\n"
-    );
     let refuse =
         |error| check_entry(interface, given).err().unwrap_or_else(|| without_wrapper(error));
-    let source = source.replace(", )", ",)").replace(", :", ":");
-    let net = scope.lower_with(&source, &own).map_err(refuse)?;
+    let ports = Vec::from_iter(given.iter().map(|given| given.port));
+    let value = if with_value { "_value" } else { "" };
+    let net = wrapper(scope, entry, interface, chosen, &ports, value).map_err(refuse)?;
+    let param = |at| format!("_{at}");
     let wrapper = Interface::new(&net, &[])?;
     let renamed = |given: &Given| {
         let (old, name) = (&interface.port(given.port).name, &given.name);
@@ -130,6 +109,117 @@ fn gradient(
     }
 }
 
+/// A function that takes `_N` for each parameter N among `ports`. It gives the expression `value`, if
+/// that is not empty, in which `_value` is the entry's result, and then `_dN` for each of `chosen`.
+pub(crate) fn wrapper(
+    scope: &dyn Scope,
+    entry: &str,
+    interface: &Interface,
+    chosen: &[usize],
+    ports: &[usize],
+    value: &str,
+) -> Result<Net, Error> {
+    let passed =
+        Vec::from_iter((0..interface.signature.params.len()).filter(|at| ports.contains(at)));
+    let own = unused(format!("{entry}_grad"), |name| scope.defines(name));
+    let (param, gradient) = (|at| format!("_{at}"), |at| format!("_d{at}"));
+    let (all, varied, gradients) =
+        (listed(&passed, param), listed(chosen, param), listed(chosen, gradient));
+    let keywords = listed(&passed, |at| format!("{}={}", interface.port(at).name, param(at)));
+    let argnums = argnums(chosen.len());
+    let (first, last) = match value {
+        "" => ("", String::new()),
+        _ => ("_result, ", format!("    _result = {value}\n")),
+    };
+    let source = format!(
+        "def {own}({all}) -> ({first}{gradients}):\n    _function = lambda {varied}: {entry}({keywords})\n    \
+             _value, ({gradients}) = value_and_grad(_function, argnums=({argnums}))({varied})\n{last}"
+    );
+    scope.lower_with(&source.replace(", )", ",)").replace(", :", ":"), &own)
+}
+
+/// The forward derivative of `net`, which is `entry` lowered. It takes `dx` after the parameters for
+/// each `x` in `wrt`.
+pub(crate) fn forward_source(
+    scope: &dyn Scope,
+    net: &Net,
+    entry: &str,
+    wrt: &[&str],
+    samples: &[(String, Tensor)],
+) -> Result<String, Error> {
+    let interface = Interface::new(net, &[])?;
+    let chosen = chosen_ports(&interface, wrt)?;
+    let bound = bind_tensors(&interface, samples.iter().map(|(name, it)| (&**name, it)))
+        .map_err(|errors| interface.error(errors))?;
+    let name = |at: usize| interface.port(at).name.clone();
+    let tangent = |at| unused(format!("d{}", name(at)), |name| interface.find(name).is_some());
+    let mut all_samples = samples.to_vec();
+    for (bound, (_, sample)) in bound.iter().zip(samples).filter(|it| chosen.contains(&it.0.port)) {
+        let field = &bound.name[name(bound.port).len()..];
+        all_samples.push((tangent(bound.port) + field, sample.clone()));
+    }
+    let is_passed = |at: &usize| {
+        !interface.port(*at).optional
+            || chosen.contains(at)
+            || bound.iter().any(|it| it.port == *at)
+    };
+    let passed = Vec::from_iter((0..interface.signature.params.len()).filter(is_passed));
+    let annotation =
+        |at| interface.port(at).annotation.as_ref().map_or(String::new(), |it| format!(": {it}"));
+    let params = listed(&passed, |at| name(at) + &annotation(at))
+        + &listed(&chosen, |at| tangent(at) + &annotation(at));
+    let keywords = listed(&passed, |at| format!("{0}={0}", name(at)));
+    let (varied, tangents) = (listed(&chosen, name), listed(&chosen, tangent));
+    let own = unused(format!("{entry}_jvp"), |name| scope.defines(name));
+    let source = format!(
+        "def {own}({params}):\n    _function = lambda {varied}: {entry}({keywords})\n    \
+             return jvp(_function, argnums=({}))({varied}{tangents})\n",
+        argnums(chosen.len())
+    );
+    let net = scope.lower_with(&source.replace(", :", ":"), &own).map_err(without_wrapper)?;
+    let wrapper = Interface::new(&net, &[])?;
+    let (mut typed, given) =
+        specialize_for(&wrapper, &all_samples, Sizes::Related, Floats::Narrow, |given| {
+            Typed::labelled(&wrapper, given)
+        })
+        .map_err(without_wrapper)?;
+    let (body, returned, _) = polished(&mut typed)?;
+    let result =
+        |port: &Port| unused(format!("d{}", port.name), |name| wrapper.find(name).is_some());
+    let results = wrapper.signature.results.iter().map(result);
+    let whole = boundary(&wrapper, &typed, &given, Style::Source);
+    let whole = with_results(whole, results.zip(returned).collect());
+    let mut listing = Listing::default();
+    listing.add(&export::to_net(&typed.b, &body, &whole, &typed.sources, Style::Source));
+    Ok(listing.text())
+}
+
+/// The body to print, its results, and the values of its loops that run backward.
+fn polished(typed: &mut Typed) -> Result<(Optimized, Vec<Val>, FxHashSet<Value>), Error> {
+    let (mut body, [returned, _]) =
+        optimized_results(typed).map_err(|error| Error::new(vec![error], typed.sources.clone()))?;
+    let symbols: Vec<_> = typed.symbols.iter().map(|(_, symbol)| *symbol).collect();
+    let old = body.results.clone();
+    let backward = export::polish(&mut typed.b, &mut body, &symbols);
+    let returned = renewed(&returned, &old, &body.results);
+    Ok((body, returned, backward))
+}
+
+fn listed(ports: &[usize], form: impl Fn(usize) -> String) -> String {
+    ports.iter().map(|&at| form(at) + ", ").collect()
+}
+
+fn argnums(count: usize) -> String {
+    (0..count).map(|at| format!("{at}, ")).collect()
+}
+
+fn unused(mut name: String, is_taken: impl Fn(&str) -> bool) -> String {
+    while is_taken(&name) {
+        name.push('_');
+    }
+    name
+}
+
 /// Finds what is wrong with the entry itself, or with its result.
 fn check_entry(interface: &Interface, given: &[Given]) -> Result<(), Error> {
     let Typed { b, returned, mut reports, .. } =
@@ -148,7 +238,7 @@ fn check_entry(interface: &Interface, given: &[Given]) -> Result<(), Error> {
 }
 
 /// The user has not written the wrapper, so no report shows it or gives advice about it.
-fn without_wrapper(error: Error) -> Error {
+pub(crate) fn without_wrapper(error: Error) -> Error {
     let sources = &*error.reports()[0].sources;
     let mut errors = Vec::from_iter(error.reports().iter().map(|it| it.diagnostic.clone()));
     let is_wrapper = |span: Span| &*sources.file(span.file).name == WRAPPER;
@@ -166,7 +256,7 @@ fn without_wrapper(error: Error) -> Error {
     Error::new(errors, Arc::new(trimmed))
 }
 
-fn chosen_ports(interface: &Interface, wrt: &[&str]) -> Result<Vec<usize>, Error> {
+pub(crate) fn chosen_ports(interface: &Interface, wrt: &[&str]) -> Result<Vec<usize>, Error> {
     let (params, mut chosen) = (&interface.signature.params, Vec::new());
     let names = || params.iter().map(|port| port.name.as_str());
     for name in wrt {

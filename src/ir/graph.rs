@@ -196,6 +196,10 @@ impl Instr {
         found
     }
 
+    pub fn is_checkpoint(&self) -> bool {
+        self.op == Op::Custom && self.blocks.len() == 1
+    }
+
     /// Its arguments, then its captures.
     pub fn reads(&self) -> impl Iterator<Item = Value> + '_ {
         self.args.iter().copied().chain(self.captures())
@@ -205,6 +209,13 @@ impl Instr {
 impl Block {
     pub fn walk<'a>(&'a self, visit: &mut dyn FnMut(&'a Instr)) {
         self.instrs.iter().for_each(|instr| instr.walk(visit));
+    }
+
+    /// The values from outside that it reads, in order of first use.
+    pub fn captures(&self) -> Vec<Value> {
+        let mut found = Vec::new();
+        self.find_captures(&mut FxHashSet::default(), &mut found);
+        found
     }
 
     fn find_captures(&self, seen: &mut FxHashSet<Value>, found: &mut Vec<Value>) {

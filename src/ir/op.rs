@@ -102,7 +102,8 @@ pub(crate) enum Op {
     Identity,
     StopGradient,
     /// A function of `arguments...`, and a block from `arguments..., results..., their gradients...`
-    /// to the arguments' gradients.
+    /// to the arguments' gradients. A *checkpoint* has no arguments and no second block: the
+    /// backward pass runs its function again.
     Custom,
     /// Pops a tape, until the tapes have been threaded through the control flow.
     Restore(usize),

@@ -54,6 +54,9 @@ pub(crate) trait Rewrite {
             Op::Loop => Ok(b
                 .repeat_while(args, &mut |b, params| self.inline(b, &instr.blocks[0], params))?
                 .into_vec()),
+            Op::Custom if instr.is_checkpoint() => {
+                b.checkpoint(|b| self.inline(b, &instr.blocks[0], &[]))
+            }
             Op::Custom => {
                 b.custom(args, &mut |b, which, params| self.inline(b, &instr.blocks[which], params))
             }
@@ -84,6 +87,19 @@ impl Builder {
                 instr.outs.iter().map(|&out| self.type_of(out).map_dims(constant)).collect();
             Ok(self.append(instr.op.clone(), args, types, true))
         })
+    }
+
+    pub fn checkpoint(&mut self, build: impl FnOnce(&mut Self) -> Results) -> Built<Vec<Value>> {
+        let site = self.site;
+        let (mut scope, results) = self.scoped(build)?;
+        (scope.block.results, self.site) = (results, site);
+        Ok(self.finish_checkpoint(scope.block))
+    }
+
+    pub fn finish_checkpoint(&mut self, body: Block) -> Vec<Value> {
+        let types: Vec<_> = body.results.iter().map(|&it| self.joined_type(it, it)).collect();
+        let instr = Instr { blocks: vec![body], ..Instr::new(Op::Custom, &[], &[], self.site) };
+        self.append_nested(instr, types).into_vec()
     }
 
     /// `Custom`, whose function is `build(0, ..)` and whose rule is `build(1, ..)`.

@@ -123,6 +123,16 @@ impl Builder {
         self.broadcast(zero, shape)
     }
 
+    pub fn zeros_like(&mut self, x: Value) -> Built<Value> {
+        let shape = self.shape(x)?;
+        self.zeros(self.dtype(x), &shape)
+    }
+
+    /// Needs at least one term.
+    pub fn sum_of(&mut self, terms: &[Value]) -> Built<Value> {
+        terms[1..].iter().try_fold(terms[0], |sum, &term| self.binary(BinaryOp::Add, sum, term))
+    }
+
     /// Inserts an axis of size 1 at each position of the result that is in `axes`.
     pub fn expand(&mut self, x: Value, axes: u64) -> Built<Value> {
         let item = |axis| if axes >> axis & 1 == 1 { Item::NewAxis } else { Item::ALL };
@@ -201,6 +211,22 @@ impl Builder {
         let dims = element.dims.iter().filter(|dim| **dim != Dim::Unknown);
         let sizes = dims.map(|dim| self.materialize(dim)).collect::<Built<Vec<_>>>()?;
         self.list(ListOp::New { dtype: element.dtype, known }, &sizes)
+    }
+
+    /// A list of `change(position, item)` for each item of `list`, whose type that keeps.
+    pub fn map_list(
+        &mut self,
+        list: Value,
+        change: &mut dyn FnMut(&mut Self, Value, Value) -> Built<Value>,
+    ) -> Built<Value> {
+        let element = self.tensor(list).clone();
+        let (length, empty) = (self.list(ListOp::Len, &[list])?, self.empty_list(&element)?);
+        let changed = self.repeat(length, &[empty], &mut |b, position, carried| {
+            let item = b.trusting(|b| b.list(ListOp::Get, &[list, position]))?;
+            let item = change(b, position, item)?;
+            Ok(vec![b.list(ListOp::Push, &[carried[0], item])?])
+        })?;
+        Ok(changed[0])
     }
 
     /// Stacks or concatenates a list. An empty one gives no rows of its element type.

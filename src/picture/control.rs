@@ -178,15 +178,21 @@ impl<'n> Flow<'n> {
             }
             let mut read: Vec<_> = named("result").map(|blob| flow.read(blob)).collect();
             let (text, details) = match (op.r#type(), &read[..]) {
-                (kind @ ("Grad" | "Vjp" | "Jacobian"), [result]) => {
+                (kind @ ("Grad" | "Vjp" | "Jvp" | "Jacobian"), [result]) => {
                     let by = operands.iter().take(named("params").count()).map(|it| &*it.text);
-                    let what = if kind == "Jacobian" { kind } else { "gradient" };
+                    let what = match kind {
+                        "Jacobian" => kind,
+                        "Jvp" => "tangent",
+                        _ => "gradient",
+                    };
                     (
                         format!("{what} of {} by {}", result.text, Vec::from_iter(by).join(", ")),
                         vec![],
                     )
                 }
                 ("Vmap", [result]) => (format!("stack each {}", result.text), vec![]),
+                ("Checkpoint", [result]) => (format!("checkpoint of {}", result.text), vec![]),
+                ("Implicit", [result]) => (format!("root of {}", result.text), vec![]),
                 ("CustomGrad", [result]) => (format!("{} with its adjoint", result.text), vec![]),
                 _ => spell::call(op, &[], false),
             };

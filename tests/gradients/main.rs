@@ -34,6 +34,17 @@ def derivatives(z, d):
     first, second = value_and_grad(slope)(z, d)
     return loss(z), first, second @ d
 
+def modes(z, d):
+    return jacfwd(loss)(z), grad(loss)(z)
+
+def nested_modes(z, d):
+    first, second = value_and_grad(slope)(z, d)
+    along = lambda z: jvp(loss)(z, d)
+    return (
+        along(z), first, jvp(grad(loss))(z, d), second, grad(along)(z), second,
+        jvp(along)(z, d), second @ d, jacfwd(loss)(z), grad(checkpoint(loss))(z),
+    )
+
 def total(zs):
     return sum(vmap(loss)(zs))
 
@@ -79,6 +90,13 @@ fn check_derivatives(statements: &str, seed: u64) -> Verdict {
         }
     }
     Ok(())
+}
+
+/// Holds forward mode against reverse mode, as one of the entries of `source` does.
+fn check_modes(statements: &str, seed: u64, entry: &str) -> Verdict {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let [z, d] = [(); 2].map(|()| Tensor::from(draw(&mut rng, SIZE)));
+    same_in_pairs(&session(&source(statements), entry)?.run([("z", z.view()), ("d", d.view())])?)
 }
 
 /// Holds `vmap`, alone and on either side of `grad`, against a loop.
@@ -137,6 +155,11 @@ fn each_rule_matches_finite_differences() {
 }
 
 #[test]
+fn each_rule_gives_the_same_in_forward_mode() {
+    check_all(samples::all(), |case, seed| check_modes(case, seed, "modes"));
+}
+
+#[test]
 fn each_batching_rule_matches_a_loop() {
     check_all(samples::all(), check_batches);
 }
@@ -161,6 +184,22 @@ fn a_long_chain_of_branches_differentiates_and_batches() {
 #[test]
 fn random_programs_match_finite_differences() {
     check_all(random_programs(), check_derivatives);
+}
+
+#[test]
+fn random_programs_give_the_same_in_forward_mode() {
+    check_all(random_programs().step_by(2), |case, seed| check_modes(case, seed, "nested_modes"));
+}
+
+/// A loop adds the gradient of what it reads straight to the tensor behind the views.
+#[test]
+fn reads_through_views_match_forward_mode() {
+    let program = |read| {
+        format!(
+            "y, q = s, z[:60].reshape(3, 4, 5) * s\nfor i in range(-1, 2):\n y += sum(sin(y + cumsum(flatten({read}))))/9"
+        )
+    };
+    check_all(samples::VIEWS.iter().map(program), |case, seed| check_modes(case, seed, "modes"));
 }
 
 #[test]
@@ -200,6 +239,25 @@ fn misuse_is_an_error() {
         let error = session(&source, "main").err().unwrap_or_else(|| panic!("{call} compiles"));
         assert!(error.to_string().contains(words), "{call}: {error}");
     }
+}
+
+/// With a gradient for the whole view on each trip, this would move a terabyte.
+#[test]
+fn a_read_through_views_costs_what_it_reads() {
+    let source = "
+def f(x):
+    s = 0.0
+    for t in range(x.shape[1] - 1):
+        s = sin(s + x[1][t] + sum(x.T[t]) + sum(x.reshape(-1, 2)[t]) + x[:, 1:].T[t, 0])
+    return s
+
+def main(x):
+    return grad(f)(x)
+";
+    let x = Tensor::new(&[2, 100_000], vec![0.25; 200_000]).unwrap();
+    let mut session = session(source, "main").unwrap();
+    session.set_timeout(Some(std::time::Duration::from_secs(30)));
+    assert_eq!(session.run([("x", x.view())]).unwrap()[0].shape(), x.shape());
 }
 
 /// A tape that kept a whole buffer for each trip would need gigabytes.

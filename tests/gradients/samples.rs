@@ -113,9 +113,26 @@ pub const WITHOUT_DERIVATIVE: &[(&str, &str)] = &[
         GivenTensorDoubleFill UniformFill GaussianFill XavierFill",
     ),
     ("only arranges values", "enumerate zip reversed tuple leaves Module If While"),
-    ("is a transform or a constant", "grad value_and_grad vjp jacobian vmap inf nan pi"),
+    (
+        "is a transform or a constant",
+        "grad value_and_grad vjp jvp jacobian jacfwd jacrev hessian vmap checkpoint implicit inf nan pi",
+    ),
     ("is among the exact cases, as differences cannot show it", "float float32 StopGradient"),
     ("is a cast that rounds too much for differences", "float16 complex64"),
+];
+
+/// Of `z`, and of `q`, which is `[3, 4, 5]`, at `i` from -1 to 1.
+pub const VIEWS: &[&str] = &[
+    "q.T[i] + q.T[i, 1:, :2][0, 0]",
+    "transpose(q, [1, 2, 0])[:, i]",
+    "q[:, 1:][i, 1:] + q[:, :, ::-1][i][1:3]",
+    "q[::-1, -9:, 9::-1][1:, i, ::-2]",
+    "z.reshape(-1, 4)[i] + z.reshape(4, 4, 4)[i, -2] + z.reshape(8, 8)[i, i]",
+    "z.reshape(8, 8)[1::2, i] + q.reshape(15, 4)[i]",
+    "q.T.reshape(6, 10).T[i, None, 2:]",
+    "q.T[at, :, i] + q[None, :, 1:][0, at, i, 1:]",
+    "q.T[1:, at[:, None], at] + z[3:][at - i]",
+    "broadcast_to(q[:, :1], [2, 3, 4, 5])[i, :, 1:]",
 ];
 
 pub const HELPERS: &str = "
@@ -130,6 +147,32 @@ def scaled(x, by) -> (y):
 
 adjoint scaled(x, by) -> (y):
     dx, dby = dy, sum(dy)
+
+def clipped(x) -> (y):
+    y = x
+
+adjoint clipped(x) -> (y):
+    dx = clip(dy, -0.5, 0.5)
+
+def shifted(x) -> (y):
+    y = x
+
+adjoint shifted(x) -> (y):
+    for i in range(1, len(x)):
+        dx[i - 1] += dy[i] * x[i]
+
+def doubled(x) -> (y):
+    y = 2 * x
+
+adjoint doubled(x) -> (y):
+    while max(abs(dx - 2 * dy)) > 1e-12:
+        dx = dy + dx / 2
+
+def dealt(x, first):
+    hands = [[x[1]], [x[1]]]
+    for i in range(2):
+        hands[(first + i) % 2].append(x[1] + (first + i) % 2)
+    return hands
 
 def powers(x, n):
     ys = [x]
@@ -226,6 +269,24 @@ pub const EXACT: &[&str] = &[
     "(grad(overwritten)(x[None, :1], x) - 2) / log(2.0) is [[1]]",
     "grad(branched)(ones([3, 1], float64), x) is [[1], [1], [1]]",
     "vmap(grad(Softplus))(x / 0)[1:] is [1, 0]",
+    "jvp(halved)(x, x) is [0, 1, -0.5]",
+    "jvp(scaled, argnums=(0, 1))(x, x[1], x, 3) is [3, 5, 2]",
+    "jacfwd(shifted)(x) is [[0, 0, 0], [2, 0, 0], [0, -1, 0]]",
+    "jvp(clipped)(x, 4 * x) is [0, 4, -2]",
+    "jvp(doubled)(x, x) is [0, 4, -2]",
+    "diag(jacobian(lambda x: 4 * clipped(x))(x)) is [0.5, 0.5, 0.5]",
+    "jvp(multiply, argnums=(0, 1))(x, x, 1, 0) is [0, 2, -1]",
+    "jvp(lambda s: (s, 2.0))(x[1], 3)[1] is 0",
+    "jacfwd(lambda x: sqrt(x[:2] * 2))(x)[1] is [0, 0.5, 0]",
+    "stack(jvp(lambda s: powers(s, int32(x[1])))(x[1], 1)) is [1, 4, 12]",
+    "jvp(lambda ys: ys[1] * ys[2])(powers(x[1], int32(x[1])), powers(x[2], int32(x[1]))) is 4",
+    "jvp(lambda h: h[0][1] * h[1][1])(dealt(x, int32(x[0])), dealt(x, -int32(x[2]))) is 12",
+    "vmap(jvp(square))(x, x) is [0, 8, 2]",
+    "jvp(vmap(halved))(x, x) is [0, 1, -0.5]",
+    "diag(hessian(lambda x: sum(where(x > 0, log(sqrt(x)), 0)))(x)) is [0, -0.125, 0]",
+    "grad(lambda w: checkpoint(masked)(w, x))(ones([1, 2], float64)) / log(2.0) is [[1, 1]]",
+    "grad(grad(implicit(sqrt, lambda r, a: r * r - a)))(x[1] + 2) is -0.03125",
+    "vmap(jvp(implicit(lambda a: round(sqrt(a)), lambda r, a: r * r - a)))(x[1:] ** 2, x[1:]) is [0.5, -0.5]",
 ];
 
 /// Functions of a float32 `x`, with a place and the slope there, which a careless rule rounds away.
@@ -255,6 +316,10 @@ pub const ERRORS: &[(&str, &str)] = &[
     ("grad(sin)(3)", "with respect to an integer"),
     ("vjp(sin)(x, x[:2])", "incoming gradient"),
     ("jacobian(argmax)(x)", "float results"),
+    ("jvp(sin)(x, x[:2])", "a tangent does not fit"),
+    ("jvp(halved)(x)", "then 1 tangent"),
+    ("jvp(argmax)(x, x)", "float results"),
+    ("implicit(sin, lambda r, a: r > a)(x)", "real floats"),
     ("vmap(add)(x, x[:2])", "3 and of 2"),
     ("vmap(sin)(x[0])", "cannot map over"),
     ("vmap(sin, in_axes=1)(x)", "axis 1 is out of range"),

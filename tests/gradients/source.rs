@@ -48,3 +48,36 @@ fn the_errors_of_a_derivative_show_only_what_the_user_wrote() {
         );
     }
 }
+
+#[test]
+fn a_forward_derivative_takes_a_tangent_for_each_field() {
+    let source = "def f(x: float32[N], m, k=2):\n    return x * m.w * k, sum(x)";
+    let mut inputs = vec![("m.w".into(), Tensor::from(3f32))];
+    let source = unit(source).forward_derivative("f", &["m", "x"], &inputs).unwrap();
+    inputs.push(("dm.w".into(), Tensor::from(10f32)));
+    inputs.extend(["x", "dx"].map(|name| (name.into(), Tensor::from(vec![1f32, 2.0]))));
+    let mut session = super::session(&source, "f_jvp").unwrap();
+    let outputs = session.run(inputs.iter().map(|(name, it)| (&**name, it.view()))).unwrap();
+    assert_eq!(outputs[0].as_slice::<f32>().unwrap(), [26.0, 52.0]);
+    assert_eq!(outputs[1].item(), Some(3f32));
+}
+
+#[test]
+fn a_check_tells_wrong_gradients_from_right_ones() {
+    for (result, is_right) in [
+        ("sum(sin(x) * m.w) * uniform([])", true),
+        ("1 + sum((x - [1, 2]) ** 2 * x)", true),
+        ("sum(floor(x / 9))", true),
+        ("sum(x * m.w) + 0.1 * stop_gradient(m.w)", false),
+        ("1000 + stop_gradient(sum(x))", false),
+        ("sum(sqrt(-x))", false),
+    ] {
+        let mut unit = unit(&format!("def f(x, m):\n    return {result}"));
+        let inputs =
+            [("x".into(), Tensor::from(vec![1f32, 2.0])), ("m.w".into(), Tensor::from(3f32))];
+        match unit.check_derivative("f", &["x", "m"], &inputs) {
+            Ok(lines) => assert!(is_right && lines.lines().count() == 2, "{result}: {lines}"),
+            Err(error) => assert!(!is_right && error.to_string().contains("differs"), "{error}"),
+        }
+    }
+}

@@ -26,6 +26,8 @@ const STEPS: &[&str] = &[
     "s = sin(s + sum(stack([v * s for v in x[1:]])))",
     "s += sum(vmap(lambda v: sin(v * s))(x[1:])) / 4",
     "x = sin(grad(bump)(x, s))",
+    "s = sin(jvp(bump)(x, s, cos(x)))",
+    "s = tanh(checkpoint(bump)(x, s))",
 ];
 const HEADS: &[&str] = &[
     "if x[0] > 0:",
@@ -72,6 +74,10 @@ const PAIRS: &[(&str, &str, f64)] = &[
         "grad(loss)(#, w)",
         ROUNDING,
     ),
+    ("jacfwd(f)(#, w)", "jacrev(f)(#, w)", ROUNDING),
+    ("jvp(loss)(#, w, ramp(#))", "slope(#, w)", ROUNDING),
+    ("jvp(grad(loss))(#, w, ramp(#))", "grad(lambda x: jvp(loss)(x, w, ramp(x)))(#)", ROUNDING),
+    ("grad(lambda x: sum(checkpoint(f)(x, w) * ramp(x)))(#)", "grad(loss)(#, w)", ROUNDING),
     ("slope(#, w)", "difference(loss, #, w)", TRUNCATION),
     ("sum(grad(slope)(#, w) * ramp(#))", "difference(slope, #, w)", TRUNCATION),
 ];

@@ -15,6 +15,8 @@ impl<'n> Reader<'n> {
         let count = params.len();
         let fits = match kind {
             "Vmap" => op.input.len() == count + 2 && op.output.len() == 1,
+            "Checkpoint" | "Implicit" => op.input.len() == count && op.output.len() == 1,
+            "Jvp" | "Jacobian" => op.input.len() >= count && op.output.len() == 2,
             _ => op.input.len() >= count && op.output.len() == count + 1,
         };
         let (mut inputs, outputs) = fits.then(|| (self.inputs(op), self.outputs(op)))?;
@@ -37,16 +39,36 @@ impl<'n> Reader<'n> {
             block.push(Stmt::assign(outputs[0], transformed("vmap", options.collect(), inputs)));
             return Some(());
         }
-        let has_aux = op.argument("has_aux").is_some_and(|argument| argument.i() != 0);
+        if kind == "Checkpoint" {
+            block.push(Stmt::assign(outputs[0], transformed("checkpoint", Vec::new(), inputs)));
+            return Some(());
+        }
+        if kind == "Implicit" {
+            // The root has been found, so the solver only has to give it.
+            let solver = self.variables.add("solver", Standing::Named, self.scope);
+            block.push(Stmt {
+                blocks: vec![vec![Stmt::new(Kind::Return, Vec::new(), inputs)]],
+                ..Stmt::new(Kind::Def, vec![solver], Vec::new())
+            });
+            let functions = vec![Expr::Var(solver), Expr::Var(function)];
+            let root = Expr::Predefined("implicit".into()).called(functions, Vec::new(), false);
+            block.push(Stmt::assign(outputs[0], root.called(Vec::new(), Vec::new(), true)));
+            return Some(());
+        }
+        let flag = |name| op.argument(name).is_some_and(|argument| argument.i() != 0);
+        let has_aux = flag("has_aux");
         let all = || Expr::Node(Head::Tuple, (0..count as i64).map(Expr::int).collect());
         let options = [
-            (count != 1).then(|| ("argnums".into(), all())),
+            (count != 1 || flag("tuple")).then(|| ("argnums".into(), all())),
             has_aux.then(|| ("has_aux".into(), Expr::bool(true))),
         ];
         let call = |name| transformed(name, options.into_iter().flatten().collect(), inputs);
         let (gradients, aux) = (self.temporary(), self.temporary());
         let name = match kind {
             "Vjp" => "vjp",
+            "Jvp" => "jvp",
+            "Jacobian" if flag("forward") => "jacfwd",
+            "Jacobian" if flag("reverse") => "jacrev",
             "Jacobian" => "jacobian",
             _ => "grad",
         };
@@ -66,7 +88,7 @@ impl<'n> Reader<'n> {
         } else {
             block.push(Stmt::assign(gradients, call(name)));
         }
-        let kind = if count == 1 { Kind::Assign } else { Kind::Unpack };
+        let kind = if outputs.len() == 2 { Kind::Assign } else { Kind::Unpack };
         block.push(Stmt::new(kind, outputs[1..].to_vec(), vec![Expr::Var(gradients)]));
         Some(())
     }

@@ -339,9 +339,8 @@ impl<'n> Resolver<'n> {
             "While" => (Nesting::While, ["loop_net", "cond_net"]),
             "For" => (Nesting::For, ["loop_net", ""]),
             "Try" => (Nesting::Try, ["body", ""]),
-            "Grad" | "Vjp" | "Jacobian" | "Vmap" | "CustomGrad" => {
-                (Nesting::Transform, ["body", "adjoint"])
-            }
+            "Grad" | "Vjp" | "Jvp" | "Jacobian" | "Vmap" | "Checkpoint" | "Implicit"
+            | "CustomGrad" => (Nesting::Transform, ["body", "adjoint"]),
             _ => return None,
         };
         let nets = names.map(|name| def.argument(name).and_then(|argument| argument.n.as_deref()));

@@ -1,8 +1,8 @@
 //! Products and factorisations of matrices. The axes before the last two broadcast.
 
 use crate::ir::rule::{
-    Batching, Blob, Cost, Derivative, Effect, Gradient, Inference, NetWriter, OnnxRule, Primitive,
-    Pullback, Resources, Zeros, onnx_rule,
+    Batching, Blob, Cost, Derivative, Effect, Form, Gradient, Inference, NetWriter, OnnxRule,
+    Primitive, Pullback, Resources, Zeros, onnx_rule,
 };
 use crate::ir::{Builder, Built, Dim, Graph, Instr, Op, Problem, Shape, TensorType, Value};
 use crate::kernels::{self, Array, Cause, Extras, Operand, Outcome};
@@ -48,6 +48,7 @@ impl Primitive for MatMul {
                 cx.compute(b, ["dy, b: dy @ flipped(b)", "dy, a: flipped(a) @ dy"][at], &pair)?;
             summed(cx, b, wide, at)
         })
+        .with_form(Form::Multilinear)
     }
 
     fn batching(&self, _: &[Value]) -> Batching<'_> {

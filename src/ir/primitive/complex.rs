@@ -3,7 +3,8 @@
 //! As in JAX, the gradient of `x + iy` is `dx - i dy`, so that of an analytic function is its derivative.
 
 use crate::ir::rule::{
-    Batching, Blob, Cost, Derivative, Effect, Inference, NetWriter, OnnxRule, Primitive, Resources,
+    Batching, Blob, Cost, Derivative, Effect, Form, Inference, NetWriter, OnnxRule, Primitive,
+    Resources,
 };
 use crate::ir::{Builder, Built, Graph, Instr, Op, TensorType, Value};
 use crate::kernels::{Array, DType, Operand, Outcome};
@@ -43,6 +44,7 @@ impl Primitive for Part {
                 if self.0 == 0 { [cx.dy.value, zero] } else { [zero, cx.dy.negated(b)?.value] };
             Ok(cx.dy.with(b.emit(Op::Complex, &parts)?))
         })
+        .with_form(Form::Linear)
     }
 
     fn batching(&self, _: &[Value]) -> Batching<'_> {
@@ -93,6 +95,7 @@ impl Primitive for Complex {
             let part = cx.dy.with(b.emit(Op::Part(at), &[cx.dy.value])?);
             if at == 0 { Ok(part) } else { part.negated(b) }
         })
+        .with_form(Form::Linear)
     }
 
     fn batching(&self, _: &[Value]) -> Batching<'_> {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::window::{call_windowed, cost, geometry, on_more_images, spelling, windowed};
 use crate::ir::rule::{
-    Batching, Blob, Cost, Derivative, Effect, Gradient, Inference, NetWriter, OnnxRule, Primitive,
-    Pullback, Resources, Zeros, onnx_rule, sizes,
+    Batching, Blob, Cost, Derivative, Effect, Form, Gradient, Inference, NetWriter, OnnxRule,
+    Primitive, Pullback, Resources, Zeros, onnx_rule, sizes,
 };
 use crate::ir::{Builder, Built, Graph, Instr, Op, Problem, Shape, TensorType, Value};
 use crate::kernels::{
@@ -58,6 +58,7 @@ impl Primitive for Conv<'_> {
             let (op, dy_at) = [(Role::Input, 0), (Role::Weights, 1)][at];
             pull_back(cx, b, op.of(self.window, self.groups), at, dy_at)
         })
+        .with_form(Form::Multilinear)
     }
 
     fn batching(&self, args: &[Value]) -> Batching<'_> {
@@ -115,6 +116,7 @@ impl Primitive for ConvInputGradient {
             let (op, dy_at) = [(Role::Result, 0), (Role::Weights, 0)][at];
             pull_back(cx, b, op.of(&self.window, self.groups), at, dy_at)
         })
+        .with_form(Form::Multilinear)
     }
 
     fn batching(&self, args: &[Value]) -> Batching<'_> {
@@ -175,6 +177,7 @@ impl Primitive for ConvWeightGradient {
             let (op, dy_at) = [(Role::Input, 1), (Role::Result, 1)][at];
             pull_back(cx, b, op.of(&self.window, self.groups), at, dy_at)
         })
+        .with_form(Form::Multilinear)
     }
 
     fn batching(&self, _: &[Value]) -> Batching<'_> {

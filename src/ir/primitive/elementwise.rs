@@ -1,8 +1,8 @@
 //! The primitives that work element by element, with NumPy's broadcasting and one dtype on all data.
 
 use crate::ir::rule::{
-    Batching, Blob, Cost, Derivative, Effect, Formula, Gradient, Inference, NetWriter, OnnxRule,
-    Primitive, Pullback, Resources, Zeros, onnx_rule, spelled,
+    Batching, Blob, Cost, Derivative, Effect, Form, Formula, Gradient, Inference, NetWriter,
+    OnnxRule, Primitive, Pullback, Resources, Zeros, onnx_rule, spelled,
 };
 use crate::ir::{Builder, Built, Graph, Instr, TensorType, Value};
 
@@ -277,6 +277,9 @@ pub(super) fn summed(
     wide: Gradient,
     at: usize,
 ) -> Built<Gradient> {
+    if !cx.sums {
+        return Ok(wide);
+    }
     let dims = b.dims(cx.result()).to_vec();
     Ok(wide.with(cx.unbroadcast(b, wide.value, &dims, cx.arg(at))?))
 }
@@ -336,6 +339,7 @@ impl Primitive for Select {
             let value = b.select(condition, then, otherwise)?;
             summed(cx, b, Gradient { value, zeros: Zeros::Unselected }, at)
         })
+        .with_form(Form::Linear)
     }
 
     fn batching(&self, _: &[Value]) -> Batching<'_> {
@@ -381,6 +385,7 @@ impl Primitive for Cast {
 
     fn derivative(&self, _: &Graph, _: &[Value]) -> Derivative<'_> {
         Derivative::of_first(|cx, b| Ok(cx.dy.with(b.cast(cx.dy.value, b.dtype(cx.arg(0)))?)))
+            .with_form(Form::Linear)
     }
 
     fn batching(&self, _: &[Value]) -> Batching<'_> {

@@ -16,6 +16,7 @@ mod window;
 pub(crate) use conv::{ConvInputGradient, ConvWeightGradient};
 pub(crate) use pool::{Pool, PoolGather, PoolScatter};
 pub(crate) use reduce::listed_axes;
+pub(super) use subscript::TakenAxes;
 
 use super::Op;
 use super::rule::{Primitive, Resources};

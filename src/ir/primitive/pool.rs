@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::window::{call_windowed, cost, geometry, on_more_images, spelling, windowed};
 use crate::ir::rule::{
-    Batching, Blob, Cost, Derivative, Effect, Gradient, Inference, NetWriter, OnnxRule, Primitive,
-    Pullback, Resources, onnx_rule,
+    Batching, Blob, Cost, Derivative, Effect, Form, Gradient, Inference, NetWriter, OnnxRule,
+    Primitive, Pullback, Resources, onnx_rule,
 };
 use crate::ir::{Builder, Built, Graph, Instr, Op, TensorType, Value};
 use crate::kernels::{self, Array, Operand, Outcome, PoolKind, Window};
@@ -45,6 +45,7 @@ impl Primitive for Pool {
 
     fn derivative(&self, _: &Graph, _: &[Value]) -> Derivative<'_> {
         Derivative::of_first(|cx, b| scattered(cx, b, self.kind, &self.window))
+            .with_form(Form::linear_if(self.kind == PoolKind::Average))
     }
 
     fn batching(&self, _: &[Value]) -> Batching<'_> {
@@ -110,6 +111,7 @@ impl Primitive for PoolScatter {
                 }
             }))
         })
+        .with_form(Form::Linear)
     }
 
     fn batching(&self, _: &[Value]) -> Batching<'_> {
@@ -159,6 +161,7 @@ impl Primitive for PoolGather {
 
     fn derivative(&self, _: &Graph, _: &[Value]) -> Derivative<'_> {
         Derivative::of_each(1..2, |cx, b, _| scattered(cx, b, PoolKind::Max, &self.0))
+            .with_form(Form::Linear)
     }
 
     fn batching(&self, _: &[Value]) -> Batching<'_> {

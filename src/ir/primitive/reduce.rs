@@ -3,8 +3,8 @@
 use super::elementwise::is_narrow_int;
 use super::shape::with_shape;
 use crate::ir::rule::{
-    Batching, Blob, Cost, Derivative, Effect, Formula, Gradient, Inference, NetWriter, OnnxRule,
-    Primitive, Pullback, Resources, onnx_rule, sizes, spelled,
+    Batching, Blob, Cost, Derivative, Effect, Form, Formula, Gradient, Inference, NetWriter,
+    OnnxRule, Primitive, Pullback, Resources, onnx_rule, sizes, spelled,
 };
 use crate::ir::shorthand::inverse_order;
 use crate::ir::{Builder, Built, Dim, Graph, Instr, Op, Problem, Shape, TensorType, Value};
@@ -47,6 +47,7 @@ impl Primitive for Reduce {
 
     fn derivative(&self, _: &Graph, _: &[Value]) -> Derivative<'_> {
         Derivative::of_first(|cx, b| self.pull_back(cx, b))
+            .with_form(Form::linear_if(self.op == ReduceOp::Sum))
     }
 
     fn batching(&self, _: &[Value]) -> Batching<'_> {
@@ -177,6 +178,7 @@ impl Primitive for SumTo {
             let shape = cx.shape(b, cx.arg(0))?;
             Ok(cx.dy.with(b.broadcast(cx.dy.value, &shape)?))
         })
+        .with_form(Form::Linear)
     }
 
     fn batching(&self, args: &[Value]) -> Batching<'_> {
@@ -304,6 +306,7 @@ impl Primitive for Scan {
             let primal = [cx.arg(0), cx.result(), b.int(self.axis as i64), cx.is_dense(b)];
             cx.apply(b, self.traits().1, &primal)
         })
+        .with_form(Form::linear_if(self.op == ReduceOp::Sum))
     }
 
     fn batching(&self, _: &[Value]) -> Batching<'_> {

@@ -3,8 +3,8 @@
 use super::elementwise::summed;
 use super::subscript::write_index;
 use crate::ir::rule::{
-    Batching, Blob, Cost, Derivative, Effect, Inference, NetWriter, OnnxRule, Primitive, Resources,
-    onnx_rule, sizes, spelled,
+    Batching, Blob, Cost, Derivative, Effect, Form, Inference, NetWriter, OnnxRule, Primitive,
+    Resources, onnx_rule, sizes, spelled,
 };
 use crate::ir::shorthand::inverse_order;
 use crate::ir::{
@@ -101,6 +101,7 @@ impl Primitive for Reshape {
             let shape = cx.shape(b, cx.arg(0))?;
             Ok(cx.dy.with(b.reshape(cx.dy.value, &shape)?))
         })
+        .with_form(Form::Linear)
     }
 
     fn batching(&self, args: &[Value]) -> Batching<'_> {
@@ -163,7 +164,7 @@ impl Primitive for Broadcast {
     }
 
     fn derivative(&self, _: &Graph, _: &[Value]) -> Derivative<'_> {
-        Derivative::of_first(|cx, b| summed(cx, b, cx.dy, 0))
+        Derivative::of_first(|cx, b| summed(cx, b, cx.dy, 0)).with_form(Form::Linear)
     }
 
     fn batching(&self, args: &[Value]) -> Batching<'_> {
@@ -235,6 +236,7 @@ impl Primitive for Transpose<'_> {
         Derivative::of_first(|cx, b| {
             Ok(cx.dy.with(b.transpose(cx.dy.value, inverse_order(self.0))?))
         })
+        .with_form(Form::Linear)
     }
 
     fn batching(&self, _: &[Value]) -> Batching<'_> {
@@ -330,6 +332,7 @@ impl Primitive for Join {
             }
             Ok(())
         })
+        .with_form(Form::Linear)
     }
 
     fn batching(&self, _: &[Value]) -> Batching<'_> {

@@ -4,8 +4,8 @@ use smallvec::SmallVec;
 
 use super::selection::{assignable, selection};
 use crate::ir::rule::{
-    Batch, Batching, Blob, Cost, Derivative, Effect, Gradient, Inference, NetWriter, OnnxRule,
-    Primitive, Pullback, Resources, Zeros, onnx_rule, spelled,
+    Batch, Batching, Blob, Cost, Derivative, Effect, Form, Gradient, Inference, NetWriter,
+    OnnxRule, Primitive, Pullback, Resources, Zeros, onnx_rule, spelled,
 };
 use crate::ir::shorthand::inverse_order;
 use crate::ir::{Builder, Built, Dim, Graph, Instr, Item, Items, Op, Subscript, TensorType, Value};
@@ -54,6 +54,7 @@ impl Primitive for Index<'_> {
             let items = Item::unite(self.0, &cx.recall_all(b, operands)?);
             cx.adjoints.add_part(b, x, items, dy)
         })
+        .with_form(Form::Linear)
     }
 
     fn batching(&self, args: &[Value]) -> Batching<'_> {
@@ -154,6 +155,7 @@ impl Primitive for Update<'_> {
                 }
             }
         })
+        .with_form(Form::Linear)
     }
 
     fn batching(&self, args: &[Value]) -> Batching<'_> {
@@ -360,15 +362,15 @@ fn batched_update(
 
 /// The axes of `x[items]` that its integer tensors make.
 #[derive(Clone, Copy)]
-struct TakenAxes {
-    first: usize,
-    count: usize,
+pub(in crate::ir) struct TakenAxes {
+    pub first: usize,
+    pub count: usize,
     /// A slice stands between two indices, so these axes come first.
     is_split: bool,
 }
 
 impl TakenAxes {
-    fn of(graph: &Graph, items: &[Item]) -> Self {
+    pub fn of(graph: &Graph, items: &[Item]) -> Self {
         let is_index = |item: &Item| item.is_at() || item.is_take();
         let first = items.iter().position(is_index).unwrap_or(0);
         let is_split = items[first..].iter().skip_while(|item| is_index(item)).any(is_index);

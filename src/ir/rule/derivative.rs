@@ -1,4 +1,4 @@
-//! How a primitive hands the gradient of its result to its operands.
+//! How a primitive hands the gradient of its result to its operands. Forward mode follows from that.
 
 use std::ops::Range;
 
@@ -12,13 +12,30 @@ pub(crate) type Formula = &'static str;
 /// Applies a formula. The front end provides this, since it takes a compiler.
 pub(crate) type Formulas = fn(&mut Builder, Formula, &[Value]) -> Built<Value>;
 
-type Rule<'p> = Box<dyn Fn(&mut Pullback, &mut Builder) -> Built<()> + 'p>;
+pub(crate) type Rule<'p> = Box<dyn Fn(&mut Pullback, &mut Builder) -> Built<()> + 'p>;
 
 pub(crate) enum Derivative<'p> {
     /// The result is no float, or is constant between its jumps.
     Zero,
     /// `rule` passes gradients to those of `operands` that need one.
-    Reverse { operands: Range<usize>, rule: Rule<'p> },
+    Reverse { operands: Range<usize>, rule: Rule<'p>, form: Form },
+}
+
+/// What a primitive is in its float operands, which may give forward mode a shorter way.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Form {
+    /// Always right: the tangent comes from transposing the rule.
+    Any,
+    /// In all of them together, so the tangent is the primitive of their tangents.
+    Linear,
+    /// In each while the others are fixed, as a product is.
+    Multilinear,
+}
+
+impl Form {
+    pub fn linear_if(is_linear: bool) -> Self {
+        if is_linear { Self::Linear } else { Self::Any }
+    }
 }
 
 impl<'p> Derivative<'p> {
@@ -26,7 +43,14 @@ impl<'p> Derivative<'p> {
         operands: Range<usize>,
         rule: impl Fn(&mut Pullback, &mut Builder) -> Built<()> + 'p,
     ) -> Self {
-        Self::Reverse { operands, rule: Box::new(rule) }
+        Self::Reverse { operands, rule: Box::new(rule), form: Form::Any }
+    }
+
+    pub fn with_form(self, form: Form) -> Self {
+        match self {
+            Self::Zero => self,
+            Self::Reverse { operands, rule, .. } => Self::Reverse { operands, rule, form },
+        }
     }
 
     /// `gradient` gives that of the operand at a position, and is called only if that needs one.
@@ -135,6 +159,8 @@ pub(crate) struct Pullback<'c> {
     pub dy: Gradient,
     pub adjoints: &'c mut dyn Adjoints,
     pub formulas: Formulas,
+    /// False if `dy` is a tangent on its way through an elementwise rule, which must not sum it.
+    pub sums: bool,
 }
 
 impl Pullback<'_> {

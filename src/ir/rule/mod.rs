@@ -8,7 +8,9 @@ mod inference;
 mod opaque;
 
 pub(crate) use batching::{Batch, Batching};
-pub(crate) use derivative::{Adjoints, Derivative, Formula, Formulas, Gradient, Pullback, Zeros};
+pub(crate) use derivative::{
+    Adjoints, Derivative, Form, Formula, Formulas, Gradient, Pullback, Rule, Zeros,
+};
 pub(crate) use evaluation::{Cost, Effect, Resources, sizes};
 pub(crate) use export::{Blob, NetWriter, OnnxCall, OnnxRule, onnx_rule};
 pub(crate) use inference::Inference;

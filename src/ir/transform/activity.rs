@@ -25,6 +25,7 @@ impl Activity {
         for instr in primal {
             instr.walk(&mut |instr| match instr.op {
                 Op::If | Op::Loop => flow.hand_on(instr),
+                _ if instr.is_checkpoint() => flow.pair(&instr.blocks[0].results, &instr.outs),
                 Op::Custom => flow.connect(&instr.reads().collect::<Vec<_>>(), &instr.outs),
                 _ => flow.connect(sloped_operands(graph, instr), &instr.outs),
             });

@@ -7,7 +7,7 @@ use super::recall::Recall;
 use crate::ir::Item;
 use crate::ir::rule::{Adjoints, Derivative, Formulas, Gradient, Pullback, Zeros};
 use crate::ir::{
-    Block, Builder, Built, HostCall, Instr, Op, Problem, Rewrite, Substitution, Value,
+    Block, Builder, Built, Callee, HostCall, Instr, Op, Problem, Rewrite, Substitution, Value,
 };
 use crate::kernels::BinaryOp;
 
@@ -27,17 +27,17 @@ impl Adjoint<'_> {
         primal: &[Instr],
         arguments: &[Value],
         seeds: &[(Value, Gradient)],
-    ) -> Built<Vec<Value>> {
+    ) -> Built<Vec<Gradient>> {
         let (site, mut gradients) = (b.site, Gradients::default());
         self.walk(b, primal, &mut gradients, seeds.iter().copied())?;
         b.site = site;
         let finish = |&argument: &Value| {
-            let gradient = self.take_or_zero(b, &mut gradients, argument)?.value;
+            let gradient = self.take_or_zero(b, &mut gradients, argument)?;
             if b.is_list(argument) {
-                return densify(b, gradient, argument);
+                return Ok(gradient.with(densify(b, gradient.value, argument)?));
             }
             let shape = b.shape(argument)?;
-            b.reshape(gradient, &shape)
+            Ok(gradient.with(b.reshape(gradient.value, &shape)?))
         };
         arguments.iter().map(finish).collect()
     }
@@ -57,11 +57,15 @@ impl Adjoint<'_> {
                 continue;
             }
             b.site = instr.site;
+            if self.through_view(b, instr, gradients)? {
+                continue;
+            }
             let incoming = instr.outs.iter().map(|&out| self.take(b, gradients, out));
             let incoming = incoming.collect::<Built<Vec<_>>>()?;
             match (&instr.op, &incoming[..]) {
                 (Op::If, _) => self.branch(b, instr, &incoming, gradients),
                 (Op::Loop, _) => self.repeat(b, instr, &incoming[1..], gradients),
+                _ if instr.is_checkpoint() => self.recompute(b, instr, &incoming, gradients),
                 (Op::Custom, _) => self.custom(b, instr, &incoming, gradients),
                 (Op::Host(call), _) => self.host(b, call, instr, &incoming, gradients),
                 (Op::List(op), _) => self.list(b, op, instr, &incoming, gradients),
@@ -82,7 +86,7 @@ impl Adjoint<'_> {
         gradients: &mut Gradients,
     ) -> Built<()> {
         let adjoints = &mut InBlock { active: &self.active, recall: &mut self.recall, gradients };
-        let mut cx = Pullback { instr, dy, adjoints, formulas: self.formulas };
+        let mut cx = Pullback { instr, dy, adjoints, formulas: self.formulas, sums: true };
         let done = instr.op.as_primitive(|primitive| match primitive.derivative(b, &instr.args) {
             Derivative::Zero => Ok(()),
             Derivative::Reverse { rule, .. } => rule(&mut cx, b),
@@ -251,18 +255,9 @@ impl Adjoint<'_> {
         incoming: &[Option<Gradient>],
         gradients: &mut Gradients,
     ) -> Built<()> {
-        let only = |block: &Block| Instr {
-            blocks: vec![block.clone()],
-            ..Instr::new(Op::If, &[], &[], instr.site)
-        };
-        if self.active.has_any(&only(&instr.blocks[0]).captures()) {
-            let message =
-                "a function with an `adjoint` rule reads a variable that is being differentiated";
-            return Err(Problem::misuse(message)
-                .help("pass it as an argument, so that the rule can give its gradient"));
-        }
+        refuse_active_captures(&self.active, instr)?;
         let (rule, mut substitution) = (&instr.blocks[1], Substitution::default());
-        let outer = only(rule).captures();
+        let outer = rule.captures();
         substitution.bind(&outer, &self.recall.values(b, &outer)?);
         self.follow_rule(b, (&instr.args, &instr.outs), incoming, gradients, |b, args| {
             substitution.inline(b, rule, args)
@@ -277,12 +272,7 @@ impl Adjoint<'_> {
         incoming: &[Option<Gradient>],
         gradients: &mut Gradients,
     ) -> Built<()> {
-        if callee.backward || !callee.has_derivative {
-            let (name, order) =
-                (&callee.declaration.name, if callee.backward { "second " } else { "" });
-            return Err(Problem::misuse(format!("`{name}` has no {order}derivative"))
-                .help("write an `adjoint` rule for it, or use `stop_gradient`"));
-        }
+        require_derivative(callee)?;
         let call = (&instr.args[..*tensors], &instr.outs[..]);
         self.follow_rule(b, call, incoming, gradients, |b, args| {
             Ok(b.call_host_derivative(callee, args)?.into_vec())
@@ -359,6 +349,27 @@ fn present(
     gradients: &[Option<Gradient>],
 ) -> impl Iterator<Item = (Value, Gradient)> {
     values.iter().zip(gradients).filter_map(|(&value, &gradient)| Some((value, gradient?)))
+}
+
+/// The rule of a `Custom` gives gradients to its arguments alone.
+pub(super) fn refuse_active_captures(active: &Activity, custom: &Instr) -> Built<()> {
+    if active.has_any(&custom.blocks[0].captures()) {
+        let message =
+            "a function with an `adjoint` rule reads a variable that is being differentiated";
+        return Err(Problem::misuse(message)
+            .help("pass it as an argument, so that the rule can give its gradient"));
+    }
+    Ok(())
+}
+
+pub(super) fn require_derivative(callee: &Callee) -> Built<()> {
+    if callee.backward || !callee.has_derivative {
+        let (name, order) =
+            (&callee.declaration.name, if callee.backward { "second " } else { "" });
+        return Err(Problem::misuse(format!("`{name}` has no {order}derivative"))
+            .help("write an `adjoint` rule for it, or use `stop_gradient`"));
+    }
+    Ok(())
 }
 
 pub(super) fn no_rule(b: &Builder, instr: &Instr) -> Problem {

@@ -4,7 +4,8 @@
 use super::batch_plan::{BatchPlan, Method};
 use crate::ir::rule::{Batch, Batching};
 use crate::ir::{
-    Block, Builder, Built, Dim, Instr, Item, ListOp, Op, Rewrite, Substitution, TensorType, Value,
+    Block, Builder, Built, Dim, Instr, Item, ListOp, Op, Problem, Rewrite, Substitution,
+    TensorType, Value,
 };
 use crate::kernels::ReduceOp;
 
@@ -17,7 +18,7 @@ pub(crate) fn batch(
 ) -> Built<Vec<Value>> {
     b.spend(super::walking(&body.instrs, 0) / 32)?;
     let site = b.site;
-    let results = match BatchPlan::new(b, body) {
+    let results = match BatchPlan::new(b, body, false) {
         Some(plan) => {
             let mut batcher = Batcher { plan, count, substitution: Substitution::default() };
             batcher.inline(b, body, args)?;
@@ -40,6 +41,39 @@ pub(crate) fn batch(
     };
     b.site = site;
     results
+}
+
+/// As [`batch`], for examples that are tangents of one run of a function. That prints and draws once,
+/// and its results, which are the first `shared`, are not batched.
+pub(super) fn batch_directions(
+    b: &mut Builder,
+    body: &Block,
+    args: &[Value],
+    count: Value,
+    shared: usize,
+) -> Built<Vec<Value>> {
+    b.spend(super::walking(&body.instrs, 0) / 32)?;
+    let (site, (values, tangents)) = (b.site, body.results.split_at(shared));
+    let plan = BatchPlan::new(b, body, true).filter(|it| !values.iter().any(|&y| it.has(y)));
+    if let Some(plan) = plan {
+        let mut batcher = Batcher { plan, count, substitution: Substitution::default() };
+        let mut results = batcher.inline(b, body, args)?;
+        b.site = site;
+        for (result, &tangent) in results[shared..].iter_mut().zip(tangents) {
+            *result = batcher.batched(b, tangent)?;
+        }
+        return Ok(results);
+    }
+    if super::draws(body) {
+        return Err(Problem::misuse("each direction would draw its own random numbers here")
+            .help("draw them before and pass them as arguments, or use `jacrev`"));
+    }
+    let zeros = body.params.iter().map(|&it| b.zeros_like(it)).collect::<Built<Vec<_>>>()?;
+    let results = Substitution::default().inline(b, body, &zeros)?;
+    b.site = site;
+    let mut quiet = super::without_prints(body);
+    quiet.results = tangents.to_vec();
+    Ok([&results[..shared], &batch(b, &quiet, args, count)?].concat())
 }
 
 /// Stacks what `run` gives for each example, whose types are `types`.
@@ -104,6 +138,7 @@ impl Rewrite for Batcher {
                 })?;
                 Ok(last.into_vec())
             }
+            _ if instr.is_checkpoint() => b.checkpoint(|b| self.inline(b, &instr.blocks[0], &[])),
             (_, Op::Custom) => {
                 let params = &instr.blocks[0].params;
                 let args = self.like(b, &instr.args, params)?;

@@ -24,7 +24,8 @@ pub(super) enum Method {
 impl BatchPlan {
     /// `None` if the body must run whole for each example: it prints, or the sizes or the lists
     /// that pass between its instructions may differ from example to example.
-    pub fn new(graph: &Graph, body: &Block) -> Option<Self> {
+    /// With `shares_effects`, all examples have the same prints and draws.
+    pub fn new(graph: &Graph, body: &Block, shares_effects: bool) -> Option<Self> {
         let (mut flow, mut sources) = (Flow::default(), body.params.clone());
         let (mut local, mut is_possible) = (FxHashSet::<Value>::default(), true);
         body.walk(&mut |instr| {
@@ -32,13 +33,15 @@ impl BatchPlan {
                 instr.outs.iter().chain(instr.blocks.iter().flat_map(|block| &block.params)),
             );
             match instr.op {
+                Op::Print { .. } if shares_effects => {}
                 Op::Print { .. } | Op::Box | Op::Unbox | Op::Dynamic(_) => is_possible = false,
-                _ if instr.op.draws() => sources.extend(&instr.outs),
+                _ if instr.op.draws() && !shares_effects => sources.extend(&instr.outs),
                 Op::Size(_) | Op::List(ListOp::Len | ListOp::Sizes(_)) => {}
                 Op::If | Op::Loop => {
                     flow.hand_on(instr);
                     flow.connect(&conditions(instr), &instr.outs);
                 }
+                _ if instr.is_checkpoint() => flow.pair(&instr.blocks[0].results, &instr.outs),
                 Op::Custom => connect_custom(graph, &mut flow, instr),
                 _ => flow.connect(&instr.args, &instr.outs),
             }
@@ -63,7 +66,8 @@ impl BatchPlan {
     pub fn method(&self, instr: &Instr) -> Method {
         let args = &instr.args[..];
         let must_be_shared = match &instr.op {
-            Op::If | Op::Loop => &conditions(instr),
+            Op::If | Op::Loop => &conditions(instr)[..],
+            _ if instr.is_checkpoint() => &[],
             _ if !self.has_any(args) && !self.has_any(&instr.outs) => return Method::Shared,
             Op::Host(_) => return Method::Looped,
             Op::List(ListOp::New { .. }) => args,

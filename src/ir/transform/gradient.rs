@@ -48,6 +48,12 @@ impl Gradients {
         Ok(())
     }
 
+    /// Removes what `of` has received, if that is only for parts of it.
+    pub fn take_parts(&mut self, of: Value) -> Option<IndexMap<Vec<Item>, Gradient>> {
+        self.0.get(&of).filter(|sum| sum.whole.is_none())?;
+        self.0.remove(&of).map(|sum| sum.parts)
+    }
+
     /// Adds the gradient of `to[items]`.
     pub fn add_part(
         &mut self,

@@ -178,14 +178,8 @@ impl Adjoint<'_> {
 
 /// The gradient of `list` with an item for each of its own.
 pub(super) fn densify(b: &mut Builder, sparse: Value, list: Value) -> Built<Value> {
-    let element = b.tensor(list).clone();
-    let (length, empty) = (b.list(ListOp::Len, &[list])?, b.empty_list(&element)?);
-    let dense = b.repeat(length, &[empty], &mut |b, position, carried| {
-        let item = b.list(ListOp::Get, &[list, position])?;
-        let shape = b.shape(item)?;
-        let zero = b.zeros(element.dtype, &shape)?;
-        let gradient = b.list(ListOp::Peek, &[sparse, position, zero])?;
-        Ok(vec![b.list(ListOp::Push, &[carried[0], gradient])?])
-    })?;
-    Ok(dense[0])
+    b.map_list(list, &mut |b, position, item| {
+        let zero = b.zeros_like(item)?;
+        b.list(ListOp::Peek, &[sparse, position, zero])
+    })
 }

@@ -1,27 +1,35 @@
-//! Reverse-mode differentiation and batching, from primitives to primitives, so that they nest in
+//! Differentiation in both modes, and batching, from primitives to primitives, so that they nest in
 //! any order. Knows nothing of blobs, tuples or Modules.
 
 mod activity;
 mod adjoint;
 mod batch;
 mod batch_plan;
-
+mod checkpoint;
 mod flow;
 mod gradient;
+mod implicit;
+mod jacobian;
+mod linear;
 mod list_rules;
 mod recall;
-
+mod tangent;
 mod tape;
+mod transpose;
+mod views;
 
 use crate::ir::rule::{Formulas, Gradient, Zeros};
 use activity::Activity;
 use adjoint::Adjoint;
 pub(crate) use batch::batch;
+pub(crate) use checkpoint::checkpoint;
+pub(crate) use implicit::implicit;
+pub(crate) use jacobian::{Jacobians, Mode};
 use recall::Recall;
+pub(crate) use tangent::push_forward;
 
 use crate::diagnostic::recurse;
 use crate::ir::{Block, Builder, Built, Instr, Op, ProblemKind, Value};
-use crate::kernels::BinaryOp;
 
 /// A function whose instructions are the last of the open block.
 pub(crate) struct Primal {
@@ -46,30 +54,28 @@ impl Primal {
     pub fn gradients(&self, b: &mut Builder, result: Value) -> Built<Vec<Value>> {
         let (one, shape) = (b.number(b.dtype(result), 1.0), b.shape(result)?);
         let seed = Gradient { value: b.broadcast(one, &shape)?, zeros: Zeros::None };
-        self.in_place(b, &[(result, seed)])
+        self.in_place(b, &[(result, seed)]).map(values)
     }
 
     /// The gradient of each argument, given one for each of some results.
     pub fn pull_back(&self, b: &mut Builder, seeds: &[(Value, Value)]) -> Built<Vec<Value>> {
         let seed = |&(result, value)| (result, Gradient { value, zeros: Zeros::Unused });
-        self.in_place(b, &seeds.iter().map(seed).collect::<Vec<_>>())
+        self.in_place(b, &seeds.iter().map(seed).collect::<Vec<_>>()).map(values)
     }
 
     /// For each argument, a tensor with the axes of `result` and then its own.
-    pub fn jacobians(&self, b: &mut Builder, result: Value) -> Built<Vec<Value>> {
+    fn jacobians(&self, b: &mut Builder, result: Value) -> Built<Vec<Value>> {
         if b.rank(result) == 0 {
             return self.gradients(b, result);
         }
         let row = self.adjoint(b, |b, primal| {
             let value = b.param(b.type_of(result).clone());
             self.walk_back(b, primal, &[(result, Gradient { value, zeros: Zeros::Unused })])
+                .map(values)
         })?;
         let (shape, count) = (b.shape(result)?, b.element_count(result)?);
-        let positions = b.emit(Op::Iota, &[count])?;
-        let column = b.expand(positions, 0b10)?;
-        let diagonal = b.binary(BinaryOp::Eq, column, positions)?;
-        let identity = b.cast(diagonal, b.dtype(result))?;
-        let basis = b.reshape(identity, &[&[count], &shape[..]].concat())?;
+        let start = b.int(0);
+        let basis = jacobian::basis(b, result, start, count)?;
         let rows = batch(b, &row, &[basis], count)?;
         let unflatten = |(rows, &argument)| {
             let own = b.shape(argument)?;
@@ -79,7 +85,7 @@ impl Primal {
     }
 
     /// Appends the adjoint to the open block.
-    fn in_place(&self, b: &mut Builder, seeds: &[(Value, Gradient)]) -> Built<Vec<Value>> {
+    fn in_place(&self, b: &mut Builder, seeds: &[(Value, Gradient)]) -> Built<Vec<Gradient>> {
         let mut primal = b.take_from(self.start);
         let gradients = self.walk_back(b, &mut primal, seeds);
         if gradients.as_ref().is_err_and(|problem| problem.kind == ProblemKind::Limit) {
@@ -115,7 +121,7 @@ impl Primal {
         b: &mut Builder,
         primal: &mut Vec<Instr>,
         seeds: &[(Value, Gradient)],
-    ) -> Built<Vec<Value>> {
+    ) -> Built<Vec<Gradient>> {
         b.spend(primal.len() / 8 + walking(primal, 0) / 32)?;
         let activity = Activity::new(b, primal, &self.arguments, seeds.iter().map(|seed| seed.0));
         let measures = list_rules::measure_lists(b, primal, &activity);
@@ -134,6 +140,29 @@ impl Primal {
         (b.site, b.trusted) = settings;
         gradients
     }
+}
+
+fn values(gradients: Vec<Gradient>) -> Vec<Value> {
+    gradients.into_iter().map(|gradient| gradient.value).collect()
+}
+
+/// Whether a second run of `block` may differ from the first.
+fn draws(block: &Block) -> bool {
+    let mut found = false;
+    block.walk(&mut |instr| found |= instr.op.draws() || matches!(instr.op, Op::Dynamic(_)));
+    found
+}
+
+/// `block` for a run that is not its first.
+fn without_prints(block: &Block) -> Block {
+    fn silence(block: &mut Block) {
+        block.instrs.retain(|instr| !matches!(instr.op, Op::Print { .. }));
+        let inner = block.instrs.iter_mut().flat_map(|instr| &mut instr.blocks);
+        inner.for_each(|block| recurse(|| silence(block)));
+    }
+    let mut block = block.clone();
+    silence(&mut block);
+    block
 }
 
 /// The work, in 32nds of a step, of each level of control flow looking at all that is inside it.

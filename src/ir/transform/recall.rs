@@ -21,6 +21,8 @@ struct Nested<'p> {
     remake: Option<&'p Instr>,
     /// It needs no tape, and nor does anything that it is made from.
     is_free: bool,
+    /// Its block computes all of it, or of what it is a view of.
+    is_computed: bool,
 }
 
 struct Frame {
@@ -40,7 +42,10 @@ impl<'p> Recall<'p> {
         for block in &instr.blocks {
             for (at, &param) in block.params.iter().enumerate() {
                 let is_trip = instr.op == Op::Loop && at == 0;
-                self.nested.insert(param, Nested { frame, remake: None, is_free: is_trip });
+                self.nested.insert(
+                    param,
+                    Nested { frame, remake: None, is_free: is_trip, is_computed: false },
+                );
             }
             recurse(|| self.survey(graph, block, frame));
         }
@@ -52,9 +57,21 @@ impl<'p> Recall<'p> {
             let is_free = |arg| self.nested.get(arg).is_none_or(|nested| nested.is_free);
             let is_free = is_cheap(graph, instr) && instr.args.iter().all(is_free);
             let remake = is_cheap(graph, instr).then_some(instr);
-            self.nested
-                .extend(instr.outs.iter().map(|&out| (out, Nested { frame, remake, is_free })));
+            let is_computed = match &instr.op {
+                op if op.is_view() || *op == Op::Identity => self
+                    .nested
+                    .get(&instr.args[0])
+                    .is_some_and(|x| x.frame == frame && x.is_computed),
+                op => !matches!(op, Op::Update { .. } | Op::If | Op::Loop),
+            };
+            let nested = Nested { frame, remake, is_free, is_computed };
+            self.nested.extend(instr.outs.iter().map(|&out| (out, nested)));
         }
+    }
+
+    /// Whether it is made in a branch or a loop, by no work there that grows with its size.
+    pub fn costs_nothing_in_its_block(&self, primal: Value) -> bool {
+        self.nested.get(&primal).is_some_and(|nested| !nested.is_computed)
     }
 
     /// Makes the open block the adjoint of the next primal block inward, until [`Recall::leave`].

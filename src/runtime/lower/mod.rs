@@ -185,7 +185,13 @@ impl<'g> Lowerer<'g> {
             (Op::Reshape, _) => {
                 let (sizes, own, mut view) =
                     (self.declare(instr).domain, self.sizes(args[0]), self.view(args[0]));
-                if view.dense_offset(&mut self.b, &own).is_none() {
+                let is_dense = view.dense_offset(&mut self.b, &own).is_some();
+                // A vector takes any shape whatever its stride, and a loop may ask on each trip.
+                if !is_dense && own.len() == 1 {
+                    let view = view.unflattened(&mut self.b, &sizes);
+                    return self.define(instr.outs[0], view);
+                }
+                if !is_dense {
                     view = self.copy(&view, &own, !self.escaping.contains(&instr.outs[0]));
                 }
                 let view = view.reshaped(&mut self.b, &sizes);

@@ -185,6 +185,14 @@ impl View {
         }
     }
 
+    /// A view of one axis, in another shape.
+    pub fn unflattened(&self, b: &mut Builder, sizes: &[Scalar]) -> Self {
+        let mut steps = Vec::from_iter(row_major(b, sizes).into_iter().enumerate());
+        steps.retain(|&(axis, _)| b.known(sizes[axis]) != Some(1));
+        let flat = Affine { offset: b.int(0), steps: steps.into_iter().collect() };
+        self.through(b, &[flat])
+    }
+
     /// Whether `axis` shows one element many times.
     pub fn repeats(&self, axis: usize) -> bool {
         !self.subscripts.iter().flat_map(|subscript| &subscript.steps).any(|step| step.0 == axis)

@@ -55,7 +55,6 @@ pub(super) fn advice(name: &str) -> Option<&'static str> {
         "trace" => "write `sum(diag(a))`",
         "inv" => "use `solve(a, b)`, or `solve(a, eye(len(a)))` for the inverse itself",
         "lstsq" => "solve the normal equations: `solve(a.T @ a, a.T @ y)`",
-        "hessian" => "write `jacobian(grad(f))`",
         "jit" => "every function is compiled: call it as it is",
         _ => return None,
     })

@@ -61,7 +61,7 @@ fn count(ops: &[Op]) -> [usize; 2] {
             let [inside, deeper] = recurse(|| count(inner));
             all += inside;
             differentiated +=
-                if ["Grad", "Vjp", "Jacobian"].contains(&op.kind) { inside } else { deeper };
+                if ["Grad", "Vjp", "Jvp", "Jacobian"].contains(&op.kind) { inside } else { deeper };
         }
     }
     [all, differentiated]

@@ -34,8 +34,23 @@ pub(crate) const INTRINSICS: &[(&str, &str)] = &[
         "`vjp(f, argnums=0)` takes the arguments of `f`, then an incoming gradient for each result.",
     ),
     (
+        "jvp",
+        "`jvp(f, argnums=0)` takes the arguments of `f`, then a tangent for each of `argnums`, and gives the results' tangents.",
+    ),
+    (
         "jacobian",
         "`jacobian(f, argnums=0)` is the derivative of each element of the result by each of the argument.",
+    ),
+    ("jacfwd", "`jacfwd(f, argnums=0)` is `jacobian` in forward mode, whatever the sizes."),
+    ("jacrev", "`jacrev(f, argnums=0)` is `jacobian` in reverse mode, whatever the sizes."),
+    ("hessian", "`hessian(f, argnums=0)` is the Jacobian of the Jacobian, forward over reverse."),
+    (
+        "checkpoint",
+        "`checkpoint(f)` is `f`, which a gradient runs again instead of saving its values.",
+    ),
+    (
+        "implicit",
+        "`implicit(solver, residual)` is `solver`, differentiated from `residual(x, *args) == 0`.",
     ),
     (
         "vmap",
@@ -66,12 +81,15 @@ pub(crate) const INTRINSICS: &[(&str, &str)] = &[
 ];
 
 /// Operators whose form only the compiler can write.
-const UNCALLABLE: [&str; 12] = [
+const UNCALLABLE: [&str; 15] = [
     "If",
     "While",
     "For",
     "Grad",
     "Vjp",
+    "Jvp",
+    "Checkpoint",
+    "Implicit",
     "Jacobian",
     "Vmap",
     "CustomGrad",

@@ -14,7 +14,7 @@ use crate::syntax::tree::*;
 pub(super) struct Transformed {
     transform: Transform,
     function: Function,
-    /// `argnums`, or `in_axes` for `vmap`.
+    /// `argnums`, `in_axes` for `vmap`, or the residual for `implicit`.
     selection: Value,
     out_axes: Value,
     has_aux: bool,
@@ -23,7 +23,7 @@ pub(super) struct Transformed {
 impl Transformed {
     /// The function inside, unless this one takes further arguments.
     pub fn with_the_same_arguments(&self) -> Option<Function> {
-        (self.transform != Transform::Vjp).then_some(self.function)
+        (!matches!(self.transform, Transform::Vjp | Transform::Jvp)).then_some(self.function)
     }
 }
 
@@ -35,14 +35,18 @@ impl Lowerer<'_> {
         span: Span,
     ) -> Value {
         let is_vmap = transform == Transform::Vmap;
-        let names =
-            if is_vmap { ["fun", "in_axes", "out_axes"] } else { ["fun", "argnums", "has_aux"] };
-        let formals = names.map(|name| Formal {
+        let names: &[_] = match transform {
+            Transform::Vmap => &["fun", "in_axes", "out_axes"],
+            Transform::Checkpoint => &["fun"],
+            Transform::Implicit => &["solver", "residual"],
+            _ => &["fun", "argnums", "has_aux"],
+        };
+        let formals = Vec::from_iter(names.iter().map(|&name| Formal {
             name,
-            is_optional: name != "fun",
+            is_optional: !matches!(name, "fun" | "solver" | "residual"),
             takes_rest: false,
             passing: Passing::EitherWay,
-        });
+        }));
         let Some((bound, _)) = self.bind(transform.name(), None, &formals, given, span) else {
             return Value::Unknown;
         };
@@ -59,21 +63,26 @@ impl Lowerer<'_> {
         }
         let function = bound[0].as_ref().and_then(|given| self.callable(&given.value, given.span));
         let Some(function) = function else { return Value::Unknown };
-        let [selection, last] = [&bound[1], &bound[2]].map(|given| {
-            given.as_ref().map_or(Value::int(0), |it| self.snapshot(&it.value, it.span))
+        let [mut selection, last] = [1, 2].map(|at| {
+            let given = bound.get(at).and_then(Option::as_ref);
+            given.map_or(Value::int(0), |it| self.snapshot(&it.value, it.span))
         });
+        if transform == Transform::Implicit {
+            let residual = bound[1].as_ref().and_then(|it| self.callable(&it.value, it.span));
+            let Some(residual) = residual else { return Value::Unknown };
+            selection = Value::Function(residual);
+        }
         let has_aux = match fold::truth(&last) {
             _ if is_vmap => false,
             Some(has_aux) => has_aux,
             None => return self.error(span, "`has_aux` must be a constant"),
         };
-        self.transformed.push(Transformed {
-            transform,
-            function,
-            selection,
-            out_axes: last,
-            has_aux,
-        });
+        let mut made = Transformed { transform, function, selection, out_axes: last, has_aux };
+        if transform == Transform::Hessian {
+            self.transformed.push(Transformed { transform: Transform::Jacrev, ..made.clone() });
+            made.function = Function::Transformed(self.transformed.len() - 1);
+        }
+        self.transformed.push(made);
         Value::Function(Function::Transformed(self.transformed.len() - 1))
     }
 
@@ -82,6 +91,8 @@ impl Lowerer<'_> {
         let made = self.transformed[index].clone();
         let value = match made.transform {
             Transform::Vmap => self.vmap(&made, given, span),
+            Transform::Checkpoint => self.checkpoint(&made, given, span),
+            Transform::Implicit => self.implicit(&made, given, span),
             _ => self.differentiate(&made, given, span),
         };
         value.unwrap_or(Value::Unknown)
@@ -95,8 +106,12 @@ impl Lowerer<'_> {
     ) -> Option<Value> {
         let mut positional = given.iter().filter(|given| given.keyword.is_none()).count();
         let mut seeds = Vec::new();
-        if made.transform == Transform::Vjp {
-            let count = self.count_seeds(made, positional, given.len() - positional, span)?;
+        if let Transform::Vjp | Transform::Jvp = made.transform {
+            let keywords = given.len() - positional;
+            let count = match made.transform {
+                Transform::Vjp => self.count_seeds(made, positional, keywords, span)?,
+                _ => self.count_tangents(made, positional, keywords, span)?,
+            };
             seeds.extend(given.drain(positional - count..positional).map(|given| given.value));
             positional -= count;
         }
@@ -118,23 +133,33 @@ impl Lowerer<'_> {
         inputs.extend(self.operands(&seeds, span));
         let kind = match made.transform {
             Transform::Vjp => "Vjp",
-            Transform::Jacobian => "Jacobian",
-            _ => "Grad",
+            Transform::Jvp => "Jvp",
+            Transform::Grad | Transform::ValueAndGrad => "Grad",
+            _ => "Jacobian",
         };
-        let (is_jacobian, several) =
-            (made.transform == Transform::Jacobian, made.selection.items().is_some());
-        let outputs = self.code.temporaries(1 + if is_jacobian { 1 } else { params.len() });
+        let (is_by_result, several) =
+            (matches!(kind, "Jvp" | "Jacobian"), made.selection.items().is_some());
+        let outputs = self.code.temporaries(1 + if is_by_result { 1 } else { params.len() });
         let mut op = self.op(kind, &inputs, &outputs, span);
-        if is_jacobian && several {
-            op = op.with("tuple", Arg::Int(1));
+        for (flag, is_set) in [
+            ("tuple", kind == "Jacobian" && several),
+            ("forward", made.transform == Transform::Jacfwd),
+            ("reverse", made.transform == Transform::Jacrev),
+        ] {
+            if is_set {
+                op = op.with(flag, Arg::Int(1));
+            }
         }
         self.emit(
             with_body(op, body, params, result).with("has_aux", Arg::Int(made.has_aux.into())),
         );
 
         let mut gradients = outputs[1..].iter().copied().map(Value::Blob);
-        let gradients =
-            if several && !is_jacobian { Value::tuple(gradients) } else { gradients.next()? };
+        let gradients = match kind {
+            "Jvp" => self.spread(outputs[1], count, span),
+            _ if several && !is_by_result => Value::tuple(gradients),
+            _ => gradients.next()?,
+        };
         let value = self.spread(outputs[0], made.has_aux.then_some(2), span);
         Some(match (made.transform, value.items()) {
             (Transform::ValueAndGrad, _) => Value::tuple([value, gradients]),
@@ -187,7 +212,7 @@ impl Lowerer<'_> {
         given: Vec<Given>,
         span: Span,
     ) -> Option<(Vec<Op>, Blob, Value)> {
-        let order = usize::from(made.transform != Transform::Vmap);
+        let order = usize::from(!matches!(made.transform, Transform::Vmap | Transform::Checkpoint));
         let outer = self.transform.replace((made.transform.name(), span));
         self.rules.order += order;
         let body = self.body_net(span, |this| this.call(made.function, given, span, None));
@@ -263,6 +288,26 @@ impl Lowerer<'_> {
         if count == 0 { self.wrong_seeds(made, results, 0, span) } else { Some(count) }
     }
 
+    /// How many of the `positional` arguments of a `jvp` are tangents.
+    fn count_tangents(
+        &mut self,
+        made: &Transformed,
+        positional: usize,
+        keywords: usize,
+        span: Span,
+    ) -> Option<usize> {
+        let count = made.selection.items().map_or(1, <[Value]>::len);
+        let own = self.outline(made.function).0.map(|arity| arity.saturating_sub(keywords));
+        if positional > count && own.is_none_or(|own| own + count == positional) {
+            return Some(count);
+        }
+        let (name, count) = (self.function_name(made.function), plural(count, "tangent"));
+        let error =
+            Diagnostic::error(format!("`jvp` needs the arguments of `{name}`, then {count}"));
+        self.report(error.at(span).help("pass one tangent for each of `argnums`"));
+        None
+    }
+
     fn wrong_seeds<T>(
         &mut self,
         made: &Transformed,
@@ -303,10 +348,13 @@ impl Lowerer<'_> {
                 let gradients =
                     if made.has_aux { 2 } else { made.selection.items().map_or(1, <[Value]>::len) };
                 match made.transform {
-                    Transform::Vmap => (arity, results),
+                    Transform::Vmap | Transform::Checkpoint | Transform::Implicit => {
+                        (arity, results)
+                    }
                     Transform::ValueAndGrad => (arity, 2),
                     Transform::Vjp => (None, gradients),
-                    Transform::Grad | Transform::Jacobian => (arity, gradients),
+                    Transform::Jvp => (None, results),
+                    _ => (arity, gradients),
                 }
             }
             _ => (None, 1),
@@ -351,6 +399,29 @@ impl Lowerer<'_> {
         let mapped =
             self.produce(with_body(self.op("Vmap", &inputs, &[], span), body, params, result));
         Some(self.spread(mapped, value.tuple_len(), span))
+    }
+
+    fn checkpoint(&mut self, made: &Transformed, given: Vec<Given>, span: Span) -> Option<Value> {
+        let (body, result, value) = self.transformed_body(made, given, span)?;
+        let op = with_body(self.op("Checkpoint", &[], &[], span), body, Vec::new(), result);
+        let output = self.produce(op);
+        Some(self.spread(output, value.tuple_len(), span))
+    }
+
+    /// The solver is an ordinary call, and the operator's body is the residual of its result.
+    fn implicit(&mut self, made: &Transformed, given: Vec<Given>, span: Span) -> Option<Value> {
+        let Value::Function(residual) = made.selection else { return None };
+        let root = self.call(made.function, given.clone(), span, None);
+        let count = root.tuple_len();
+        let first =
+            Given { keyword: None, value: root, span, is_starred: false, share: Share::Nothing };
+        let mut given = [vec![first], given].concat();
+        let (inputs, params) = self.pass(&mut given, &[0]);
+        let made = Transformed { function: residual, ..made.clone() };
+        let (body, result, _) = self.transformed_body(&made, given, span)?;
+        let op = with_body(self.op("Implicit", &inputs, &[], span), body, params, result);
+        let output = self.produce(op);
+        Some(self.spread(output, count, span))
     }
 
     pub fn function_name(&self, mut function: Function) -> String {

@@ -74,8 +74,14 @@ pub(super) enum Transform {
     Grad,
     ValueAndGrad,
     Vjp,
+    Jvp,
     Jacobian,
+    Jacfwd,
+    Jacrev,
+    Hessian,
     Vmap,
+    Checkpoint,
+    Implicit,
 }
 
 /// An argument of a call, evaluated.
@@ -244,8 +250,19 @@ impl Range {
 }
 
 impl Transform {
-    pub const ALL: [Self; 5] =
-        [Self::Grad, Self::ValueAndGrad, Self::Vjp, Self::Jacobian, Self::Vmap];
+    pub const ALL: [Self; 11] = [
+        Self::Grad,
+        Self::ValueAndGrad,
+        Self::Vjp,
+        Self::Jvp,
+        Self::Jacobian,
+        Self::Jacfwd,
+        Self::Jacrev,
+        Self::Hessian,
+        Self::Vmap,
+        Self::Checkpoint,
+        Self::Implicit,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -253,7 +270,13 @@ impl Transform {
             Self::ValueAndGrad => "value_and_grad",
             Self::Vjp => "vjp",
             Self::Jacobian => "jacobian",
+            Self::Jvp => "jvp",
+            Self::Jacfwd => "jacfwd",
+            Self::Jacrev => "jacrev",
+            Self::Hessian => "hessian",
             Self::Vmap => "vmap",
+            Self::Checkpoint => "checkpoint",
+            Self::Implicit => "implicit",
         }
     }
 }

@@ -264,13 +264,12 @@ impl Machine<'_> {
             ("with_rule", [function, rule, xs @ ..]) => self.with_rule([function, rule], xs)?,
             ("transform", [name, function, count, has_aux, inputs @ ..]) => {
                 let name = self.name(name)?;
-                let Some(op) = ops::find(name.trim_end_matches('s')) else { return Ok(None) };
+                // The operator's name is followed by those of its flags.
+                let words = Vec::from_iter(name.split(' '));
+                let Some(op) = ops::find(words[0]) else { return Ok(None) };
                 let (count, has_aux) = (self.constant(count)? as usize, self.flag(has_aux)?);
-                self.transformed(
-                    Request { name: op.name, count, has_aux, is_tuple: name.ends_with('s') },
-                    function,
-                    inputs,
-                )?
+                let request = Request::new(op.name, count, |flag| words.contains(&flag));
+                self.transformed(Request { has_aux, ..request }, function, inputs)?
             }
             _ => return Ok(None),
         }))

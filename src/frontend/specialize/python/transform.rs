@@ -7,7 +7,7 @@ use crate::ir::{Builder, Built, Value};
 use crate::ops::value::Val;
 
 impl Machine<'_> {
-    /// `Grad`, `Vjp`, `Jacobian` or `Vmap` of `function`, which takes `count` of the `inputs`.
+    /// A transform of `function`, which takes `count` of the `inputs`.
     pub(super) fn transformed(
         &mut self,
         request: Request,
@@ -18,8 +18,10 @@ impl Machine<'_> {
         if request.count > vals.len() {
             return raise("TypeError", "a transform is given too few arguments");
         }
-        let (mut b, order) =
-            (std::mem::take(&mut self.b), self.order + u32::from(request.name != "Vmap"));
+        let (mut b, order) = (
+            std::mem::take(&mut self.b),
+            self.order + u32::from(!matches!(request.name, "Vmap" | "Checkpoint")),
+        );
         let val = transform(&mut b, request, &vals, &mut |b, arguments| {
             self.on_copies_in(b, order, function, &arguments)
         });

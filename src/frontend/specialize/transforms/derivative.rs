@@ -1,4 +1,4 @@
-//! `Grad`, `Vjp` and `Jacobian`.
+//! `Grad` and `Vjp`, and what all derivatives ask of their arguments and results.
 
 use super::{Body, Request, concerning, first_untyped, match_parts};
 use crate::frontend::specialize::prelude::formula;
@@ -14,6 +14,29 @@ pub(super) fn differentiate(
     body: &mut Body,
 ) -> Built<Val> {
     let (arguments, seeds) = inputs.split_at(request.count);
+    let arguments = variables(b, arguments)?;
+    let primal = Primal::begin(b, &floats(b, &arguments), formula)?;
+    let renamed = with_floats(b, &arguments, primal.arguments());
+    let result = body(b, renamed.items().expect("a tuple").to_vec())?;
+    if result.is_opaque() {
+        return Ok(result);
+    }
+    let differentiated = differentiated(b, request, &result)?;
+    let gradients = if request.name == "Grad" {
+        primal.gradients(b, scalar(b, &differentiated)?)?
+    } else {
+        // Equal lists of lists may lie differently in their arenas.
+        let seeds = seeds.iter().map(|seed| seed.packed(b)).collect::<Built<Vec<_>>>()?;
+        let differentiated = differentiated.packed(b)?;
+        let seeds = pair_seeds(b, &differentiated, &seeds)?;
+        primal.pull_back(b, &seeds)?
+    };
+    let gradients = with_floats(b, &arguments, &gradients);
+    Ok(Val::tuple([&[result], gradients.items().expect("a tuple")].concat()))
+}
+
+/// A tuple of `arguments`, all of whose floats can vary.
+pub(super) fn variables(b: &mut Builder, arguments: &[Val]) -> Built<Val> {
     let arguments = Val::tuple(arguments.iter().cloned());
     arguments.numbers().into_iter().try_for_each(|number| splat::refuse(b, &number.into()))?;
     if let Some(part) = first_untyped(&arguments).or_else(|| first_without_gradient(b, &arguments))
@@ -22,67 +45,26 @@ pub(super) fn differentiate(
                 .help("only floats have gradients: write `0.0` for `0`, convert with `float(x)`, or choose another argument with `argnums`"));
     }
     // A weak constant can vary once it has a name of its own.
-    let arguments = arguments.map(&mut |number| match b.dtype(number.value).is_inexact()
-        && !can_vary(b, number)
-    {
+    arguments.map(&mut |number| match b.dtype(number.value).is_inexact() && !can_vary(b, number) {
         true => Ok(Num { value: b.emit(Op::Identity, &[number.value])?, ..number }.into()),
         false => Ok(number.into()),
-    })?;
-    let floats = floats(b, &arguments);
-    let primal = Primal::begin(b, &floats, formula)?;
-    let renamed = with_floats(b, &arguments, primal.arguments());
-    let result = body(b, renamed.items().expect("a tuple").to_vec())?;
-    let differentiated = match (request.has_aux, result.items()) {
-        _ if result.is_opaque() => return Ok(result),
-        (false, _) => result.clone(),
-        (true, Some([first, _])) => first.clone(),
-        (true, _) => {
-            let found = result.describe(b);
-            return Err(Problem::mistyped(format!(
-                "with `has_aux`, the result must be a pair, but is {found}"
-            )));
-        }
-    };
-    let gradients = match request.name {
-        "Grad" => primal.gradients(b, scalar(b, &differentiated)?)?,
-        "Vjp" => {
-            // Equal lists of lists may lie differently in their arenas.
-            let seeds = seeds.iter().map(|seed| seed.packed(b)).collect::<Built<Vec<_>>>()?;
-            let differentiated = differentiated.packed(b)?;
-            let seeds = pair_seeds(b, &differentiated, &seeds)?;
-            primal.pull_back(b, &seeds)?
-        }
-        _ => {
-            let shown = match arguments.items() {
-                Some([only]) if !request.is_tuple => only,
-                _ => &arguments,
-            };
-            let jacobians = differentiated.map(&mut |Num { value, .. }| {
-                if floats.iter().chain([&value]).any(|&it| b.is_list(it)) {
-                    return Err(Problem::mistyped(
-                        "a list whose length is not a constant has no Jacobian",
-                    )
-                    .help("`stack` it"));
-                }
-                if !b.dtype(value).is_float() {
-                    let found = Val::from(value).describe(b);
-                    return Err(Problem::mistyped(format!(
-                        "`jacobian` needs float results, but one is {found}"
-                    )));
-                }
-                splat::refuse(b, &value.into())?;
-                let blocks = primal.jacobians(b, value)?;
-                Ok(with_floats(b, shown, &blocks))
-            })?;
-            return Ok(Val::tuple([result, jacobians]));
-        }
-    };
-    let gradients = with_floats(b, &arguments, &gradients);
-    Ok(Val::tuple([&[result], gradients.items().expect("a tuple")].concat()))
+    })
+}
+
+/// The part of a function's `result` that has a derivative.
+pub(super) fn differentiated(b: &Builder, request: Request, result: &Val) -> Built<Val> {
+    match (request.has_aux, result.items()) {
+        (false, _) => Ok(result.clone()),
+        (true, Some([first, _])) => Ok(first.clone()),
+        (true, _) => Err(Problem::mistyped(format!(
+            "with `has_aux`, the result must be a pair, but is {}",
+            result.describe(b)
+        ))),
+    }
 }
 
 /// A Module may hold anything beside its floats.
-fn first_without_gradient(b: &Builder, val: &Val) -> Option<Val> {
+pub(super) fn first_without_gradient(b: &Builder, val: &Val) -> Option<Val> {
     match val {
         Val::Num(number) if b.dtype(number.value).is_inexact() => None,
         Val::Module(_) => None,

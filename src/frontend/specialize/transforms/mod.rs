@@ -3,16 +3,20 @@
 
 mod custom;
 mod derivative;
+mod detached;
+mod forward;
+mod rederive;
 mod vmap;
 
 use super::State;
 use super::resolve::{Blob, Nested, Node};
 use crate::diagnostic::{plural, recurse};
+use crate::ir::transform::Mode;
 use crate::ir::{Builder, Built, Problem};
 use crate::ops::opaque;
 use crate::ops::value::{Val, charge_copies};
 
-/// `Grad`, `Vjp`, `Jacobian` or `Vmap`.
+/// Any transform but `CustomGrad`.
 #[derive(Clone, Copy)]
 pub(super) struct Request {
     pub name: &'static str,
@@ -21,6 +25,19 @@ pub(super) struct Request {
     pub has_aux: bool,
     /// A Jacobian is by a tuple of arguments, even if there is only one.
     pub is_tuple: bool,
+    pub mode: Mode,
+}
+
+impl Request {
+    /// `flag` tells whether the operator has an argument, such as `has_aux`.
+    pub fn new(name: &'static str, count: usize, flag: impl Fn(&str) -> bool) -> Self {
+        let mode = match (flag("forward"), flag("reverse")) {
+            (true, false) => Mode::Forward,
+            (false, true) => Mode::Reverse,
+            _ => Mode::BySizes,
+        };
+        Self { name, count, has_aux: flag("has_aux"), is_tuple: flag("tuple"), mode }
+    }
 }
 
 /// Specialises the function for some arguments into the open block. It gives `Failed` if no run gets past it.
@@ -35,6 +52,10 @@ pub(super) fn transform(
     match (opaque(inputs.iter()), request.name) {
         (Some(unknown), _) => body(b, vec![unknown.clone(); request.count]).map(|_| unknown),
         (None, "Vmap") => vmap::vmap(b, request, inputs, body),
+        (None, "Jvp") => forward::jvp(b, request, inputs, body),
+        (None, "Jacobian") => forward::jacobian(b, request, inputs, body),
+        (None, "Checkpoint") => rederive::checkpoint(b, request, body),
+        (None, "Implicit") => rederive::implicit(b, request, inputs, body),
         (None, _) => derivative::differentiate(b, request, inputs, body),
     }
 }
@@ -72,8 +93,7 @@ impl<'r> State<'r> {
         self.place.transforms += 1;
         self.deepest_transform = self.deepest_transform.max(self.place.transforms);
         let (name, count) = (node.op.name, used.params.len());
-        let request =
-            Request { name, count, has_aux: node.flag("has_aux"), is_tuple: node.flag("tuple") };
+        let request = Request::new(name, count, |flag| node.flag(flag));
         let val = recurse(|| match (opaque(inputs.iter()), name) {
             (None, "CustomGrad") => self.custom(b, &used, &inputs),
             _ => transform(b, request, &inputs, &mut |b, arguments| {
