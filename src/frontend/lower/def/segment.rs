@@ -116,7 +116,9 @@ impl Pieces {
                 start += length;
             }
         }
-        if scan.watched.len() / FEWEST_PIECES < shortest {
+        // Objects live in one specialiser, and cannot be carried to the next piece.
+let has_objects = |op: &Op| matches!(op.kind, "Function" | "Class" | "Global" | "Import");
+if scan.watched.len() / FEWEST_PIECES < shortest || any_op(&ops, &has_objects) {
             cuts.truncate(1);
         }
         let Terminals { params, results, globals, .. } = &terminals;
@@ -258,4 +260,10 @@ fn write_count(text: &mut Vec<u8>, count: usize) {
 fn write_bytes(text: &mut Vec<u8>, bytes: &[u8]) {
     write_count(text, bytes.len());
     text.extend_from_slice(bytes);
+}
+
+/// Whether `test` holds for one of `ops`, at any depth.
+fn any_op(ops: &[Op], test: &dyn Fn(&Op) -> bool) -> bool {
+    let is_inside = |(_, arg): &(_, Arg)| matches!(arg, Arg::Net(inner) if recurse(|| any_op(inner, test)));
+    ops.iter().any(|op| test(op) || op.args.iter().any(is_inside))
 }
