@@ -19,7 +19,8 @@ def case_solve(a=A, b=TALL, stack=STACK, z=Z, definite=DEFINITE):
         la.solve(a, b, assume_a="tridiagonal"),
         la.solve(a[0, 0], 2),
         la.inv(a.astype("f4"), assume_a="lower triangular"),
-        la.det(np.triu(np.rint(4 * stack)).astype("f4")),
+        la.det(stack),
+        la.det(np.diag(np.rint(4 * a[0])).astype("f4")),
         la.norm(a[0] * 1e200),
         la.norm(a.astype("f4"), axis=0),
     )
