@@ -70,3 +70,15 @@ def case_logsumexp(m=M, x=EDGES):
 def refused_complex(m=M):
     """takes no complex numbers"""
     return special.gamma(m * 1j)
+
+
+def case_incomplete_gamma(x=EDGES, p=UNIT):
+    a, y = np.array([[0.01], [0.5], [3], [9], [200]]), 3 * p[-30:]
+    tails = np.log(special.gammainc(a, a * y)), np.log(special.gammaincc(a, a * y))
+    return tails, special.gammainc(x[:, None], x), special.gammaincc(x[:, None], x)
+
+
+def case_counting(n=40):
+    k = np.arange(-1, n + 2)
+    exact = special.comb(n, 7, exact=True), special.factorial(n // 2, exact=True)
+    return exact, np.log(special.factorial(k / 2)), special.comb(n, k), special.comb(2.5 * n, k)
