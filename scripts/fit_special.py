@@ -49,9 +49,7 @@ def erfinv_ratio(w: Any) -> Any:
 
 def main() -> None:
     root = mp.findroot(mp.digamma, 1.46)
-    print(
-        '"""Made by `scripts/fit_special.py`. Each is a centre, a scale and the terms, highest first."""'
-    )
+    print('"""Made by `scripts/fit_special.py`. Each is a centre, a scale and falling terms."""')
     fit("_ERFCX", "(x + 1/2) erfcx(x), by (x - 4) / (x + 4)", scaled_erfc, -1, 1)
     fit("_ERFINV_NEAR", "erfinv(x) / x, by w = -log(1 - x^2)", erfinv_ratio, 0, 6)
     far = lambda u: erfinv_ratio(mp.exp(u)) / mp.exp(u / 2)  # noqa: E731
@@ -61,7 +59,7 @@ def main() -> None:
     fit("_DIGAMMA", "digamma(x) / (x - root)", lambda x: mp.digamma(x) / (x - root), 1, 2)
     print(f"_DIGAMMA_ROOT = {float(root)}, {float(root - float(root))}")
     for n in (0, 1):
-        far = lambda u: mp.besseli(n, 1 / u) * mp.exp(-1 / u) / mp.sqrt(u)  # noqa: E731
+        far = lambda u, n=n: mp.besseli(n, 1 / u) * mp.exp(-1 / u) / mp.sqrt(u)  # noqa: E731
         fit(f"_I{n}_FAR", f"sqrt(x) i{n}e(x), by 1 / x", far, 0, 0.125)
 
 
