@@ -2,7 +2,6 @@
 
 # run:
 import numpy as np
-
 from netc import jacobian
 
 

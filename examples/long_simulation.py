@@ -2,7 +2,6 @@
 
 # run: --max-memory 16M
 import numpy as np
-
 from netc import checkpoint, value_and_grad
 
 DT, BLOCKS, STEPS = 4e-3, 100, 100

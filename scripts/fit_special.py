@@ -1,6 +1,6 @@
 """Prints the polynomials of `scipy.special`. It needs mpmath.
 
-python scripts/fit_special.py > src/ops/prelude/python/scipy/polynomials.def
+python scripts/fit_special.py > src/ops/prelude/python/scipy/polynomials.prelude
 """
 
 import textwrap

@@ -1,6 +1,6 @@
 """Prints the edges of the ziggurats of `numpy.random`. It needs mpmath.
 
-python scripts/ziggurat.py > src/ops/prelude/python/numpy/random/ziggurat.def
+python scripts/ziggurat.py > src/ops/prelude/python/numpy/random/ziggurat.prelude
 
 A ziggurat is 256 layers of one area under a density, so each edge follows from the one below.
 """

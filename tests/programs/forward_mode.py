@@ -1,6 +1,5 @@
 # run:
 import numpy as np
-
 from netc import checkpoint, grad, hessian, implicit, jacfwd, jacobian, jacrev, jvp, vmap
 
 

@@ -5,7 +5,7 @@ pub(crate) const DERIVATIVES: &str = include_str!("derivatives.def");
 
 macro_rules! modules {
     ($($name:literal: $($file:literal)+,)*) => {
-        &[$(($name, concat!($(include_str!(concat!("python/", $file, ".def")), "\n"),+))),*]
+        &[$(($name, concat!($(include_str!(concat!("python/", $file, ".prelude")), "\n"),+))),*]
     };
 }
 

@@ -120,11 +120,11 @@ impl<'t> Effects<'t> {
                     });
                     self.meanings.extend(each);
                 }
-                StmtKind::Def(def) => drop(
-                    self.meanings.insert(tree[*def].name.name.clone(), Meaning::Function(*def)),
-                ),
+                StmtKind::Def(def) => {
+                    self.meanings.insert(tree[*def].name.name.clone(), Meaning::Function(*def));
+                }
                 StmtKind::Class { def, .. } => {
-                    drop(self.meanings.insert(tree[*def].name.name.clone(), Meaning::Class(*def)))
+                    self.meanings.insert(tree[*def].name.name.clone(), Meaning::Class(*def));
                 }
                 _ => stmt.blocks().for_each(|block| recurse(|| self.note_meanings(block, is_own))),
             }

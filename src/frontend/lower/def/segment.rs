@@ -117,8 +117,8 @@ impl Pieces {
             }
         }
         // Objects live in one specialiser, and cannot be carried to the next piece.
-let has_objects = |op: &Op| matches!(op.kind, "Function" | "Class" | "Global" | "Import");
-if scan.watched.len() / FEWEST_PIECES < shortest || any_op(&ops, &has_objects) {
+        let has_objects = |op: &Op| matches!(op.kind, "Function" | "Class" | "Global" | "Import");
+        if scan.watched.len() / FEWEST_PIECES < shortest || any_op(&ops, &has_objects) {
             cuts.truncate(1);
         }
         let Terminals { params, results, globals, .. } = &terminals;
@@ -264,6 +264,7 @@ fn write_bytes(text: &mut Vec<u8>, bytes: &[u8]) {
 
 /// Whether `test` holds for one of `ops`, at any depth.
 fn any_op(ops: &[Op], test: &dyn Fn(&Op) -> bool) -> bool {
-    let is_inside = |(_, arg): &(_, Arg)| matches!(arg, Arg::Net(inner) if recurse(|| any_op(inner, test)));
+    let is_inside =
+        |(_, arg): &(_, Arg)| matches!(arg, Arg::Net(inner) if recurse(|| any_op(inner, test)));
     ops.iter().any(|op| test(op) || op.args.iter().any(is_inside))
 }

@@ -416,7 +416,7 @@ impl Machine<'_> {
         {
             let added = self.converted(operands[1].number(), own)?;
             let added = if name == "add" { added } else { self.b.unary(UnaryOp::Neg, added)? };
-            self.write(target, &mut |b, x, steps| view::update(b, (x, steps), &[], added, true))?;
+            self.write(target, |b, x, steps| view::update(b, (x, steps), &[], added, true))?;
             return Ok(array.clone());
         }
         let result = self.numeric(name, &[array.clone(), other.clone()], false)?;
@@ -428,7 +428,7 @@ impl Machine<'_> {
             );
         }
         let value = self.b.cast(value, own)?;
-        self.write(target, &mut |b, x, steps| view::update(b, (x, steps), &[], value, false))?;
+        self.write(target, |b, x, steps| view::update(b, (x, steps), &[], value, false))?;
         Ok(array.clone())
     }
 

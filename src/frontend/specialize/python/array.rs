@@ -45,7 +45,7 @@ impl Machine<'_> {
     pub(super) fn write(
         &mut self,
         array: &Ref,
-        change: &mut dyn FnMut(&mut Builder, Value, &[Step]) -> Built<Value>,
+        change: impl FnOnce(&mut Builder, Value, &[Step]) -> Built<Value>,
     ) -> Flow<()> {
         let x = self.base(array)?;
         let changed = change(&mut self.b, x, array.split_at_item().1)?;
@@ -439,7 +439,7 @@ impl Machine<'_> {
         {
             return raise("ValueError", "setting an array element with a sequence");
         }
-        self.write(array, &mut |b, x, steps| view::update(b, (x, steps), &items, stored, add))
+        self.write(array, |b, x, steps| view::update(b, (x, steps), &items, stored, add))
     }
 
     /// The type of a scalar or of an array's elements, for promotion.

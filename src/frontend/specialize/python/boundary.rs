@@ -42,7 +42,7 @@ impl<'r> Machine<'r> {
         let net = &super::library::compiled("pass\n").net;
         let module = self.def_module();
         self.frames.push(super::Frame { net, base: 0, module, class: None, callers: None });
-        self.order += place.transforms as u32;
+        self.order += place.transforms;
         let mut val = Val::Failed;
         let mut work = |this: &mut Self| {
             val = match node.op.name {
@@ -60,7 +60,7 @@ impl<'r> Machine<'r> {
         let is_unknown = matches!(done, Err(Exit::Unknown)) && self.findings.len() == first;
         let settled = self.settle(done);
         self.frames.pop();
-        self.order -= place.transforms as u32;
+        self.order -= place.transforms;
         std::mem::swap(&mut self.b, b);
         let has_ended = std::mem::replace(&mut self.place, outer).ended;
         settled?;

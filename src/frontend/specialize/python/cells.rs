@@ -1,22 +1,22 @@
 //! Reading and writing mutable objects. A mirror and its origins exchange their writes only when the
 //! one that lacks them is used, so a loop that uses just one of them pays nothing.
 
+use std::rc::Rc;
+
 use super::memory::heap::{CellId, Origin};
 use super::memory::object::{Object, Ref, Sort};
-use super::memory::view::{self, Step};
+use super::memory::view::{self, Step, Taken};
 use super::{Exit, Flow, Machine};
 use crate::ir::{Problem, Value};
 use crate::kernels::{BinaryOp, UnaryOp};
 
 impl Ref {
     /// The last list whose item it is a part of, and the steps after that.
-    pub(super) fn split_at_item(
-        &self,
-    ) -> (Option<(Self, &std::rc::Rc<super::memory::view::Taken>)>, &[Step]) {
-        let item = |(at, step): (usize, _)| {
-            if let &Step::Item(ref taken) = step { Some((at, taken)) } else { None }
+    pub(super) fn split_at_item(&self) -> (Option<(Self, &Rc<Taken>)>, &[Step]) {
+        let item = |at: usize| {
+            if let Step::Item(taken) = &self.steps[at] { Some((at, taken)) } else { None }
         };
-        let Some((at, taken)) = self.steps.iter().enumerate().rev().find_map(item) else {
+        let Some((at, taken)) = (0..self.steps.len()).rev().find_map(item) else {
             return (None, &self.steps);
         };
         let list =

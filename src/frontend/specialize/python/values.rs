@@ -358,8 +358,12 @@ impl Machine<'_> {
             }
             (Object::Ref(it), _) if !self.heap.identity(it.handle.id).is_atom => {
                 match (&it.sort, self.load(it)?) {
-                    (Sort::Array(..), Object::Tensor(_)) if self.heap.identity(it.handle.id).is_weak => Val::weak(self.tensor(it)?),
-(Sort::Array(..), Object::Tensor(_)) => self.tensor(it)?.into(),
+                    (Sort::Array(..), Object::Tensor(_))
+                        if self.heap.identity(it.handle.id).is_weak =>
+                    {
+                        Val::weak(self.tensor(it)?)
+                    }
+                    (Sort::Array(..), Object::Tensor(_)) => self.tensor(it)?.into(),
                     (Sort::Variable | Sort::Iterator, content) => {
                         let vals = parts(self, &[content])?;
                         self.tagged(Frozen::Cell(it.sort.clone()), numbered(vals))
@@ -399,10 +403,12 @@ impl Machine<'_> {
                 Object::weak(number.value)
             }
             Val::Num(number) => {
-let made = self.new_result(number.value, is_ordered);
-made.as_array().into_iter().for_each(|it| self.heap.identity_mut(it.handle.id).is_weak = number.is_weak());
-made
-}
+                let made = self.new_result(number.value, is_ordered);
+                made.as_array()
+                    .into_iter()
+                    .for_each(|it| self.heap.identity_mut(it.handle.id).is_weak = number.is_weak());
+                made
+            }
             Val::Str(text) => Object::Str(text.clone()),
             Val::DType(of) => Object::DType(of.dtype),
             Val::None => Object::None,

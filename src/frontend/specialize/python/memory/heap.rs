@@ -79,8 +79,8 @@ pub(crate) struct Identity {
     pub name: Option<Rc<str>>,
     /// It is kept by reference everywhere, and never mirrored.
     pub is_atom: bool,
-/// It is a weak tensor of `.def` code, and goes back as one.
-pub is_weak: bool,
+    /// It is a weak tensor of `.def` code, and goes back as one.
+    pub is_weak: bool,
     handle: Weak<Handle>,
 }
 
@@ -155,7 +155,8 @@ impl Heap {
             born,
             overlaps: Vec::new(),
             name: None,
-            is_atom: false, is_weak: false,
+            is_atom: false,
+            is_weak: false,
             handle: Rc::downgrade(&handle),
         });
         if let Some(region) = self.regions.iter_mut().rfind(|region| region.id == born) {
