@@ -3,7 +3,10 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use netc::{CompilationUnit, Error, Net, Outputs, Program, Session, Tensor};
+use netc::{
+    CompilationUnit, Complex, Error, Net, Outputs, Program, Session, Tensor, TensorView,
+    TensorViewMut,
+};
 
 fn net(name: &str, source: &str) -> Net {
     let mut unit = CompilationUnit::new();
@@ -41,6 +44,34 @@ fn results_are_flattened_by_name() {
         let source = format!("def main(n):\n    {}", body.replace("; ", "\n    "));
         assert_eq!(text(run(&mut session(&source), &[("n", 2.into())])), expected, "{body}");
     }
+}
+
+#[test]
+fn only_a_narrow_tensor_from_a_file_is_widened() {
+    let (folder, bytes) = (tempfile::tempdir().unwrap(), Tensor::from(vec![200u8]));
+    bytes.save(folder.path().join("x.npy")).unwrap();
+    let loaded = Tensor::load(folder.path().join("x.npy")).unwrap();
+    assert_eq!(loaded, bytes);
+    for (parameter, x, expected) in [
+        ("x", &loaded, "out=[400]"),
+        ("x: int32[N]", &loaded, "out=[400]"),
+        ("x: uint8[N]", &loaded, "out=[144]"),
+        ("x", &bytes, "out=[144]"),
+    ] {
+        let mut session = session(&format!("def main({parameter}):\n    return x + x"));
+        assert_eq!(text(run(&mut session, &[("x", x.clone())])), expected, "{parameter}");
+    }
+}
+
+#[test]
+fn complex_numbers_are_borrowed_and_go_into_buffers() {
+    let mut session = session("def main(z: complex64[N], by: complex64):\n    return z[::-1] * by");
+    let (z, mut turned) =
+        ([Complex::new(1f32, 2.0), Complex::new(3.0, 4.0)], [Complex::new(0f32, 0.0); 2]);
+    let by = Tensor::from(Complex::new(0f32, 1.0));
+    let inputs = [("z", TensorView::new(&[2], &z).unwrap()), ("by", by.view())];
+    session.run_into(inputs, [("out", TensorViewMut::new(&[2], &mut turned).unwrap())]).unwrap();
+    assert_eq!(turned, [Complex::new(-4.0, 3.0), Complex::new(-2.0, 1.0)]);
 }
 
 #[test]

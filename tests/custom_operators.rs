@@ -230,3 +230,40 @@ fn a_wrong_signature_says_why() {
         assert!(error.contains(expected), "{error}");
     }
 }
+
+#[test]
+fn an_operator_takes_and_gives_any_dtype() {
+    type Number = netc::Complex<f64>;
+    let operator = CustomOperator::new(
+        "times(z: complex128, n: uint8[N]) -> (y: complex128[N])",
+        |inputs, results| {
+            let (z, counts) =
+                (inputs[0].item::<Number>().unwrap(), inputs[1].as_slice::<u8>().unwrap());
+            results[0]
+                .as_mut_slice::<Number>()
+                .unwrap()
+                .iter_mut()
+                .zip(counts)
+                .for_each(|(y, &n)| *y = z * f64::from(n));
+            Ok(())
+        },
+    )
+    .unwrap();
+    let mut unit = CompilationUnit::new();
+    unit.define_operator(&operator).unwrap();
+    unit.define("a.def", "def main(z, n):\n    return conj(times(z * z, n + n))").unwrap();
+    let (z, n, net) = (
+        Tensor::from(Number::new(1.0, 1.0)),
+        Tensor::from(vec![1u8, 130]),
+        unit.create_net("main").unwrap(),
+    );
+    for optimize in [false, true] {
+        let program =
+            Program::builder(&net).operator(&operator).optimize(optimize).build().unwrap();
+        let outputs = program.session().run([("z", z.view()), ("n", n.view())]).unwrap();
+        assert_eq!(
+            outputs[0].as_slice(),
+            Some(&[Number::new(0.0, -4.0), Number::new(0.0, -8.0)][..])
+        );
+    }
+}

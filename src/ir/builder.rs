@@ -76,6 +76,8 @@ pub(crate) struct Builder {
     pub splats: FxHashMap<Value, Splat>,
     pub(super) extracts: Extracts,
     pub unwrapped: FxHashMap<Value, Unwrapped>,
+    /// By the magnitude of a complex tensor, its parts.
+    pub(super) magnitudes: FxHashMap<Value, [Value; 2]>,
     /// What source should call values, if the graph is to be written out.
     pub(super) labels: Option<FxHashMap<Value, Rc<str>>>,
     pub(super) budget: Budget,
@@ -114,6 +116,7 @@ impl Default for Builder {
             splats: FxHashMap::default(),
             extracts: Extracts::default(),
             unwrapped: FxHashMap::default(),
+            magnitudes: FxHashMap::default(),
             labels: None,
             budget: Budget::default(),
             step_cost: 1,

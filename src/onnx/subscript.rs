@@ -109,9 +109,10 @@ fn slice_positions<'g>(
 
 /// `x[items] = value`, or `+=` if `add`. The last of repeated positions wins, or each is added.
 pub(crate) fn update<'g>(x: Wire<'g>, items: &[Item<'g>], value: Wire<'g>, add: bool) -> Wire<'g> {
-    if add && x.dtype() == DType::Bool {
-        let [x, value] = [x, value].map(|truths| truths.cast(DType::Int32));
-        return update(x, items, value, add).cast(DType::Bool);
+    let (dtype, wide) =
+        (x.dtype(), if x.dtype() == DType::Bool { DType::Int32 } else { x.dtype().carrier() });
+    if add && dtype != wide {
+        return update(x.cast(wide), items, value.cast(wide), add).cast(dtype);
     }
     let (g, sizes, how) = (x.g, x.sizes(), if add { "add" } else { "none" });
     let indexed = items.iter().filter(|&&item| item != Item::NewAxis).count();

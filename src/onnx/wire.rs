@@ -182,6 +182,11 @@ impl<'g> Wire<'g> {
             // ONNX Runtime has no `Where` for bools.
             return (condition & instead) | (!condition & self);
         }
+        if !self.dtype().is_core() {
+            // Nor for some of these.
+            let [this, instead] = [self, instead].map(|side| side.cast(self.dtype().carrier()));
+            return this.unless(condition, instead).cast(self.dtype());
+        }
         let rank = condition.rank().max(instead.rank()).max(self.rank());
         condition.giving("Where", &[instead, self], &[], Kind::new(self.dtype(), rank))
     }

@@ -120,6 +120,7 @@ fn literal(argument: &Argument) -> String {
     match argument.name() {
         "bool" => if argument.i() == 0 { "False" } else { "True" }.into(),
         "dtype" => String::from_utf8_lossy(argument.s()).into(),
+        "imaginary" => value(argument) + "j",
         "none" => "None".into(),
         "ellipsis" => "...".into(),
         _ => value(argument),

@@ -23,6 +23,19 @@ fn state_lasts_between_runs_that_succeed() {
 }
 
 #[test]
+fn a_global_keeps_its_dtype() {
+    let source = "def main():\n    global n = uint8(0)\n    global z = complex(1, 0)\n    n += 200\n    z *= complex(1, 1)\n    return z + n\n";
+    for state in ["s.npz", "s.safetensors", "s.json"] {
+        let line = format!("run turn.def --state {state}");
+        Folder::with(&[("turn.def", source)]).expect(&[
+            (&line, 0, "(201+1j)"),
+            (&line, 0, "(144+2j)"),
+            (&line, 0, "(86+2j)"),
+        ]);
+    }
+}
+
+#[test]
 fn runs_take_turns() {
     let folder = Folder::with(&[("count.def", COUNT)]);
     let start = |at: usize| {

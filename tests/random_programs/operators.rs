@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use netc::{Net, OperatorKind, Program, Tensor};
+use netc::{DType, Net, OperatorKind, Program, Tensor};
 
 const CASES_FOR_A_SEED: u64 = 25;
 
@@ -253,7 +253,12 @@ impl Writer {
                 return self.op(fill, &[], &arguments);
             }
             1 => Tensor::new(&shape, numbers.iter().map(|&n| n > 0).collect()),
-            2..5 => Tensor::new(&shape, numbers),
+            2..4 => Tensor::new(&shape, numbers),
+            4..7 => {
+                let last = self.inputs.last().map(|it| it.1.dtype()).filter(|_| self.rng.bool());
+                let dtype = last.or(self.rng.choice(DType::ALL)).unwrap();
+                Ok(crate::dtypes::tensor(dtype, &shape, &mut || self.integer().into()))
+            }
             _ => Tensor::new(&shape, numbers.iter().map(|&n| n as f32).collect()),
         };
         self.inputs.push((format!("x{}", self.inputs.len()), tensor.unwrap()));
@@ -280,8 +285,8 @@ impl Writer {
                 return self.literal("string", &value);
             }
             11 => {
-                return self
-                    .literal("dtype", ["s: 'bool'", "s: 'float64'"][usize::from(count % 2)]);
+                let value = format!("s: '{}'", self.rng.choice(DType::ALL).unwrap());
+                return self.literal("dtype", &value);
             }
             12 => ("size", vec![self.tensor()], ""),
             13..16 => ("Tuple", values(self, count), ""),

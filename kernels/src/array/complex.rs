@@ -1,6 +1,7 @@
 //! Complex arrays, which are only taken apart and put together.
 
 use super::{Array, Bits, DType, Dims, MAX_RANK, Scalar, broadcast_into, copy_strided, for_float};
+use crate::isa::vectorized;
 use crate::{Fault, Outcome};
 
 impl<'a> Array<'a> {
@@ -27,6 +28,10 @@ impl<'a> Array<'a> {
         // SAFETY: the arrays have one shape, and both parts of each new element are written.
         unsafe {
             let whole = Self::uninit(dtype, &shape)?;
+            if parts.iter().all(|part| part.shape() == &shape[..] && part.is_contiguous()) {
+                for_float!(of, T => interleave::<T>(whole.data.cast(), parts));
+                return Ok(whole);
+            }
             for (which, from) in parts.into_iter().enumerate() {
                 let (to, from) = (whole.borrowed().part(which), from.borrowed().broadcast(&shape)?);
                 if !to.is_empty() {
@@ -51,4 +56,19 @@ impl<'a> Array<'a> {
         for_float!(dtype.part(), T => unsafe { array.data.cast::<T>().write(T::from_register(real)) });
         Ok(array)
     }
+}
+
+/// # Safety
+/// `to` must have room for a pair of each element of the `parts`, which are contiguous and alike.
+unsafe fn interleave<T: Scalar>(to: *mut [T; 2], parts: [&Array; 2]) {
+    let [real, imaginary] = parts.map(|part| part.as_slice::<T>().expect("it is contiguous"));
+    vectorized(
+        #[inline(always)]
+        move || {
+            for (at, (&real, &imaginary)) in real.iter().zip(imaginary).enumerate() {
+                // SAFETY: the caller's promise.
+                unsafe { to.add(at).write([real, imaginary]) };
+            }
+        },
+    );
 }

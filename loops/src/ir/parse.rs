@@ -42,7 +42,7 @@ fn declarations(text: &str) -> Vec<(&str, &str)> {
 }
 
 fn dtype(name: &str) -> DType {
-    let found = DType::CORE.into_iter().find(|dtype| dtype.to_string() == name);
+    let found = DType::ALL.into_iter().find(|dtype| dtype.to_string() == name);
     found.unwrap_or_else(|| panic!("`{name}` is no dtype"))
 }
 

@@ -40,6 +40,7 @@ fn output(input: &str) -> String {
         let entry = &mut functions[0];
         let changed = match name {
             "dead" => None,
+            "widen" => widen::widen(entry),
             "unroll" => Some(unroll::Unroll.run(entry)),
             "promote" => promote::promote(entry),
             "induction" => induction::substitute(entry),

@@ -394,6 +394,7 @@ impl<'t> Site<'t> {
             let (kind, operand) = match param.strength != Strength::Stated {
                 _ if (dtype, number.strength) == (wanted, param.strength) => ("Copy", None),
                 false => ("astype", Some(wanted.into())),
+                true if wanted.is_complex() => ("complex", None),
                 true => ("multiply", Some(if wanted.is_float() { 1.0.into() } else { 1.into() })),
             };
             let is_overwritten = params.iter().any(|it| it.blob == *blob && it.blob != param.blob);

@@ -4,7 +4,7 @@ use super::functions::Pair;
 use super::term::{Term, write};
 use super::undefined;
 use crate::ir::{Builder, Built, Item, Op, Value};
-use crate::kernels::{BinaryOp, DType, ReduceOp};
+use crate::kernels::{BinaryOp, DType, ReduceOp, UnaryOp};
 
 impl Builder {
     /// The real and the imaginary part of a complex tensor.
@@ -27,6 +27,31 @@ impl Builder {
 pub(super) fn aligned(b: &mut Builder, args: &[Value]) -> Built<Option<Value>> {
     let parts = b.alike([args[0], args[1]])?;
     (parts != args).then(|| b.emit(Op::Complex, &parts)).transpose()
+}
+
+/// `abs(z) < limit` and the like, if the limit is a moderate constant. Squares that overflow or vanish are then
+/// on the right side of it, and need no scaling.
+pub(super) fn compared_magnitude(
+    b: &mut Builder,
+    op: BinaryOp,
+    args: &[Value],
+) -> Built<Option<Value>> {
+    let is_moderate = || b.known_number(args[1]).is_some_and(|limit| (1e-9..1e9).contains(&limit));
+    let Some(&[x, y]) = b.magnitudes.get(&args[0]).filter(|parts| {
+        op.is_comparison() && is_moderate() && parts.iter().all(|&part| b.is_visible(part))
+    }) else {
+        return Ok(None);
+    };
+    write(b, [x, y, args[1]], |[x, y, limit]| {
+        let holds = (x * x + y * y).map(UnaryOp::Sqrt).with(op, limit);
+        // An infinity outweighs a NaN.
+        if matches!(op, BinaryOp::Gt | BinaryOp::Ge) {
+            holds | x.is_infinite() | y.is_infinite()
+        } else {
+            holds
+        }
+    })
+    .map(Some)
 }
 
 pub(super) fn cast(b: &mut Builder, x: Value, to: DType) -> Built<Value> {

@@ -51,7 +51,14 @@ impl<'w, 'b> Pair<'w, 'b> {
         let Self(x, y) = self;
         Some(match op {
             Neg | Round => self.map(|part| part.map(op)),
-            Abs => Self(self.magnitude(), x.number(0.0)),
+            Abs => {
+                let length = self.magnitude();
+                length.then(|b| {
+                    b.magnitudes.insert(length.value, [x.value, y.value]);
+                    Ok(length.value)
+                });
+                Self(length, x.number(0.0))
+            }
             Sign => {
                 let length = self.magnitude();
                 let unit = self.map(|part| part / length.unless(length.eq(0.0), 1.0));

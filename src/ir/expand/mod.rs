@@ -34,6 +34,9 @@ impl Builder {
                 return complex::cast(self, args[0], *to).map(Some);
             }
             Op::Cast(_) => return Ok(None),
+            &Op::Binary(op) if let Some(holds) = complex::compared_magnitude(self, op, args)? => {
+                return Ok(Some(holds));
+            }
             _ => {
                 return match args.iter().map(|&arg| self.dtype(arg)).find(|dtype| !dtype.is_core())
                 {

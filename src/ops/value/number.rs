@@ -76,8 +76,10 @@ impl Num {
         if is_long { Self { strength: Strength::Long, ..self } } else { self }
     }
 
-    /// Converts to the `dtype` of a tensor that it meets. A weak integer that does not fit is an error.
+    /// Converts to the `dtype` of a tensor that it meets. A weak integer that does not fit is an error,
+    /// and so is a complex number that would lose its imaginary part.
     pub fn to(self, b: &mut Builder, dtype: DType) -> Built<Value> {
+        self.refuse_complex(b, dtype)?;
         self.each(b, dtype, |b, number| match b.unwrapped.get(&number.value) {
             Some(&Unwrapped::Literal(exact)) if dtype.is_inexact() => {
                 Ok(b.number(dtype, exact as f64))
@@ -99,9 +101,7 @@ impl Num {
     /// and whatever does not fit an integer is an error.
     pub fn stored(self, b: &mut Builder, dtype: DType) -> Built<Value> {
         let (x, from) = (self.value, b.dtype(self.value));
-        if dtype.kind() != Kind::Bool && !dtype.is_complex() {
-            self.refuse_complex(b, dtype.name())?;
-        }
+        self.refuse_complex(b, dtype)?;
         if !dtype.is_int()
             || dtype == DType::UInt64
                 && matches!(b.unwrapped.get(&x), Some(&Unwrapped::Literal(n)) if u64::try_from(n).is_ok())
@@ -141,11 +141,11 @@ impl Num {
         Ok(converted)
     }
 
-    fn refuse_complex(self, b: &Builder, wanted: &str) -> Built<()> {
-        if !b.dtype(self.value).is_complex() {
+    fn refuse_complex(self, b: &Builder, wanted: DType) -> Built<()> {
+        if !b.dtype(self.value).is_complex() || !(wanted.is_int() || wanted.is_float()) {
             return Ok(());
         }
-        let problem = Problem::mistyped(format!("{} cannot become {wanted}", self.describe(b)));
+        let problem = Problem::mistyped(format!("{} cannot become real", self.describe(b)));
         Err(problem.help(
             "take `z.real` or `abs(z)`, or make the tensor complex, as in `zeros(n, complex)`",
         ))
@@ -198,7 +198,7 @@ impl Num {
     /// What `astype` gives.
     pub fn converted(self, b: &mut Builder, to: NumType) -> Built<Self> {
         Ok(match to {
-            NumType::FLOAT => self.refuse_complex(b, "a float").and_then(|()| self.real(b))?,
+            NumType::FLOAT => self.refuse_complex(b, to.dtype).and_then(|()| self.real(b))?,
             NumType::COMPLEX => {
                 let NumType { dtype, strength } = self.of(b).promote(to);
                 Self { value: self.to(b, dtype)?, strength }
@@ -208,6 +208,7 @@ impl Num {
                     if self.strength == Strength::Long { self.strength } else { to.strength };
                 Self { value: self.stored(b, to.dtype)?, strength: kept }
             }
+            _ if b.dtype(self.value).is_complex() => b.cast(self.value, to.dtype)?.into(),
             _ => self.to(b, to.dtype)?.into(),
         })
     }

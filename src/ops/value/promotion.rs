@@ -122,7 +122,53 @@ pub(crate) fn numpy_promoted(a: DType, b: DType) -> DType {
 
 #[cfg(test)]
 mod tests {
-    use super::NumType;
+    use super::*;
+
+    /// The rows and the columns are in the order of `DType::ALL`, and each cell is NumPy's code for the result.
+    #[test]
+    fn the_whole_table_of_numpy() {
+        let table = [
+            "b1  i1  i2  i4  i8  u1  u2  u4  u8  f2  f4  f8  c8  c16",
+            "i1  i1  i2  i4  i8  i2  i4  i8  f8  f2  f4  f8  c8  c16",
+            "i2  i2  i2  i4  i8  i2  i4  i8  f8  f4  f4  f8  c8  c16",
+            "i4  i4  i4  i4  i8  i4  i4  i8  f8  f8  f8  f8  c16 c16",
+            "i8  i8  i8  i8  i8  i8  i8  i8  f8  f8  f8  f8  c16 c16",
+            "u1  i2  i2  i4  i8  u1  u2  u4  u8  f2  f4  f8  c8  c16",
+            "u2  i4  i4  i4  i8  u2  u2  u4  u8  f4  f4  f8  c8  c16",
+            "u4  i8  i8  i8  i8  u4  u4  u4  u8  f8  f8  f8  c16 c16",
+            "u8  f8  f8  f8  f8  u8  u8  u8  u8  f8  f8  f8  c16 c16",
+            "f2  f2  f4  f8  f8  f2  f4  f8  f8  f2  f4  f8  c8  c16",
+            "f4  f4  f4  f8  f8  f4  f4  f8  f8  f4  f4  f8  c8  c16",
+            "f8  f8  f8  f8  f8  f8  f8  f8  f8  f8  f8  f8  c16 c16",
+            "c8  c8  c8  c16 c16 c8  c8  c16 c16 c8  c8  c16 c8  c16",
+            "c16 c16 c16 c16 c16 c16 c16 c16 c16 c16 c16 c16 c16 c16",
+        ];
+        for (a, row) in DType::ALL.into_iter().zip(table) {
+            let codes = DType::ALL.map(|b| &numpy_promoted(a, b).traits().descriptor[1..]);
+            assert_eq!(Vec::from_iter(row.split_whitespace()), codes, "{a}");
+        }
+    }
+
+    #[test]
+    fn a_complex_number_keeps_the_digits_of_a_stated_float() {
+        for case in [
+            "complex int8 complex",
+            "complex float complex",
+            "complex float16 complex64",
+            "complex float64 complex128",
+            "complex complex64 complex64",
+            "complex64 int64 complex64",
+            "complex64 float complex64",
+            "complex64 float64 complex128",
+        ] {
+            let types = Vec::from_iter(case.split(' ').flat_map(NumType::from_name));
+            assert_eq!(
+                [types[0].promote(types[1]), types[1].promote(types[0])],
+                [types[2]; 2],
+                "{case}"
+            );
+        }
+    }
 
     #[test]
     fn the_whole_table_of_promotion() {

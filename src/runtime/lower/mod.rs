@@ -197,6 +197,12 @@ impl<'g> Lowerer<'g> {
                 let view = view.reshaped(&mut self.b, &sizes);
                 self.define(instr.outs[0], view);
             }
+            (&Op::Part(which), _) => {
+                let (sizes, view) =
+                    (self.sizes(args[0]), self.view(args[0]).part(&mut self.b, which));
+                self.set_sizes(instr.outs[0], &sizes);
+                self.define(instr.outs[0], view);
+            }
             (&Op::Size(axis), _) => {
                 let size = self.sizes(args[0])[axis];
                 self.scalars.insert(instr.outs[0], size);

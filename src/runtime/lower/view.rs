@@ -3,7 +3,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::memory::MemoryId;
-use crate::kernels::DType;
+use crate::kernels::{BinaryOp, DType};
 use crate::loops::{Address, Builder, Value as Scalar};
 
 /// A size or a position for each axis.
@@ -120,6 +120,14 @@ impl View {
     pub fn through(&self, b: &mut Builder, map: &[Affine]) -> Self {
         let subscripts = self.subscripts.iter().map(|axis| axis.through(b, map)).collect();
         Self { subscripts, ..self.clone() }
+    }
+
+    /// The real parts of complex elements, for 0, or the imaginary ones.
+    pub fn part(mut self, b: &mut Builder, which: usize) -> Self {
+        self.strides.iter_mut().for_each(|stride| *stride = b.with(BinaryOp::Mul, *stride, 2));
+        self.strides.push(b.int(1));
+        self.subscripts.push(Affine::fixed(b.int(which as i64)));
+        Self { dtype: self.dtype.part(), is_part: true, ..self }
     }
 
     /// With `is_flat`, positions may run past the ends of their axes.

@@ -132,6 +132,32 @@ fn operations_on_variables() {
     }
 }
 
+/// Each dtype is loaded, converted to each other, and stored.
+#[test]
+fn conversions() {
+    let reals = || DType::ALL.into_iter().filter(|dtype| !dtype.is_complex());
+    let halves = [65519.99, 65520.0, 2049.0, 2049.00001, 6e-5, 3e-8, 2.9e-8, -300.7, 1.5e19, 2e19];
+    for (from, way) in reals().flat_map(|from| WAYS.map(|way| (from, way))) {
+        let (floats, mut rng) =
+            (edges(DType::Float64).into_iter().chain(halves.map(f64::to_bits)), Rng::with_seed(0));
+        let integers =
+            edges(DType::Int64).into_iter().chain((0..51).map(|_| rng.u64(..) >> rng.u32(..64)));
+        let mut elements =
+            Vec::from_iter(floats.map(netc_kernels::scalar::cast(DType::Float64, from)));
+        elements.extend(integers.map(netc_kernels::scalar::cast(DType::Int64, from)));
+        let count = elements.len();
+        Kernel::new(count).check(&format!("casts of {from}"), way, &[], |k, at, _| {
+            let x = k.input(from, elements, at);
+            // Without wide results, the loop has all the lanes that a register has.
+            for to in reals().filter(|to| way.1 || to.size() < 8 && *to != DType::UInt32) {
+                let converted = k.d.pure(Op::Cast(to), &[x]);
+                k.output(count, at, converted);
+            }
+            Vec::new()
+        });
+    }
+}
+
 #[test]
 fn operations_on_constants() {
     for dtype in DType::CORE {
