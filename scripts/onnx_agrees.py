@@ -5,8 +5,8 @@
 It needs onnx, onnxruntime and numpy. Each argument is a file, or a folder to search:
 
 - `.jsonl` or `.jsonl.gz` holds one case a line, as `Case.from_json` reads it.
-- A `.def` or `.c2s` program has a case for each line `# run: -i NAME=LITERAL ...`, whose expected
-  values are netc's own. Its runs must succeed, unless a `.out` file beside it says what they print.
+- A program has a case for each line `# run: -i NAME=LITERAL ...`, whose expected values are netc's
+  own. Its runs must succeed, unless a `.out` file beside it says what they print.
 
 A case agrees, is refused by netc, or is wrong. None may be wrong, and 95% must agree: of `def`,
 `grad` and `reports` together, and of each other suite. Each argument must have a case.
@@ -151,7 +151,7 @@ def suites(netc: Path, paths: list[Path]) -> Iterator[tuple[str, list[Case]]]:
         files = sorted(path.rglob("*")) if path.is_dir() else [path]
         lists = [file for file in files if ".jsonl" in file.suffixes]
         found = [(file.name.split(".")[0], list(listed_cases(file))) for file in lists]
-        programs = [file for file in files if file.suffix in (".def", ".c2s")]
+        programs = [file for file in files if file.suffix in (".def", ".c2s", ".py")]
         found.append((str(path), [case for file in programs for case in program_cases(netc, file)]))
         if not any(cases for _, cases in found):
             sys.exit(f"{path} has no cases")

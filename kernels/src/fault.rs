@@ -48,6 +48,10 @@ pub enum Cause {
         side: Shape,
     },
     NotSquare(Shape),
+    Decomposition {
+        matrix: Shape,
+        vectors: usize,
+    },
     NegativeSize(i64),
     ElementCount {
         shape: Shape,
@@ -233,6 +237,7 @@ impl fmt::Display for Cause {
             Self::Integer(BinaryOp::Rem | BinaryOp::Mod) => write!(f, "integer modulo by zero"),
             Self::Integer(_) => write!(f, "integer division by zero"),
             Self::EmptyRange { low, high } => write!(f, "cannot draw an integer from {low} up to {high}: the range is empty"),
+            Self::Decomposition { matrix, vectors } => write!(f, "a {matrix:?} matrix has no such decomposition with {vectors} vectors"),
             Self::Singular => write!(f, "cannot solve the system: its matrix is singular"),
             Self::NotPositiveDefinite => write!(f, "the matrix has no Cholesky factor: it is not positive definite"),
             Self::Host { operator, complaint } => write!(f, "{operator} {complaint}"),

@@ -52,12 +52,12 @@ impl Workers {
     }
 
     #[inline(always)]
-    pub(crate) fn is_stopped(&self) -> bool {
+    pub fn is_stopped(&self) -> bool {
         self.stop.as_deref().is_some_and(Stop::is_requested)
     }
 
     #[inline(always)]
-    pub(crate) fn heed_stop(&self) -> Outcome<()> {
+    pub fn heed_stop(&self) -> Outcome<()> {
         self.stop.as_deref().map_or(Ok(()), Stop::heed)
     }
 

@@ -76,8 +76,22 @@ impl Typed {
 
     /// For a graph that will be written out, whose values remember the author's names.
     pub fn labelled(interface: &Interface, given: &[Given]) -> Result<Self, Error> {
+        Self::for_export(interface, given, true)
+    }
+
+    /// The same, for another runtime than netc's.
+    pub fn portable(interface: &Interface, given: &[Given]) -> Result<Self, Error> {
+        Self::for_export(interface, given, false)
+    }
+
+    fn for_export(
+        interface: &Interface,
+        given: &[Given],
+        has_kernels: bool,
+    ) -> Result<Self, Error> {
         let mut params = Params::default();
         params.b.keep_labels();
+        params.b.has_kernels = has_kernels;
         Self::build(params, interface, given, Mode::Run).map_err(|it| interface.error(it.into()))
     }
 

@@ -57,6 +57,8 @@ pub(crate) struct Builder {
     pub trusted: bool,
     /// The application's own operators, if the graph is to run.
     pub host_code: Vec<HostCode>,
+    /// Whether what runs the graph will have the library's kernels. If not, their plain versions are built.
+    pub has_kernels: bool,
     facts: Vec<Facts>,
     /// Whether all values so far have core dtypes, and whether one is complex.
     is_all_core: bool,
@@ -103,6 +105,7 @@ impl Default for Builder {
             site: SiteId(0),
             trusted: false,
             host_code: Vec::new(),
+            has_kernels: true,
             facts: Vec::new(),
             is_all_core: true,
             has_complex: false,

@@ -1,6 +1,7 @@
 //! Writing ONNX models: a graph under construction, netc's arithmetic in ONNX's operators, and the
 //! files. Knows nothing of the IR.
 
+pub(crate) mod algebra;
 pub(crate) mod elementwise;
 mod file;
 pub(crate) mod graph;

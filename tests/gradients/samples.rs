@@ -61,6 +61,9 @@ y = complex(a, b); y = sin(y) + cos(y) + tan(y) + tanh(y) + expm1(y) + log1p(y);
 y = complex128(p); y = sqrt(-y - 0.5) * exp(y) + log(y) * sin(y) / y; y = y.real + y.imag
 y = complex(m, v); y[at, k] += y[0]; y = cumprod(y, axis=1) @ sort(y) + prod(y, axis=0) * max(y); y = y.imag
 y = complex(m, w); y = solve(y + 4 * eye(3), y.T) + cholesky(y @ conj(y).T + eye(3)); y = y.real + y.imag
+y = fourier_kernel(t[..., :2], 3, "forward") * fourier_kernel(t[..., 2:], 3, "backward")
+y = fourier_kernel(t, 4, "from real"); y = fourier_kernel(y * y, 4, "to real") + fourier_kernel(y, 5, "to real")[..., 1:]
+fourier_kernel(m, 3, "from real")
 FC(a, m, v) + FCTransposed(b, m, w) + MatMul(a, m, trans_b=1)
 BatchMatMul(t, t, trans_a=1)
 ReduceSum(t, axes=[1]) * ReduceMax(t, axes=[1]) + ReduceMin(t, axes=[0]) * ReduceMean(t, axes=[2])
@@ -118,6 +121,7 @@ pub const WITHOUT_DERIVATIVE: &[(&str, &str)] = &[
         "grad value_and_grad vjp jvp jacobian jacfwd jacrev hessian vmap checkpoint implicit inf nan pi",
     ),
     ("is among the exact cases, as differences cannot show it", "float float32 StopGradient"),
+    ("has its rules in the library", "factor_kernel"),
     ("is a cast that rounds too much for differences", "float16 complex64"),
 ];
 

@@ -82,7 +82,7 @@ fn specialize(
     // A parameter that has a default and no sample keeps its default.
     let is_input = |it: &&Given| !interface.port(it.port).optional || is_supplied(it.port);
     let build = |given: &[Given]| {
-        Typed::labelled(interface, &Vec::from_iter(given.iter().filter(is_input).map(exact)))
+        Typed::portable(interface, &Vec::from_iter(given.iter().filter(is_input).map(exact)))
     };
     Ok(specialize_for(interface, &supplied, Sizes::Any, Floats::Narrow, build)?.0)
 }

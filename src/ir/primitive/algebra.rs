@@ -134,7 +134,7 @@ impl Primitive for Solve {
     }
 
     fn to_onnx(&self) -> Option<OnnxRule<'_>> {
-        None
+        onnx_rule(|cx| onnx::algebra::solve(cx.args[0], cx.args[1]))
     }
 }
 
@@ -186,7 +186,7 @@ impl Primitive for Cholesky {
     }
 
     fn to_onnx(&self) -> Option<OnnxRule<'_>> {
-        None
+        onnx_rule(|cx| onnx::algebra::cholesky(cx.args[0]))
     }
 }
 

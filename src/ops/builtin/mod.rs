@@ -8,6 +8,7 @@ mod einsum;
 mod elementwise;
 mod equality;
 mod integer;
+mod library;
 mod make;
 mod order;
 mod reduce;
@@ -39,6 +40,7 @@ pub(super) const FAMILIES: &[&[OpDef]] = &[
     algebra::TABLE,
     sequence::TABLE,
     adjoint::TABLE,
+    library::TABLE,
 ];
 
 const fn builtin(name: &'static str, params: &'static str, doc: &'static str, rule: Rule) -> OpDef {

@@ -10,6 +10,7 @@ STACK = RANDOM.normal(size=(2, 3, 4, 4))
 Z = RANDOM.normal(size=(5, 5)) + 1j * RANDOM.normal(size=(5, 5))
 LOW_RANK = RANDOM.normal(size=(6, 2)) @ RANDOM.normal(size=(2, 4))
 SINGULAR = np.array([[1.0, 2, 3], [2, 4, 6], [1, 0, 1]])
+LARGE = np.random.default_rng(2).normal(size=(70, 60))
 WHOLE = np.array([[2, 1], [7, 4]])
 SIDE = np.arange(12)
 # Matrices on which the iterations are known to stall, overflow or lose digits.
@@ -155,17 +156,43 @@ def case_eig(a=A, stack=STACK, z=Z):
     )
 
 
-def case_hard_matrices(a=HARD):
+def are_factors_sound(a):
     q, r = la.qr(a)
-    u, s, vh = la.svd(a)
-    w, v = la.eigh(a + a.mT)
-    values, vectors = la.eig(a)
-    errors = abs(a @ vectors - vectors * values[:, None]).max((1, 2))
+    u, s, vh = la.svd(a, full_matrices=False)
+    square = a @ np.eye(a.shape[-1], a.shape[-2])
+    w, v = la.eigh(square + adjoint(square))
     return (
         agree(q @ r, a) & is_unitary(q),
-        agree(u * s[:, None] @ vh, a) & is_unitary(u) & is_unitary(vh),
-        agree(v * w[:, None] @ v.mT, a + a.mT) & is_unitary(v),
-        errors <= 1e-13 * abs(a).max((1, 2)),
+        agree(u * s[:, None] @ vh, a) & is_unitary(u) & is_unitary(adjoint(vh)),
+        agree(v * w[:, None] @ adjoint(v), square + adjoint(square)) & is_unitary(v),
+    )
+
+
+def case_hard_matrices(a=HARD):
+    values, vectors = la.eig(a)
+    errors = abs(a @ vectors - vectors * values[:, None]).max((1, 2))
+    return are_factors_sound(a), errors <= 1e-13 * abs(a).max((1, 2))
+
+
+def case_hard_small_matrices(a=HARD):
+    return are_factors_sound(a[:, :6, :5])
+
+
+def case_hard_complex_matrices(a=HARD):
+    z = a + 1j * a[:, ::-1]
+    return np.array([are_factors_sound(z[:, :rows, : rows + 1]) for rows in np.arange(2) * 6 + 5])
+
+
+def case_large_factors(a=LARGE):
+    u, s, vh = la.svd(a[:, :9])
+    return (
+        la.qr(a),
+        la.qr(a[:, :40], "complete"),
+        la.qr(a[:30]),
+        la.eigvalsh(a[:60]),
+        la.svdvals(a.T),
+        u[:, :9] @ vh,
+        u[:, 9:] @ u[:, 9:].T,
     )
 
 

@@ -17,7 +17,7 @@ use crate::ops::{self, tensor_items};
 #[rustfmt::skip]
 const NATIVES: &[&str] = &[
     "add_at", "append", "array", "asarray", "assign", "atom", "better", "broadcast", "catches", "chr", "concatenated", "constant", "is_same", "require_unshared",
-    "define_class", "disordered", "dtype", "dtype_name", "dtype_of", "elementwise", "entries", "find", "get_attribute", "insert",
+    "define_class", "disordered", "dtype", "dtype_name", "dtype_of", "elementwise", "entries", "find", "get_attribute", "has_kernels", "insert",
     "instance", "integer", "is_constant", "is_ordered", "is_same_kind", "is_scalar", "is_sequence", "is_subclass", "item",
     "iterator", "join", "length", "names", "operator", "ord", "overlap", "part", "pop", "print", "put", "range", "record", "refuse",
     "remove", "repeat", "reshape", "result_type", "scalar", "set_field", "shape", "size", "take_items", "text",
@@ -233,6 +233,7 @@ impl Machine<'_> {
                 record.parts().and_then(|it| it.1.get(at as usize)).cloned().unwrap_or(Object::None)
             }
             ("catches", [class]) => self.bool(self.catches_class(class)),
+            ("has_kernels", []) => self.bool(self.b.has_kernels),
             ("refuse", [message, help]) => {
                 return Err(Problem::misuse(self.name(message)?).help(self.name(help)?).into());
             }
@@ -536,6 +537,10 @@ impl Machine<'_> {
                     ("float", _, Ok(x)) => Ok(Object::weak(self.b.number(DType::Float64, x))),
                     _ => raise("ValueError", format!("{text:?} is not a number of type `{kind}`")),
                 };
+            }
+            (text, _) if matches!(text.parts(), Some((Kind::Text(_), _))) => {
+                let text = Object::Str(self.name(&text)?);
+                return self.python_number(&text, kind);
             }
             (Object::Mixed(mixed), "int" | "float" | "complex")
                 if mixed.is_plain(&self.b) && !self.b.dtype(mixed.value).is_complex() =>
