@@ -4,6 +4,7 @@
 //! instruction set gives the same bits. The polynomials are minimax fits. Each bound is the error
 //! in units in the last place.
 
+pub(crate) mod angle;
 pub(crate) mod double;
 pub(crate) mod pow;
 mod precise;
@@ -17,7 +18,7 @@ pub(crate) use precise::is_gentle;
 pub use real::{Float, Real};
 pub(crate) use steps::is_regular;
 
-use crate::UnaryOp;
+use crate::{BinaryOp, UnaryOp};
 
 /// The quick form of `op`, if it has one, and a test of where that gives the bits of
 /// [`scalar::unary`](crate::scalar::unary). Without a test it does so everywhere.
@@ -33,11 +34,15 @@ pub fn general<F: Float, R: Real<F>>(op: UnaryOp, x: R) -> Option<R> {
     F::general(op, x)
 }
 
-/// The quick form of `x` to the power `y`, and a test of where that gives the bits of
+/// The quick form of `op`, if it has one, and a test of where that gives the bits of
 /// [`scalar::binary`](crate::scalar::binary).
 #[inline(always)]
-pub fn power<F: Float, R: Real<F>>(x: R, y: R) -> Option<(R, R::Test)> {
-    Some(pow::gentle(x, y))
+pub fn binary<F: Float, R: Real<F>>(op: BinaryOp, x: R, y: R) -> Option<(R, R::Test)> {
+    match op {
+        BinaryOp::Pow => Some(pow::gentle(x, y)),
+        BinaryOp::Atan2 => Some(angle::near(x, y)),
+        _ => None,
+    }
 }
 
 /// The functions of one width. Being private, it seals [`Float`].

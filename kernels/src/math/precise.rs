@@ -25,6 +25,9 @@ pub trait Constants: Sized + 'static {
     const EXP_TAIL: &[Self];
     /// `(2 atanh(s/2) - s - s³/12) / s⁵` in powers of `s²`, for the `s` of [`Ratio`].
     const LOG_TAIL: &[Self];
+    const FRAC_PI_4: [Self; 2];
+    /// `(atan(t) - t) / t³` in powers of `t²`, for `t` within 1/2 of zero.
+    const ATAN_TAIL: &[Self];
 }
 
 impl Constants for f32 {
@@ -40,6 +43,9 @@ impl Constants for f32 {
     const TWELFTH: [f32; 2] = [1.0 / 12.0, -2.483527e-9];
     const EXP_TAIL: &[f32] = &[0.16666666, 0.04166648, 0.008333569, 0.0013933384, 0.00019741];
     const LOG_TAIL: &[f32] = &[0.012500048, 0.002230242, 0.00045740997];
+    const FRAC_PI_4: [f32; 2] = [f32::consts::FRAC_PI_4, -2.1855694e-8];
+    const ATAN_TAIL: &[f32] =
+        &[-0.33333334, 0.19999875, -0.142798, 0.110068806, -0.08235506, 0.04225686];
 }
 
 impl Constants for f64 {
@@ -74,6 +80,22 @@ impl Constants for f64 {
         4.069902942722466e-6,
         8.908012984705097e-7,
         2.285137629417008e-7,
+    ];
+    const FRAC_PI_4: [f64; 2] = [f64::consts::FRAC_PI_4, 3.061616997868383e-17];
+    const ATAN_TAIL: &[f64] = &[
+        -0.3333333333333333,
+        0.19999999999999488,
+        -0.14285714285599188,
+        0.11111111100917376,
+        -0.09090908620322523,
+        0.07692294712540285,
+        -0.06666435677235948,
+        0.05879578429582425,
+        -0.05240099507994713,
+        0.04628024868570153,
+        -0.03806653672057366,
+        0.025006503566489507,
+        -0.009215792047089858,
     ];
 }
 

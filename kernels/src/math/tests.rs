@@ -19,7 +19,11 @@ fn unary<F: Scalar>(op: UnaryOp, x: F) -> F {
 }
 
 fn pow<F: Scalar>(x: F, y: F) -> F {
-    F::from_register(scalar::binary(BinaryOp::Pow, F::DTYPE)(x.to_register(), y.to_register()))
+    binary(BinaryOp::Pow, x, y)
+}
+
+fn binary<F: Scalar>(op: BinaryOp, x: F, y: F) -> F {
+    F::from_register(scalar::binary(op, F::DTYPE)(x.to_register(), y.to_register()))
 }
 
 fn is_same(a: impl Into<f64>, b: impl Into<f64>) -> bool {
@@ -75,8 +79,10 @@ where
     let pairs = edges().flat_map(|x| edges().map(move |y| (x, y)));
     let pairs = pairs.chain(power_operands(1022.0, [-750.0, 750.0]));
     for (x, y) in pairs.map(|(x, y)| (narrow(x), narrow(y))) {
-        let (quick, holds) = super::power::<F, F>(x, y).unwrap();
-        assert!(!holds || is_same(quick, pow(x, y)), "{x:?} ** {y:?}");
+        for op in [BinaryOp::Pow, BinaryOp::Atan2] {
+            let (quick, holds) = super::binary::<F, F>(op, x, y).unwrap();
+            assert!(!holds || is_same(quick, binary(op, x, y)), "{op:?}({x:?}, {y:?})");
+        }
     }
 }
 
@@ -137,5 +143,19 @@ fn special_powers_are_those_of_c() {
             !is_fixed(x.into(), y.into(), want.into()) || is_same(pow(x, y), want),
             "{x:e} ** {y:e}"
         );
+    }
+}
+
+#[test]
+fn special_angles_are_those_of_c() {
+    for (y, x) in edges().flat_map(|y| edges().map(move |x| (y, x))) {
+        let is_fixed = |y: f64, x: f64| is_special(x) || is_special(y) || x.abs() == y.abs();
+        assert!(
+            !is_fixed(y, x) || is_same(binary(BinaryOp::Atan2, y, x), y.atan2(x)),
+            "{y:e}, {x:e}"
+        );
+        let (y, x) = (y as f32, x as f32);
+        let is_fixed = is_fixed(y.into(), x.into());
+        assert!(!is_fixed || is_same(binary(BinaryOp::Atan2, y, x), y.atan2(x)), "{y:e}, {x:e}");
     }
 }

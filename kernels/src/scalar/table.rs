@@ -210,7 +210,7 @@ pub(crate) fn binary<B: Build>(op: BinaryOp, dtype: DType) -> B::Built {
                     |a, b, _c| if is_regular(a) { pow::regular(a, b) } else { a.power(b) },
                     fn is_rare(a: $T) -> bool { !is_regular(a) },
                     fn apply_common(a: $T, b: $T, _: $T) -> $T { pow::regular(a, b) }),
-                Atan2 => entry!(Serial, $T => $T, |a, b| a.atan2(b)),
+                Atan2 => entry!(Math, $T => $T, |a, b| crate::math::angle::any(a, b, <$T>::atan2)),
                 Chain => entry!($tier, $T => $T, |a, b| if a == 0.0 { 0.0 } else { a * b }),
             }
         };

@@ -67,8 +67,8 @@ fn function<F: Float>(b: &mut Builder, op: Op, args: &[Value]) -> Option<Value> 
         let operand = |at: usize| Traced::<F>::Recorded(&trace, args[at]);
         let (usual, holds) = match op {
             Op::Unary(op) => math::common(op, operand(0))?,
-            Op::Binary(BinaryOp::Pow) => {
-                math::power(operand(0), operand(1)).map(|it| (it.0, Some(it.1)))?
+            Op::Binary(op) => {
+                math::binary(op, operand(0), operand(1)).map(|it| (it.0, Some(it.1)))?
             }
             _ => return None,
         };

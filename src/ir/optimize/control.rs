@@ -57,6 +57,9 @@ impl Rebuild {
         if b.known_int(most).is_some_and(|most| most <= 0) || b.known_int(starts) == Some(0) {
             return Ok([&[b.int(0)], first].concat());
         }
+        if let Some(outs) = self.unrolled(b, instr, args)? {
+            return Ok(outs);
+        }
         let params = &body.params[1..];
         let carried: Vec<_> =
             (0..first.len()).filter(|&at| !self.unchanged.contains(params[at])).collect();
@@ -75,7 +78,10 @@ impl Rebuild {
                     inputs[at + 1] =
                         if is_exit_flag(b, body, at, first[at]) { first[at] } else { param };
                 }
-                self.locally(|this| this.inline(b, body, &inputs))
+                self.depth += 1;
+                let results = self.locally(|this| this.inline(b, body, &inputs));
+                self.depth -= 1;
+                results
             })?;
             let mut has_settled = true;
             for (&at, of) in carried.iter().zip(&types) {

@@ -13,6 +13,7 @@ mod split;
 #[cfg(test)]
 mod tests;
 mod unchanged;
+mod unroll;
 
 pub(crate) use dead::remove_dead;
 

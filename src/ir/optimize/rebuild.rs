@@ -18,6 +18,9 @@ pub(super) struct Rebuild {
     /// The axes of carried values whose sizes have been seen to vary. A loop that is built again
     /// starts from these, or nested loops would take exponential time.
     pub varying: FxHashSet<(Value, usize)>,
+    /// How many loops are open, and how many instructions unrolling has written out.
+    pub depth: usize,
+    pub unrolled: usize,
     /// The conditions whose truth is known here, and the order in which they were learned.
     truths: FxHashMap<Value, bool>,
     learned: Vec<Value>,
@@ -77,6 +80,8 @@ impl Rebuild {
             unchanged,
             overflows,
             varying: FxHashSet::default(),
+            depth: 0,
+            unrolled: 0,
             truths: FxHashMap::default(),
             learned: Vec::new(),
             rows: FxHashSet::default(),

@@ -5,7 +5,8 @@ use std::f64::consts::{FRAC_PI_2, LN_2};
 use fastrand::Rng;
 
 use super::wide::{self, Scaled, wide};
-use super::{SAMPLES, between, doubles, pow, power_operands, unary};
+use super::{SAMPLES, between, binary, doubles, pow, power_operands, unary};
+use crate::BinaryOp::Atan2;
 use crate::UnaryOp::{self, *};
 
 /// In the last place of a float with so many `digits`, whose least positive value is `2^least`.
@@ -77,6 +78,27 @@ fn accuracy_is_relative_near_quarter_turns() {
             assert!(error(unary(op, x), (want, 0), 53, -1074) <= bound, "{op:?}({x:e})");
         }
     }
+}
+
+#[test]
+fn angles_are_within_bounds() {
+    let mut rng = Rng::with_seed(4);
+    let mut coordinate = || between(&mut rng, -1.0, 1.0) * [1.0, 1.0, 1e-3, 1e9][rng.usize(..4)];
+    let points = Vec::from_iter((0..4 * SAMPLES).map(|_| (coordinate(), coordinate())));
+    // A step of Newton's method from the angle found.
+    let errors = points.iter().map(|&(y, x)| {
+        let got = binary(Atan2, y, x);
+        let (sine, cosine) = (wide::sin(got, 0), wide::sin(got, 1));
+        let step = (wide(y) * cosine - wide(x) * sine) / (wide(x) * cosine + wide(y) * sine);
+        assert!((got - y.atan2(x)).abs() < 1e-9);
+        ((y, x), error(got, (wide(got) + step, 0), 53, -1074))
+    });
+    hold("float64 angle", errors, 2.0, 0.85);
+    let errors = points.iter().map(|&(y, x)| (y as f32, x as f32)).map(|(y, x)| {
+        let want = wide(f64::from(y).atan2(x.into()));
+        ((y, x), error(binary(Atan2, y, x).into(), (want, 0), 24, -149))
+    });
+    hold("float32 angle", errors, 2.0, 0.85);
 }
 
 #[test]
