@@ -1,12 +1,13 @@
 //! The top-level statements of Python files that an entry depends on. The others are never lowered.
 
 use indexmap::IndexMap;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::captures::{Mentions, Names};
-use super::effects::{Effects, RANDOM};
+use super::effects::{ANYTHING, Effects, Methods, RANDOM};
 use super::library::{Library, ModuleId};
 use super::scope::Scope;
+use crate::diagnostic::recurse;
 use crate::syntax::tree::*;
 
 pub(super) struct Statement {
@@ -33,17 +34,33 @@ impl Needs {
     }
 }
 
+/// What the outlines of all files share.
+struct Outlines {
+    methods: Methods,
+    has_outer_effects: FxHashMap<ModuleId, bool>,
+}
+
+impl Outlines {
+    fn new(tree: &Tree) -> Self {
+        Self { methods: Methods::of(tree), has_outer_effects: FxHashMap::default() }
+    }
+}
+
 impl Library {
     /// What the `members` of `modules` depend on, in each file.
     pub(super) fn needed(&self, modules: &[&str], members: &[Name]) -> IndexMap<ModuleId, Needs> {
         let (mut needs, mut attributes) =
             (IndexMap::<ModuleId, Needs>::new(), Names::from_iter(members.iter().cloned()));
         let mut pending = Vec::from_iter(modules.iter().map(|it| it.to_string()));
-        let mut seen = FxHashSet::default();
+        let (mut seen, mut outlines) = (FxHashSet::default(), None);
+        attributes.insert(ANYTHING.into());
         loop {
             for name in pending.drain(..).filter(|name| seen.insert(name.clone())) {
                 if let Some(&Some(id)) = self.packages.get(&name) {
-                    needs.insert(id, self.outline(id));
+                    needs.insert(
+                        id,
+                        self.outline(id, outlines.get_or_insert_with(|| Outlines::new(&self.tree))),
+                    );
                 }
             }
             let mut has_grown = false;
@@ -91,7 +108,20 @@ impl Library {
         }
     }
 
-    fn outline(&self, id: ModuleId) -> Needs {
+    /// Whether importing a file may change more than its own objects.
+    fn has_outer_effects(&self, id: ModuleId, outlines: &mut Outlines) -> bool {
+        if let Some(&known) = outlines.has_outer_effects.get(&id) {
+            return known;
+        }
+        outlines.has_outer_effects.insert(id, false);
+        let needs = recurse(|| self.outline(id, outlines));
+        let is_outer = |name: &Name| needs.imported.contains(name) || &**name == RANDOM;
+        let found = needs.statements.iter().any(|it| it.changes.iter().any(is_outer));
+        outlines.has_outer_effects.insert(id, found);
+        found
+    }
+
+    fn outline(&self, id: ModuleId, outlines: &mut Outlines) -> Needs {
         let (tree, mut needs) = (&self.tree, Needs::default());
         let Some(script) = self.module(id).script.as_ref().filter(|it| it.failure.is_none()) else {
             return needs;
@@ -104,26 +134,30 @@ impl Library {
         }).copied());
         let is_own =
             |module: &str| matches!(self.packages.get(&script.resolve(module)), Some(Some(_)));
-        let mut effects = Effects::new(tree, &body, &is_own);
-        for id in body {
+        let mut effects = Effects::new(tree, &outlines.methods, &body, &is_own);
+        for (&id, changes) in body.iter().zip(effects.changes(&body)) {
             let scope = Scope::written_by(tree, &[], &[], &[id]);
             let binds = Names::from_iter(
                 scope.variables.into_iter().filter(|it| it.1.is_bound).map(|it| it.0),
             );
             needs.random.extend(binds.iter().filter(|it| effects.is_random(it)).cloned());
-            if script
-                .imported_by(&tree[id].kind)
-                .iter()
-                .any(|it| matches!(self.packages.get(it), Some(Some(_))))
-            {
-                needs.imported.extend(binds.iter().cloned());
+            needs.statements.push(Statement { id, binds, changes, is_needed: false });
+        }
+        for statement in &mut needs.statements {
+            let is_definition =
+                matches!(tree[statement.id].kind, StmtKind::Def(_) | StmtKind::Class { .. });
+            let imports = if is_definition {
+                Vec::new()
+            } else {
+                Mentions::of(tree, &[statement.id]).imports
+            };
+            let modules = imports.iter().flat_map(|it| script.imported_by(&tree[*it].kind));
+            for module in modules.filter_map(|it| *self.packages.get(&it)?) {
+                needs.imported.extend(statement.binds.iter().cloned());
+                if self.has_outer_effects(module, outlines) {
+                    statement.changes.extend(statement.binds.iter().cloned());
+                }
             }
-            needs.statements.push(Statement {
-                id,
-                binds,
-                changes: effects.changed_by(id),
-                is_needed: false,
-            });
         }
         needs
     }
