@@ -5,7 +5,7 @@ use std::fmt::Write;
 use crate::kernels::{Array, Outcome};
 use crate::tensor::text::{FormatSpec, show};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Hole {
     /// As Python's `str`.
     Plain,
@@ -16,7 +16,7 @@ pub(crate) enum Hole {
 }
 
 /// One more piece than holes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Text {
     pub pieces: Vec<String>,
     pub holes: Vec<Hole>,

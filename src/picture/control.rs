@@ -191,7 +191,7 @@ impl<'n> Flow<'n> {
                     )
                 }
                 ("Vmap", [result]) => (format!("stack each {}", result.text), vec![]),
-                ("Checkpoint", [result]) => (format!("checkpoint of {}", result.text), vec![]),
+                ("Recompute", [result]) => (format!("checkpoint of {}", result.text), vec![]),
                 ("Implicit", [result]) => (format!("root of {}", result.text), vec![]),
                 ("CustomGrad", [result]) => (format!("{} with its adjoint", result.text), vec![]),
                 _ => spell::call(op, &[], false),

@@ -15,7 +15,7 @@ impl<'n> Reader<'n> {
         let count = params.len();
         let fits = match kind {
             "Vmap" => op.input.len() == count + 2 && op.output.len() == 1,
-            "Checkpoint" | "Implicit" => op.input.len() == count && op.output.len() == 1,
+            "Recompute" | "Implicit" => op.input.len() == count && op.output.len() == 1,
             "Jvp" | "Jacobian" => op.input.len() >= count && op.output.len() == 2,
             _ => op.input.len() >= count && op.output.len() == count + 1,
         };
@@ -39,7 +39,7 @@ impl<'n> Reader<'n> {
             block.push(Stmt::assign(outputs[0], transformed("vmap", options.collect(), inputs)));
             return Some(());
         }
-        if kind == "Checkpoint" {
+        if kind == "Recompute" {
             block.push(Stmt::assign(outputs[0], transformed("checkpoint", Vec::new(), inputs)));
             return Some(());
         }

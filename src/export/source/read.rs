@@ -118,7 +118,7 @@ impl<'n> Reader<'n> {
             ("Insert", 3, 1) => self.change(op, Change::Insert, block),
             ("Pop", 1 | 2, 2) => self.change(op, Change::Pop, block),
             ("Expect", ..) => self.expect(op, block)?,
-            ("Grad" | "Vjp" | "Jvp" | "Jacobian" | "Vmap" | "Checkpoint" | "Implicit", ..) => {
+            ("Grad" | "Vjp" | "Jvp" | "Jacobian" | "Vmap" | "Recompute" | "Implicit", ..) => {
                 self.transform(op, block)?
             }
             ("CustomGrad", _, 1) => self.custom_gradient(op, block)?,

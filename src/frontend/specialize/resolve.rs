@@ -339,7 +339,7 @@ impl<'n> Resolver<'n> {
             "While" => (Nesting::While, ["loop_net", "cond_net"]),
             "For" => (Nesting::For, ["loop_net", ""]),
             "Try" => (Nesting::Try, ["body", ""]),
-            "Grad" | "Vjp" | "Jvp" | "Jacobian" | "Vmap" | "Checkpoint" | "Implicit"
+            "Grad" | "Vjp" | "Jvp" | "Jacobian" | "Vmap" | "Recompute" | "Implicit"
             | "CustomGrad" => (Nesting::Transform, ["body", "adjoint"]),
             _ => return None,
         };

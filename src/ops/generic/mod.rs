@@ -72,7 +72,7 @@ pub(super) const TABLE: &[OpDef] = &[
     generic("Jvp", [0, MANY, 1, 2], "A sub-net's result, and its tangent for given ones of the arguments.", Control),
     generic("Jacobian", [0, MANY, 1, MANY], "A sub-net's result and its Jacobians.", Control),
     generic("Vmap", [2, MANY, 1, 1], "A sub-net's result for each example of a batch.", Control),
-    generic("Checkpoint", [0, 0, 1, 1], "A sub-net that the backward pass runs again.", Control),
+    generic("Recompute", [0, 0, 1, 1], "A sub-net that the backward pass runs again.", Control),
     generic("Implicit", [1, 1, 1, 1], "A root of a sub-net, with the derivative that follows from being one.", Control),
     generic("CustomGrad", [0, MANY, 1, 1], "A sub-net whose derivative is another sub-net.", Control),
 ];

@@ -88,7 +88,7 @@ const UNCALLABLE: [&str; 15] = [
     "Grad",
     "Vjp",
     "Jvp",
-    "Checkpoint",
+    "Recompute",
     "Implicit",
     "Jacobian",
     "Vmap",

@@ -403,7 +403,7 @@ impl Lowerer<'_> {
 
     fn checkpoint(&mut self, made: &Transformed, given: Vec<Given>, span: Span) -> Option<Value> {
         let (body, result, value) = self.transformed_body(made, given, span)?;
-        let op = with_body(self.op("Checkpoint", &[], &[], span), body, Vec::new(), result);
+        let op = with_body(self.op("Recompute", &[], &[], span), body, Vec::new(), result);
         let output = self.produce(op);
         Some(self.spread(output, value.tuple_len(), span))
     }

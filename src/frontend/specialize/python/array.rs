@@ -201,6 +201,12 @@ impl Machine<'_> {
             if Some(wider) == dtype {
                 continue;
             }
+            if let Some(&(.., occurs)) =
+                self.asked.iter().rfind(|it| it.0 == *object && it.1 == option)
+            {
+                dtype = if self.holds(occurs)? { Some(wider) } else { dtype };
+                continue;
+            }
             let mut tags = Leaves { wants_tags: true, ..Leaves::default() };
             self.numbers_in(object, &mut tags)?;
             let mut occurs = self.b.bool(dtype.is_none() && at + 1 == options.len());
@@ -212,7 +218,10 @@ impl Machine<'_> {
                     occurs = self.b.binary(BinaryOp::Or, occurs, has)?;
                 }
             }
-            dtype = if self.holds(occurs)? { Some(wider) } else { dtype };
+            let holds = self
+                .holds(occurs)
+                .inspect_err(|_| self.asked.push((object.clone(), option, occurs)));
+            dtype = if holds? { Some(wider) } else { dtype };
         }
         Ok(dtype.unwrap_or(DType::Float64))
     }

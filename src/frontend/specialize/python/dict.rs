@@ -2,9 +2,11 @@
 
 use std::rc::Rc;
 
+use super::failure::MAX_UNROLLED;
 use super::memory::object::{Key, Keys, Kind, Object, Record, Ref, Sort};
 use super::{Flow, Machine, raise, refuse};
 use crate::diagnostic::recurse;
+use crate::ir::Value;
 use crate::kernels::DType;
 
 const ONLY_CONSTANTS: &str = "a key of a dict or an item of a set must be known when compiling";
@@ -43,13 +45,14 @@ impl Machine<'_> {
             {
                 Some(x) if x.fract() == 0.0 && x.abs() < 1e38 => Key::Int(x as i128),
                 Some(x) => Key::Float(x.to_bits()),
-                None => return self.needs_constant(it.value, ONLY_CONSTANTS, USE_AN_ARRAY),
+                None => return self.varying_key(&[it.value]),
             },
             (_, Some((Kind::Tuple(_), items))) => {
                 Key::Tuple(recurse(|| items.iter().map(|it| self.key(it)).collect::<Flow<_>>())?)
             }
-            (_, Some((Kind::Text(_), [Object::Tensor(first), ..]))) => {
-                return self.needs_constant(*first, ONLY_CONSTANTS, USE_AN_ARRAY);
+            (_, Some((Kind::Text(_), [Object::Tensor(_), ..]))) => {
+                let (_, values) = self.text_of(&object)?;
+                return self.varying_key(&values);
             }
             (Object::Space(space), _) => Key::Address(Rc::as_ptr(&space.0) as usize),
             (_, Some((&Kind::Function(number, _), []))) => {
@@ -71,6 +74,11 @@ impl Machine<'_> {
                 );
             }
         })
+    }
+
+    fn varying_key(&mut self, values: &[Value]) -> Flow<Key> {
+        values.iter().for_each(|&value| self.wish_constant(value, MAX_UNROLLED));
+        self.needs_constant(values[0], ONLY_CONSTANTS, USE_AN_ARRAY)
     }
 
     /// The position of `key` among the entries.

@@ -17,6 +17,9 @@ const MAX_CHECKED: usize = 200_000;
 /// The most trips of a loop that is unrolled to make something a constant.
 pub(super) const MAX_UNROLLED: i64 = 4096;
 
+/// How many values are looked at to find the counters that one comes from.
+const MAX_TRACED: usize = 64;
+
 /// A loop, and the program's operator that runs it, which differs for one of the library.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct LoopKey {
@@ -30,6 +33,9 @@ pub(super) struct LoopKey {
 #[derive(Clone, Default)]
 pub(in super::super) struct Unrolled {
     pub(super) loops: FxHashSet<LoopKey>,
+    /// Those whose first trip is built apart, because it gives a dict its keys.
+    pub(super) peeled: FxHashSet<LoopKey>,
+    to_peel: FxHashSet<LoopKey>,
     attempts: usize,
     steps: usize,
 }
@@ -48,8 +54,14 @@ impl Machine<'_> {
         next.attempts += 1;
         next.loops
             .extend(self.findings.iter().flat_map(|it| &it.remedies).filter(|it| !it.needs_sizes));
-        (next.loops.len() > before && next.attempts < MAX_ATTEMPTS && !self.has_checked_enough())
-            .then_some(next)
+        next.peeled.clone_from(&next.to_peel);
+        let has_news = next.loops.len() > before || next.peeled.len() > self.unrolled.peeled.len();
+        (has_news && next.attempts < MAX_ATTEMPTS && !self.has_checked_enough()).then_some(next)
+    }
+
+    /// Asks for another attempt in which a loop is peeled.
+    pub(super) fn wish_peeled(&mut self, key: LoopKey) {
+        self.unrolled.to_peel.insert(key);
     }
 
     fn has_checked_enough(&self) -> bool {
@@ -137,7 +149,25 @@ impl Machine<'_> {
     /// Whether every run that is not trivial would meet a problem here.
     pub(super) fn is_proved(&self, kind: ProblemKind) -> bool {
         let place = self.place;
-        place.branches + place.unknown_loops == 0 && (place.loops == 0 || kind == ProblemKind::Type)
+        !self.heap.has_lost_track
+            && place.branches + place.unknown_loops == 0
+            && (place.loops == 0 || kind == ProblemKind::Type)
+    }
+
+    /// Asks for another attempt in which `value` is a constant, if unrolling loops of up to `most` trips makes it one.
+    pub(super) fn wish_constant(&mut self, value: Value, most: i64) {
+        let (mut pending, mut remedies) = (vec![value], Vec::new());
+        for _ in 0..MAX_TRACED {
+            let Some(value) = pending.pop() else {
+                return self.findings.push(Finding { report: None, remedies, needs_sizes: false });
+            };
+            match (self.counters.iter().find(|it| it.0 == value), self.b.expr(value)) {
+                _ if self.b.constant(value).is_some() => {}
+                (Some(&(_, key, trips)), _) if trips <= most => remedies.push(key),
+                (None, Some(expr)) => pending.extend(&expr.args),
+                _ => return,
+            }
+        }
     }
 
     /// The refusal of something that must be known when compiling, and depends on `value`.

@@ -62,7 +62,7 @@ impl<'r> Machine<'r> {
 
     /// Does `action` on each side of whatever it needs to know. It must change nothing before it asks.
     pub(super) fn decide(&mut self, action: &mut Action<'_, 'r>) -> Flow<Object> {
-        let site = self.b.site;
+        let (site, asked) = (self.b.site, self.asked.len());
         let (tag, code) = match action(self) {
             Err(Exit::Undecided(tag, code)) => (tag, code),
             outcome => return outcome,
@@ -71,11 +71,13 @@ impl<'r> Machine<'r> {
             DType::Bool => tag,
             _ => self.b.with_number(BinaryOp::Eq, tag, code as f64)?,
         };
-        self.branch(Some(condition), &mut |this, has| {
+        let outcome = self.branch(Some(condition), &mut |this, has| {
             this.facts.0.push((tag, code, has));
             this.b.site = site;
             recurse(|| this.decide(action))
-        })
+        });
+        self.asked.truncate(asked);
+        outcome
     }
 
     /// Runs `action` in a block and a region of its own. Gives whether any run gets to its end.
@@ -238,7 +240,8 @@ impl<'r> Machine<'r> {
                 });
                 paths.extend(self.foresee(node));
             }
-            let merged = match self.join(&mut paths, &forced, is_uncertain)? {
+            let joined = self.join(&mut paths, &forced, is_uncertain)?;
+            let merged = match joined {
                 Ok(merged) if used.as_ref() == Some(&merged.template) => {
                     return self.finish_loop(plan, paths, &merged, go);
                 }
@@ -251,6 +254,13 @@ impl<'r> Machine<'r> {
                     continue;
                 }
             };
+            let has_new_keys = |(id, cell): &(CellId, super::memory::heap::Cell)| {
+                self.heap.identity(*id).sort == Sort::Dict
+                    && matches!(cell.content, Object::Either(_))
+            };
+            if let Some(node) = node.filter(|_| merged.template.changed.iter().any(has_new_keys)) {
+                self.wish_peeled(self.loop_key(node, false));
+            }
             // Only the last attempt sees the true types, so only what it finds counts.
             self.findings.truncate(marks.0);
             self.writes.truncate(marks.1);

@@ -18,7 +18,7 @@ use crate::kernels::BinaryOp::{Add, And, Eq, Ge, Gt, Lt, Min, Mul, Sub};
 use crate::kernels::{DType, UnaryOp};
 
 /// A loop over more numbers than this is a loop over a table of them, and not repeated for each.
-const MAX_REPEATED: usize = 32;
+pub(super) const MAX_REPEATED: usize = 32;
 
 /// A comprehension, or a loop of the library, is repeated for a constant count up to this.
 const MAX_SMALL: i64 = 8;
@@ -240,7 +240,7 @@ impl<'r> Machine<'r> {
         })
     }
 
-    fn loop_key(&self, node: &Node, needs_sizes: bool) -> LoopKey {
+    pub(super) fn loop_key(&self, node: &Node, needs_sizes: bool) -> LoopKey {
         LoopKey { operator: node.def, origin: self.b.graph.site(self.b.site).origin, needs_sizes }
     }
 
@@ -294,17 +294,30 @@ impl<'r> Machine<'r> {
         if first.and_then(|go| self.b.known_int(go)) == Some(0) {
             return Ok(Object::None);
         }
+        let is_peeled = self.unrolled.peeled.contains(&key);
         let key = is_sure(self, first).then_some(key).filter(|_| !is_unrolled);
-        let bounds =
-            [self.b.int(i64::MAX), first.unwrap_or_else(|| stand_in(&mut self.b, DType::Bool))];
-        let plan = Repetition {
-            node: Some(node),
-            bounds: Cell::new(bounds),
-            is_uncertain: first.is_none(),
+        let rest = |this: &mut Self, first: Option<Value>| {
+            let bounds =
+                [this.b.int(i64::MAX), first.unwrap_or_else(|| stand_in(&mut this.b, DType::Bool))];
+            let plan = Repetition {
+                node: Some(node),
+                bounds: Cell::new(bounds),
+                is_uncertain: first.is_none(),
+            };
+            this.rolled(key, &plan, &mut |this, _| {
+                this.run_part(nested, 0)?;
+                Ok(test(this)?.unwrap_or_else(|| stand_in(&mut this.b, DType::Bool)))
+            })
         };
-        self.rolled(key, &plan, &mut |this, _| {
+        if !is_peeled {
+            return rest(self, first);
+        }
+        self.branch(first, &mut |this, runs| {
+            if !runs {
+                return Ok(Object::None);
+            }
             this.run_part(nested, 0)?;
-            Ok(test(this)?.unwrap_or_else(|| stand_in(&mut this.b, DType::Bool)))
+            test(this).and_then(|go| rest(this, go))
         })
     }
 
@@ -389,21 +402,49 @@ impl<'r> Machine<'r> {
         if most.is_some() && (must_unroll || is_small || self.unrolled.loops.contains(&key)) {
             return self.unrolled_loop(node, source);
         }
+        let is_peeled = self.unrolled.peeled.contains(&key);
         let key = match most {
             Some(most) => (most <= MAX_UNROLLED).then_some(key),
             None => self.b.depends_on_sizes_alone(count).then(|| self.loop_key(node, true)),
         };
-        let plan = Repetition {
-            node: Some(node),
-            bounds: Cell::new([count, self.b.bool(true)]),
-            is_uncertain: false,
-        };
-        let has_first = self.b.with_number(Gt, count, 0)?;
-        let has_lists = source.any(&mut |it| it.is_list());
-        self.rolled(key, &plan, &mut |this, position| {
+        if !is_peeled {
+            let always = self.b.bool(true);
+            return self.trips_from(node, source, (key, most), 0, always);
+        }
+        let (start, has_first) = (self.b.int(0), self.b.with_number(Gt, count, 0)?);
+        self.branch(Some(has_first), &mut |this, runs| {
+            if !runs {
+                return Ok(Object::None);
+            }
             let go = this
-                .trip_at(node, source, position)?
-                .unwrap_or_else(|| stand_in(&mut this.b, DType::Bool));
+                .trip_at(node, source, start)?
+                .filter(|_| !this.place.ended)
+                .ok_or(Exit::Unknown)?;
+            this.trips_from(node, source, (key, most), 1, go)
+        })
+    }
+
+    /// A loop over all but the first `skipped` items, if `starts` holds.
+    fn trips_from(
+        &mut self,
+        node: &'r Node<'r>,
+        source: &Object,
+        (key, most): (Option<LoopKey>, Option<i64>),
+        skipped: i32,
+        starts: Value,
+    ) -> Flow<Object> {
+        let count = self.count_now(source)?.ok_or(Exit::Unknown)?;
+        let bounds = Cell::new([self.b.with_number(Sub, count, skipped)?, starts]);
+        let plan = Repetition { node: Some(node), bounds, is_uncertain: false };
+        let has_first = self.b.with_number(Gt, count, skipped)?;
+        let has_first = self.b.binary(And, starts, has_first)?;
+        let has_lists = source.any(&mut |it| it.is_list());
+        self.rolled(key, &plan, &mut |this, trip| {
+            let (position, outer) = (this.b.with_number(Add, trip, skipped)?, this.counters.len());
+            this.counters.extend(key.zip(most).map(|(key, trips)| (trip, key, trips)));
+            let go = this.trip_at(node, source, position);
+            this.counters.truncate(outer);
+            let go = go?.unwrap_or_else(|| stand_in(&mut this.b, DType::Bool));
             let now = if has_lists { this.count_now(source)?.unwrap_or(count) } else { count };
             if now == count {
                 return Ok(go);

@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use super::iterate::MAX_REPEATED;
 use super::memory::columns::{packed, unify};
 use super::memory::heap::CellId;
 use super::memory::object::{Kind, LEVELS, Object, Record, Ref, Rows, Sort};
@@ -13,7 +14,7 @@ use super::memory::union::Either;
 use super::memory::view::{Step, Taken};
 use super::{Exit, Flow, Machine, raise};
 use crate::diagnostic::recurse;
-use crate::ir::{Problem, Value};
+use crate::ir::{Op, Problem, Value};
 use crate::kernels::BinaryOp::{Add, And, Eq, Max, Min};
 use crate::ops::value;
 
@@ -74,6 +75,9 @@ impl Machine<'_> {
             Items::Rows(rows) => rows,
             Items::Known(record) => {
                 let is_known = self.b.constant(at).is_some() || record.items.iter().all(is_plain);
+                if !is_known {
+                    self.wish_constant(at, MAX_REPEATED as i64);
+                }
                 if is_known || !self.is_worth_loosening(list, &record.items) {
                     return self.pick(&record.items, at, "a list");
                 }
@@ -361,10 +365,29 @@ impl Machine<'_> {
         {
             // `xs[i] += 1` stores what it has read.
             let length = rows.length(&mut self.b)?;
-            let is_here =
-                taken.at == self.b.position_from_start(at, length)? && taken.path.is_empty();
-            if is_here && from.is_same(list) && taken.changes[0] == rows.changes[0] {
-                return Ok(());
+            let position = self.b.position_from_start(at, length)?;
+            // An index that may be negative has had a length added, which a run must find unchanged.
+            let is_here = taken.at == position
+                || self.b.expr(taken.at).is_some_and(|it| match (&it.op, &it.args[..]) {
+                    (Op::Select, &[.., last]) => {
+                        last == at
+                            && self
+                                .b
+                                .expr(position)
+                                .is_some_and(|other| other.args[0] == it.args[0])
+                    }
+                    (Op::Binary(Add), args) => {
+                        args.contains(&at) && self.b.known_int(at).is_some_and(|at| at < 0)
+                    }
+                    _ => false,
+                });
+            if is_here
+                && taken.path.is_empty()
+                && from.is_same(list)
+                && taken.changes[0] == rows.changes[0]
+            {
+                let is_same = self.b.binary(Eq, taken.at, position)?;
+                return Ok(self.b.check(is_same, &format!("{MOVED}; {TAKE_AGAIN}"), &[])?);
             }
         }
         if let Items::Known(record) = self.items(list)?

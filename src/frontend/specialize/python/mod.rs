@@ -41,6 +41,7 @@ use super::code::Code;
 use super::resolve::{Blob, Node, Resolved};
 use super::{Mode, Write};
 use crate::ir::{Builder, Caller, Problem, Value};
+use crate::kernels::DType;
 
 pub(super) fn is_operator(name: &str, operands: usize) -> bool {
     arithmetic::operator(name, operands).is_some()
@@ -140,6 +141,10 @@ pub(super) struct Machine<'r> {
     /// The open loops, and the finished ones that changed a list's length, which could be unrolled.
     open_loops: Vec<Option<LoopKey>>,
     list_loops: Vec<LoopKey>,
+    /// The counters of the open loops that could be unrolled, with their trips.
+    counters: Vec<(Value, LoopKey, i64)>,
+    /// Whether a list holds a dtype, as the operator in progress has asked. Asking again would give another value.
+    asked: Vec<(Object, DType, Value)>,
     findings: Vec<Finding>,
     frozen: Vec<Frozen>,
     writes: Vec<Write>,
@@ -174,6 +179,8 @@ impl<'r> Machine<'r> {
             unrolled,
             open_loops: Vec::new(),
             list_loops: Vec::new(),
+            counters: Vec::new(),
+            asked: Vec::new(),
             findings: Vec::new(),
             frozen: Vec::new(),
             writes: Vec::new(),

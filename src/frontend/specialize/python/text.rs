@@ -62,7 +62,7 @@ impl Machine<'_> {
         if values.iter().all(|&value| self.b.constant(value).is_some()) {
             return Ok(Object::Str(self.b.preview(&text, &values)?.into()));
         }
-        Ok(Object::record(Kind::Text(Shared::new(text)), values.into_iter().map(Object::Tensor)))
+        Ok(Object::record(Kind::Text(text.into()), values.into_iter().map(Object::Tensor)))
     }
 
     /// Python's `format` of a number, an array or a string.

@@ -20,7 +20,7 @@ impl Machine<'_> {
         }
         let (mut b, order) = (
             std::mem::take(&mut self.b),
-            self.order + u32::from(!matches!(request.name, "Vmap" | "Checkpoint")),
+            self.order + u32::from(!matches!(request.name, "Vmap" | "Recompute")),
         );
         let val = transform(&mut b, request, &vals, &mut |b, arguments| {
             self.on_copies_in(b, order, function, &arguments)

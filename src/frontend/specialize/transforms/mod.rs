@@ -54,7 +54,7 @@ pub(super) fn transform(
         (None, "Vmap") => vmap::vmap(b, request, inputs, body),
         (None, "Jvp") => forward::jvp(b, request, inputs, body),
         (None, "Jacobian") => forward::jacobian(b, request, inputs, body),
-        (None, "Checkpoint") => rederive::checkpoint(b, request, body),
+        (None, "Recompute") => rederive::checkpoint(b, request, body),
         (None, "Implicit") => rederive::implicit(b, request, inputs, body),
         (None, _) => derivative::differentiate(b, request, inputs, body),
     }

@@ -1,4 +1,4 @@
-//! `Checkpoint` and `Implicit`, which keep a value and change how it is differentiated.
+//! `Recompute` and `Implicit`, which keep a value and change how it is differentiated.
 
 use super::derivative::{floats, variables, with_floats};
 use super::detached::Detached;
@@ -9,7 +9,7 @@ use crate::ops::value::{Val, splat};
 
 pub(super) fn checkpoint(b: &mut Builder, request: Request, body: &mut Body) -> Built<Val> {
     if request.count > 0 {
-        return Err(Problem::misuse("`Checkpoint` takes no `params`"));
+        return Err(Problem::misuse("`Recompute` takes no `params`"));
     }
     let function = Detached::new(b, &Val::tuple([] as [Val; 0]), body, |_, result| Ok(result))?;
     if function.result.is_opaque() {

@@ -103,12 +103,22 @@ pub(crate) struct Heap {
     regions: Vec<Region>,
     is_open: Vec<bool>,
     graves: Graves,
+    /// A check has an unknown object that may be one of these, and misses what is written through that.
+    pub has_lost_track: bool,
 }
 
 impl Default for Heap {
     fn default() -> Self {
         let (slots, cells, identities, regions, graves) = Default::default();
-        Self { slots, cells, identities, regions, is_open: vec![true], graves }
+        Self {
+            slots,
+            cells,
+            identities,
+            regions,
+            is_open: vec![true],
+            graves,
+            has_lost_track: false,
+        }
     }
 }
 

@@ -239,6 +239,9 @@ impl<'m> Merge<'m> {
             && !matches!(first, Object::Tensor(_))
             && !given.iter().all(|part| self.look_alike(&part.object, first));
         if is_lost {
+            let mut is_container =
+                |it: &Object| matches!(it, Object::Ref(it) if !matches!(it.sort, Sort::Array(..)));
+            self.heap.has_lost_track |= given.iter().any(|part| part.object.any(&mut is_container));
             return Ok(Object::Unknown);
         }
 

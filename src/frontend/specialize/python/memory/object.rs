@@ -76,7 +76,7 @@ pub(crate) enum Kind {
     /// An object whose attributes are looked up after this class.
     Super(Space),
     /// A string with a tensor for each hole.
-    Text(Shared<Text>),
+    Text(Rc<Text>),
     /// Runs a trip of the loop with this number, and gives whether the loop is over.
     Consumer(usize),
     List,

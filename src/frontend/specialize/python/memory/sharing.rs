@@ -7,7 +7,7 @@ use super::merge::{Chore, Merge, Source};
 use super::object::Object;
 use super::template::cell_hole;
 use super::view::{Step, are_alike, shortened};
-use crate::ir::Built;
+use crate::ir::{Built, Value};
 use crate::kernels::{BinaryOp, UnaryOp};
 
 /// A mirror that may be more different views of one array is an unknown part of it.
@@ -79,6 +79,57 @@ impl Merge<'_> {
         each.find(|&at| self.phis[at].sources.iter().any(is_whole))
     }
 
+    /// If each new cell that may be a part of `owner` would be all of it, the flags that say which are.
+    fn claims(&self, users: &Users, way: usize, owner: CellId) -> Option<Vec<(usize, Value)>> {
+        let mut claims = Vec::new();
+        for &(at, cell) in &users[&(way, owner)] {
+            self.phis[at]
+                .sources
+                .iter()
+                .find(|it| it.way == way)
+                .filter(|it| it.steps.is_empty())?;
+            for origin in self.cell(way, cell).origins.iter().filter(|it| it.cell == owner) {
+                origin.steps.as_ref().filter(|steps| steps.is_empty())?;
+                claims.push((at, origin.flag));
+            }
+        }
+        Some(claims)
+    }
+
+    /// Where `flag` says that the new cell `at` is a part of `owner`, which cell it then mirrors.
+    ///
+    /// The first with a claim inherits an owner that is gone, so a loop needs no more cells than it has variables.
+    fn successors(
+        &mut self,
+        users: &Users,
+        at: usize,
+        source: &Source,
+        (owner, flag): (CellId, Value),
+    ) -> Built<Vec<(CellId, Value)>> {
+        let claims = match self.heir(users, source.way, owner) {
+            _ if self.is_kept(users, at, source, owner) => return Ok(vec![(owner, flag)]),
+            _ if self.heap.is_visible(owner) => None,
+            Some(heir) => {
+                return Ok(Vec::from_iter((heir != at).then_some((cell_hole(heir), flag))));
+            }
+            None => self.claims(users, source.way, owner),
+        };
+        let is_rival = |other: usize| {
+            let mut cells = users[&(source.way, owner)].iter();
+            other < at && cells.any(|it| it.0 == other && self.may_overlap(source.cell, it.1))
+        };
+        let claims = Vec::from_iter(claims.into_iter().flatten().filter(|it| is_rival(it.0)));
+        self.on(source.way, |b, _| {
+            let (mut left, mut found) = (flag, Vec::new());
+            for (other, claim) in claims {
+                found.push((cell_hole(other), b.binary(BinaryOp::And, left, claim)?));
+                let is_not = b.unary(UnaryOp::Not, claim)?;
+                left = b.binary(BinaryOp::And, left, is_not)?;
+            }
+            Ok(found)
+        })
+    }
+
     /// Keeps an object that a path has made, if only several mirrors of it are left. Gives whether there was one.
     fn add_owners(&mut self, users: &Users) -> Built<bool> {
         for at in 0..self.phis.len() {
@@ -90,6 +141,7 @@ impl Merge<'_> {
                         && lacking.first().is_none_or(|first| sort(first.cell) == sort(owner))
                         && self.is_contested(users, at, source, owner)
                         && self.heir(users, source.way, owner).is_none()
+                        && self.claims(users, source.way, owner).is_none()
                 };
                 let owner = self.owners(source).into_iter().find(lacks);
                 lacking.extend(owner.map(|cell| Source {
@@ -156,12 +208,16 @@ impl Merge<'_> {
                 })
             })?;
             origins.push(Origin { flag: owns, cell: source.cell, steps: Some(Vec::new()) });
+            let mut each = Vec::new();
             for Origin { flag, cell: owner, steps } in origins {
-                let target = match self.heir(users, way, owner) {
-                    _ if self.is_kept(users, at, &source, owner) => owner,
-                    Some(heir) if heir != at && !self.heap.is_visible(owner) => cell_hole(heir),
-                    _ => continue,
-                };
+                let targets = self.successors(users, at, &source, (owner, flag))?;
+                each.extend(
+                    targets
+                        .into_iter()
+                        .map(|(cell, flag)| (owner, Origin { flag, cell, steps: steps.clone() })),
+                );
+            }
+            for (owner, Origin { flag, cell: target, steps }) in each {
                 let content = self.cell(way, owner).content.clone();
                 let (flag, steps) = self.on(way, |b, _| {
                     let flag =
@@ -183,7 +239,7 @@ impl Merge<'_> {
                             (Some(ours), Some(theirs)) => are_alike(self.b, ours, theirs),
                             (ours, theirs) => ours == theirs,
                         }
-                        && each[each.len() - 1].0 != way
+                        && (each[each.len() - 1].0 != way || each[each.len() - 1].1.steps == steps)
                 };
                 let group = found.iter_mut().find(is_alike);
                 let origin = (way, Origin { flag, cell: target, steps });
