@@ -123,3 +123,28 @@ def case_empty_range_raises(n=0):
 def refused_rotated_normal(m=M):
     """under a seed"""
     return np.random.default_rng(0).multivariate_normal(m[:, 0], m @ m.T)
+
+
+def case_seeds_beyond_int64():
+    return (
+        np.random.default_rng(2**63 + 5).random(),
+        np.random.default_rng(2**64).random(),
+        np.random.default_rng(0x8C3C010CB4754C905776BDAC5EE7501).spawn(1)[0].random(),
+    )
+
+
+def case_legacy_seed_beyond_int64_raises():
+    return np.random.RandomState(2**64).rand()
+
+
+def case_integers_up_to_the_end_of_a_dtype(seed=1):
+    generator = np.random.default_rng(seed)
+    return (
+        generator.integers(2**63),
+        generator.integers(0, 2**64, 2, np.uint64),
+        generator.integers(5, 2**64 - 1, dtype=np.uint64, endpoint=True),
+    )
+
+
+def case_integers_past_the_end_of_a_dtype_raises(seed=1):
+    return np.random.default_rng(seed).integers(2**63 + 1)
