@@ -27,6 +27,7 @@ def special_functions(x):
         agrees(lambda x: special.ndtri(special.expit(x / 4)) + special.log_expit(x), x),
         agrees(lambda x: special.gammaln(x + 2) + special.rgamma(x), x),
         agrees(grad(lambda x: special.gammaln(x + 1.5).sum()), x),
+        agrees(grad(lambda x: special.digamma(x - 0.5).sum() / 10), x[:2]),
         agrees(lambda x: special.xlogy(x, 2 + x) + special.logsumexp(x), x),
     )
 

@@ -44,3 +44,22 @@ def case_multivariate_normal(x=X, w=W):
 
 def case_singular_raises(w=W):
     return multivariate_normal.pdf(w, w, w)
+
+
+def case_distances_of_gaps(x=X, w=W):
+    x = np.where(x > 0.8, np.nan, x)
+    return (
+        distance.cdist(x, x[:2], "chebyshev"),
+        distance.cdist(x[:, :0], x[:, :0], "chebyshev"),
+        distance.pdist(x, "minkowski", p=np.inf),
+        [distance.chebyshev(row, x[0]) for row in x],
+    )
+
+
+def case_euclidean_of_gaps_raises(w=W):
+    return distance.euclidean(w, w / w)
+
+
+def refused_complex_density(w=W):
+    """take no complex numbers"""
+    return norm.pdf(w * 1j)

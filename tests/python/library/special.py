@@ -82,3 +82,7 @@ def case_counting(n=40):
     k = np.arange(-1, n + 2)
     exact = special.comb(n, 7, exact=True), special.factorial(n // 2, exact=True)
     return exact, np.log(special.factorial(k / 2)), special.comb(n, k), special.comb(2.5 * n, k)
+
+
+def case_far_poles_and_terms_of_no_weight(x=EDGES):
+    return special.rgamma(x * 200), special.logsumexp(x * 1000, b=(x == 0) * 2.0)
