@@ -271,3 +271,14 @@ def case_a_narrowing_cast_raises(v=VECTOR):
 def refused_the_bits_of_a_nan(s=EDGES):
     """netc does not keep the bits of a NaN"""
     return s.view(np.int64)
+
+
+def case_complex_near_overflow(z=COMPLEX):
+    # Part by part, since one infinite part would hide the other.
+    double, single = 709.9 + 1j * z.imag, (88.9 + 1j * z.imag).astype(np.complex64)
+    results = [(np.exp(it), np.sin(it * 1j), np.cos(it * 1j)) for it in (double, single)]
+    return tuple((it.real, it.imag) for each in results for it in each)
+
+
+def case_bounds_and_angles_of_other_dtypes(u=PIXELS, mask=MASK):
+    return np.clip(u.astype(np.uint64), -1, 9), np.angle(mask), np.angle(u)

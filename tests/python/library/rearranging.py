@@ -225,3 +225,17 @@ def case_copies_are_not_views(v=VECTOR, m=MATRIX):
 
 def case_an_index_out_of_bounds_raises(v=VECTOR, n=3):
     return np.delete(v, n + 4)
+
+
+def case_results_by_columns_ravel_to_copies(m=MATRIX):
+    results = np.argwhere(m > 0), np.cross(m, m[::-1], axis=0)
+    for it in results:
+        it.ravel()[1] = 99
+    return results
+
+
+def refused_write_through_the_layout_of_an_operand(m=MATRIX):
+    """cannot tell whether a write"""
+    kept = np.delete(m.T, 1, 0)
+    kept.ravel()[1] = 99
+    return kept

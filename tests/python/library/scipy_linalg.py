@@ -175,3 +175,10 @@ def case_patterns(a=A, stack=STACK, z=Z, n=4):
         la.issymmetric(z + z.T),
         la.ishermitian(z + z.T, atol=0.1),
     )
+
+
+def refused_write_through_the_layout_of_lapack(definite=DEFINITE):
+    """cannot tell whether a write"""
+    factor = la.cholesky(definite)
+    factor.ravel()[1] = 99
+    return factor
