@@ -283,9 +283,9 @@ fn keyword_as_name(word: &str) -> Option<Diagnostic> {
 }
 
 pub(super) fn python_library(module: &str) -> Option<Diagnostic> {
-    matches!(module, "numpy" | "scipy" | "jax" | "torch" | "tensorflow").then(|| {
+    matches!(module, "jax" | "torch" | "tensorflow").then(|| {
         Diagnostic::error(format!("netc cannot import Python's `{module}`")).help(
-            "remove this line: NumPy's functions are built in, so write `sum(x)` for `np.sum(x)`",
+            "NumPy's functions are built in, as `sum(x)`, and `import numpy as np` gives the rest",
         )
     })
 }

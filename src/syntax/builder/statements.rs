@@ -167,7 +167,7 @@ impl Builder<'_> {
         self.private(Ident { name, span: self.source.span(start, end) })
     }
 
-    /// `statement`, unless it imports one of Python's array libraries into `.def`.
+    /// `statement`, unless it imports an array library that netc lacks into `.def`.
     pub fn import(&mut self, module: &Ident, statement: StmtKind) -> StmtKind {
         let package = module.name.split('.').next().filter(|_| !self.source.is_python());
         let Some(error) = package.and_then(explain::python_library) else { return statement };

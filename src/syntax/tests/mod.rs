@@ -150,7 +150,6 @@ fn each_mistake_gives_one_report() {
         ("y = {'a': 1,\n     'b' 2}", "expected `:`"),
         ("y:\n  z = 1", "a name cannot be followed by a block"),
         ("print 'a', x", "write `print('a', x)`"),
-        ("import numpy as np", "NumPy's functions are built in"),
         ("import jax.numpy as jnp", "NumPy's functions are built in"),
         ("y = *x", "`*` unpacks only"),
         ("def g(x: np.ndarray): pass", "not an annotation"),

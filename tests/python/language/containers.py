@@ -117,3 +117,27 @@ def fibonacci(n):
 
 def case_cached_recursion():
     return fibonacci(60)
+
+
+def case_blanks_that_a_loop_fills(n=3):
+    nothing, boxes, zeros = [None] * n, [[None]] * n, [0] * n
+    for at in range(n):
+        nothing[at], boxes[at], zeros[at] = at / 2, np.eye(2) * at, np.ones(2) * at
+    return np.array(nothing), np.array(boxes), np.array(zeros)
+
+
+def refused_blank_that_a_loop_leaves(n=3):
+    """are not all alike"""
+    rows = [None] * n
+    for at in range(1, n):
+        rows[at] = np.ones(2)
+    return np.array(rows)
+
+
+def case_shared_blanks_of_known_number(a=1.5):
+    boxes, power = [[None]] * 4, np.eye(2)
+    boxes[3] = power
+    for at in range(3):
+        power = power * a
+        boxes[at] = power + at
+    return sum(np.array(boxes[at + 1]).T for at in range(2, -1, -1))

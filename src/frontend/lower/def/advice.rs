@@ -2,7 +2,11 @@
 
 pub(super) fn advice(name: &str) -> Option<&'static str> {
     Some(match name {
-        "np" | "numpy" | "jnp" | "jax" | "math" | "torch" | "scipy" | "linalg" => {
+        "np" | "numpy" | "math" | "scipy" | "linalg" => {
+            "import it, or use the built-ins, which need no prefix: `sqrt(x)`, `solve(a, b)`, `pi`"
+        }
+        "LinAlgError" => "write `from numpy.linalg import LinAlgError`",
+        "jnp" | "jax" | "torch" => {
             "built-ins need no import and no prefix: write `sqrt(x)`, `solve(a, b)` or `pi`"
         }
         "random" => "draw with `uniform(shape)`, `normal(shape)`, `randint` or `permutation`",

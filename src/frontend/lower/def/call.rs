@@ -72,8 +72,9 @@ impl Lowerer<'_> {
         };
         if is_dynamic {
             let callee = self.reified(&function, callee.1.span);
-            let op = self.call_op(callee, arguments, span);
-            return Value::Blob(self.produce(op));
+            let mut op = self.call_op(callee, arguments, span);
+            op.outputs.push(self.code.temporary());
+            return Value::Blob(self.call_catching(op));
         }
         match function {
             Value::Function(Function::Print) => return self.print(arguments, span),

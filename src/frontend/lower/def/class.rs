@@ -161,10 +161,14 @@ impl Lowerer<'_> {
             || self.function_named(name, span).is_some()
             || self.find_variable(name).is_some();
         let dynamic = |this: &mut Self| this.send(*receiver, method, arguments, span);
-        if !has_meaning || is_string {
+        if !has_meaning || is_string || self.is_python_namespace(*receiver) {
             return Some(dynamic(self));
         }
-        if !LIBRARY_METHODS.contains(&name) && !self.library.methods.contains(name) {
+        let may_be_imported = self.library.imports_python && !is_method(name);
+        if !LIBRARY_METHODS.contains(&name)
+            && !self.library.methods.contains(name)
+            && !may_be_imported
+        {
             return None;
         }
         // Only the type tells which it is. The receiver is evaluated on its own only if that does nothing else.
@@ -178,6 +182,17 @@ impl Lowerer<'_> {
         let Value::Blob(_) = is_object else { return None };
         let is_object = self.apply("IsObject", &[is_object], span);
         Some(self.select(&is_object, span, dynamic, plain))
+    }
+
+    /// Whether `receiver` is a Python module, or a part of the library. It is then no argument of what is called on it.
+    fn is_python_namespace(&self, receiver: ExprId) -> bool {
+        let root = self.tree.root(receiver).filter(|it| self.find_variable(it.0).is_none());
+        let item = root.and_then(|(name, span)| {
+            self.library.module(self.library.home(self.frame().module, name, span)).item(name)
+        });
+        let Some(Item::Python { module, member, .. }) = item else { return false };
+        let is_file = matches!(self.library.packages.get(&**module), Some(Some(_)));
+        !is_file || member.is_none() && matches!(self.tree[receiver].kind, ExprKind::Name(_))
     }
 
     /// Calls a method, and stores its object back.
@@ -205,7 +220,7 @@ impl Lowerer<'_> {
         };
         let [result, changed] = [(); 2].map(|()| self.code.temporary());
         op.outputs.extend([result, changed]);
-        self.emit(op);
+        let result = self.call_catching(op);
         match (parent, place, self.frame().def) {
             (Some(_), _, Some(def)) => {
                 let own = self.get_field(changed, &"0".into(), span);

@@ -9,7 +9,7 @@ use super::loops::Loop;
 use super::lowerer::Lowerer;
 use super::scope::Scope;
 use super::value::Value;
-use crate::diagnostic::{Diagnostic, Span};
+use crate::diagnostic::Span;
 use crate::syntax::tree::*;
 
 /// The open `try` statements of `.def` code.
@@ -18,7 +18,7 @@ pub(super) struct Catching {
     classes: Vec<Value>,
     /// It holds 0, or the number of the `raise` whose exception is on its way.
     pending: Option<Blob>,
-    /// The exception of each such `raise`, and its class.
+    /// The exception of each such `raise`, and its class. For a call, whose class a run may choose, the exception twice.
     pub raised: Vec<[Blob; 2]>,
 }
 
@@ -55,11 +55,7 @@ impl<'a> Lowerer<'a> {
             });
             (this.frame_mut().is_reachable, this.sharing.here) = (false, None);
         };
-        let Some(pending) = self
-            .catching
-            .pending
-            .filter(|_| !self.frame().is_python && !self.catching.classes.is_empty())
-        else {
+        let Some(pending) = self.pending() else {
             return end(self, exception);
         };
         let exception = self.call_library("_instance", std::slice::from_ref(exception), span);
@@ -73,7 +69,58 @@ impl<'a> Lowerer<'a> {
         self.when(&escapes, span, |this| end(this, &exception));
         let blobs =
             [exception, class].map(|it| self.snapshot(&it, span)).map(|it| self.operand(&it, span));
-        self.catching.raised.push(blobs);
+        self.send_off(pending, blobs, span);
+    }
+
+    /// The open `try` statements' variable, if `.def` code has any with handlers.
+    fn pending(&self) -> Option<Blob> {
+        self.catching
+            .pending
+            .filter(|_| !self.catching.classes.is_empty() && !self.frame().is_python)
+    }
+
+    /// Emits a `Call`, and gives its result. What the callee raises goes to the open `try` statements.
+    pub fn call_catching(&mut self, mut call: Op) -> Blob {
+        let (result, span) = (call.outputs[0], call.origin.span);
+        let Some(pending) = self.pending() else {
+            self.emit(call);
+            return result;
+        };
+        call.inputs.push(self.operand(&Value::tuple(self.catching.classes.clone()), span));
+        self.emit(call.with("catches", Arg::Int(1)));
+        let parts = self.code.temporaries(3);
+        self.emit(self.op("Unpack", &[result], &parts, span));
+        parts.iter().for_each(|it| _ = self.code.pin(*it));
+        self.when(&Value::Blob(parts[1]), span, |this| this.send_off(pending, [parts[2]; 2], span));
+        parts[0]
+    }
+
+    /// Before a built-in that ends a run where Python's raises, lets an open `try` have that exception.
+    pub fn raise_instead_of_failing(&mut self, op: &Op) {
+        let test = match op.kind {
+            "floor_divide" | "mod" => "_before_division",
+            "solve" => "_before_solve",
+            "cholesky" => "_before_cholesky",
+            _ => return,
+        };
+        if self.pending().is_none() {
+            return;
+        }
+        let (span, result) = (op.origin.span, self.code.temporary());
+        let keywords = match op.args.first() {
+            Some((_, Arg::Strings(keywords))) => &keywords[..],
+            _ => &[],
+        };
+        let mut passing = vec![Name::from(""); op.inputs.len() - keywords.len()];
+        passing.extend_from_slice(keywords);
+        let inputs = [&[self.library_name(test, span)], &op.inputs[..]].concat();
+        self.call_catching(
+            self.op("Call", &inputs, &[result], span).with("passing", Arg::Strings(passing)),
+        );
+    }
+
+    fn send_off(&mut self, pending: Blob, raised: [Blob; 2], span: Span) {
+        self.catching.raised.push(raised);
         self.write(pending, &Value::int(self.catching.raised.len() as i64), span);
         self.unwind(span);
     }
@@ -305,16 +352,12 @@ impl<'a> Lowerer<'a> {
     pub fn with_statement(&mut self, items: &[(ExprId, Option<ExprId>)], body: &Block) {
         let Some((&(manager, target), rest)) = items.split_first() else { return self.block(body) };
         let span = self.tree[manager].span;
-        if !self.frame().is_python {
-            let error = Diagnostic::error(
-                "`with` needs an object that is shared, and in `.def` everything is a value",
-            )
-            .at(span);
-            return drop(self.report(error.help(
-                "write `try` and `finally`; floats never warn here, so `errstate` is not needed",
-            )));
-        }
         let manager = self.expr(manager);
+        if !self.frame().is_python {
+            let entered = self.call_library("_enter_value", &[manager], span);
+            target.into_iter().for_each(|target| self.assign(target, &entered, span));
+            return self.with_statement(rest, body);
+        }
         let manager = self.snapshot(&manager, span);
         let entered = self.call_library("_enter", std::slice::from_ref(&manager), span);
         target.into_iter().for_each(|target| self.assign(target, &entered, span));

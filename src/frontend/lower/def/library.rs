@@ -10,24 +10,12 @@ use crate::frontend::lower::MAX_REPORTS;
 use crate::frontend::lower::lint::lint;
 use crate::frontend::template;
 use crate::ir::Limits;
+use crate::ops::prelude::PYTHON;
 use crate::syntax::tree::*;
 use crate::syntax::{self, Dialect, spelling};
 
 /// The longest chain of files that import one another.
 const MAX_IMPORT_DEPTH: usize = 200;
-
-/// Those that `.def` has no built-ins for.
-const PYTHON_MODULES: [&str; 9] = [
-    "abc",
-    "collections",
-    "copy",
-    "dataclasses",
-    "enum",
-    "functools",
-    "itertools",
-    "types",
-    "typing",
-];
 
 /// Given the importing file's name and the module's, gives the imported file's name and text.
 pub(crate) type Load<'a> = dyn FnMut(&str, &str) -> Result<(String, String), String> + 'a;
@@ -46,6 +34,8 @@ pub(crate) struct Library {
     pub(super) packages: FxHashMap<String, Option<ModuleId>>,
     /// A value may be an object, a dict or a function, so that only its type tells what a call does.
     pub(super) is_dynamic: bool,
+    /// So an object's method may be named like a built-in.
+    pub(super) imports_python: bool,
     /// The names of the functions of any class.
     pub(super) methods: FxHashSet<Name>,
     imported: FxHashMap<String, ModuleId>,
@@ -99,11 +89,17 @@ pub(crate) enum Item {
     Missing,
 }
 
+/// Whether `module` is in a package that netc has for Python code. What `netc` gives that, `.def` has built in.
+fn is_in_library(module: &str) -> bool {
+    let package = module.split('.').next().unwrap_or(module);
+    package != "netc" && PYTHON.iter().any(|(name, _)| *name == package)
+}
+
 impl Default for Library {
     fn default() -> Self {
         let (tree, limits, idle, imported, homes, last) = Default::default();
         let modules = vec![Module::default()];
-        let (packages, is_dynamic, methods) = Default::default();
+        let (packages, is_dynamic, imports_python, methods) = Default::default();
         Self {
             tree,
             modules,
@@ -112,6 +108,7 @@ impl Default for Library {
             idle,
             packages,
             is_dynamic,
+            imports_python,
             methods,
             imported,
             homes,
@@ -380,12 +377,13 @@ impl Reader<'_, '_> {
         }
         let is_python = match (self.load)(&importer, &module.name) {
             Ok((name, _)) => name.ends_with(".py"),
-            Err(_) => PYTHON_MODULES.contains(&&*module.name),
+            Err(_) => is_in_library(&module.name),
         };
         for name in Script::default().imported_by(stmt).iter().filter(|_| is_python) {
             self.python_import(&importer, name);
         }
         self.library.is_dynamic |= is_python;
+        self.library.imports_python |= is_python;
         is_python
     }
 

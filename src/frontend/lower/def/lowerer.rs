@@ -282,6 +282,7 @@ impl<'a> Lowerer<'a> {
 
     /// Emits `op` with a temporary as its one output.
     pub fn produce(&mut self, mut op: Op) -> Blob {
+        self.raise_instead_of_failing(&op);
         let output = self.code.temporary();
         op.outputs.push(output);
         self.emit(op);

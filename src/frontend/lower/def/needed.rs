@@ -46,7 +46,18 @@ impl Library {
                     needs.insert(id, self.outline(id));
                 }
             }
-            let mut has_grown = false;
+            // An import anywhere makes a file an attribute of its package.
+            let inner = self.packages.iter().filter(|(name, id)| {
+                let is_reached = |(package, own): (&str, &str)| {
+                    seen.contains(package) && attributes.contains(own)
+                };
+                id.is_some()
+                    && !seen.contains(*name)
+                    && name.rsplit_once('.').is_some_and(is_reached)
+            });
+            pending.extend(inner.map(|it| it.0.clone()));
+            pending.sort_unstable();
+            let mut has_grown = !pending.is_empty();
             for (&id, own) in &mut needs {
                 let Some(script) = &self.module(id).script else {
                     own.names.extend(

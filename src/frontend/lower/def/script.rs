@@ -200,7 +200,10 @@ impl Lowerer<'_> {
                         ("", _) => import(self, &member_name("", &name.name)),
                         _ => {
                             let whole = import(self, &module);
-                            self.get_field(whole, &name.name, name.span)
+                            let op = self
+                                .op("GetField", &[whole], &[], name.span)
+                                .with("name", Arg::Str(name.name.clone()));
+                            self.produce(op.with("imports", Arg::Int(1)))
                         }
                     };
                     self.assign_name(

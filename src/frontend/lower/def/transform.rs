@@ -231,12 +231,13 @@ impl Lowerer<'_> {
         span: Span,
         lower: impl FnOnce(&mut Self) -> Value,
     ) -> (Vec<Op>, Blob, Value) {
-        let result = self.code.temporary();
+        let (result, catching) = (self.code.temporary(), std::mem::take(&mut self.catching));
         let (ops, value) = self.capture(|this| {
             let value = lower(this);
             this.write(result, &value, span);
             value
         });
+        self.catching = catching;
         (ops, result, value)
     }
 

@@ -114,7 +114,12 @@ impl Machine<'_> {
         operands: &[Object],
         in_place: bool,
     ) -> Flow<Object> {
-        let operands = operands.iter().map(|it| self.known(it)).collect::<Flow<Vec<_>>>()?;
+        let mut operands = operands.iter().map(|it| self.known(it)).collect::<Flow<Vec<_>>>()?;
+        if let ([target, other], true) = (&mut operands[..], in_place)
+            && target.as_array().is_some()
+        {
+            *other = self.elements_of(other)?;
+        }
         let is_numeric = |it: &Object| it.is_scalar() || it.as_array().is_some();
         let is_sequence = |it: &Object| {
             it.is_list() || matches!(it.parts(), Some((Kind::Tuple(_) | Kind::Range, _)))

@@ -171,7 +171,8 @@ impl Machine<'_> {
         if let (Object::Number(number), Some(dtype)) = (&object, wanted) {
             return Ok((self.stored(*number, dtype)?, true));
         }
-        let mut leaves = Leaves::default();
+        let mut leaves =
+            Leaves { are_floats: wanted.is_some_and(DType::is_float), ..Leaves::default() };
         let val = self.numbers_in(&object, &mut leaves)?;
         let dtype = wanted.map_or_else(|| self.dtype_of_leaves(&object, &leaves), Ok)?;
         if let Object::Ref(list @ Ref { sort: Sort::List, .. }) = &object
@@ -238,7 +239,7 @@ impl Machine<'_> {
         let key = self.known(key)?;
         let mut vals = Vec::new();
         for item in key.as_tuple().unwrap_or(std::slice::from_ref(&key)) {
-            let item = self.known(item)?;
+            let item = self.elements_of(item)?;
             vals.push(match (&item, item.parts()) {
                 (Object::None, _) => Val::None,
                 (Object::Ellipsis, _) => Val::Ellipsis,
@@ -248,7 +249,7 @@ impl Machine<'_> {
                 }
                 (Object::Number(it), _) if self.b.dtype(it.value) == DType::Bool => {
                     return refuse(
-                        "a single bool cannot be an index of an array",
+                        "a single bool cannot be one of several indices of an array",
                         "convert it with `int(b)`",
                     );
                 }
@@ -267,6 +268,36 @@ impl Machine<'_> {
             });
         }
         Ok(vals)
+    }
+
+    /// If `key` is a single bool, the array with a new axis and the mask of that, which select the same.
+    fn masked_whole(&mut self, array: &Ref, key: &Object) -> Flow<Option<(Object, Object)>> {
+        let flag = match self.known(key)? {
+            Object::Number(it) if self.b.dtype(it.value) == DType::Bool => it.value,
+            Object::Mixed(it) if self.b.dtype(it.value) == DType::Bool => it.value,
+            Object::Ref(it @ Ref { sort: Sort::Array(DType::Bool, 0), .. }) => self.tensor(&it)?,
+            _ => return Ok(None),
+        };
+        let mask = self.b.with_rank(flag, 1)?;
+        Ok(Some((
+            self.viewed(array, Step::Index(vec![Item::NewAxis]))?,
+            self.new_array(mask, true),
+        )))
+    }
+
+    /// NumPy's strides, in elements.
+    pub(super) fn strides_of(&mut self, array: &Ref) -> Flow<Object> {
+        let base = self.base(array)?;
+        let found = strides(&mut self.b, base, array.split_at_item().1)?;
+        match found.filter(|_| {
+            !self.is_disordered(array) && self.heap.cell(array.handle.id).origins.is_empty()
+        }) {
+            Some(found) => Ok(Object::tuple(found.into_iter().map(Object::weak))),
+            None => refuse(
+                "netc does not know how NumPy would lay out this array",
+                "take a `.copy()` of it first",
+            ),
+        }
     }
 
     pub(super) fn bounds(&mut self, bounds: &[Object]) -> Flow<[Option<Value>; 3]> {
@@ -302,12 +333,16 @@ impl Machine<'_> {
         let object = self.known(object)?;
         match (&object, object.parts()) {
             (Object::Ref(array @ Ref { sort: Sort::Array(..), .. }), _) => {
+                if let Some((array, mask)) = self.masked_whole(array, key)? {
+                    return self.item(&array, &mask);
+                }
                 let (x, vals) = (self.tensor(array)?, self.subscript(key)?);
                 let items = tensor_items(&mut self.b, x, &vals)?;
                 // An array of no axes selects a copy, as any other does.
-                let is_copy = key
-                    .any(&mut |it| matches!(it, Object::Ref(Ref { sort: Sort::Array(_, 0), .. })))
-                    && !key.any(&mut |it| matches!(it.parts(), Some((Kind::Slice, _))));
+                let parts = key.as_tuple().unwrap_or(std::slice::from_ref(key));
+                let is_copy = parts
+                    .iter()
+                    .any(|it| matches!(it, Object::Ref(Ref { sort: Sort::Array(_, 0), .. })));
                 let selected =
                     self.select(array, &items, vals.iter().any(|it| matches!(it, Val::Ellipsis)))?;
                 match selected.as_array().filter(|_| is_copy) {
@@ -399,7 +434,11 @@ impl Machine<'_> {
         value: &Object,
         add: bool,
     ) -> Flow<()> {
-        let (x, vals, value) = (self.tensor(array)?, self.subscript(key)?, self.known(value)?);
+        if let Some((Object::Ref(array), mask)) = self.masked_whole(array, key)? {
+            return self.assign_items(&array, &mask, value, add);
+        }
+        let (x, vals, value) =
+            (self.tensor(array)?, self.subscript(key)?, self.elements_of(value)?);
         let dtype = self.b.dtype(x);
         let is_mask = matches!(vals[..], [Val::Num(it)] if self.b.dtype(it.value) == DType::Bool && self.b.rank(it.value) == self.b.rank(x));
         let is_fill = is_mask && value.is_scalar() && !add;

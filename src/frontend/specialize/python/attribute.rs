@@ -2,11 +2,19 @@
 
 use std::rc::Rc;
 
+use super::array_like::ARRAY_LIKES;
 use super::call::{Arguments, lacks};
 use super::memory::object::{Kind, Namespace, Object, Ref, Sort, Space};
 use super::{Exit, Flow, Machine, raise, refuse};
-use crate::ir::Value;
+use crate::ir::{Problem, Value};
 use crate::kernels::{self, BinaryOp, DType};
+
+/// The special methods that the library's classes have just where Python's do. Of others, they may lack some.
+#[rustfmt::skip]
+const PROTOCOLS: &[&str] = &[
+    "__array__", "__call__", "__dataclass_fields__", "__dict__", "__enter__", "__float__", "__getitem__", "__index__",
+    "__int__", "__iter__", "__len__", "__next__", "__setitem__",
+];
 
 impl Machine<'_> {
     pub(super) fn library_class(&mut self, module: &str, name: &str) -> Flow<Space> {
@@ -169,6 +177,10 @@ impl Machine<'_> {
             (Object::Space(space), _, "__name__" | "__qualname__") => {
                 return Ok(Some(Object::Str(space.name.clone())));
             }
+            (Object::Space(_) | Object::Record(_), _, "__doc__" | "__module__" | "__file__") => {
+                let problem = Problem::misuse(format!("netc does not have `{name}`"));
+                return Ok(Some(Object::refused(problem)));
+            }
             (Object::Space(module), ..) if !module.is_class => {
                 return self.module_attribute(module, name);
             }
@@ -185,8 +197,7 @@ impl Machine<'_> {
                 };
                 let mut later = class.lineage().skip_while(|it| *it != after).skip(1);
                 let found = self.first_member(&mut later, name)?;
-                let root = self.library_class("builtins", "_super")?;
-                let found = if found.is_some() { found } else { self.member(&root, name)? };
+                let found = if found.is_some() { found } else { self.of_every_object(name)? };
                 return found
                     .map(|it| self.bound(it, own.filter(|_| name != "__new__"), &class))
                     .transpose();
@@ -202,14 +213,25 @@ impl Machine<'_> {
             (Some(field), _) => Ok(Some(field)),
             (_, Some(member)) => self.bound(member, Some(object), &class).map(Some),
             _ if name == "__class__" => Ok(Some(Object::Space(class))),
+            _ if name.starts_with("__")
+                && class.library.is_none()
+                && let Some(member) = self.of_every_object(name)? =>
+            {
+                self.bound(member, Some(object), &class).map(Some)
+            }
             _ if let Some(fallback) = self.special(object, "__getattr__")? => {
                 self.call(&fallback, vec![name.into()].into()).map(Some)
             }
             _ => {
                 let owner = if let Object::Space(own) = object { own } else { &class };
                 for class in owner.lineage().chain([&class]).filter(|it| it.library.is_some()) {
-                    if matches!(self.member(class, "_lacks")?, Some(Object::Str(names)) if names.split_whitespace().any(|it| it == name))
-                    {
+                    let is_unsure = name.starts_with("__")
+                        && !PROTOCOLS.contains(&name)
+                        && !matches!(
+                            object,
+                            Object::Space(_) | Object::Ref(Ref { sort: Sort::Instance(_), .. })
+                        );
+                    if is_unsure || self.lists(class, "_lacks", name)? {
                         let module = class
                             .library
                             .as_ref()
@@ -217,13 +239,19 @@ impl Machine<'_> {
                             .map_or("", |it| &it.name);
                         return lacks(&format!(
                             "{module}.{}.{name}",
-                            class.name.trim_start_matches('_')
+                            owner.name.trim_start_matches('_')
                         ));
                     }
                 }
                 Ok(None)
             }
         }
+    }
+
+    /// A member of Python's `object`.
+    fn of_every_object(&mut self, name: &str) -> Flow<Option<Object>> {
+        let root = self.library_class("builtins", "_super")?;
+        self.member(&root, name)
     }
 
     pub(super) fn set_attribute(
@@ -250,6 +278,13 @@ impl Machine<'_> {
         match (&object, member.parts()) {
             (Object::Space(space), _) if space.library.is_none() => {
                 self.set_member(space, name, value.clone())
+            }
+            // As `functools.wraps`, this changes nothing.
+            (Object::Record(_), _)
+                if matches!(name, "__doc__" | "__module__" | "__name__" | "__qualname__")
+                    && &*class.name == "_function" =>
+            {
+                Ok(Object::None)
             }
             (_, Some((Kind::Property, [_, Object::None]))) if class.library.is_none() => {
                 raise("AttributeError", format!("the property `{name}` has no setter"))
@@ -322,7 +357,12 @@ impl Machine<'_> {
         let mut parents = Vec::new();
         for base in bases.as_tuple().unwrap_or_default() {
             parents.push(match self.known(base) {
-                Ok(Object::Space(class)) if class.is_class => class,
+                Ok(Object::Space(class)) if class.is_class => match class.library.as_ref() {
+                    Some(_) if &*class.name == "ndarray" => {
+                        self.library_class(ARRAY_LIKES, "_Derived")?
+                    }
+                    _ => class,
+                },
                 Ok(Object::Foreign(name)) => return lacks(&name),
                 Ok(_) | Err(Exit::Undecided(..)) => {
                     return refuse(
@@ -350,7 +390,7 @@ impl Machine<'_> {
                 "__init_subclass__" | "__class_getitem__" if is_function => {
                     Object::record(Kind::ClassMethod, [member])
                 }
-                "__getattribute__" | "__del__" | "__array__" | "__array_function__" => {
+                "__getattribute__" | "__del__" | "__array_function__" | "__array_wrap__" => {
                     return refuse(
                         format!("a class cannot have `{name}`"),
                         "leave it out, and call a method instead",
@@ -361,8 +401,22 @@ impl Machine<'_> {
             class.members.borrow_mut().insert(name, self.heap.make(Sort::Variable, member));
         }
         self.decide(&mut |this| {
+            let members = Vec::from_iter(class.members.borrow().keys().cloned());
+            for name in members {
+                if let Some(it @ Object::Ref(Ref { sort: Sort::Instance(_), .. })) =
+                    this.member(&class, &name)?
+                    && let Some(hook) = this.special(&it, "__set_name__")?
+                {
+                    this.call(&hook, vec![Object::Space(class.clone()), Object::Str(name)].into())?;
+                }
+            }
             let hook = this.first_member(&mut class.ancestors.iter(), "__init_subclass__")?;
-            for base in class.ancestors.iter().filter(|it| it.library.is_some() && hook.is_none()) {
+            let is_open = hook.is_some() || this.inherited(&class, "_elements_")?.is_some();
+            for base in class
+                .ancestors
+                .iter()
+                .filter(|it| it.library.is_some() && !is_open && &*it.name != "_super")
+            {
                 if this.member(base, "__new__")?.is_some() {
                     let message = format!("a class cannot derive from `{}`", base.name);
                     return refuse(message, "keep such an object in a field instead");

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::call::Arguments;
-use super::memory::object::{Kind, Object};
+use super::memory::object::{Kind, Object, Ref, Sort};
 use super::values::Frozen;
 use super::{Exit, Flow, Machine, Mode, Place, refuse};
 use crate::diagnostic::Diagnostic;
@@ -21,6 +21,15 @@ pub(in super::super) struct Outcome {
     pub reports: Vec<Diagnostic>,
     pub writes: Vec<Write>,
     pub has_ended: bool,
+}
+
+/// Whether it is a module, a function or an instance of the library, which writes an argument only if told to.
+fn is_of_library(object: &Object) -> bool {
+    match (object, object.parts()) {
+        (Object::Space(space) | Object::Ref(Ref { sort: Sort::Instance(space), .. }), _)
+        | (_, Some((Kind::Function(_, space), _))) => space.library.is_some(),
+        _ => false,
+    }
 }
 
 impl<'r> Machine<'r> {
@@ -96,11 +105,19 @@ impl<'r> Machine<'r> {
     fn on_values(&mut self, node: &'r Node<'r>, inputs: &[Val]) -> Flow<Val> {
         let mut objects =
             inputs.iter().map(|it| self.thawed(it, true)).collect::<Flow<Vec<_>>>()?;
+        let classes = node.flag("catches").then(|| objects.pop()).flatten();
         let (first, method) = (objects.first().cloned().unwrap_or_default(), node.text("method"));
         if !method.is_empty() {
             objects[0] = self.decide(&mut |this| this.attribute(&first, method))?;
         }
+        let mut raised = Object::None;
         let result = match node.op.name {
+            "Call" if let Some(classes) = &classes => {
+                let result;
+                (result, raised) =
+                    self.catching(classes, &mut |this| this.apply(node, objects.clone()))?;
+                result
+            }
             "For" | "list" => self.call_builtin("list", objects.clone())?,
             "len" => self.call_builtin("len", objects.clone())?,
             name @ ("shape" | "ndim" | "size") => {
@@ -108,7 +125,8 @@ impl<'r> Machine<'r> {
             }
             _ => self.apply(node, objects.clone())?,
         };
-        if node.op.name == "Call" && result == Object::None {
+        let is_for_effect = result == Object::None || is_of_library(&first);
+        if node.op.name == "Call" && is_for_effect {
             for (object, before) in objects.iter().zip(inputs).skip(1) {
                 if object.as_array().is_some() && self.value_of(object)?.values() != before.values()
                 {
@@ -119,12 +137,24 @@ impl<'r> Machine<'r> {
                 }
             }
         }
-        self.as_value(&match node.op.name {
-            "SetIndex" | "SetField" | "Delete" => first,
-            "Call" if node.outputs.len() == 2 => Object::tuple([result, first]),
-            "Call" => Object::tuple([result]),
-            _ => result,
-        })
+        match node.op.name {
+            "SetIndex" | "SetField" | "Delete" => self.as_value(&first),
+            "Call" => {
+                let mut vals = vec![self.as_value(&result)?];
+                if classes.is_some() {
+                    let is_clear = self.is(&raised, &Object::None)?;
+                    let has_raised =
+                        Val::weak(self.b.unary(crate::kernels::UnaryOp::Not, is_clear)?);
+                    vals[0] =
+                        Val::tuple([vals[0].clone(), has_raised, self.exception_value(&raised)?]);
+                }
+                if node.outputs.len() == 2 {
+                    vals.push(self.as_value(&first)?);
+                }
+                Ok(Val::tuple(vals))
+            }
+            _ => self.as_value(&result),
+        }
     }
 
     /// `object` as one value, whichever type it has.
@@ -182,7 +212,8 @@ impl<'r> Machine<'r> {
 
     /// `object` as a result, whose type may be one of several.
     fn result(&mut self, object: &Object, depth: usize) -> Flow<Val> {
-        let (tag, code) = match self.value_by(object, depth, &mut Self::result) {
+        let data = self.as_result(object);
+        let (tag, code) = match data.and_then(|it| self.value_by(&it, depth, &mut Self::result)) {
             Err(Exit::Undecided(tag, code)) => (tag, code),
             Ok(Val::Num(number)) => return Ok(self.stated(number)?.into()),
             Ok(Val::Module(fields)) => {
@@ -293,10 +324,13 @@ impl<'r> Machine<'r> {
             ..Default::default()
         };
         self.enter_def(code)?;
+        // Its operators go on after an exception, so none may wait.
+        let handlers = std::mem::take(&mut self.handlers);
         let (mut b, mode) = (std::mem::take(&mut self.b), self.mode);
         let lent = Box::new(std::mem::replace(self, Self::new(mode, Default::default())));
         let (machine, called) = State::call(&mut b, code, vals, (mode, place), lent);
         (*self, self.b) = (*machine, b);
+        self.handlers = handlers;
         self.calls.pop();
         let called = called?;
         self.place.ended |= called.has_ended;

@@ -54,7 +54,7 @@ impl Arguments {
         self
     }
 
-    fn all(&self) -> impl Iterator<Item = &Object> {
+    pub fn all(&self) -> impl Iterator<Item = &Object> {
         self.positional.iter().chain(self.keywords.iter().map(|it| &it.1))
     }
 }
@@ -100,6 +100,11 @@ impl<'r> Machine<'r> {
             Ok(callee) => callee,
         };
         match (&callee, callee.parts()) {
+            (_, Some((Kind::Function(number, module), _)))
+                if self.needs_dispatch(module, self.codes[*number].name, &arguments)? =>
+            {
+                self.dispatch_call(&callee, arguments)
+            }
             (_, Some((Kind::Function(number, module), held))) => {
                 self.call_function(*number, module, held, arguments)
             }
@@ -274,6 +279,41 @@ impl<'r> Machine<'r> {
             },
             _ => {}
         }
+    }
+
+    /// For each parameter of one of the program's functions: its name, its kind as `inspect` numbers them, and any default.
+    pub(super) fn parameters(&mut self, function: &Object) -> Flow<Object> {
+        let function = self.known(function)?;
+        let (code, mut defaults, bound) = match function.parts() {
+            Some((Kind::Method, [inner, _])) => {
+                let all = self.parameters(inner)?;
+                return Ok(Object::tuple([
+                    all.as_tuple().unwrap_or_default()[0].clone(),
+                    self.bool(true),
+                ]));
+            }
+            Some((Kind::Function(number, module), held)) if module.library.is_none() => {
+                (self.codes[*number], held.iter(), self.bool(false))
+            }
+            _ => {
+                return refuse(
+                    "netc can inspect only the program's own functions",
+                    "wrap it in one",
+                );
+            }
+        };
+        let each = code.params.iter().map(|param| {
+            let kind = match param.passing {
+                Passing::ByPosition => 0,
+                Passing::EitherWay => 1,
+                Passing::Rest => 2,
+                Passing::ByKeyword => 3,
+                Passing::Keywords => 4,
+            };
+            let default = param.has_default.then(|| defaults.next().cloned()).flatten();
+            Object::tuple([param.name.into(), self.int(kind)].into_iter().chain(default))
+        });
+        Ok(Object::tuple([Object::tuple(Vec::from_iter(each)), bound]))
     }
 
     /// An object for each parameter.

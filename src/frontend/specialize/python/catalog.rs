@@ -10,7 +10,7 @@ pub(crate) struct Entry {
 }
 
 pub(crate) fn modules() -> impl Iterator<Item = &'static str> {
-    PYTHON.iter().map(|(name, _)| *name)
+    PYTHON.iter().map(|(name, _)| *name).filter(|name| !name.contains("._"))
 }
 
 /// What the module or the class with this full name has, in the order of the names.

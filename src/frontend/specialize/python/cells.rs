@@ -263,6 +263,13 @@ impl Machine<'_> {
         if self.mode != super::Mode::Check || self.heap.identity(handle.id).is_atom {
             return;
         }
+        // The library's objects may stand for what they hold.
+        if matches!(&self.heap.identity(handle.id).sort, Sort::Instance(class) if class.library.is_some())
+        {
+            let held =
+                std::mem::replace(&mut self.heap.cell_mut(handle.id).content, Object::Unknown);
+            held.parts().iter().flat_map(|it| it.1).for_each(|it| self.forget(it));
+        }
         self.heap.cell_mut(handle.id).content = match self.heap.cell(handle.id).content {
             Object::Tensor(x) => Object::Tensor(self.b.local(self.b.type_of(x).clone())),
             _ => Object::Unknown,

@@ -9,6 +9,15 @@ use super::{Flow, Machine, Mode, PENDING, raise};
 use crate::frontend::specialize::resolve::{Nested, Node};
 use crate::ir::{Op, Problem, ProblemKind, Shared, Text, Value};
 
+fn classes_in(classes: &Object) -> Vec<Space> {
+    let mut found = Vec::new();
+    classes.any(&mut |it| {
+        found.extend(if let Object::Space(class) = it { Some(class.clone()) } else { None });
+        false
+    });
+    found
+}
+
 impl<'r> Machine<'r> {
     pub(super) fn may_be_raising(&self) -> bool {
         !self.handlers.is_empty() && *self.heap.slot(PENDING) != Object::None
@@ -137,6 +146,21 @@ impl<'r> Machine<'r> {
         Ok(Object::None)
     }
 
+    /// What `action` gives, and the exception of one of `classes` that it raises instead, or `None`.
+    pub(super) fn catching(
+        &mut self,
+        classes: &Object,
+        action: &mut Action<'_, 'r>,
+    ) -> Flow<(Object, Object)> {
+        self.handlers.push(classes_in(classes));
+        let outcome = action(self);
+        let result = self.settle(outcome);
+        let has_raised = self.is_surely_raising();
+        self.handlers.pop();
+        let raised = self.heap.set_slot(PENDING, Object::None);
+        Ok((if has_raised { Object::None } else { result? }, raised))
+    }
+
     /// Runs the body, and gives the exception that it has raised of one of `classes`, or `None`.
     pub(super) fn try_statement(
         &mut self,
@@ -147,17 +171,7 @@ impl<'r> Machine<'r> {
         if node.flag("attempt") {
             return self.attempt(node, nested);
         }
-        let mut caught = Vec::new();
-        for class in classes {
-            class.any(&mut |it| {
-                caught.extend(if let Object::Space(class) = it {
-                    Some(class.clone())
-                } else {
-                    None
-                });
-                false
-            });
-        }
+        let caught = Vec::from_iter(classes.iter().flat_map(classes_in));
         self.handlers.push(caught.clone());
         let ran = self.run_part(nested, 0);
         let taken = ran.and_then(|()| {

@@ -251,7 +251,13 @@ impl<'r> Machine<'r> {
         body: &mut dyn FnMut(&mut Self, Value) -> Flow<Value>,
     ) -> Flow<Object> {
         self.open_loops.push(key);
-        let built = self.repeat(plan, body);
+        let built = match self.repeat(plan, body) {
+            // While the loop is open, unrolling it is the remedy.
+            Err(Exit::Problem(problem)) if problem.needs_constants && key.is_some() => {
+                self.settle(Err(problem.into())).map_err(Exit::from).and(Err(Exit::Unknown))
+            }
+            built => built,
+        };
         self.open_loops.pop();
         built.map(|()| Object::None)
     }

@@ -3,6 +3,7 @@
 
 mod arithmetic;
 mod array;
+mod array_like;
 mod attribute;
 mod boundary;
 mod call;

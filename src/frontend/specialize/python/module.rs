@@ -145,7 +145,7 @@ impl<'r> Machine<'r> {
             return Ok(found);
         }
         let builtins = self.library_module("builtins");
-        let is_lacking = matches!(self.member(&builtins, "_lacks")?, Some(Object::Str(names)) if names.split_whitespace().any(|it| it == name));
+        let is_lacking = self.lists(&builtins, "_lacks", name)?;
         let starred = module.starred.borrow().last().cloned();
         match starred {
             _ if is_lacking => self.call_builtin("_refuse_builtin", vec![name.into()]),
@@ -180,7 +180,9 @@ impl<'r> Machine<'r> {
             }
         }
         let inner = format!("{}.{name}", module.name);
+        let builtins = self.library_module("builtins");
         Ok(match module.library {
+            Some(_) if self.lists(&builtins, "_absent", &inner)? => None,
             Some(_) => Some(
                 self.module(&inner, true)
                     .map_or_else(|| Object::Foreign(inner.into()), Object::Space),
@@ -224,7 +226,9 @@ impl<'r> Machine<'r> {
         let module = self.imported(node.text("name"))?;
         match &module {
             // Where the program can do without a package, it does.
-            Object::Foreign(name) if self.catches("ImportError")? => {
+            Object::Foreign(name)
+                if self.catches("ImportError")? && !self.is_installed(name)? =>
+            {
                 return raise("ModuleNotFoundError", format!("No module named '{name}'"));
             }
             Object::Space(from) if node.flag("star") => self.import_all(from)?,
@@ -235,6 +239,22 @@ impl<'r> Machine<'r> {
             _ => {}
         }
         Ok(module)
+    }
+
+    /// Whether Python with NumPy and SciPy has this module, which netc lacks.
+    fn is_installed(&mut self, name: &str) -> Flow<bool> {
+        let (builtins, (package, _)) =
+            (self.library_module("builtins"), name.split_once('.').unwrap_or((name, "")));
+        Ok(!self.lists(&builtins, "_absent", name)?
+            && (library::text_of(package).is_some() && package != "numba"
+                || self.lists(&builtins, "_standard", package)?))
+    }
+
+    /// Whether `name` is among the words of the member `list` of a module or a class of the library.
+    pub(super) fn lists(&mut self, space: &Space, list: &str, name: &str) -> Flow<bool> {
+        Ok(
+            matches!(self.member(space, list)?, Some(Object::Str(names)) if names.split_whitespace().any(|it| it == name)),
+        )
     }
 
     fn import_all(&mut self, from: &Space) -> Flow<()> {

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::arithmetic::{self, common_dtype, is_same_kind};
+use super::array_like::ARRAY_LIKES;
 use super::call::Arguments;
 use super::memory::object::{Kind, Object, Ref, Sort, Space};
 use super::memory::view::Step;
@@ -16,12 +17,15 @@ use crate::ops::{self, tensor_items};
 /// They are described in `docs/internals/python.md`.
 #[rustfmt::skip]
 const NATIVES: &[&str] = &[
-    "add_at", "append", "array", "asarray", "assign", "atom", "better", "broadcast", "catches", "chr", "concatenated", "constant", "is_same", "require_unshared",
-    "define_class", "disordered", "dtype", "dtype_name", "dtype_of", "elementwise", "entries", "find", "get_attribute", "insert",
-    "instance", "integer", "is_constant", "is_ordered", "is_same_kind", "is_scalar", "is_sequence", "is_subclass", "item",
-    "iterator", "join", "length", "names", "operator", "ord", "overlap", "part", "pop", "print", "put", "range", "record", "refuse",
-    "remove", "repeat", "reshape", "result_type", "scalar", "set_field", "shape", "size", "take_items", "text",
-    "transform", "transpose", "tuple", "type", "value", "view", "window", "with_rule",
+    "add_at", "append", "array", "asarray", "assign", "atom", "better", "broadcast", "catches",
+    "chr", "concatenated", "constant", "define_class", "disordered", "dtype", "dtype_name",
+    "dtype_of", "elementwise", "entries", "find", "get_attribute", "insert", "instance", "integer",
+    "is_constant", "is_foreign", "is_ordered", "is_same", "is_same_kind", "is_scalar",
+    "is_sequence", "is_subclass", "item", "iterator", "join", "length", "names", "operator", "ord",
+    "overlap", "parameters", "part", "pop", "print", "put", "range", "record", "refuse", "remove",
+    "repeat", "require_unshared", "reshape", "result_type", "scalar", "set_field", "shape", "size",
+    "strides", "take_items", "text", "transform", "transpose", "tuple", "type", "value", "view",
+    "window", "with_rule",
 ];
 
 /// A list that is made by repeating holds at most this many items one by one.
@@ -171,11 +175,14 @@ impl Machine<'_> {
             ("type", [object]) => Object::Space(self.class_of(object)?),
             ("is_subclass", [class, base]) => {
                 let class = self.class(class)?;
-                // No object here is of a class that netc lacks, but for NumPy's own abstract ones.
-                let is_foreign = matches!(base, Object::Foreign(name) if super::library::text_of(name.split('.').next().unwrap_or_default()).is_none());
-                let is_a = !is_foreign && class.is_a(&self.class(base)?);
+                let is_a = class.is_a(&self.class(base)?);
                 self.bool(is_a)
             }
+            ("is_foreign", [object]) => match self.known(object)? {
+                Object::Foreign(name) => Object::Str(name),
+                _ => Object::None,
+            },
+            ("parameters", [function]) => self.parameters(function)?,
             ("instance", [class]) => self.class(class).map(|class| self.new_instance(&class))?,
             ("define_class", [name, bases, members]) => {
                 let (name, members) = (self.name(name)?, self.keywords_in(members)?);
@@ -434,6 +441,10 @@ impl Machine<'_> {
                 let (from, to) = (self.num_type(from)?.dtype, self.num_type(to)?.dtype);
                 self.bool(is_same_kind(from, to))
             }
+            ("asarray" | "array", [object, Object::None, ..]) if self.holds_objects(object)? => {
+                let make = self.global(ARRAY_LIKES, "_objects")?;
+                self.call(&make, vec![object.clone()].into())?
+            }
             ("asarray", [object, dtype]) => match (self.known(object)?, self.dtype(dtype)?) {
                 (array @ Object::Ref(Ref { sort: Sort::Array(own, _), .. }), wanted)
                     if wanted.is_none_or(|it| it == own) =>
@@ -456,6 +467,7 @@ impl Machine<'_> {
                 let (value, base) = (self.operand(new)?.value, self.array(base)?);
                 self.mirror(&base, value, None, false)?
             }
+            ("strides", [array]) => self.array(array).and_then(|it| self.strides_of(&it))?,
             ("is_ordered", [array]) => {
                 self.array(array).map(|it| self.bool(self.is_ordered(&it)))?
             }

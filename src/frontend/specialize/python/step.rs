@@ -272,7 +272,12 @@ impl<'r> Machine<'r> {
                 self.load(cell)?;
                 self.store(cell, value.first().cloned().unwrap_or_default()).map(|()| Object::None)
             }
-            ("GetField", [object]) => self.attribute(object, name),
+            ("GetField", [object]) => match self.attribute(object, name) {
+                Err(Exit::Raise(_, message)) if node.flag("imports") => {
+                    raise("ImportError", message)
+                }
+                found => found,
+            },
             ("SetField", [object, value]) => self.set_attribute(object, name, value),
             ("Delete", [object]) => self.set_field(object, name, &Object::Unset),
             ("Delete", [object, items @ ..]) => {

@@ -8,13 +8,14 @@ use super::flow::Repetition;
 use super::list::Items;
 use super::memory::object::{Key, Kind, Object, Ref, Rows, Sort};
 use super::memory::template::{Template, hole_number};
+use super::memory::union::Either;
 use super::memory::view;
 use super::{Exit, Flow, Machine, raise, refuse};
 use crate::diagnostic::recurse;
 use crate::frontend::specialize::prelude;
 use crate::frontend::specialize::resolve::Node;
 use crate::ir::{Problem, Value};
-use crate::kernels::DType;
+use crate::kernels::{BinaryOp, DType};
 use crate::net::proto::{Argument, OperatorDef};
 use crate::ops::value::{Fields, Num, NumType, Val};
 use crate::ops::{self, Call, Trips};
@@ -31,6 +32,8 @@ pub(super) enum Frozen {
     /// A dict or a set, with its keys.
     Entries(Sort, Vec<Object>),
     Cell(Sort),
+    /// A tag, and then the option for each of these codes.
+    Either(Vec<i64>),
 }
 
 /// What the numbers of an array are made of.
@@ -39,6 +42,8 @@ pub(super) struct Leaves {
     pub dtypes: Vec<DType>,
     /// The types that some may have, and if they are wanted their tags.
     pub mixed: Vec<NumType>,
+    /// They go into floats, where NumPy takes `None` as NaN.
+    pub are_floats: bool,
     pub wants_tags: bool,
     pub tags: Vec<Val>,
 }
@@ -130,6 +135,9 @@ impl Machine<'_> {
                 Items::Known(record) => record.items.clone(),
                 Items::Rows(rows) => return self.rows_value(&rows, leaves, true),
             },
+            (Object::None, _) if leaves.are_floats => {
+                return Ok(Val::weak(self.b.number(DType::Float64, f64::NAN)));
+            }
             (_, Some((Kind::Tuple(_), items))) => items.to_vec(),
             (_, Some((Kind::Range, bounds))) => {
                 leaves.add(&[NumType::INT], None);
@@ -235,6 +243,24 @@ impl Machine<'_> {
                 }
                 if *kind == Kind::List { Val::List(vals.into()) } else { Val::tuple(vals) }
             }
+            // Otherwise a list that keeps some blanks is better unrolled.
+            (Object::Either(either), _)
+                if (as_array || self.list_loops.is_empty())
+                    && let Some((code, filled)) = filling(item, either) =>
+            {
+                let tags = Val::Rows(Rc::new(column(either.tag)))
+                    .number(&mut self.b)?
+                    .expect("they are numbers")
+                    .value;
+                let is_filled = self.b.with_number(BinaryOp::Eq, tags, *code as f64)?;
+                let are_filled = self.builtin("all", vec![is_filled.into()], &[])?.values()[0];
+                self.b.check(
+                    are_filled,
+                    "the items of this list, whose length is not a constant, are not all alike",
+                    &[],
+                )?;
+                self.column_value(item, filled, column, leaves, as_array)?
+            }
             (Object::Str(text), _) if !as_array => Val::Str(text.clone()),
             (Object::None | Object::Unset, _) if !as_array => Val::None,
             _ => {
@@ -282,6 +308,18 @@ impl Machine<'_> {
         }
         let values = vals.into_iter().skip(1).step_by(2);
         Ok(self.tagged(Frozen::Entries(sort.clone(), keys), names.into_iter().zip(values)))
+    }
+
+    /// What a call may have raised, as a value. A run may choose among several.
+    pub(super) fn exception_value(&mut self, raised: &Object) -> Flow<Val> {
+        let Object::Either(either) = raised else { return self.as_value(raised) };
+        let (mut codes, mut vals) = (Vec::new(), vec![Val::weak(either.tag)]);
+        for (code, option) in either.options.iter().filter(|it| it.1 != Object::None) {
+            codes.push(*code);
+            vals.push(self.as_value(option).unwrap_or(Val::Unknown));
+        }
+        let fields = vals.into_iter().enumerate().map(|(at, val)| (at.to_string().into(), val));
+        Ok(self.tagged(Frozen::Either(codes), fields))
     }
 
     /// A copy of `object` as a value.
@@ -467,6 +505,13 @@ impl Machine<'_> {
         };
         Ok(match frozen {
             Frozen::Object(object) => object,
+            Frozen::Either(codes) => {
+                let Some((Object::Number(tag), options)) = items.split_first() else {
+                    return Err(Exit::Unknown);
+                };
+                let options = codes.into_iter().zip(options.iter().cloned()).collect();
+                Object::Either(Rc::new(Either { tag: tag.value, options }))
+            }
             Frozen::Record(kind) => Object::record(kind, items),
             Frozen::Cell(sort) => self.make(sort, items.into_iter().next().unwrap_or_default()),
             Frozen::Instance(class) => {
@@ -494,6 +539,19 @@ impl Machine<'_> {
     pub(super) fn frozen_kind(&self, fields: &Fields) -> Option<&Frozen> {
         fields.class.map(|at| &self.frozen[at as usize])
     }
+}
+
+/// The one option that is no blank, as the `None` of `[None] * n` is, or the 0 of a list of arrays.
+fn filling<'e>(item: &Template, either: &'e Either) -> Option<&'e (i64, Object)> {
+    let weight = |option: &Object| {
+        let cell = if let Object::Ref(it) = option { item.cell(it) } else { None };
+        let content = cell.map_or(option, |cell| &cell.content);
+        let is_empty = content.parts().is_some_and(|it| it.1.iter().all(|it| *it == Object::None));
+        if is_empty || *content == Object::None { 0 } else { 1 + u8::from(!content.is_scalar()) }
+    };
+    let most = either.options.iter().map(|it| weight(&it.1)).max()?;
+    let mut best = either.options.iter().filter(|it| weight(&it.1) == most);
+    best.next().filter(|_| best.next().is_none())
 }
 
 /// A key as a part of a result's name.

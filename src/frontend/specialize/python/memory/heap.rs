@@ -31,6 +31,10 @@ impl Handle {
     pub fn loose(id: CellId) -> Rc<Self> {
         Rc::new(Self { id, graves: None })
     }
+
+    pub fn is_hole(&self) -> bool {
+        self.graves.is_none()
+    }
 }
 
 impl PartialEq for Handle {
