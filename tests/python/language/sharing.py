@@ -75,3 +75,25 @@ def case_swapped_buffer_that_may_have_a_view(m=M, n=2):
 
 def case_shape_from_inputs(n=2):
     return np.full((n, n), -1), np.ones(n * n).reshape((n, n))
+
+
+def case_single_bool_as_an_index(a=1.5):
+    x, box, rows = np.float64(a), np.zeros(()), np.zeros((2, 3))
+    box[x > 0] = x[x > 0] * 2
+    box[x < 0] = 9
+    rows[a > 1] += 1
+    return box, x[x < 0], rows[True], rows
+
+
+def case_index_without_axes_copies(n=1):
+    rows = np.zeros((2, 3))
+    rows[np.array(n), :][0] = 1
+    rows[np.array(n) :][0] = 2
+    return rows
+
+
+def case_strided_frames(n=3):
+    x = np.arange(12.0) * n
+    frames = np.lib.stride_tricks.as_strided(x, (4, n), (2 * x.strides[0], x.itemsize))
+    x[2] = -1
+    return frames, x.reshape(3, 4)[::2].T.strides
