@@ -46,7 +46,9 @@ def case_subclass_operators(v=V):
     same = t
     t /= 2
     results = t * v, v * t, 2 * t, t + 1, -t, t[1:], t[0], t > 0, v[t > 0], plain, same, t @ v
-    return tuple(seen(it) for it in (*results, t.sum(), t.copy(), copy.deepcopy(t), t.view(np.ndarray)))
+    return tuple(
+        seen(it) for it in (*results, t.sum(), t.copy(), copy.deepcopy(t), t.view(np.ndarray))
+    )
 
 
 def case_functions_that_keep_a_subclass(v=V, m=M):
@@ -125,6 +127,12 @@ def case_masked_arithmetic(v=V):
     a, b = np.ma.masked_where(v < 0, v), np.ma.masked_invalid(np.log(v - 1))
     c = 2 * a - np.ma.array(v, mask=[0, 0, 1])
     return c.data, c.mask, c.filled(9), b.compressed(), a.T.mask, np.sum(a), np.ma.is_masked(a[2:])
+
+
+def case_nothing_masked(m=M):
+    arrays = np.ma.array(m), np.ma.array(m, mask=m > 9)
+    results = [np.sum(np.linalg.solve(m, it) ** 2, axis=1) for it in arrays]
+    return tuple((it.data, it.mask) for it in results)
 
 
 def refused_function_of_masked_elements(v=V):

@@ -149,3 +149,13 @@ def case_hash(n=9):
 def refused_integer_past_64_bits(n=30):
     """64"""
     return 7**n
+
+
+def case_worklist(n=3):
+    work = [1, 2, 3]
+    for item in work:
+        if len(work) < n + 3:
+            work.append(item * 2)
+        if item == 4:
+            break
+    return np.array(work), item

@@ -1,6 +1,7 @@
 """What packages ask of their own objects and of modules that do no arithmetic."""
 
 import collections
+import contextlib
 import decimal
 import enum
 import functools
@@ -9,6 +10,7 @@ import logging
 import numbers
 import sys
 import time
+import warnings
 from collections import abc
 
 import numpy as np
@@ -54,6 +56,11 @@ def case_parameters(a=1.5):
     return [getattr(model, name) for name in spec[0][1:]], spec.defaults, defaults
 
 
+def case_bound_arguments(a=1.5):
+    bound = inspect.signature(Model).bind(lag=1, gain=a, extra=2)
+    return bound.arguments, bound.args, bound.kwargs
+
+
 def case_rounding_by_decimal(xs=X):
     modes = [f"ROUND_{it}" for it in "CEILING DOWN FLOOR UP HALF_DOWN HALF_EVEN HALF_UP".split()]
     one = decimal.Decimal("1")
@@ -80,7 +87,13 @@ class Unit(str, enum.Enum):
 def case_enum_of_strings(a=1.5):
     sizes = {Unit.MILE: 1609.0, Unit.METRE: 1.0}
     same = Unit.MILE == "mi", "m" != Unit.METRE, Unit("m") is Unit["METRE"], Unit.MILE in ("mi", 1)
-    return a * sizes["mi"], a * sizes[Unit("m")], same, len(str(Unit.MILE)), Unit.MILE.upper() == "MI"
+    return (
+        a * sizes["mi"],
+        a * sizes[Unit("m")],
+        same,
+        len(str(Unit.MILE)),
+        Unit.MILE.upper() == "MI",
+    )
 
 
 def case_abstract_classes(xs=X):
@@ -150,3 +163,27 @@ def case_defaults_and_timing(xs=X):
 def refused_time_as_a_number(a=1.5):
     """a net has no clock"""
     return a if time.time() > 0 else 0.0
+
+
+def case_settings_that_are_put_back(xs=X):
+    before = np.seterr(all="ignore")
+    with warnings.catch_warnings(record=True), contextlib.suppress(ValueError):
+        xs = xs / int(np.log(xs[1]))
+    np.seterr(**before)
+    xs = xs.copy()
+    return xs, xs[::2].flags.c_contiguous, xs.reshape(2, 3).T.flags["F_CONTIGUOUS"]
+
+
+class Interval(tuple):
+    def __new__(cls, middle, width):
+        return super().__new__(cls, (middle - width, middle + width))
+
+    def length(self):
+        return self[1] - self[0]
+
+
+def case_fields_as_keywords(a=1.5):
+    def made(gain, offset, lag):
+        return Interval(gain, offset * lag)
+
+    return made(**vars(Model(a))).length(), "aB".capitalize().partition("b")[0].isupper()

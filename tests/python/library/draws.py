@@ -123,3 +123,14 @@ def case_empty_range_raises(n=0):
 def refused_rotated_normal(m=M):
     """under a seed"""
     return np.random.default_rng(0).multivariate_normal(m[:, 0], m @ m.T)
+
+
+def case_pythons_own_streams(seed=7):
+    import random
+
+    random.seed(seed)
+    own, items = random.Random(seed << 40), [1, 2, 3, 4, 5]
+    own.shuffle(items)
+    floats = [random.gauss(1, 2) for _ in range(3)], own.normalvariate(0, 1), random.uniform(1, 3)
+    whole = random.randint(-5, 5), own.randrange(0, 10**12, 3), random.choice(items)
+    return floats, whole, np.array(items)

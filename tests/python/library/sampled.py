@@ -3,7 +3,7 @@
 import bisect
 
 import numpy as np
-from scipy import fftpack, integrate, interpolate, ndimage, optimize, signal, stats
+from scipy import constants, fftpack, integrate, interpolate, ndimage, optimize, signal, stats
 
 X = np.sin(np.arange(120.0) ** 1.5).reshape(40, 3)
 T = np.cumsum(1.1 + X[:9, 0])
@@ -50,7 +50,9 @@ def case_peaks(x=X):
 def case_neighbourhoods(x=X):
     modes = "reflect", "mirror", "nearest", "wrap", "constant"
     return (
-        np.array([ndimage.convolve1d(x[:, 0], x[:4, 1], mode=it, cval=2, origin=1) for it in modes]),
+        np.array(
+            [ndimage.convolve1d(x[:, 0], x[:4, 1], mode=it, cval=2, origin=1) for it in modes]
+        ),
         ndimage.convolve(x, x[:3, :2]),
         ndimage.gaussian_filter(x, (1.5, 0.7), (2, 0)),
         ndimage.uniform_filter1d(x, 4, 0),
@@ -107,7 +109,11 @@ def case_correlations(x=X):
 
 
 def case_student_and_chi_square(t=T):
-    z, q, df = np.append(t - 4, [0, np.inf]), np.array([0, 1e-9, 0.3, 0.5, 0.975, 1, 2]), t[:3, None]
+    z, q, df = (
+        np.append(t - 4, [0, np.inf]),
+        np.array([0, 1e-9, 0.3, 0.5, 0.975, 1, 2]),
+        t[:3, None],
+    )
     return tuple(
         (it.pdf(z[:-1], df, 1, 2), it.cdf(z, df), it(400).sf(z * 40), it.ppf(q, df))
         for it in (stats.t, stats.chi2)
@@ -119,3 +125,14 @@ def case_sorted_lists(t=T):
     bisect.insort(items, 4.0)
     mapped = np.polynomial.polyutils.mapdomain(t, np.polynomial.polyutils.getdomain(t), (-1, 1))
     return np.array(items), bisect.bisect_left(t, t[2]), bisect.bisect(t, t[2]), mapped
+
+
+def case_constants(a=1.0):
+    exact = constants.c, constants.g, constants.h, constants.hbar, constants.e, constants.k
+    return tuple(a * it for it in (*exact, constants.N_A, constants.R, constants.golden))
+
+
+def case_polynomial_class(x=X, t=T):
+    fitted = np.polynomial.Polynomial.fit(t, x[:9, 0], 3)
+    roots = np.polynomial.Polynomial([1, 1, 2], (0, 4)).roots()
+    return fitted(t), fitted.coef, fitted.convert().coef, fitted.deriv(2)(1.5), np.sort(roots.imag)

@@ -155,7 +155,12 @@ impl Machine<'_> {
     }
 
     pub(super) fn attribute(&mut self, object: &Object, name: &str) -> Flow<Object> {
-        match (self.find_attribute(object, name)?, self.known(object)?) {
+        let found = self.find_attribute(object, name)?;
+        // The library tests first, so it gets here only on a path that no run takes.
+        if found.is_none() && !self.is_in_library() {
+            self.confirm_absence(object, name)?;
+        }
+        match (found, self.known(object)?) {
             (Some(found), _) => Ok(found),
             (_, Object::Space(space)) => {
                 raise("AttributeError", format!("`{}` has no attribute `{name}`", space.name))
@@ -165,6 +170,22 @@ impl Machine<'_> {
                 format!("{} has no attribute `{name}`", self.describe(object)?),
             ),
         }
+    }
+
+    /// Refuses a special method that was not found, if Python's own number, array or container may have it.
+    pub(super) fn confirm_absence(&mut self, object: &Object, name: &str) -> Flow<()> {
+        let is_own = matches!(
+            self.known(object)?,
+            Object::Space(_) | Object::Ref(Ref { sort: Sort::Instance(_), .. })
+        );
+        if is_own || !name.starts_with("__") || PROTOCOLS.contains(&name) {
+            return Ok(());
+        }
+        let class = self.class_of(object)?;
+        let module = class.library.as_ref().and_then(|it| it.0.as_ref());
+        module.map_or(Ok(()), |module| {
+            lacks(&format!("{}.{}.{name}", module.name, class.name.trim_start_matches('_')))
+        })
     }
 
     /// `None` if Python's object would have none either.
@@ -225,18 +246,13 @@ impl Machine<'_> {
             _ => {
                 let owner = if let Object::Space(own) = object { own } else { &class };
                 for class in owner.lineage().chain([&class]).filter(|it| it.library.is_some()) {
-                    let is_unsure = name.starts_with("__")
-                        && !PROTOCOLS.contains(&name)
-                        && !matches!(
-                            object,
-                            Object::Space(_) | Object::Ref(Ref { sort: Sort::Instance(_), .. })
-                        );
-                    if is_unsure || self.lists(class, "_lacks", name)? {
+                    if self.lists(class, "_lacks", name)? {
                         let module = class
                             .library
                             .as_ref()
                             .and_then(|it| it.0.as_ref())
                             .map_or("", |it| &it.name);
+                        let owner = if owner.library.is_some() { owner } else { class };
                         return lacks(&format!(
                             "{module}.{}.{name}",
                             owner.name.trim_start_matches('_')

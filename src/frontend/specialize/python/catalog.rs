@@ -15,11 +15,24 @@ pub(crate) fn modules() -> impl Iterator<Item = &'static str> {
 
 /// What the module or the class with this full name has, in the order of the names.
 pub(crate) fn members(path: &str) -> Option<Vec<Entry>> {
-    let text = text_of(path).or_else(|| Some(class_in(find(path)?.statement)?.2))?;
-    let all = definitions(text).iter().map(|(name, statement)| Entry { name, statement });
+    let texts = text_of(path).map(|text| vec![text]).or_else(|| {
+        let (module, class) = path.rsplit_once('.').filter(|_| find(path).is_some())?;
+        Some(bodies(text_of(module)?, class)).filter(|it| !it.is_empty())
+    })?;
+    let all =
+        texts.into_iter().flat_map(definitions).map(|(name, statement)| Entry { name, statement });
     let mut public = Vec::from_iter(all.filter(|it| !it.name.starts_with('_')));
     public.sort_by_key(|it| it.name);
+    public.dedup_by_key(|it| it.name);
     Some(public)
+}
+
+/// That of `class`, and then those of its ancestors in the same module.
+fn bodies(module: &'static str, class: &str) -> Vec<&'static str> {
+    let Some((_, bases, body)) = definitions(module).get(class).and_then(|it| class_in(it)) else {
+        return Vec::new();
+    };
+    std::iter::once(body).chain(bases.flat_map(|base| bodies(module, base))).collect()
 }
 
 pub(crate) fn find(path: &str) -> Option<Entry> {

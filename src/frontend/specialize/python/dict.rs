@@ -120,8 +120,10 @@ impl Machine<'_> {
 
     /// The arguments that `**dict` stands for.
     pub(super) fn keywords_in(&mut self, dict: &Object) -> Flow<Vec<(Rc<str>, Object)>> {
-        let Object::Ref(dict @ Ref { sort: Sort::Dict, .. }) = self.known(dict)? else {
-            return refuse("`**` takes only a dict", "convert it with `dict(...)`");
+        let dict = match self.known(dict)? {
+            Object::Ref(dict @ Ref { sort: Sort::Dict, .. }) => dict,
+            Object::Foreign(name) => return super::call::lacks(&name),
+            _ => return refuse("`**` takes only a dict", "convert it with `dict(...)`"),
         };
         let keyword = |pair: &[Object]| match pair {
             [Object::Str(name), value] => Ok((name.clone(), value.clone())),

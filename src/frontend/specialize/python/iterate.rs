@@ -399,14 +399,27 @@ impl<'r> Machine<'r> {
             Some(most) => (most <= MAX_UNROLLED).then_some(key),
             None => self.b.depends_on_sizes_alone(count).then(|| self.loop_key(node, true)),
         };
-        let plan = Repetition {
-            node: Some(node),
-            bounds: Cell::new([count, self.b.bool(true)]),
-            is_uncertain: false,
-        };
-        let has_first = self.b.with_number(Gt, count, 0)?;
+        let go = self.b.bool(true);
+        self.rolled_over(node, source, key, (0, count, go))
+    }
+
+    /// A loop over the items from `first` on, of `count`, that runs if `go` holds.
+    fn rolled_over(
+        &mut self,
+        node: &'r Node<'r>,
+        source: &Object,
+        key: Option<LoopKey>,
+        (first, count, go): (i64, Value, Value),
+    ) -> Flow<Object> {
+        let first = self.b.int(first);
+        let (trips, has_first) =
+            (self.b.binary(Sub, count, first)?, self.b.binary(Gt, count, first)?);
+        let has_first = self.b.binary(And, go, has_first)?;
+        let plan =
+            Repetition { node: Some(node), bounds: Cell::new([trips, go]), is_uncertain: false };
         let has_lists = source.any(&mut |it| it.is_list());
-        self.rolled(key, &plan, &mut |this, position| {
+        self.rolled(key, &plan, &mut |this, trip| {
+            let position = this.b.binary(Add, first, trip)?;
             let go = this
                 .trip_at(node, source, position)?
                 .unwrap_or_else(|| stand_in(&mut this.b, DType::Bool));
@@ -433,6 +446,10 @@ impl<'r> Machine<'r> {
             let Some(count) = self.count_now(source)?.filter(|_| !self.place.ended) else { break };
             let most = match self.most_trips(source) {
                 Ok(Some(most)) => most,
+                // It has changed the length of its list on only some paths.
+                Ok(None) if let Some(go) = go => {
+                    return self.rolled_over(node, source, None, (at, count, go));
+                }
                 _ => {
                     return self.needs_constant(
                         count,

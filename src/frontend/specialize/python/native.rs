@@ -20,12 +20,12 @@ const NATIVES: &[&str] = &[
     "add_at", "append", "array", "asarray", "assign", "atom", "better", "broadcast", "catches",
     "chr", "concatenated", "constant", "define_class", "disordered", "dtype", "dtype_name",
     "dtype_of", "elementwise", "entries", "find", "get_attribute", "insert", "instance", "integer",
-    "is_constant", "is_foreign", "is_ordered", "is_same", "is_same_kind", "is_scalar",
-    "is_sequence", "is_subclass", "item", "iterator", "join", "length", "names", "operator", "ord",
-    "overlap", "parameters", "part", "pop", "print", "put", "range", "record", "refuse", "remove",
-    "repeat", "require_unshared", "reshape", "result_type", "scalar", "set_field", "shape", "size",
-    "strides", "take_items", "text", "transform", "transpose", "tuple", "type", "value", "view",
-    "window", "with_rule",
+    "is_a", "is_constant", "is_foreign", "is_ordered", "is_same", "is_same_kind", "is_scalar",
+    "is_sequence", "is_subclass", "item", "iterator", "join", "length", "method", "names",
+    "operator", "ord", "overlap", "parameters", "part", "pop", "print", "put", "range", "record",
+    "refuse", "remove", "repeat", "require_unshared", "reshape", "result_type", "scalar",
+    "set_field", "shape", "size", "strides", "take_items", "text", "transform", "transpose",
+    "tuple", "type", "value", "view", "window", "with_rule",
 ];
 
 /// A list that is made by repeating holds at most this many items one by one.
@@ -98,6 +98,9 @@ impl Machine<'_> {
     }
 
     fn name(&mut self, object: &Object) -> Flow<Rc<str>> {
+        if let Object::Str(text) = object {
+            return Ok(text.clone());
+        }
         let (text, values) = self.text_of(object)?;
         match values.first() {
             Some(&first) => self.needs_constant(
@@ -183,6 +186,15 @@ impl Machine<'_> {
                 _ => Object::None,
             },
             ("parameters", [function]) => self.parameters(function)?,
+            ("is_a", [object, class]) => {
+                let object = self.known(object)?;
+                let is_a = !object.is_scalar() && self.class_of(&object)?.is_a(&self.class(class)?);
+                self.bool(is_a)
+            }
+            ("method", [object, name]) => {
+                let (class, name) = (self.class_of(object)?, self.name(name)?);
+                self.find_attribute(&Object::Space(class), &name)?.unwrap_or(Object::None)
+            }
             ("instance", [class]) => self.class(class).map(|class| self.new_instance(&class))?,
             ("define_class", [name, bases, members]) => {
                 let (name, members) = (self.name(name)?, self.keywords_in(members)?);
@@ -213,7 +225,8 @@ impl Machine<'_> {
                     {
                         return super::call::lacks(&name);
                     }
-                    found => found.unwrap_or_else(|| default.clone()),
+                    Some(found) => found,
+                    None => self.confirm_absence(object, &name).map(|()| default.clone())?,
                 }
             }
             ("set_field", [object, name, value @ ..]) => {
@@ -572,6 +585,18 @@ impl Machine<'_> {
             ("same", kernels::Kind::Bool) => own,
             _ => DType::Complex128,
         };
+        if own.is_float() && dtype.is_int() {
+            let size = self.b.unary(kernels::UnaryOp::Abs, number.value)?;
+            let is_number = self.b.with_number(BinaryOp::Ge, size, 0)?;
+            let is_bounded = self.b.with_number(BinaryOp::Ne, size, f64::INFINITY)?;
+            for (holds, class, what) in
+                [(is_number, "ValueError", "NaN"), (is_bounded, "OverflowError", "infinity")]
+            {
+                if self.catches(class)? {
+                    self.require(holds, class, &format!("cannot convert float {what} to integer"))?;
+                }
+            }
+        }
         Ok(Object::weak(match own.is_inexact() && dtype.is_int() {
             true => number.converted(&mut self.b, NumType::INT)?.value,
             false => self.converted(number, dtype)?,

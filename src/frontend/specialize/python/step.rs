@@ -3,12 +3,17 @@
 use std::rc::Rc;
 
 use super::call::Arguments;
-use super::memory::object::{Kind, Object, Sort};
+use super::memory::object::{Kind, Object, Ref, Sort};
 use super::{Exit, Flow, Frame, Machine, Mode, Write, arithmetic, raise};
-use crate::frontend::specialize::resolve::{Blob, Nested, Nesting, Node, site};
+use crate::frontend::specialize::resolve::{Blob, Nested, Nesting, Node, Resolved, site};
 use crate::ir::{Problem, Site, Value};
 use crate::kernels::{BinaryOp, DType, UnaryOp};
 use crate::net::proto::OperatorDef;
+
+/// Empty for a temporary.
+fn variable_name<'r>(net: &'r Resolved<'r>, blob: Blob) -> &'r str {
+    net.name(blob).split('$').next().unwrap_or_default()
+}
 
 impl<'r> Machine<'r> {
     pub(super) fn run(&mut self, nodes: &'r [Node<'r>]) -> Flow<()> {
@@ -83,7 +88,7 @@ impl<'r> Machine<'r> {
 
     /// Notes the author's name for `object`, and for an editor its type.
     fn describe_write(&mut self, node: &Node, blob: Blob, object: &Object) {
-        let name = self.variable_name(blob);
+        let name = variable_name(self.frame().net, blob);
         if let (Object::Ref(it), false) = (object, name.is_empty()) {
             self.heap.identity_mut(it.handle.id).name.get_or_insert_with(|| name.into());
         }
@@ -113,19 +118,15 @@ impl<'r> Machine<'r> {
         }
     }
 
-    /// Empty for a temporary.
-    fn variable_name(&self, blob: Blob) -> &'r str {
-        self.frame().net.name(blob).split('$').next().unwrap_or_default()
-    }
-
     /// What is in `blob`, which must have been assigned. At its last use it is taken out.
     pub(super) fn read(&mut self, blob: Blob, is_last: bool) -> Flow<Object> {
-        let (slot, name) = (self.slot(blob), self.variable_name(blob));
+        let (slot, net) = (self.slot(blob), self.frame().net);
         let object = match is_last {
             true => self.heap.set_slot(slot, Object::Unset),
             false => self.heap.slot(slot).clone(),
         };
         self.assigned(object, || {
+            let name = variable_name(net, blob);
             ("UnboundLocalError", format!("`{name}` has no value here: nothing has assigned it"))
         })
     }
@@ -320,6 +321,11 @@ impl<'r> Machine<'r> {
         }
         for (_, object) in given.iter_mut().filter(|it| it.0 == "*") {
             *object = self.collected(object)?;
+        }
+        for (_, object) in given.iter_mut().filter(|it| it.0 == "**") {
+            if let Object::Ref(Ref { sort: Sort::Instance(_), .. }) = object {
+                *object = self.call_builtin("_keywords_of", vec![object.clone()])?;
+            }
         }
         self.decide(&mut |this| {
             let mut arguments = Arguments::default();

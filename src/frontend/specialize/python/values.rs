@@ -312,14 +312,32 @@ impl Machine<'_> {
 
     /// What a call may have raised, as a value. A run may choose among several.
     pub(super) fn exception_value(&mut self, raised: &Object) -> Flow<Val> {
-        let Object::Either(either) = raised else { return self.as_value(raised) };
-        let (mut codes, mut vals) = (Vec::new(), vec![Val::weak(either.tag)]);
-        for (code, option) in either.options.iter().filter(|it| it.1 != Object::None) {
-            codes.push(*code);
-            vals.push(self.as_value(option).unwrap_or(Val::Unknown));
+        let mut raised = raised.clone();
+        if let Object::Either(either) = &mut raised {
+            Rc::make_mut(either).options.retain(|it| it.1 != Object::None);
+        }
+        self.with_unions(&raised, 0).or_else(|exit| match exit {
+            Exit::Undecided(..) => refuse(
+                "`.def` code cannot catch an exception that holds such objects",
+                "raise it with a message alone",
+            ),
+            exit => Err(exit),
+        })
+    }
+
+    /// `object` as a value that keeps each of its unions.
+    fn with_unions(&mut self, object: &Object, depth: usize) -> Flow<Val> {
+        let either = match self.facts.narrow(&mut self.b, object)? {
+            Object::Either(either) => either,
+            Object::Unset => return Ok(Val::Unset),
+            other => return self.value_by(&other, depth, &mut Self::with_unions),
+        };
+        let mut vals = vec![Val::weak(either.tag)];
+        for (_, option) in &either.options {
+            vals.push(self.with_unions(option, depth)?);
         }
         let fields = vals.into_iter().enumerate().map(|(at, val)| (at.to_string().into(), val));
-        Ok(self.tagged(Frozen::Either(codes), fields))
+        Ok(self.tagged(Frozen::Either(either.options.iter().map(|it| it.0).collect()), fields))
     }
 
     /// A copy of `object` as a value.

@@ -1,0 +1,3 @@
+"""Reached only as an attribute of its package."""
+
+MOST = 5
