@@ -38,7 +38,10 @@ pub(super) fn compared_magnitude(
 ) -> Built<Option<Value>> {
     let is_moderate = || b.known_number(args[1]).is_some_and(|limit| (1e-9..1e9).contains(&limit));
     let Some(&[x, y]) = b.magnitudes.get(&args[0]).filter(|parts| {
-        op.is_comparison() && is_moderate() && parts.iter().all(|&part| b.is_visible(part))
+        op.is_comparison()
+            && b.constant(args[0]).is_none()
+            && is_moderate()
+            && parts.iter().all(|&part| b.is_visible(part))
     }) else {
         return Ok(None);
     };

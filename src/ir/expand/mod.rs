@@ -57,7 +57,7 @@ impl Builder {
 
 fn undefined(b: &Builder, op: &Op, dtype: DType) -> Problem {
     let name = match b.site(b.site).operator {
-        "" => op.name().to_lowercase(),
+        "" | "Call" => op.name().to_lowercase(),
         operator => operator.into(),
     };
     let problem = Problem::mistyped(format!("`{name}` is not defined on {dtype}"));

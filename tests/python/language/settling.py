@@ -55,7 +55,7 @@ def case_keys_from_the_first_trip(x=X, a=A, n=3):
                 speed = speeds.setdefault((i, j), np.zeros_like(p))
                 speed += np.sin(p)
                 p -= 0.1 * speed
-    return groups[2]
+    return tuple(groups[2])
 
 
 def case_list_of_ranks(x=X, a=A, n=3):

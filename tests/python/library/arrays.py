@@ -69,3 +69,12 @@ def case_float_into_integers_raises(pixels=PIXELS):
 def refused_text_dtype(n=2):
     """netc has no dtype for 'U3'"""
     return np.zeros(n, "U3")
+
+
+def case_constants_at_the_edges():
+    return np.asarray(2**63 + 5), abs(np.complex128(1j)) > 0.5
+
+
+def refused_integer_past_64_bits():
+    """over 64 bits"""
+    return np.asarray(2**100).astype(np.uint64)

@@ -148,3 +148,14 @@ def case_integers_up_to_the_end_of_a_dtype(seed=1):
 
 def case_integers_past_the_end_of_a_dtype_raises(seed=1):
     return np.random.default_rng(seed).integers(2**63 + 1)
+
+
+def case_pythons_own_streams(seed=7):
+    import random
+
+    random.seed(seed)
+    own, items = random.Random(seed << 40), [1, 2, 3, 4, 5]
+    own.shuffle(items)
+    floats = [random.gauss(1, 2) for _ in range(3)], own.normalvariate(0, 1), random.uniform(1, 3)
+    whole = random.randint(-5, 5), own.randrange(0, 10**12, 3), random.choice(items)
+    return floats, whole, np.array(items)

@@ -251,7 +251,13 @@ impl<'r> Machine<'r> {
         body: &mut dyn FnMut(&mut Self, Value) -> Flow<Value>,
     ) -> Flow<Object> {
         self.open_loops.push(key);
-        let built = self.repeat(plan, body);
+        let built = match self.repeat(plan, body) {
+            // While the loop is open, unrolling it is the remedy.
+            Err(Exit::Problem(problem)) if problem.needs_constants && key.is_some() => {
+                self.settle(Err(problem.into())).map_err(Exit::from).and(Err(Exit::Unknown))
+            }
+            built => built,
+        };
         self.open_loops.pop();
         built.map(|()| Object::None)
     }
@@ -407,41 +413,40 @@ impl<'r> Machine<'r> {
             Some(most) => (most <= MAX_UNROLLED).then_some(key),
             None => self.b.depends_on_sizes_alone(count).then(|| self.loop_key(node, true)),
         };
+        let (start, always) = (self.b.int(0), self.b.bool(true));
         if !is_peeled {
-            let always = self.b.bool(true);
-            return self.trips_from(node, source, (key, most), 0, always);
+            return self.rolled_over(node, source, key, (0, count, always));
         }
-        let (start, has_first) = (self.b.int(0), self.b.with_number(Gt, count, 0)?);
+        let has_first = self.b.with_number(Gt, count, 0)?;
         self.branch(Some(has_first), &mut |this, runs| {
             if !runs {
                 return Ok(Object::None);
             }
-            let go = this
-                .trip_at(node, source, start)?
-                .filter(|_| !this.place.ended)
-                .ok_or(Exit::Unknown)?;
-            this.trips_from(node, source, (key, most), 1, go)
+            let go = this.trip_at(node, source, start)?.filter(|_| !this.place.ended);
+            let (go, count) = go.zip(this.count_now(source)?).ok_or(Exit::Unknown)?;
+            this.rolled_over(node, source, key, (1, count, go))
         })
     }
 
-    /// A loop over all but the first `skipped` items, if `starts` holds.
-    fn trips_from(
+    /// A loop over the items from `first` on, of `count`, that runs if `go` holds.
+    fn rolled_over(
         &mut self,
         node: &'r Node<'r>,
         source: &Object,
-        (key, most): (Option<LoopKey>, Option<i64>),
-        skipped: i32,
-        starts: Value,
+        key: Option<LoopKey>,
+        (first, count, go): (i64, Value, Value),
     ) -> Flow<Object> {
-        let count = self.count_now(source)?.ok_or(Exit::Unknown)?;
-        let bounds = Cell::new([self.b.with_number(Sub, count, skipped)?, starts]);
-        let plan = Repetition { node: Some(node), bounds, is_uncertain: false };
-        let has_first = self.b.with_number(Gt, count, skipped)?;
-        let has_first = self.b.binary(And, starts, has_first)?;
+        let first = self.b.int(first);
+        let (trips, has_first) =
+            (self.b.binary(Sub, count, first)?, self.b.binary(Gt, count, first)?);
+        let has_first = self.b.binary(And, go, has_first)?;
+        let plan =
+            Repetition { node: Some(node), bounds: Cell::new([trips, go]), is_uncertain: false };
         let has_lists = source.any(&mut |it| it.is_list());
         self.rolled(key, &plan, &mut |this, trip| {
-            let (position, outer) = (this.b.with_number(Add, trip, skipped)?, this.counters.len());
-            this.counters.extend(key.zip(most).map(|(key, trips)| (trip, key, trips)));
+            let (position, outer) = (this.b.binary(Add, first, trip)?, this.counters.len());
+            this.counters
+                .extend(key.zip(this.b.known_int(count)).map(|(key, trips)| (trip, key, trips)));
             let go = this.trip_at(node, source, position);
             this.counters.truncate(outer);
             let go = go?.unwrap_or_else(|| stand_in(&mut this.b, DType::Bool));
@@ -468,6 +473,10 @@ impl<'r> Machine<'r> {
             let Some(count) = self.count_now(source)?.filter(|_| !self.place.ended) else { break };
             let most = match self.most_trips(source) {
                 Ok(Some(most)) => most,
+                // It has changed the length of its list on only some paths.
+                Ok(None) if let Some(go) = go => {
+                    return self.rolled_over(node, source, None, (at, count, go));
+                }
                 _ => {
                     return self.needs_constant(
                         count,
