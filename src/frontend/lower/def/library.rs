@@ -332,6 +332,16 @@ impl Reader<'_, '_> {
             }
             StmtKind::FromImport { module, names } if self.is_python(module, &kind) => {
                 for (name, alias) in names {
+                    if &*name.name == "*" {
+                        let error = Diagnostic::error(
+                            "`.def` cannot import `*`, which would hide its built-ins",
+                        );
+                        self.reports.push(
+                            error
+                                .at(name.span)
+                                .help("name what you need, or write `import numpy as np`"),
+                        );
+                    }
                     let item = Item::Python {
                         module: module.name.clone(),
                         member: Some(name.name.clone()),

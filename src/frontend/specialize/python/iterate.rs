@@ -201,8 +201,10 @@ impl<'r> Machine<'r> {
     pub(super) fn unpack(&mut self, node: &Node, iterable: &Object) -> Flow<Object> {
         let (wanted, starred) =
             (node.outputs.len(), node.def.argument("starred").map(|it| it.i() as usize));
-        if iterable.as_tuple().is_some_and(|items| items.len() == wanted) && starred.is_none() {
-            return Ok(iterable.clone());
+        if let Some(items) =
+            iterable.as_tuple().filter(|it| it.len() == wanted && starred.is_none())
+        {
+            return Ok(Object::tuple(items.to_vec()));
         }
         let source = match starred {
             Some(_) => self.call_builtin("list", vec![iterable.clone()])?,
