@@ -43,6 +43,10 @@ impl Calls {
         self.all.get(self.last)
     }
 
+    pub fn last_mut(&mut self) -> Option<&mut Call> {
+        self.all.get_mut(self.last)
+    }
+
     pub fn clear(&mut self) {
         self.all.clear();
         self.places.clear();

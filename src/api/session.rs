@@ -20,7 +20,7 @@ use crate::frontend::specialize::Mode;
 use crate::ir::Limits;
 use crate::kernels::{Array, Dense, Outcome, Prototype, Random, Stop};
 use crate::ops::value::{NumType, Strength};
-use crate::runtime::{Machine, Output, Settings};
+use crate::runtime::{Attempt, Failure, Machine, Output, Settings};
 use crate::tensor::{Tensor, TensorView};
 
 /// The inputs from the first that is not as in the last run.
@@ -111,12 +111,18 @@ impl Session {
     fn run_prepared(&mut self, mut inputs: Vec<Array>) -> Result<Outputs, Error> {
         let call = self.calls.last().expect("the run has been prepared");
         call.globals.iter().for_each(|&at| inputs.push(self.globals[at].1.held().clone()));
+        self.attempt(Attempt { inputs, prints: 0 })
+    }
+
+    #[inline(always)]
+    fn attempt(&mut self, attempt: Attempt) -> Result<Outputs, Error> {
+        let call = self.calls.last().expect("the run has been prepared");
         let explain =
             |failure, limits: &Limits| explain(&self.program, &self.globals, call, failure, limits);
         if let Err(failure) =
-            self.machine.run(&call.compiled.plan, inputs, &call.sizes, &mut self.outputs, explain)
+            self.machine.run(&call.compiled.plan, attempt, &call.sizes, &mut self.outputs, explain)
         {
-            return Err(self.program.interface().error(vec![failure]));
+            return self.recover(*failure);
         }
         if call.compiled.results.is_broken || call.compiled.globals.is_broken {
             let cause = call.compiled.reports.iter().find(|report| report.is_error()).cloned();
@@ -137,6 +143,25 @@ impl Session {
             self.commit_globals();
         }
         outputs.map_err(Error::message)
+    }
+
+    /// Runs again with shorter tapes if those may be to blame. Later runs on such inputs keep them.
+    #[cold]
+    #[inline(never)]
+    fn recover(&mut self, failure: Failure) -> Result<Outputs, Error> {
+        let (attempt, thrift) = match failure {
+            Failure::Error(error) => return Err(self.program.interface().error(vec![error])),
+            Failure::Retry(attempt, thrift) => (attempt, thrift),
+        };
+        let call = self.calls.last_mut().expect("the run has been prepared");
+        let is_profiled = self.machine.settings().profile;
+        let planned = self.machine.plan(|limits| {
+            let (bound, _) = bind(&self.program, &self.globals, &call.inputs)?;
+            self.program.plan(&bound, is_profiled, &Limits { thrift, ..limits.clone() })
+        })?;
+        (call.compiled, call.sizes) =
+            planned.map_err(|errors| self.program.interface().error(errors))?;
+        self.attempt(attempt)
     }
 
     /// Finds or plans a run on `arrays`, of which the last are the `others`.
@@ -250,7 +275,8 @@ impl Session {
         self.configure(|settings| settings.timeout = timeout);
     }
 
-    /// Makes a run that needs more `bytes` for its tensors, or for its planning, fail.
+    /// Makes a run that needs more `bytes` for its tensors, or for its planning, fail. One whose
+    /// derivatives have tapes first starts again with checkpoints, and repeats no print.
     pub fn set_memory_limit(&mut self, bytes: Option<usize>) {
         self.configure(|settings| settings.max_memory = bytes);
     }
@@ -268,7 +294,8 @@ impl Session {
     pub(crate) fn configure(&mut self, change: impl FnOnce(&mut Settings)) {
         let mut settings = self.machine.settings().clone();
         change(&mut settings);
-        if settings.profile != self.machine.settings().profile {
+        let old = self.machine.settings();
+        if (settings.profile, settings.max_memory) != (old.profile, old.max_memory) {
             self.calls.clear();
         }
         self.machine.configure(settings);

@@ -16,6 +16,7 @@ use super::typed::{OPAQUE, Refusal, Typed};
 use crate::diagnostic::Diagnostic;
 use crate::frontend::specialize::Mode;
 use crate::ir::Limits;
+use crate::ir::transform::Thrift;
 use crate::kernels::Stop;
 use crate::net::signature::Size;
 use crate::ops::value::NumType;
@@ -43,6 +44,7 @@ pub(crate) struct Compiled {
     symbols: Vec<String>,
 }
 
+type Manner = (Way, Thrift);
 type Symbols = IndexMap<String, i64>;
 /// Each input's name, and unless it is a constant its dtype and what is of interest of its shape.
 type Key<T> = Vec<(String, Option<(NumType, T)>)>;
@@ -67,7 +69,7 @@ struct Shelf {
 /// The inputs that a plan is for.
 #[derive(Clone, PartialEq)]
 struct Domain {
-    way: Way,
+    manner: Manner,
     types: Key<Vec<Size>>,
     /// The value of each symbol, if the plan depends on it.
     fixed: Vec<Option<i64>>,
@@ -77,20 +79,20 @@ struct Domain {
 
 impl Domain {
     fn new(
-        way: Way,
+        manner: Manner,
         types: &Key<Vec<Size>>,
         symbols: &Symbols,
         (fixed, floor): (&Symbols, i64),
     ) -> Self {
         let fixed = symbols.keys().map(|name| fixed.get(name).copied()).collect();
-        Self { way, types: types.clone(), fixed, floor }
+        Self { manner, types: types.clone(), fixed, floor }
     }
 
-    fn has(&self, way: Way, types: &Key<Vec<Size>>, symbols: &Symbols) -> bool {
+    fn has(&self, manner: Manner, types: &Key<Vec<Size>>, symbols: &Symbols) -> bool {
         let agrees =
             |(fixed, &value): (&Option<i64>, _)| fixed.map_or(value > self.floor, |it| it == value);
         self.fixed.iter().zip(symbols.values()).all(agrees)
-            && self.way == way
+            && self.manner == manner
             && self.types == *types
     }
 }
@@ -132,25 +134,25 @@ impl Plans {
     ) -> Result<(Arc<Compiled>, Vec<i64>), Vec<Diagnostic>> {
         let dimensions = inputs::solve(interface, bound)?;
         let (given, symbols) = inputs::symbolic_types(interface, bound, &dimensions);
-        let types = key(&given, <[Size]>::to_vec);
+        let (types, manner) = (key(&given, <[Size]>::to_vec), (way, limits.thrift));
         let with_sizes = |compiled: Arc<Compiled>| {
             let sizes = compiled.symbols.iter().map(|name| symbols[name]).collect();
             Ok((compiled, sizes))
         };
         let mut shelf = self.shelf();
         loop {
-            if let Some(compiled) = shelf.find(way, &types, &symbols) {
+            if let Some(compiled) = shelf.find(manner, &types, &symbols) {
                 return with_sizes(compiled);
             }
             limits.stop.heed().map_err(|fault| vec![Diagnostic::error(fault.to_string())])?;
-            if !shelf.promised.iter().any(|domain| domain.has(way, &types, &symbols)) {
+            if !shelf.promised.iter().any(|domain| domain.has(manner, &types, &symbols)) {
                 break;
             }
             let woken = self.settled.wait_timeout(shelf, Stop::POLL);
             shelf = woken.unwrap_or_else(PoisonError::into_inner).0;
         }
         let (mut fixed, floor) = shelf.steady_symbols(bound, &given, &symbols);
-        let domain = Domain::new(way, &types, &symbols, (&fixed, floor));
+        let domain = Domain::new(manner, &types, &symbols, (&fixed, floor));
         shelf.promised.push(domain.clone());
         let earlier =
             Vec::from_iter(shelf.kept.iter().take(MAX_CONSULTED).map(|(_, it)| it.plan.clone()));
@@ -167,7 +169,7 @@ impl Plans {
                 compile(typed, &fixed, planning)?
             }
         };
-        with_sizes(self.keep(Domain::new(way, &types, &symbols, (&fixed, floor)), compiled))
+        with_sizes(self.keep(Domain::new(manner, &types, &symbols, (&fixed, floor)), compiled))
     }
 
     fn keep(&self, domain: Domain, compiled: Compiled) -> Arc<Compiled> {
@@ -187,11 +189,11 @@ impl Plans {
 impl Shelf {
     fn find(
         &mut self,
-        way: Way,
+        manner: Manner,
         types: &Key<Vec<Size>>,
         symbols: &Symbols,
     ) -> Option<Arc<Compiled>> {
-        let at = self.kept.iter().position(|(domain, _)| domain.has(way, types, symbols))?;
+        let at = self.kept.iter().position(|(domain, _)| domain.has(manner, types, symbols))?;
         let kept = self.kept.remove(at)?;
         self.kept.push_front(kept);
         Some(self.kept[0].1.clone())

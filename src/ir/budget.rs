@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::transform::Thrift;
 use super::{Builder, Built, Problem, ProblemKind};
 use crate::kernels::Limit;
 use crate::kernels::{Fault, Outcome, Stop, Workers, memory};
@@ -25,6 +26,8 @@ const FREE_BYTES: usize = 16 << 20;
 pub(crate) struct Limits {
     pub stop: Arc<Stop>,
     pub memory: Option<usize>,
+    /// What derivatives do to stay within the memory.
+    pub thrift: Thrift,
 }
 
 impl Limits {
@@ -101,6 +104,10 @@ impl Budget {
 impl Builder {
     pub fn set_limits(&mut self, limits: &Limits) {
         self.budget.limits = limits.clone();
+    }
+
+    pub fn thrift(&self) -> Thrift {
+        self.budget.limits.thrift
     }
 
     /// For a pass that takes no steps. It may give up on a request, if it then calls [`Self::heed`].

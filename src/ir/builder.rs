@@ -86,6 +86,8 @@ pub(crate) struct Builder {
     /// What each step counts as.
     pub step_cost: usize,
     pub(super) folding_budget: usize,
+    /// The most loops around a value that a derivative puts on a tape.
+    pub taped_depth: usize,
 }
 
 impl std::ops::Deref for Builder {
@@ -124,6 +126,7 @@ impl Default for Builder {
             budget: Budget::default(),
             step_cost: 1,
             folding_budget: fold::BUDGET,
+            taped_depth: 0,
         }
     }
 }
@@ -461,6 +464,11 @@ impl Builder {
     pub fn is_visible(&self, value: Value) -> bool {
         let facts = &self.facts[value.0 as usize];
         self.is_open[facts.scope as usize] && !facts.is_later
+    }
+
+    /// Whether `value` is of the innermost open block.
+    pub fn is_local(&self, value: Value) -> bool {
+        self.open.last().is_some_and(|scope| scope.id == self.facts[value.0 as usize].scope)
     }
 
     /// `dim`, or unknown if it mentions a value of a closed block.

@@ -200,6 +200,10 @@ impl Instr {
         self.op == Op::Custom && self.blocks.len() == 1
     }
 
+    pub fn is_inverse(&self) -> bool {
+        self.op == Op::Custom && self.blocks.len() == 4
+    }
+
     /// Its arguments, then its captures.
     pub fn reads(&self) -> impl Iterator<Item = Value> + '_ {
         self.args.iter().copied().chain(self.captures())

@@ -44,6 +44,7 @@ pub(crate) use host::{Callee, HostCall, HostCode, KernelResult};
 pub(crate) use infer::check_rank;
 pub(crate) use interval::{Interval, Unwrapped};
 pub(crate) use op::{Draw, Epilogue, Item, Items, ListOp, Op, Shared};
+use primitive::Rewind;
 pub(crate) use primitive::{
     ConvInputGradient, ConvWeightGradient, Pool, PoolGather, PoolScatter, listed_axes,
 };

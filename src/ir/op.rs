@@ -103,7 +103,8 @@ pub(crate) enum Op {
     StopGradient,
     /// A function of `arguments...`, and a block from `arguments..., results..., their gradients...`
     /// to the arguments' gradients. A *checkpoint* has no arguments and no second block: the
-    /// backward pass runs its function again.
+    /// backward pass runs its function again. An *inverse* solves a linear system for its one argument. Its
+    /// blocks solve with the matrix, with the transpose, multiply by the matrix, and by the transpose.
     Custom,
     /// Pops a tape, until the tapes have been threaded through the control flow.
     Restore(usize),

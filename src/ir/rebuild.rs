@@ -3,7 +3,10 @@
 use rustc_hash::FxHashMap;
 
 use super::control::Results;
-use super::{Block, Builder, Built, Dim, Instr, Op, ProblemKind, Value, Values};
+use super::{Block, Builder, Built, Dim, Instr, Op, ProblemKind, Type, Value, Values};
+
+/// Builds the block of a `Custom` that has a number, from its parameters.
+type Blocks<'a> = &'a mut dyn FnMut(&mut Builder, usize, &[Value]) -> Results;
 
 /// Old values to new ones. A value that is not in it stands for itself.
 #[derive(Default)]
@@ -57,9 +60,9 @@ pub(crate) trait Rewrite {
             Op::Custom if instr.is_checkpoint() => {
                 b.checkpoint(|b| self.inline(b, &instr.blocks[0], &[]))
             }
-            Op::Custom => {
-                b.custom(args, &mut |b, which, params| self.inline(b, &instr.blocks[which], params))
-            }
+            Op::Custom => b.custom_like(instr, args, &mut |b, which, params| {
+                self.inline(b, &instr.blocks[which], params)
+            }),
             _ => Ok(b.re_emit(instr, args)?.into_vec()),
         }
     }
@@ -102,26 +105,38 @@ impl Builder {
         self.append_nested(instr, types).into_vec()
     }
 
+    /// A `Custom` of the kind of `instr`, which is no checkpoint.
+    pub fn custom_like(&mut self, instr: &Instr, args: &[Value], build: Blocks) -> Results {
+        if instr.is_inverse() { self.inverse(args[0], build) } else { self.custom(args, build) }
+    }
+
+    /// An inverse, each of whose blocks maps a tensor like `side` to another.
+    pub fn inverse(&mut self, side: Value, build: Blocks) -> Results {
+        let (site, types) = (self.site, [self.type_of(side).clone()]);
+        let blocks = (0..4).map(|which| self.custom_block(which, &types, build));
+        let blocks = blocks.collect::<Built<_>>()?;
+        self.site = site;
+        let instr = Instr { blocks, ..Instr::new(Op::Custom, &[side], &[], site) };
+        Ok(self.append_nested(instr, types).into_vec())
+    }
+
+    fn custom_block(&mut self, which: usize, types: &[Type], build: Blocks) -> Built<Block> {
+        let (mut scope, results) = self.scoped(|b| {
+            let params: Vec<_> = types.iter().cloned().map(|of| b.param(of)).collect();
+            build(b, which, &params)
+        })?;
+        scope.block.results = results;
+        Ok(scope.block)
+    }
+
     /// `Custom`, whose function is `build(0, ..)` and whose rule is `build(1, ..)`.
-    pub fn custom(
-        &mut self,
-        args: &[Value],
-        build: &mut dyn FnMut(&mut Self, usize, &[Value]) -> Results,
-    ) -> Built<Vec<Value>> {
+    pub fn custom(&mut self, args: &[Value], build: Blocks) -> Results {
         let site = self.site;
-        let mut block = |b: &mut Self, which, types: &[_]| {
-            let (mut scope, results) = b.scoped(|b| {
-                let params: Vec<_> = types.iter().cloned().map(|of| b.param(of)).collect();
-                build(b, which, &params)
-            })?;
-            scope.block.results = results;
-            Built::Ok(scope.block)
-        };
         let given: Vec<_> = args.iter().map(|&arg| self.type_of(arg).clone()).collect();
-        let function = block(self, 0, &given)?;
+        let function = self.custom_block(0, &given, build)?;
         let types: Vec<_> =
             function.results.iter().map(|&result| self.joined_type(result, result)).collect();
-        let rule = block(self, 1, &[&given[..], &types, &types].concat())?;
+        let rule = self.custom_block(1, &[&given[..], &types, &types].concat(), build)?;
         self.site = site;
         let instr =
             Instr { blocks: vec![function, rule], ..Instr::new(Op::Custom, args, &[], site) };

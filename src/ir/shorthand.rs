@@ -189,8 +189,8 @@ impl Builder {
         (0..rank).map(|at| if at == axis { Ok(Item::Take(indices)) } else { item(at) }).collect()
     }
 
-    pub fn stack(&mut self, parts: &[Value]) -> Built<Value> {
-        self.emit(Op::Join { axis: 0, stack: true }, parts)
+    pub fn stack(&mut self, axis: usize, parts: &[Value]) -> Built<Value> {
+        self.emit(Op::Join { axis, stack: true }, parts)
     }
 
     pub fn reduce(&mut self, op: ReduceOp, x: Value, axes: u32, keep: bool) -> Built<Value> {

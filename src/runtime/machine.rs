@@ -13,7 +13,26 @@ use super::services::{Effects, Output, Services, Settings};
 use super::watchdog::Watchdog;
 use crate::diagnostic::Diagnostic;
 use crate::ir::Limits;
-use crate::kernels::{Array, Lease, Pool, Random, Stop, Workers};
+use crate::ir::transform::Thrift;
+use crate::kernels::{Array, Lease, Pool, Random, Stop, Workers, memory};
+
+/// With no limit, a run keeps whole tapes while it takes at most one part in so many of the machine's memory.
+const SHARE_OF_MEMORY: usize = 2;
+
+/// One try at a run.
+#[derive(Debug)]
+pub(crate) struct Attempt<'a> {
+    pub inputs: Vec<Array<'a>>,
+    /// How many of its prints earlier ones have made.
+    pub prints: u64,
+}
+
+#[derive(Debug)]
+pub(crate) enum Failure<'a> {
+    Error(Diagnostic),
+    /// Memory ran out, which it might not for a plan with this thrift.
+    Retry(Attempt<'a>, Thrift),
+}
 
 pub(crate) struct Machine {
     services: Services,
@@ -39,8 +58,9 @@ impl Machine {
         let stop = Arc::<Stop>::default();
         let (workers, mark) =
             (Workers::new(settings.threads).stopped_by(stop.clone()), Arc::new(IDLE.into()));
+        let random = Random::new(settings.seed);
         Self {
-            effects: Effects { random: Random::new(settings.seed), printer: Box::new(|_| {}) },
+            effects: Effects { random, printer: Box::new(|_| {}), prints: 0, made: 0 },
             services: Services { settings, workers, stop, mark },
             sampler: None,
             pool: Pool::default(),
@@ -122,7 +142,8 @@ impl Machine {
     }
 
     fn limits(&self) -> Limits {
-        Limits { stop: self.stop_flag(), memory: self.services.settings.max_memory }
+        let (memory, thrift) = (self.services.settings.max_memory, Thrift::default());
+        Limits { stop: self.stop_flag(), memory, thrift }
     }
 
     /// Starts the clock.
@@ -144,18 +165,23 @@ impl Machine {
     /// Runs `plan`, whose parameters are `inputs` and then `sizes`, and replaces `results`.
     /// `explain` may say more of a failure, in the time that is left.
     #[inline]
-    pub fn run(
+    pub fn run<'a>(
         &mut self,
         plan: &Arc<Plan>,
-        inputs: Vec<Array>,
+        Attempt { mut inputs, prints }: Attempt<'a>,
         sizes: &[i64],
         results: &mut Vec<Output>,
         explain: impl FnOnce(Diagnostic, &Limits) -> Diagnostic,
-    ) -> Result<(), Diagnostic> {
-        self.start()?;
+    ) -> Result<(), Box<Failure<'a>>> {
+        let leaner = plan.leaner.map(|thrift| (thrift, self.spent, Instant::now()));
+        self.start().map_err(Failure::Error)?;
+        (self.effects.prints, self.effects.made) = (0, prints);
+        let limit = self.services.settings.max_memory;
+        let is_wasteful = limit.is_none() && leaner.is_some() && plan.thrift == Thrift::default();
+        let share = is_wasteful.then(|| memory::capacity() / SHARE_OF_MEMORY);
         let at = self.frame_of(plan);
         let Self { services, effects, pool, frames, lent: [last, older], registers, .. } = self;
-        let outcome = pool.enter(services.settings.max_memory.unwrap_or(usize::MAX), || {
+        let outcome = pool.enter(limit.or(share).unwrap_or(usize::MAX), || {
             results.clear();
             older.clear();
             last.retain(|lease| !lease.is_last());
@@ -164,8 +190,8 @@ impl Machine {
             let outcome =
                 plan.run(&mut frames[at].1, (services, effects), (&inputs, sizes), results);
             services.mark.store(IDLE, Relaxed);
-            *registers = Array::recycle(inputs);
             outcome?;
+            *registers = Array::recycle(std::mem::take(&mut inputs));
             for result in results.iter() {
                 match result {
                     Output::Tensor(array) => last.extend(array.lease()),
@@ -179,11 +205,18 @@ impl Machine {
             // A run that went wrong may have grown without bounds.
             results.clear();
             self.frames.swap_remove_index(at);
-            self.pool = Pool::default();
+            let refused = std::mem::take(&mut self.pool).refused();
+            self.effects.random = self.draws_before.take().expect("the start has kept them");
+            let could_fit = |bytes| is_wasteful || bytes <= limit.unwrap_or_else(memory::capacity);
+            if let Some((thrift, spent, start)) = leaner.filter(|_| refused.is_some_and(could_fit))
+            {
+                self.spent = spent + start.elapsed();
+                let prints = prints.max(self.effects.prints);
+                return Box::new(Failure::Retry(Attempt { inputs, prints }, thrift));
+            }
             let diagnostic = explain(*diagnostic, &self.limits());
             self.services.stop.withdraw_cancellation();
-            self.effects.random = self.draws_before.take().expect("the start has kept them");
-            diagnostic
+            Box::new(Failure::Error(diagnostic))
         });
         if let Some(watchdog) = &self.watchdog {
             watchdog.disarm();

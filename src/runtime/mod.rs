@@ -21,7 +21,7 @@ mod tune;
 mod watchdog;
 mod weights;
 
-pub(crate) use machine::Machine;
+pub(crate) use machine::{Attempt, Failure, Machine};
 pub(crate) use plan::{Plan, Way, loops_text};
 pub(crate) use profile::{LoopReport, ProfileEntry};
 pub(crate) use services::{Output, Settings};

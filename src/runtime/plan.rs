@@ -7,6 +7,7 @@ use super::schedule::Schedule;
 use super::services::{Effects, Memo, Output, Ran, Services};
 use super::tune::tune;
 use super::weights::Constants;
+use crate::ir::transform::Thrift;
 use crate::ir::{Builder, Built, Optimized, Problem, ProblemKind, Site};
 use crate::kernels::{Array, Fault};
 use crate::loops::{self, Executable, Program, Remark, Target};
@@ -29,6 +30,9 @@ pub(crate) struct Plan {
     constants: Vec<Array<'static>>,
     pub(super) sites: Vec<Site>,
     pub(super) remarks: Vec<Remark>,
+    /// What it does to shorten its tapes, and what another plan could do.
+    pub(super) thrift: Thrift,
+    pub(super) leaner: Option<Thrift>,
 }
 
 enum Code {
@@ -101,7 +105,8 @@ impl Plan {
                 (Code::Plain(code), constants.own.into_values().collect(), Vec::new())
             }
         };
-        Ok(Self { code, constants, sites: b.sites.clone(), remarks })
+        let (thrift, leaner) = (b.thrift(), b.thrift().next(b.taped_depth));
+        Ok(Self { code, constants, sites: b.sites.clone(), remarks, thrift, leaner })
     }
 
     /// The parameters are `inputs` and then `sizes`. Appends the results. After an error the frame is of no more use.

@@ -62,6 +62,9 @@ pub(super) struct Services {
 pub(super) struct Effects {
     pub random: Random,
     pub printer: Box<dyn FnMut(&str) + Send>,
+    /// The prints that this run has come to, and how many of them an earlier attempt has made.
+    pub prints: u64,
+    pub made: u64,
 }
 
 /// What one plan keeps from run to run, whichever way it runs.
@@ -136,9 +139,12 @@ impl Services {
         match op {
             Op::Print { text, every } => {
                 let skipped = memo.skipped.entry(number).or_default();
-                if std::mem::replace(skipped, (*skipped + 1) % (*every).max(1)) == 0 {
-                    (effects.expect("a print keeps its order").printer)(&render(text)?);
+                let is_due = std::mem::replace(skipped, (*skipped + 1) % (*every).max(1)) == 0;
+                let effects = effects.expect("a print keeps its order");
+                if is_due && effects.prints >= effects.made {
+                    (effects.printer)(&render(text)?);
                 }
+                effects.prints += 1;
                 Ok(())
             }
             Op::Check(text) => Err(Box::new(site.locate(Diagnostic::error(render(text)?)))),

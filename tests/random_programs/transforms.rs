@@ -28,6 +28,7 @@ const STEPS: &[&str] = &[
     "x = sin(grad(bump)(x, s))",
     "s = sin(jvp(bump)(x, s, cos(x)))",
     "s = tanh(checkpoint(bump)(x, s))",
+    "s = wander(s, w)",
 ];
 const HEADS: &[&str] = &[
     "if x[0] > 0:",
@@ -43,6 +44,20 @@ def bump(x, s):
     if x[1] > 0:
         s = s * mean(sin(concatenate([x[:-2], x[1:]])))
     return s * sum(cos(x[1:]))
+
+def wander(s, w):
+    pair = stack([s, w[0]])
+    for _ in range(4):
+        s = sin(s * w[1] + pair[0]) if s > 0 else cos(s * pair[1])
+        pair = tanh(pair[::-1] + s)
+        if s > 0.8: break
+    return s + pair[0]
+
+def ballast(x, outer, inner):
+    for _ in range(outer):
+        for _ in range(inner):
+            x = x * x
+    return sum(x)
 
 def ramp(x):
     return cos(float64(arange(len(x))))
@@ -117,7 +132,9 @@ fn program(rng: &mut Rng) -> (String, Vec<f64>) {
         tolerances.push(tolerance);
     }
     let params = rng.choice(["x, y", "x: float64[N], y: float64[N]"]).unwrap();
-    text += &format!("def main({params}, w: float64[3]):\n    return {}\n", results.join(", "));
+    results.push("grad(ballast)(ones([32768], dtype=float64), trips[0], trips[1])[0]".into());
+    let head = format!("def main({params}, w: float64[3], trips: int32[2]):");
+    text += &format!("{head}\n    return {}\n", results.join(", "));
     (text, tolerances)
 }
 
@@ -141,9 +158,17 @@ fn try_seed(seed: u64) -> Result<(), String> {
     for n in [rng.usize(3..9), rng.usize(9..14)] {
         let [x, y, w] =
             [n, n, 3].map(|n| Tensor::from(Vec::from_iter((0..n).map(|_| 2.0 * rng.f64() - 1.0))));
-        let [plain, optimised] = programs.each_ref().map(|program| {
-            let outputs =
-                program.session().run([("x", x.view()), ("y", y.view()), ("w", w.view())]);
+        // The ballast's tape of 100 MB has the outer loops of all gradients cut, or else the inner too.
+        let heavy = match seed % 8 {
+            0 if n < 9 => [400, 1],
+            4 if n < 9 => [1, 400],
+            _ => [0; 2],
+        };
+        let [plain, optimised] = [(0, [0; 2]), (1, heavy)].map(|(way, trips)| {
+            let (mut session, trips) = (programs[way].session(), Tensor::from(trips.to_vec()));
+            session.set_memory_limit((way == 1 && heavy != [0; 2]).then_some(80 << 20));
+            let inputs = [("x", &x), ("y", &y), ("w", &w), ("trips", &trips)];
+            let outputs = session.run(inputs.map(|(name, tensor)| (name, tensor.view())));
             outputs.map_err(|error| fault(&error))
         });
         let (plain, optimised) = (plain?, optimised?);

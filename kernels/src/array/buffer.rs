@@ -137,7 +137,7 @@ impl Buffer {
             pool.trim();
         }
         if counted > 0 {
-            memory::check_room(counted)?;
+            memory::check_room(counted).inspect_err(|_| Pool::refuse(counted))?;
         }
         Self::allocate(size_class(bytes), counted, None)
             .inspect(|new| advise_huge_pages(new.data(), bytes))
@@ -249,6 +249,8 @@ pub struct Pool {
     live: usize,
     idle: usize,
     limit: usize,
+    /// The bytes that were last refused since it was entered.
+    refused: Option<usize>,
 }
 
 // SAFETY: a pool alone refers to its free buffers.
@@ -256,7 +258,13 @@ unsafe impl Send for Pool {}
 
 impl Default for Pool {
     fn default() -> Self {
-        Self { free: Box::new([ptr::null_mut(); CLASSES]), live: 0, idle: 0, limit: usize::MAX }
+        Self {
+            free: Box::new([ptr::null_mut(); CLASSES]),
+            live: 0,
+            idle: 0,
+            limit: usize::MAX,
+            refused: None,
+        }
     }
 }
 
@@ -270,7 +278,7 @@ impl Pool {
                 ACTIVE.set(self.0);
             }
         }
-        (self.live, self.limit) = (0, limit);
+        (self.live, self.limit, self.refused) = (0, limit, None);
         let _leave = Leave(ACTIVE.replace(self));
         work()
     }
@@ -292,7 +300,7 @@ impl Pool {
         let whole = bytes.saturating_mul(2);
         memory::check_room(whole).or_else(|_| {
             pool.trim();
-            memory::check_room(whole)
+            memory::check_room(whole).inspect_err(|_| pool.refused = Some(bytes))
         })
     }
 
@@ -316,8 +324,21 @@ impl Pool {
     }
 
     #[cold]
-    fn exhausted(&self, bytes: usize) -> Fault {
+    fn exhausted(&mut self, bytes: usize) -> Fault {
+        self.refused = Some(bytes);
         Fault::past(Limit::RunMemory { limit: self.limit, live: self.live, needed: bytes })
+    }
+
+    fn refuse(bytes: usize) {
+        // SAFETY: `enter` holds the pool exclusively for as long as it is active.
+        if let Some(pool) = unsafe { ACTIVE.get().as_mut() } {
+            pool.refused = Some(bytes);
+        }
+    }
+
+    /// The size of the request for which there was no room, if that is how the last work ended.
+    pub fn refused(&self) -> Option<usize> {
+        self.refused
     }
 
     /// Gives every free buffer back to the system.

@@ -4,6 +4,7 @@
 #[cfg(all(target_os = "linux", not(miri)))]
 mod cgroup;
 
+use std::sync::LazyLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -37,6 +38,12 @@ pub fn check_room(bytes: usize) -> Outcome<()> {
         return Ok(());
     }
     Err(Fault::past(Limit::ProcessMemory { needed, allowed }))
+}
+
+/// The bytes that the process may use, as they were when this was first asked.
+pub fn capacity() -> usize {
+    static CAPACITY: LazyLock<u64> = LazyLock::new(total);
+    usize::try_from(*CAPACITY).unwrap_or(usize::MAX)
 }
 
 /// Fails unless the allocator would grant `bytes`, for a caller that would be aborted otherwise.

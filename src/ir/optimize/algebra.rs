@@ -2,7 +2,8 @@
 
 use super::range;
 use crate::ir::{Builder, Built, Instr, Item, Op, Value};
-use crate::kernels::{BinaryOp, ReduceOp};
+use crate::kernels::{self, BinaryOp, DType, ReduceOp};
+use crate::tensor::elements;
 
 /// A value that equals `instr` on `args`, and fails when it does.
 pub(super) fn simpler(b: &mut Builder, instr: &Instr, args: &[Value]) -> Built<Option<Value>> {
@@ -23,6 +24,13 @@ pub(super) fn simpler(b: &mut Builder, instr: &Instr, args: &[Value]) -> Built<O
             let items = Vec::from_iter((0..b.rank(args[0])).map(item));
             b.index(other, &items).map(Some)
         }
+        Op::Update { ref items, add: true } => {
+            let Some(back) = unshuffled(b, args, &Item::unite(items, &args[2..])) else {
+                return Ok(None);
+            };
+            let gathered = b.trusting(|b| b.index(args[1], &back))?;
+            b.binary(BinaryOp::Add, args[0], gathered).map(Some)
+        }
         Op::Binary(BinaryOp::Chain) => {
             let is_product = b.known_number(args[1]).is_some_and(f64::is_finite)
                 || b.known_number(args[0]).is_some_and(|gradient| gradient != 0.0);
@@ -39,6 +47,23 @@ pub(super) fn simpler(b: &mut Builder, instr: &Instr, args: &[Value]) -> Built<O
         }
         _ => Ok(None),
     }
+}
+
+/// For floats that are added to a constant permutation of one axis, the subscript that undoes that.
+fn unshuffled(b: &mut Builder, args: &[Value], items: &[Item]) -> Option<Vec<Item>> {
+    let (&Item::Take(order), before) = items.split_last()? else { return None };
+    let suits = b.dtype(args[0]).is_float()
+        && b.type_of(args[0]) == b.type_of(args[1])
+        && before.iter().all(|item| *item == Item::ALL)
+        && b.dims(order) == &b.dims(args[0])[before.len()..][..1];
+    let order = b.constant_array(order).filter(|_| suits)?.ok()?;
+    let mut back = vec![None; order.len()];
+    for (from, to) in elements(&order).enumerate() {
+        *back.get_mut(usize::try_from(to).ok()?)? = Some(from as u64);
+    }
+    let back = back.into_iter().collect::<Option<Vec<_>>>()?;
+    let back = kernels::from_bits(DType::Int64, &[back.len()], &back).ok()?;
+    Some(Item::on_axis(before.len(), Item::Take(b.add_array(back))))
 }
 
 /// The axes that a `SumTo` sums, if the sizes tell.

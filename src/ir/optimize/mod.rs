@@ -6,6 +6,7 @@ mod algebra;
 mod control;
 mod dead;
 mod hoist;
+mod lone;
 mod overflow;
 mod range;
 mod rebuild;
@@ -18,6 +19,7 @@ mod unroll;
 pub(crate) use dead::remove_dead;
 
 use crate::ir::{Block, Builder, Built, Instr, Op, Optimized, Rewrite, Stage, Substitution, Value};
+use lone::Lone;
 use overflow::Overflows;
 use rebuild::Rebuild;
 use unchanged::Unchanged;
@@ -43,6 +45,10 @@ pub(crate) fn optimize(
             known,
             &mut Rebuild::new(Unchanged::find(b, &body), Overflows::default()),
         )?;
+        remove_dead(b, &mut body);
+    }
+    if let Some(mut lone) = Lone::find(b, &body) {
+        body = rebuilt(b, &body, known, &mut lone)?;
         remove_dead(b, &mut body);
     }
     for _ in 1..MAX_ROUNDS {

@@ -8,6 +8,7 @@ mod elementwise;
 mod pool;
 mod random;
 mod reduce;
+mod rewind;
 mod selection;
 mod shape;
 mod subscript;
@@ -16,6 +17,7 @@ mod window;
 pub(crate) use conv::{ConvInputGradient, ConvWeightGradient};
 pub(crate) use pool::{Pool, PoolGather, PoolScatter};
 pub(crate) use reduce::listed_axes;
+pub(super) use rewind::Rewind;
 pub(super) use subscript::TakenAxes;
 
 use super::Op;

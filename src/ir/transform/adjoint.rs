@@ -2,8 +2,10 @@
 
 use super::activity::Activity;
 use super::gradient::{CarriedZeros, Gradients};
-use super::list_rules::{Measures, densify};
+use super::list_rules::Measures;
 use super::recall::Recall;
+use super::segments::Segments;
+use super::sensitivity::Carried;
 use crate::ir::Item;
 use crate::ir::rule::{Adjoints, Derivative, Formulas, Gradient, Pullback, Zeros};
 use crate::ir::{
@@ -17,10 +19,12 @@ pub(super) struct Adjoint<'p> {
     pub measures: Measures,
     pub carried_zeros: CarriedZeros,
     pub formulas: Formulas,
+    pub segments: &'p Segments,
+    pub carried: &'p Carried,
 }
 
 impl Adjoint<'_> {
-    /// The gradient of each of `arguments`, with its type.
+    /// The gradient of each of `arguments`, with its type. That of a list is sparse.
     pub fn function(
         &mut self,
         b: &mut Builder,
@@ -34,7 +38,7 @@ impl Adjoint<'_> {
         let finish = |&argument: &Value| {
             let gradient = self.take_or_zero(b, &mut gradients, argument)?;
             if b.is_list(argument) {
-                return Ok(gradient.with(densify(b, gradient.value, argument)?));
+                return Ok(gradient);
             }
             let shape = b.shape(argument)?;
             Ok(gradient.with(b.reshape(gradient.value, &shape)?))
@@ -66,9 +70,13 @@ impl Adjoint<'_> {
                 (Op::If, _) => self.branch(b, instr, &incoming, gradients),
                 (Op::Loop, _) => self.repeat(b, instr, &incoming[1..], gradients),
                 _ if instr.is_checkpoint() => self.recompute(b, instr, &incoming, gradients),
+                (_, &[Some(dx)]) if instr.is_inverse() => self.inverse(b, instr, dx, gradients),
                 (Op::Custom, _) => self.custom(b, instr, &incoming, gradients),
                 (Op::Host(call), _) => self.host(b, call, instr, &incoming, gradients),
                 (Op::List(op), _) => self.list(b, op, instr, &incoming, gradients),
+                (Op::Identity, &[Some(dy)]) if self.carried.contains_key(&instr.outs[0]) => {
+                    self.skip_loop(b, instr.outs[0], dy, gradients)
+                }
                 (Op::Identity, &[Some(dy)]) => self.pass(b, gradients, instr.args[0], dy),
                 (_, &[Some(dy)]) => self.primitive(b, instr, dy, gradients),
                 _ => Err(no_rule(b, instr)),
@@ -236,8 +244,7 @@ impl Adjoint<'_> {
 
     /// How many times a loop ran. That of a `for` without a `break` need not be counted.
     fn trips(&mut self, b: &mut Builder, instr: &Instr) -> Built<Value> {
-        let conditions = [instr.args[1], instr.blocks[0].results[0]];
-        if conditions.iter().all(|&condition| b.known_int(condition) == Some(1)) {
+        if super::is_counted(b, instr) {
             let most = self.recall.value(b, instr.args[0])?;
             return if b.dim_of(most).is_natural() {
                 Ok(most)
@@ -299,7 +306,7 @@ impl Adjoint<'_> {
         pairs.try_for_each(|(&to, value)| self.pass(b, gradients, to, Gradient { value, zeros }))
     }
 
-    fn take_all(
+    pub fn take_all(
         &mut self,
         b: &mut Builder,
         gradients: &mut Gradients,
@@ -344,7 +351,7 @@ impl Adjoints for InBlock<'_, '_> {
     }
 }
 
-fn present(
+pub(super) fn present(
     values: &[Value],
     gradients: &[Option<Gradient>],
 ) -> impl Iterator<Item = (Value, Gradient)> {

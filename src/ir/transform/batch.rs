@@ -2,12 +2,13 @@
 //! and a batched list is a list of batched tensors.
 
 use super::batch_plan::{BatchPlan, Method};
+use super::multiples::Multiples;
 use crate::ir::rule::{Batch, Batching};
 use crate::ir::{
     Block, Builder, Built, Dim, Instr, Item, ListOp, Op, Problem, Rewrite, Substitution,
     TensorType, Value,
 };
-use crate::kernels::ReduceOp;
+use crate::kernels::{BinaryOp, ReduceOp};
 
 /// Appends `body` for all `count` examples at once. Each of `args`, and each result, is batched.
 pub(crate) fn batch(
@@ -17,30 +18,28 @@ pub(crate) fn batch(
     count: Value,
 ) -> Built<Vec<Value>> {
     b.spend(super::walking(&body.instrs, 0) / 32)?;
-    let site = b.site;
-    let results = match BatchPlan::new(b, body, false) {
-        Some(plan) => {
-            let mut batcher = Batcher { plan, count, substitution: Substitution::default() };
-            batcher.inline(b, body, args)?;
-            b.site = site;
-            body.results.iter().map(|&result| batcher.batched(b, result)).collect()
-        }
-        None => {
-            let dims = |&result| b.dims(result).iter().map(|dim| b.visible_dim(dim));
-            let types: Vec<_> = body
-                .results
-                .iter()
-                .map(|result| TensorType::new(b.dtype(*result), dims(result)))
-                .collect();
-            for_each_example(b, count, &types, |b, example| {
-                let args =
-                    args.iter().map(|&arg| b.index(arg, &[example])).collect::<Built<Vec<_>>>()?;
-                Substitution::default().inline(b, body, &args)
-            })
-        }
-    };
+    let Some(plan) = BatchPlan::new(b, body, false) else { return in_turn(b, body, args, count) };
+    let (site, substitution) = (b.site, Substitution::default());
+    let mut batcher = Batcher { plan, count, substitution, multiples: None };
+    batcher.inline(b, body, args)?;
     b.site = site;
-    results
+    body.results.iter().map(|&result| batcher.batched(b, result)).collect()
+}
+
+/// As [`batch`], one example after another.
+pub(super) fn in_turn(
+    b: &mut Builder,
+    body: &Block,
+    args: &[Value],
+    count: Value,
+) -> Built<Vec<Value>> {
+    let dims = |&result| b.dims(result).iter().map(|dim| b.visible_dim(dim));
+    let types: Vec<_> =
+        body.results.iter().map(|result| TensorType::new(b.dtype(*result), dims(result))).collect();
+    for_each_example(b, count, &types, |b, example| {
+        let args = args.iter().map(|&arg| b.index(arg, &[example])).collect::<Built<Vec<_>>>()?;
+        Substitution::default().inline(b, body, &args)
+    })
 }
 
 /// As [`batch`], for examples that are tangents of one run of a function. That prints and draws once,
@@ -56,7 +55,8 @@ pub(super) fn batch_directions(
     let (site, (values, tangents)) = (b.site, body.results.split_at(shared));
     let plan = BatchPlan::new(b, body, true).filter(|it| !values.iter().any(|&y| it.has(y)));
     if let Some(plan) = plan {
-        let mut batcher = Batcher { plan, count, substitution: Substitution::default() };
+        let (substitution, multiples) = (Substitution::default(), Some(Multiples::default()));
+        let mut batcher = Batcher { plan, count, substitution, multiples };
         let mut results = batcher.inline(b, body, args)?;
         b.site = site;
         for (result, &tangent) in results[shared..].iter_mut().zip(tangents) {
@@ -111,6 +111,8 @@ struct Batcher {
     plan: BatchPlan,
     count: Value,
     substitution: Substitution,
+    /// Only tangents have them, since they change how products are rounded.
+    multiples: Option<Multiples>,
 }
 
 impl Rewrite for Batcher {
@@ -119,6 +121,12 @@ impl Rewrite for Batcher {
     }
 
     fn instr(&mut self, b: &mut Builder, instr: &Instr, args: &[Value]) -> Built<Vec<Value>> {
+        if let Some(multiples) = &mut self.multiples
+            && let Some((base, factor)) = multiples.note(b, &self.plan, instr, args)?
+        {
+            let base = self.aligned(b, base, b.rank(instr.outs[0]))?;
+            return Ok(vec![b.trusting(|b| b.binary(BinaryOp::Chain, base, factor))?]);
+        }
         match (self.plan.method(instr), &instr.op) {
             (Method::Shared, _) => self.copy(b, instr, args),
             (Method::Looped, _) => self.looped(b, instr),
@@ -142,7 +150,7 @@ impl Rewrite for Batcher {
             (_, Op::Custom) => {
                 let params = &instr.blocks[0].params;
                 let args = self.like(b, &instr.args, params)?;
-                b.custom(&args, &mut |b, which, given| {
+                b.custom_like(instr, &args, &mut |b, which, given| {
                     self.inline(b, &instr.blocks[which], given)?;
                     instr.blocks[which]
                         .results

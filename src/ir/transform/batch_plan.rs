@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::flow::{Flow, ValueSet};
 use crate::diagnostic::recurse;
 use crate::ir::rule::Batching;
-use crate::ir::{Block, Graph, Instr, ListOp, Op, Type, Value};
+use crate::ir::{Block, Graph, Instr, ListOp, Op, Rewind, Type, Value};
 
 pub(super) struct BatchPlan {
     batched: ValueSet,
@@ -35,6 +35,7 @@ impl BatchPlan {
             match instr.op {
                 Op::Print { .. } if shares_effects => {}
                 Op::Print { .. } | Op::Box | Op::Unbox | Op::Dynamic(_) => is_possible = false,
+                _ if Rewind::is(&instr.op) => {}
                 _ if instr.op.draws() && !shares_effects => sources.extend(&instr.outs),
                 Op::Size(_) | Op::List(ListOp::Len | ListOp::Sizes(_)) => {}
                 Op::If | Op::Loop => {

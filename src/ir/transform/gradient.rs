@@ -90,10 +90,10 @@ impl Adjoint<'_> {
         of: Value,
     ) -> Built<Option<Gradient>> {
         let Some(Sum { mut whole, mut parts }) = gradients.0.remove(&of) else { return Ok(None) };
-        if let Some(rows) = every_row(b, of, &parts) {
+        if let Some((axis, rows)) = every_row(b, of, &parts) {
             let values: Vec<_> = rows.iter().map(|row| row.value).collect();
             let zeros = rows.iter().fold(Zeros::None, |zeros, row| zeros.max(row.zeros));
-            let stacked = Gradient { value: b.stack(&values)?, zeros };
+            let stacked = Gradient { value: b.stack(axis, &values)?, zeros };
             whole = Some(plus(b, whole, stacked)?);
             parts.clear();
         }
@@ -139,19 +139,21 @@ impl Adjoint<'_> {
     }
 }
 
-/// The parts in order, if they are `x[0]`, `x[1]` and so on to the end.
+/// An axis and the parts in order, if they are its positions 0, 1 and so on to the end.
 fn every_row(
     b: &Builder,
     x: Value,
     parts: &IndexMap<Vec<Item>, Gradient>,
-) -> Option<Vec<Gradient>> {
-    if parts.is_empty() || *b.dims(x).first()? != parts.len().into() {
+) -> Option<(usize, Vec<Gradient>)> {
+    let axis = parts.first()?.0.len().checked_sub(1)?;
+    if *b.dims(x).get(axis)? != parts.len().into() {
         return None;
     }
     let mut rows = vec![None; parts.len()];
     for (items, part) in parts {
-        let [Item::At(at)] = items[..] else { return None };
+        let (before, &[Item::At(at)]) = items.split_at_checked(axis)? else { return None };
+        before.iter().all(|item| *item == Item::ALL).then_some(())?;
         rows[b.known_int(at)?.rem_euclid(parts.len() as i64) as usize] = Some(*part);
     }
-    rows.into_iter().collect()
+    Some((axis, rows.into_iter().collect::<Option<_>>()?))
 }

@@ -91,10 +91,11 @@ impl Jacobians<'_> {
     }
 
     fn reverse(self, b: &mut Builder) -> Built<Vec<Value>> {
-        let primal = Primal::begin(b, self.args, self.formulas)?;
+        let mut primal = Primal::begin(b, self.args, self.formulas)?;
         let (site, mut new) = (b.site, Substitution::default());
         let mut all = new.inline(b, self.body, primal.arguments())?;
         b.site = site;
+        primal.prepare(b, &new.all(self.of), b.thrift())?;
         for result in new.all(self.of) {
             all.extend(primal.jacobians(b, result)?);
         }

@@ -43,6 +43,7 @@ pub(super) fn is_linear(b: &Builder, rule: &Block, seeds: &[Value], wanted: &[Va
             Op::Binary(BinaryOp::Add | BinaryOp::Sub) => args.iter().all(is_term),
             Op::Binary(BinaryOp::Mul | BinaryOp::Chain) => places.len() == 1,
             Op::Binary(BinaryOp::Div) => places == [0],
+            _ if instr.is_inverse() => !instr.captures().iter().any(varies),
             Op::Solve => places == [1],
             Op::List(ListOp::Join { .. }) => places.contains(&0),
             Op::List(_) => args.iter().filter(|&&arg| b.dtype(arg).is_inexact()).all(is_term),

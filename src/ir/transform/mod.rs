@@ -9,10 +9,15 @@ mod checkpoint;
 mod flow;
 mod gradient;
 mod implicit;
+mod inverse;
 mod jacobian;
+mod krylov;
 mod linear;
 mod list_rules;
+mod multiples;
 mod recall;
+mod segments;
+mod sensitivity;
 mod tangent;
 mod tape;
 mod transpose;
@@ -26,16 +31,21 @@ pub(crate) use checkpoint::checkpoint;
 pub(crate) use implicit::implicit;
 pub(crate) use jacobian::{Jacobians, Mode};
 use recall::Recall;
+use segments::Segments;
+pub(crate) use segments::Thrift;
+use sensitivity::Carried;
 pub(crate) use tangent::push_forward;
 
 use crate::diagnostic::recurse;
-use crate::ir::{Block, Builder, Built, Instr, Op, ProblemKind, Value};
+use crate::ir::{Block, Builder, Built, Instr, Op, ProblemKind, Rewind, Rewrite, Value};
 
 /// A function whose instructions are the last of the open block.
 pub(crate) struct Primal {
     start: usize,
     arguments: Vec<Value>,
     formulas: Formulas,
+    segments: Segments,
+    carried: Carried,
 }
 
 impl Primal {
@@ -43,7 +53,8 @@ impl Primal {
     pub fn begin(b: &mut Builder, arguments: &[Value], formulas: Formulas) -> Built<Self> {
         let renamed = arguments.iter().map(|&argument| b.emit(Op::Identity, &[argument]));
         let arguments = renamed.collect::<Built<_>>()?;
-        Ok(Self { start: b.instrs().len(), arguments, formulas })
+        let (segments, carried) = Default::default();
+        Ok(Self { start: b.instrs().len(), arguments, formulas, segments, carried })
     }
 
     pub fn arguments(&self) -> &[Value] {
@@ -51,32 +62,85 @@ impl Primal {
     }
 
     /// The gradient of a result of one element, for each argument.
-    pub fn gradients(&self, b: &mut Builder, result: Value) -> Built<Vec<Value>> {
+    pub fn gradients(mut self, b: &mut Builder, result: Value) -> Built<Vec<Value>> {
+        self.prepare(b, &[result], b.thrift())?;
+        self.slopes(b, result)
+    }
+
+    fn slopes(&self, b: &mut Builder, result: Value) -> Built<Vec<Value>> {
         let (one, shape) = (b.number(b.dtype(result), 1.0), b.shape(result)?);
         let seed = Gradient { value: b.broadcast(one, &shape)?, zeros: Zeros::None };
-        self.in_place(b, &[(result, seed)]).map(values)
+        let gradients = self.in_place(b, &[(result, seed)])?;
+        self.dense(b, gradients)
     }
 
     /// The gradient of each argument, given one for each of some results.
-    pub fn pull_back(&self, b: &mut Builder, seeds: &[(Value, Value)]) -> Built<Vec<Value>> {
+    pub fn pull_back(mut self, b: &mut Builder, seeds: &[(Value, Value)]) -> Built<Vec<Value>> {
+        self.prepare(b, &Vec::from_iter(seeds.iter().map(|seed| seed.0)), b.thrift())?;
         let seed = |&(result, value)| (result, Gradient { value, zeros: Zeros::Unused });
-        self.in_place(b, &seeds.iter().map(seed).collect::<Vec<_>>()).map(values)
+        let gradients = self.in_place(b, &seeds.iter().map(seed).collect::<Vec<_>>())?;
+        self.dense(b, gradients)
+    }
+
+    /// Rewrites the loops that `results` depend on, so that they save less.
+    fn prepare(&mut self, b: &mut Builder, results: &[Value], thrift: Thrift) -> Built<()> {
+        self.carry_jacobians(b, results)?;
+        self.cut(b, results, thrift)
+    }
+
+    /// Has `pass` build again each instruction that is or holds a `chosen` one. Its results keep their names.
+    fn revise<P: Rewrite>(
+        &self,
+        b: &mut Builder,
+        pass: &mut P,
+        chosen: impl Fn(&P, &Builder, &Instr) -> bool,
+    ) -> Built<()> {
+        let (site, primal) = (b.site, b.take_from(self.start));
+        b.set_later(&primal, true);
+        for instr in primal {
+            let mut is_chosen = false;
+            instr.walk(&mut |inner| is_chosen = is_chosen || chosen(pass, b, inner));
+            b.site = instr.site;
+            let outs = is_chosen.then(|| pass.instr(b, &instr, &instr.args)).transpose()?;
+            b.set_later(std::slice::from_ref(&instr), false);
+            let Some(outs) = outs else {
+                b.instrs().push(instr);
+                continue;
+            };
+            let rename = |(new, &old)| Instr::new(Op::Identity, &[new], &[old], instr.site);
+            b.instrs().extend(outs.into_iter().zip(&instr.outs).map(rename));
+        }
+        b.site = site;
+        Ok(())
+    }
+
+    /// Gives the gradient of a list an item for each of its own.
+    fn dense(&self, b: &mut Builder, gradients: Vec<Gradient>) -> Built<Vec<Value>> {
+        let dense = |(gradient, &argument): (Gradient, &Value)| match b.is_list(argument) {
+            true => b.trusting(|b| list_rules::densify(b, gradient.value, argument)),
+            false => Ok(gradient.value),
+        };
+        gradients.into_iter().zip(&self.arguments).map(dense).collect()
     }
 
     /// For each argument, a tensor with the axes of `result` and then its own.
     fn jacobians(&self, b: &mut Builder, result: Value) -> Built<Vec<Value>> {
         if b.rank(result) == 0 {
-            return self.gradients(b, result);
+            return self.slopes(b, result);
         }
         let row = self.adjoint(b, |b, primal| {
             let value = b.param(b.type_of(result).clone());
-            self.walk_back(b, primal, &[(result, Gradient { value, zeros: Zeros::Unused })])
-                .map(values)
+            let seed = Gradient { value, zeros: Zeros::Unused };
+            let gradients = self.walk_back(b, primal, &[(result, seed)])?;
+            self.dense(b, gradients)
         })?;
         let (shape, count) = (b.shape(result)?, b.element_count(result)?);
         let start = b.int(0);
         let basis = jacobian::basis(b, result, start, count)?;
-        let rows = batch(b, &row, &[basis], count)?;
+        // A batch would give each row its own draws, where all must replay the same.
+        let mut replays = false;
+        row.walk(&mut |instr| replays |= Rewind::is(&instr.op));
+        let rows = if replays { batch::in_turn } else { batch }(b, &row, &[basis], count)?;
         let unflatten = |(rows, &argument)| {
             let own = b.shape(argument)?;
             b.reshape(rows, &[&shape[..], &own].concat())
@@ -135,6 +199,8 @@ impl Primal {
             measures,
             carried_zeros: Default::default(),
             formulas: self.formulas,
+            segments: &self.segments,
+            carried: &self.carried,
         };
         let gradients = adjoint.function(b, primal, &self.arguments, seeds);
         (b.site, b.trusted) = settings;
@@ -142,8 +208,9 @@ impl Primal {
     }
 }
 
-fn values(gradients: Vec<Gradient>) -> Vec<Value> {
-    gradients.into_iter().map(|gradient| gradient.value).collect()
+/// Whether a loop makes the most trips that it may, as a `for` without a `break` does.
+fn is_counted(b: &Builder, repeat: &Instr) -> bool {
+    [repeat.args[1], repeat.blocks[0].results[0]].iter().all(|&go| b.known_int(go) == Some(1))
 }
 
 /// Whether a second run of `block` may differ from the first.

@@ -6,10 +6,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::activity::Activity;
 use super::adjoint::{no_rule, refuse_active_captures, require_derivative};
+use super::inverse::PRODUCT;
 use super::linear::is_linear;
 use super::transpose::{by_rows, transposed};
 use crate::ir::rule::{Adjoints, Derivative, Form, Formulas, Gradient, Pullback, Rule, Zeros};
 use crate::ir::{Block, Builder, Built, Instr, Item, ListOp, Op, Rewrite, Substitution, Value};
+use crate::kernels::BinaryOp;
 
 pub(crate) struct Pushed {
     pub results: Vec<Value>,
@@ -172,6 +174,7 @@ impl Forward {
                 let item = (op.has_item() || *op == ListOp::Add).then_some(args.len() - 1);
                 self.linear(b, instr, &Vec::from_iter([0].into_iter().chain(item)))?
             }
+            _ if instr.is_inverse() => self.inverse(b, instr, outs[0])?,
             Op::Custom | Op::Host(_) => return self.foreign(b, instr, args, &outs).map(|()| outs),
             op => {
                 let tangent = op.as_primitive(|it| match it.derivative(b, &instr.args) {
@@ -243,6 +246,28 @@ impl Forward {
             let shape = b.shape(out)?;
             if b.dims(sum) == b.dims(out) { Ok(sum) } else { b.broadcast(sum, &shape) }
         })
+    }
+
+    /// The same system, solved for what the matrix's change leaves of the change in its side.
+    fn inverse(&mut self, b: &mut Builder, instr: &Instr, x: Value) -> Built<Vec<Value>> {
+        let product = &instr.blocks[PRODUCT];
+        let (outer, mut side) = (product.captures(), self.or_zero(b, instr.args[0])?);
+        let varied = Vec::from_iter(outer.iter().copied().filter(|&it| self.active.has(it)));
+        if !varied.is_empty() {
+            let (args, mut new) = (self.substitution.all(&varied), Substitution::default());
+            new.bind(&outer, &self.substitution.all(&outer));
+            let (mut scope, results) = b.scoped(|b| {
+                let params = Vec::from_iter(args.iter().map(|&it| b.param(b.type_of(it).clone())));
+                new.bind(&varied, &params);
+                new.inline(b, product, &[x])
+            })?;
+            scope.block.results = results;
+            let (body, tangents) = (&scope.block, self.all(b, &varied)?);
+            b.site = instr.site;
+            let moved = push_forward(b, body, (&args, &tangents), &body.results, self.formulas)?;
+            side = b.binary(BinaryOp::Sub, side, moved.tangents[0])?;
+        }
+        self.substitution.copy(b, instr, &[side])
     }
 
     /// A function whose reverse rule is a user's.

@@ -25,6 +25,7 @@ pub(super) fn thread(b: &mut Builder, primal: Vec<Instr>, adjoint: &mut Vec<Inst
         return Ok(());
     }
     let wanted = wanted_tapes(b, adjoint);
+    b.taped_depth = primal.iter().map(|it| depth(it, &wanted)).fold(b.taped_depth, usize::max);
     // A new tape goes before its first user, so its sizes must not share what is computed after that.
     b.set_later(&primal, true);
     b.set_later(adjoint, true);
@@ -56,7 +57,7 @@ pub(super) fn thread(b: &mut Builder, primal: Vec<Instr>, adjoint: &mut Vec<Inst
 }
 
 /// The tapes whose values the adjoint reads. Sizes count as read, because types may mention them.
-fn wanted_tapes(b: &Builder, adjoint: &[Instr]) -> FxHashSet<Value> {
+pub(super) fn wanted_tapes(b: &Builder, adjoint: &[Instr]) -> FxHashSet<Value> {
     let (mut read, mut restores) = (FxHashSet::<Value>::default(), Vec::new());
     for instr in adjoint {
         instr.walk(&mut |instr| {
@@ -70,11 +71,28 @@ fn wanted_tapes(b: &Builder, adjoint: &[Instr]) -> FxHashSet<Value> {
     restores.into_iter().map(|(tape, _)| tape).collect()
 }
 
+/// The most loops, from `instr` inward, that are around one of `saved`.
+pub(super) fn depth(instr: &Instr, saved: &FxHashSet<Value>) -> usize {
+    fn around(instr: &Instr, saved: &FxHashSet<Value>) -> Option<usize> {
+        let within = |block: &Block| {
+            let own = defined(block).any(|value| saved.contains(&value)).then_some(0);
+            block
+                .instrs
+                .iter()
+                .filter_map(|inner| recurse(|| around(inner, saved)))
+                .chain(own)
+                .max()
+        };
+        Some(instr.blocks.iter().filter_map(within).max()? + usize::from(instr.op == Op::Loop))
+    }
+    around(instr, saved).unwrap_or(0)
+}
+
 fn restored(instr: &Instr) -> Option<Value> {
     if let Op::Restore(tape) = instr.op { Some(Value(tape as u32)) } else { None }
 }
 
-fn defined(block: &Block) -> impl Iterator<Item = Value> {
+pub(super) fn defined(block: &Block) -> impl Iterator<Item = Value> {
     block.params.iter().chain(block.instrs.iter().flat_map(|instr| &instr.outs)).copied()
 }
 

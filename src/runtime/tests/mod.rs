@@ -5,7 +5,7 @@ mod programs;
 
 use std::sync::Arc;
 
-use super::{Machine, Output, Plan, Settings, Way, loops_text};
+use super::{Attempt, Machine, Output, Plan, Settings, Way, loops_text};
 use crate::ir::{Block, Builder, Built, Optimized, TensorType, Type, Value};
 use crate::kernels::{Array, Bits};
 use crate::loops::Target;
@@ -35,7 +35,7 @@ fn check(
             machine
                 .run(
                     &plan,
-                    inputs.iter().map(Array::borrowed).collect(),
+                    Attempt { inputs: inputs.iter().map(Array::borrowed).collect(), prints: 0 },
                     &[],
                     &mut outputs,
                     |failure, _| failure,

@@ -8,6 +8,7 @@ mod masks;
 mod prepare;
 mod products;
 mod softmax;
+mod stencils;
 #[cfg(test)]
 mod tests;
 
@@ -26,6 +27,10 @@ pub(crate) fn tune(b: &mut Builder, body: Optimized) -> Built<Tuned> {
     body.walk(&mut |instr| has_either |= matches!(instr.op, Op::NonZero | Op::Softmax { .. }));
     if has_either {
         body = rebuilt(b, &body, &[], &mut masks::Masks::default())?;
+        remove_dead(b, &mut body);
+    }
+    if let Some(mut stencils) = stencils::Stencils::find(b, &body) {
+        body = rebuilt(b, &body, &[], &mut stencils)?;
         remove_dead(b, &mut body);
     }
     for (name, pass) in passes {

@@ -20,6 +20,16 @@ fn a_mask_that_selects_and_stores_back_is_a_select() {
 }
 
 #[test]
+fn shifted_slices_are_added_in_one_pass() {
+    let core = "Index Index Add Index Add Index Add Update";
+    let cases = [(
+        "x[:-2] += y\nx[1:-1] += y\nx[2:] += y",
+        &*format!("{core} Index Update Index Update Index Update Index Update"),
+    )];
+    check("def main(x: float32[1000], y: float32[998]) -> (x):", &cases, tuned);
+}
+
+#[test]
 fn products_absorb_what_follows() {
     let cases = [
         ("x = relu(x @ w + v)", "MatMul+addend+relu"),
