@@ -7,17 +7,31 @@ use std::time::Duration;
 
 use bytemuck::{Pod, cast_slice_mut};
 use faer::dyn_stack::{MemStack, StackReq};
-use faer::linalg::evd::{self, ComputeEigenvectors};
+use faer::linalg::evd::{self, ComputeEigenvectors, SelfAdjointEvdParams};
 use faer::linalg::qr::no_pivoting::factor as qr;
-use faer::linalg::svd::{self, ComputeSvdVectors};
+use faer::linalg::svd::{self, ComputeSvdVectors, SvdParams};
 use faer::linalg::{householder, temp_mat_scratch, temp_mat_zeroed};
 use faer::mat::AsMatMut;
 use faer::traits::ComplexField;
-use faer::{ColMut, Conj, MatMut, Par};
+use faer::{ColMut, Conj, MatMut, Par, Spec};
 use netc_kernels::{Array, Cause, Complex, DType, Fault, Outcome, Workers, extents};
 
 /// `faer` cannot be stopped, so from this `rows * columns^2` on it gets a thread that can be left behind.
 const LONG: usize = 1 << 28;
+/// Divide and conquer stops at this size, near LAPACK's. Rotations take most of the time at `faer`'s own 128.
+const LEAF: usize = 32;
+
+fn eigh_params<T: ComplexField>() -> Spec<SelfAdjointEvdParams, T> {
+    let mut params = Spec::<SelfAdjointEvdParams, T>::default();
+    params.recursion_threshold = LEAF;
+    params
+}
+
+fn svd_params<T: ComplexField>() -> Spec<SvdParams, T> {
+    let mut params = Spec::<SvdParams, T>::default();
+    params.recursion_threshold = LEAF;
+    params
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Decomposition {
@@ -110,7 +124,7 @@ impl Job {
             Decomposition::Eigh => {
                 let wanted =
                     if vectors == 0 { ComputeEigenvectors::No } else { ComputeEigenvectors::Yes };
-                evd::self_adjoint_evd_scratch::<T>(rows, wanted, Par::Seq, Default::default())
+                evd::self_adjoint_evd_scratch::<T>(rows, wanted, Par::Seq, eigh_params())
             }
             Decomposition::Svd => {
                 let wanted = match vectors {
@@ -118,7 +132,7 @@ impl Job {
                     _ if vectors == rows => ComputeSvdVectors::Full,
                     _ => ComputeSvdVectors::Thin,
                 };
-                svd::svd_scratch::<T>(rows, columns, wanted, wanted, Par::Seq, Default::default())
+                svd::svd_scratch::<T>(rows, columns, wanted, wanted, Par::Seq, svd_params())
             }
             Decomposition::Qr => {
                 let block = self.block();
@@ -149,12 +163,11 @@ impl Job {
             .then(|| MatMut::from_column_major_slice_mut(right, columns, columns));
         match kind {
             Decomposition::Eigh => {
-                evd::self_adjoint_evd(a.as_ref(), values, left, Par::Seq, stack, Default::default())
+                evd::self_adjoint_evd(a.as_ref(), values, left, Par::Seq, stack, eigh_params())
                     .is_ok()
             }
             Decomposition::Svd => {
-                svd::svd(a.as_ref(), values, left, right, Par::Seq, stack, Default::default())
-                    .is_ok()
+                svd::svd(a.as_ref(), values, left, right, Par::Seq, stack, svd_params()).is_ok()
             }
             Decomposition::Qr => self.qr(a, left.zip(right), stack),
         }
