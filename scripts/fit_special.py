@@ -5,6 +5,7 @@ python scripts/fit_special.py > src/ops/prelude/python/scipy/polynomials.prelude
 
 import textwrap
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import mpmath as mp
@@ -36,6 +37,10 @@ def fit(name: str, comment: str, function: Callable[[Any], Any], low: float, hig
     raise SystemExit(f"{name} needs more than {MOST_TERMS} terms")
 
 
+def scaled_bessel(n: int, u: Any) -> Any:
+    return mp.besseli(n, 1 / u) * mp.exp(-1 / u) / mp.sqrt(u)
+
+
 def scaled_erfc(t: Any) -> Any:
     x = 4 * (1 + t) / (1 - t)
     return (x + 0.5) * mp.exp(x * x) * mp.erfc(x)
@@ -59,8 +64,7 @@ def main() -> None:
     fit("_DIGAMMA", "digamma(x) / (x - root)", lambda x: mp.digamma(x) / (x - root), 1, 2)
     print(f"_DIGAMMA_ROOT = {float(root)}, {float(root - float(root))}")
     for n in (0, 1):
-        far = lambda u, n=n: mp.besseli(n, 1 / u) * mp.exp(-1 / u) / mp.sqrt(u)  # noqa: E731
-        fit(f"_I{n}_FAR", f"sqrt(x) i{n}e(x), by 1 / x", far, 0, 0.125)
+        fit(f"_I{n}_FAR", f"sqrt(x) i{n}e(x), by 1 / x", partial(scaled_bessel, n), 0, 0.125)
 
 
 if __name__ == "__main__":

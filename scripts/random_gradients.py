@@ -110,7 +110,7 @@ def generate(seed: int) -> tuple[Program, float, float]:
 def attempt(netc: Path, seed: int) -> tuple[str, str]:
     """The verdict, and what shows it."""
     program, slope, size = generate(seed)
-    slopes = []
+    slopes: list[float] = []
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "program.py").write_text(program.source)
         for more in (["-i", "trips=[0,0]"], LIMITED[seed % 2]):

@@ -5,7 +5,7 @@ use std::f64::consts::{FRAC_2_PI, FRAC_PI_2};
 use super::Real;
 use super::forms::Forms;
 use super::precise::{Constants, Ratio, Reduced, is_gentle, split_exponent};
-use super::steps::{estrin, exact_fma, exact_sum, integer, is_even, is_regular, log_edges};
+use super::steps::{estrin, exact_fma, exact_sum, horner, integer, is_even, is_regular, log_edges};
 use crate::UnaryOp;
 
 impl Forms for f64 {
@@ -31,6 +31,7 @@ impl Forms for f64 {
             UnaryOp::Log1p => log1p(x),
             UnaryOp::Tanh => tanh(x),
             UnaryOp::Sigmoid => sigmoid(x),
+            UnaryOp::Erf => erf(x),
             _ => return None,
         })
     }
@@ -115,6 +116,51 @@ pub(crate) fn log1p<R: Real<f64>>(x: R) -> R {
     let correction = R::choose(is_small, 0.0, (x - (sum - 1.0)) / sum);
     let ordinary = log_reduced(n, R::choose(is_small, x, m - 1.0), Some(correction));
     R::choose(sum.is_equal(1.0), x, log_edges(sum, ordinary))
+}
+
+/// Within 1.2 ulp.
+#[inline(always)]
+pub(crate) fn erf<R: Real<f64>>(x: R) -> R {
+    const NEAR: [f64; 13] = [
+        0.1283791670955126,
+        -0.3761263890318375,
+        0.11283791670954885,
+        -0.026866170645077854,
+        0.005223977624828248,
+        -0.0008548326981415527,
+        0.00012055331132608114,
+        -1.4925595764210018e-5,
+        1.6461008355589227e-6,
+        -1.6350394982322373e-7,
+        1.4660320720673581e-8,
+        -1.1374926029016836e-9,
+        5.960637007654605e-11,
+    ];
+    /// The logarithm of `1 - erf(1 + t)`, for `t` from 0 to 5.
+    const FAR: [f64; 18] = [
+        -1.8496055099332482,
+        -2.6389675142347753,
+        -0.8431072563594265,
+        -0.041561098024865024,
+        0.010033825177077139,
+        -0.0019779012036889635,
+        0.0002373163876088356,
+        2.629645321598933e-5,
+        -2.719921273105572e-5,
+        9.671707467331032e-6,
+        -2.1322731680737338e-6,
+        2.0505914916090166e-7,
+        5.78773794719298e-8,
+        -3.333869519823111e-8,
+        8.504353686951254e-9,
+        -1.316480924088e-9,
+        1.1904260395914698e-10,
+        -4.851287326094624e-12,
+    ];
+    let size = x.magnitude().at_most(6.0);
+    let far = R::from(1.0) - exp_gentle(horner(size - 1.0, FAR));
+    let near = size.fma(horner(size * size, NEAR), size);
+    R::choose(size.is_below(1.0), near, far).times_sign_of(x)
 }
 
 /// Whether [`sin_near`], [`cos_near`] and [`tan_near`] have enough digits of π for `x`.

@@ -109,6 +109,7 @@ fn special_values_are_those_of_c() {
         (Cos, f64::cos),
         (Tan, f64::tan),
         (Tanh, f64::tanh),
+        (Erf, libm::erf),
         (Sigmoid, |x| if x < -40.0 { x.exp() } else { 1.0 / (1.0 + (-x).exp()) }),
     ];
     for (op, function) in functions {
@@ -123,6 +124,7 @@ fn special_values_are_those_of_c() {
         (Log, E, 1.0),
         (Tanh, 19.1, 1.0),
         (Tanh, -1e300, -1.0),
+        (Erf, -6.0, -1.0),
         (Expm1, -38.0, -1.0),
         (Sigmoid, 38.0, 1.0),
     ] {

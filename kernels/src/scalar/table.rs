@@ -150,7 +150,7 @@ pub(crate) fn unary<B: Build>(op: UnaryOp, dtype: DType) -> B::Built {
             Tan => mostly!(f64, double::tan_near, if double::is_near, else only f64::tan),
             Tanh => entry!(Math, f64 => f64, |x| double::tanh(x)),
             Sigmoid => mostly!(f64, double::sigmoid_gentle, if is_gentle, else double::sigmoid),
-            Erf => entry!(Serial, f64 => f64, |x| libm::erf(x)),
+            Erf => entry!(Math, f64 => f64, |x| double::erf(x)),
         },
         _ => undefined(op, dtype),
     }

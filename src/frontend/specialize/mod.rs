@@ -136,6 +136,9 @@ pub(crate) fn specialize(
             }
         }
     }
+    if let Some(machine) = &state.machine {
+        state.reports.retain(|report| !machine.might_cure(report));
+    }
     match built {
         Ok((scope, outputs)) => {
             let mut seen = FxHashSet::default();

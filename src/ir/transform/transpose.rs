@@ -3,7 +3,7 @@
 use super::Primal;
 use crate::ir::rule::Formulas;
 use crate::ir::{Builder, Built, Item, Op, Problem, Value};
-use crate::kernels::{BinaryOp, ReduceOp};
+use crate::kernels::{BinaryOp, DType, ReduceOp, UnaryOp};
 
 /// What a rule gives: the gradient of each operand that varies, with that operand's tangent.
 type Pairs = Built<Vec<(Value, Value)>>;
@@ -35,24 +35,44 @@ pub(super) fn by_rows(
         let (flat, positions) = (b.zeros(dtype, &[count])?, b.emit(Op::Iota, &[count])?);
         let filled = b.repeat(count, &[flat], &mut |b, position, carried| {
             let is_here = b.binary(BinaryOp::Eq, positions, position)?;
-            let (unit, mut seeds) = (b.cast(is_here, dtype)?, zeros.clone());
-            seeds[at] = b.reshape(unit, &shape)?;
-            let mut terms = Vec::new();
-            for (row, tangent) in rule(b, &seeds)? {
-                if b.is_list(row) || dtype.is_complex() || b.dtype(row).is_complex() {
-                    return Err(Problem::misuse(
-                        "forward mode needs a linear rule for complex numbers and for lists",
-                    )
-                    .help("use `vjp` or `jacrev`"));
-                }
-                let products = b.binary(BinaryOp::Chain, tangent, row)?;
-                let sum = b.reduce(ReduceOp::Sum, products, b.all_axes(products), false)?;
-                terms.push(b.cast(sum, dtype)?);
+            let unit = b.cast(is_here, dtype)?;
+            let unit = b.reshape(unit, &shape)?;
+            let mut along = |b: &mut Builder, seed| {
+                let mut seeds = zeros.clone();
+                seeds[at] = seed;
+                let pairs = rule(b, &seeds)?;
+                paired(b, &pairs, dtype.part())
+            };
+            let mut element = along(b, unit)?;
+            if dtype.is_complex() {
+                // A gradient `g` stands for the real part of `g * tangent`, so -i picks the imaginary one.
+                let [one, zero] = b.parts(unit)?;
+                let minus = b.unary(UnaryOp::Neg, one)?;
+                let seed = b.emit(Op::Complex, &[zero, minus])?;
+                let imaginary = along(b, seed)?;
+                element = b.emit(Op::Complex, &[element, imaginary])?;
             }
-            let element = b.sum_of(&terms)?;
             Ok(vec![b.update(carried[0], &[Item::At(position)], element, false)?])
         })?;
         tangents.push(b.reshape(filled[0], &shape)?);
     }
     Ok(tangents)
+}
+
+/// The real part of the sum of all products of a tangent with its gradient.
+fn paired(b: &mut Builder, pairs: &[(Value, Value)], dtype: DType) -> Built<Value> {
+    let mut terms = Vec::new();
+    for &(row, tangent) in pairs {
+        if b.is_list(row) {
+            return Err(Problem::misuse("forward mode needs a linear rule for lists")
+                .help("use `vjp` or `jacrev`"));
+        }
+        let mut products = b.binary(BinaryOp::Chain, tangent, row)?;
+        if b.dtype(products).is_complex() {
+            products = b.parts(products)?[0];
+        }
+        let sum = b.reduce(ReduceOp::Sum, products, b.all_axes(products), false)?;
+        terms.push(b.cast(sum, dtype)?);
+    }
+    b.sum_of(&terms)
 }

@@ -23,6 +23,7 @@ pub(crate) static PYTHON: &[(&str, &str)] = modules![
     "decimal": "decimal",
     "enum": "enum",
     "functools": "functools",
+    "heapq": "heapq",
     "inspect": "inspect",
     "itertools": "itertools",
     "logging": "logging",

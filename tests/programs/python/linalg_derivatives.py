@@ -2,7 +2,7 @@
 """Derivatives of factorisations, along a line of matrices, against central differences."""
 
 import numpy as np
-from netc import grad, hessian, vmap
+from netc import grad, hessian, jvp, vmap
 from numpy import linalg as la
 from scipy.linalg import expm, lu_factor, solve_banded, solve_triangular, sqrtm
 
@@ -19,6 +19,10 @@ def complex_line(t):
 def has_slope(f, x):
     below, above = vmap(f)(x + np.array([-1e-6, 1e-6]))
     return abs(grad(f)(x) * 2e-6 / (above - below) - 1) < 1e-6
+
+
+def has_tangent(f, x):
+    return abs(jvp(f)(x, 1.0) / grad(f)(x) - 1) < 1e-9
 
 
 def summed(f):
@@ -59,4 +63,5 @@ def main(x):
         np.array([has_slope(grad(summed(f)), x) for f in second]),
         abs(hessian(la.det)(flat)[1, 1, 2, 2] - x) < 1e-15,
         abs(ties - np.diag([0, 0, 1])).max() < 1e-15,
+        np.array([has_tangent(summed(f), x) for f in first[:2]]),
     )

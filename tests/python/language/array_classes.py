@@ -138,3 +138,8 @@ def case_nothing_masked(m=M):
 def refused_function_of_masked_elements(v=V):
     """has masked elements"""
     return np.dot(np.ma.masked_where(v < 0, v), v)
+
+
+def case_matrix_or_number(x=1):
+    either = np.matrix(np.eye(2)) if x > 5 else 2.0
+    return np.sum(either)

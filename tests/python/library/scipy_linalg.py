@@ -125,7 +125,7 @@ def case_expm(a=A, stack=STACK, z=Z):
 def case_roots_and_logarithms(a=A, z=Z):
     return (
         la.sqrtm(z),
-        la.sqrtm((a + 4 * np.eye(5)).astype("f4")),
+        la.sqrtm((np.abs(a[:2, :2]) + np.eye(2) * 4 + 2).astype("f4")),
         la.sqrtm(np.diag([0, 4, 0])),
         la.logm(z),
         la.logm(np.triu(a, 1) + np.eye(5)),

@@ -52,6 +52,7 @@ fn exponentials_are_within_bounds() {
     check(Expm1, wide::expm1, range, 1.2, 0.95);
     check(Tanh, |x| (wide::tanh(x), 0), FINITE, 1.4, 0.8);
     check(Sigmoid, wide::sigmoid, FINITE, 1.6, 0.7);
+    check(Erf, wide::erf, FINITE, 1.2, 0.85);
 }
 
 #[test]

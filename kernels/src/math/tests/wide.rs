@@ -1,6 +1,6 @@
 //! A reference with about 100 bits: plain series in sums of two float64.
 
-use std::f64::consts::{FRAC_PI_2, LN_2};
+use std::f64::consts::{FRAC_2_SQRT_PI, FRAC_PI_2, LN_2};
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 #[derive(Clone, Copy, Debug)]
@@ -92,6 +92,15 @@ pub fn sigmoid(x: f64) -> Scaled {
     let (small, n) = exp(wide(-x.abs()));
     let below = ONE + scale(small, n);
     if x < 0.0 { (small / below, n) } else { (ONE / below, 0) }
+}
+
+/// By the series whose terms have one sign.
+pub fn erf(x: f64) -> Scaled {
+    let x = x.clamp(-7.0, 7.0);
+    let (square, (fraction, power)) = (wide(x) * wide(x), libm::frexp(x));
+    let series = (1..200).rev().fold(ONE, |tail, k| ONE + tail * square / wide(f64::from(k) + 0.5));
+    let (bell, n) = exp(-square);
+    (Wide(FRAC_2_SQRT_PI, 1.533545961316588e-17) * wide(fraction) * series * bell, n + power)
 }
 
 /// One step of Newton's method.

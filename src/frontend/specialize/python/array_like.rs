@@ -61,7 +61,20 @@ impl Machine<'_> {
         arguments: Arguments,
     ) -> Flow<Object> {
         let dispatch = self.global(ARRAY_LIKES, "_dispatch")?;
-        self.call(&dispatch, arguments.after(function.clone()))
+        if !arguments.all().any(|it| matches!(it, Object::Either(_))) {
+            return self.call(&dispatch, arguments.after(function.clone()));
+        }
+        // On a path without the instance, `_dispatch` would pass the union on, and get it again.
+        self.decide(&mut |this| {
+            let mut known = arguments.clone();
+            let keywords = known.keywords.iter_mut().map(|it| &mut it.1);
+            for argument in known.positional.iter_mut().chain(keywords) {
+                if let Object::Either(_) = argument {
+                    *argument = this.known(argument)?;
+                }
+            }
+            this.call(function, known)
+        })
     }
 
     /// The plain array in an instance of a subclass of `ndarray`, or else `object`.

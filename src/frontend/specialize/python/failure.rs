@@ -59,6 +59,11 @@ impl Machine<'_> {
         (has_news && next.attempts < MAX_ATTEMPTS && !self.has_checked_enough()).then_some(next)
     }
 
+    /// Whether an attempt that a check has no time left for might not have this report.
+    pub fn might_cure(&self, report: &Diagnostic) -> bool {
+        self.has_checked_enough() && report.origin.is_some_and(|it| self.curable.contains(&it))
+    }
+
     /// Asks for another attempt in which a loop is peeled.
     pub(super) fn wish_peeled(&mut self, key: LoopKey) {
         self.unrolled.to_peel.insert(key);
@@ -141,6 +146,9 @@ impl Machine<'_> {
             // A check goes on, to find the other refusals and mistakes.
             _ if is_refusal || is_proved => {}
             _ => (report, self.place.ended) = (None, true),
+        }
+        if remedies.iter().any(|key| !self.unrolled.loops.contains(key)) {
+            self.curable.extend(report.as_ref().and_then(|it| it.origin));
         }
         self.findings.push(Finding { report, remedies, needs_sizes });
         Ok(())

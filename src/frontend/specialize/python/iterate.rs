@@ -5,6 +5,7 @@
 
 use std::cell::Cell;
 
+use super::aliases::Walk;
 use super::call::Arguments;
 use super::failure::{LoopKey, MAX_UNROLLED};
 use super::flow::Repetition;
@@ -444,12 +445,15 @@ impl<'r> Machine<'r> {
         let has_first = self.b.binary(And, go, has_first)?;
         let plan =
             Repetition { node: Some(node), bounds: Cell::new([trips, go]), is_uncertain: false };
-        let has_lists = source.any(&mut |it| it.is_list());
+        let (has_lists, around) = (source.any(&mut |it| it.is_list()), self.heap.region());
         self.rolled(key, &plan, &mut |this, trip| {
             let (position, outer) = (this.b.binary(Add, first, trip)?, this.counters.len());
             this.counters
                 .extend(key.zip(this.b.known_int(count)).map(|(key, trips)| (trip, key, trips)));
+            let (loops, borrowers) = (this.place.loops, Vec::new());
+            let walk = this.walk.replace(Walk { position, trip, loops, around, borrowers });
             let go = this.trip_at(node, source, position);
+            this.walk = walk;
             this.counters.truncate(outer);
             let go = go?.unwrap_or_else(|| stand_in(&mut this.b, DType::Bool));
             let now = if has_lists { this.count_now(source)?.unwrap_or(count) } else { count };

@@ -188,7 +188,14 @@ impl Machine<'_> {
     }
 
     /// A copy of `object` for columns to take. Whatever else has a part of it must not write that.
-    fn stow(&mut self, object: &Object, is_shared: &mut bool, depth: usize) -> Flow<Object> {
+    ///
+    /// `is_shared` is set if something else has a part. `is_inside` says that something has the whole.
+    fn stow(
+        &mut self,
+        object: &Object,
+        is_shared: &mut bool,
+        (depth, is_inside): (usize, bool),
+    ) -> Flow<Object> {
         if depth > MAX_DEPTH {
             let message = "a list whose length is not a constant cannot hold objects that refer to one another";
             return Err(Problem::misuse(message)
@@ -196,12 +203,13 @@ impl Machine<'_> {
                 .needing_constants()
                 .into());
         }
-        let is_sole = !*is_shared && self.is_sole(object, false);
+        let is_sole = !is_inside && self.is_sole(object, false);
+        let inner = (depth + 1, !is_sole);
         *is_shared |= !is_sole;
         self.b.spend(1)?;
         Ok(match object {
             Object::Record(record) => {
-                let items = record.items.iter().map(|it| self.stow(it, is_shared, depth + 1));
+                let items = record.items.iter().map(|it| self.stow(it, is_shared, inner));
                 Object::record(record.kind.clone(), items.collect::<Flow<Vec<_>>>()?)
             }
             Object::Either(either) => match self.facts.narrow(&mut self.b, object)? {
@@ -212,13 +220,13 @@ impl Machine<'_> {
                     let options = either
                         .options
                         .iter()
-                        .map(|(code, it)| Ok((*code, self.stow(it, is_shared, depth + 1)?)));
+                        .map(|(code, it)| Ok((*code, self.stow(it, is_shared, inner)?)));
                     Object::Either(Rc::new(Either {
                         tag: either.tag,
                         options: options.collect::<Flow<_>>()?,
                     }))
                 }
-                _ => self.known(object).and_then(|it| self.stow(&it, is_shared, depth + 1))?,
+                _ => self.known(object).and_then(|it| self.stow(&it, is_shared, inner))?,
             },
             Object::Ref(it) if !self.heap.identity(it.handle.id).is_atom => {
                 let content = match it.sort {
@@ -226,50 +234,50 @@ impl Machine<'_> {
                     _ => match self.load(it)? {
                         Object::Record(record) => {
                             let items =
-                                record.items.iter().map(|it| self.stow(it, is_shared, depth + 1));
+                                record.items.iter().map(|it| self.stow(it, is_shared, inner));
                             Object::record(record.kind.clone(), items.collect::<Flow<Vec<_>>>()?)
                         }
-                        other => self.stow(&other, is_shared, depth + 1)?,
+                        other => self.stow(&other, is_shared, inner)?,
                     },
                 };
+                let is_alias =
+                    it.split_at_item().0.is_some() || self.heap.cell(it.handle.id).frozen.is_some();
                 if !is_sole {
-                    self.freeze(it)?;
+                    self.freeze(it);
                 }
                 let is_disordered = !self.is_ordered(it);
                 let copy = self.heap.make(it.sort.clone(), content);
-                self.heap.cell_mut(copy.handle.id).is_disordered = is_disordered;
+                let cell = self.heap.cell_mut(copy.handle.id);
+                (cell.is_disordered, cell.is_alias) = (is_disordered, is_alias);
                 Object::Ref(copy)
+            }
+            Object::Rows(rows) => {
+                *is_shared |= rows.is_shared;
+                // Only a list that is no item is searched for those that are lent.
+                let item = if rows.is_lent { rows.item.aliased() } else { rows.item.clone() };
+                Object::Rows(Rc::new(Rows { item, is_lent: false, ..Rows::clone(rows) }))
             }
             Object::Unknown | Object::Refused(_) => self.known(object)?,
             other => other.clone(),
         })
     }
 
-    fn freeze(&mut self, object: &Ref) -> Flow<()> {
+    fn freeze(&mut self, object: &Ref) {
         let (id, site) = (object.handle.id, self.b.site);
-        let is_item = object.split_at_item().0.is_some();
+        if object.split_at_item().0.is_some() {
+            return self.expose(id, false);
+        }
         for id in Vec::from_iter(self.heap.overlaps(id).chain([id])) {
-            match &self.heap.cell(id).content {
-                Object::Rows(rows) if is_item && !rows.is_shared => {
-                    let rows = Rows { is_shared: true, ..Rows::clone(rows) };
-                    self.heap.cell_mut(id).content = Object::Rows(Rc::new(rows));
-                }
-                _ if is_item || self.heap.cell(id).frozen.is_some() => {}
-                _ => self.heap.cell_mut(id).frozen = Some(site),
+            if self.heap.cell(id).frozen.is_none() {
+                self.heap.cell_mut(id).frozen = Some(site);
             }
         }
-        Ok(())
     }
 
     fn stowed(&mut self, items: &[Object], mut is_shared: bool) -> Flow<(Vec<Object>, bool)> {
         self.heap.sweep();
-        let mut each = |item| {
-            let mut is_own_shared = false;
-            let copy = self.stow(item, &mut is_own_shared, 0);
-            is_shared |= is_own_shared;
-            copy
-        };
-        Ok((items.iter().map(&mut each).collect::<Flow<_>>()?, is_shared))
+        let copies = items.iter().map(|item| self.stow(item, &mut is_shared, (0, false)));
+        Ok((copies.collect::<Flow<_>>()?, is_shared))
     }
 
     fn rows_of(&mut self, items: &[Object]) -> Flow<Rows> {
@@ -277,7 +285,13 @@ impl Machine<'_> {
         let unified = unify(&mut self.b, &mut self.heap, None, &items)?;
         refuse_unlike(&unified.item.root)?;
         let lists = unified.list_of(&mut self.b, &unified.items)?;
-        Ok(Rows { item: unified.item, lists, changes: [self.b.int(0); LEVELS], is_shared })
+        Ok(Rows {
+            item: unified.item,
+            lists,
+            changes: [self.b.int(0); LEVELS],
+            is_shared,
+            is_lent: false,
+        })
     }
 
     /// Puts the items of a list, of which it has some, in columns.
@@ -308,7 +322,7 @@ impl Machine<'_> {
         self.admit_copy(rows, &items, is_shared)
     }
 
-    fn admit_copy(
+    pub(super) fn admit_copy(
         &mut self,
         rows: &Rc<Rows>,
         item: &[Object],
@@ -317,12 +331,12 @@ impl Machine<'_> {
         let mut unified = unify(&mut self.b, &mut self.heap, Some(rows), item)?;
         refuse_unlike(&unified.item.root)?;
         let item = if unified.item == rows.item { rows.item.clone() } else { unified.item };
-        let rows = Rows { item, lists: unified.lists.remove(0), changes: rows.changes, is_shared };
+        let rows = Rows { item, lists: unified.lists.remove(0), is_shared, ..**rows };
         Ok((rows, packed(&self.b, &unified.items[0])))
     }
 
     /// Stores `rows` with new `columns`, and counts a change at `level`.
-    fn put(
+    pub(super) fn put(
         &mut self,
         list: &Ref,
         rows: &Rows,
@@ -339,6 +353,9 @@ impl Machine<'_> {
     }
 
     pub(super) fn append(&mut self, list: &Ref, item: &Object) -> Flow<()> {
+        if self.is_new_to(list, item) && self.lend(list, item)? {
+            return Ok(());
+        }
         let Items::Rows(rows) = self.items(list)? else {
             return self.change(list, |content| items_mut(content).push(item.clone()));
         };
@@ -409,6 +426,9 @@ impl Machine<'_> {
             Ok(at) => return self.change(list, |content| items_mut(content)[at] = item.clone()),
             Err(rows) => rows,
         };
+        if self.move_within(list, &rows, at, item)? {
+            return Ok(());
+        }
         let (rows, values) = self.admit(&rows, item)?;
         let mut columns = rows.columns();
         columns.set(&mut self.b, at, &values)?;
@@ -451,7 +471,7 @@ impl Machine<'_> {
         };
         self.put(list, &rows, columns, Some(0))?;
         self.heap.sweep();
-        if rows.is_shared || Rc::strong_count(&self.item_token) > 1 {
+        if Rc::strong_count(&self.item_token) > 1 || self.is_held(list, &rows, None)? {
             return Ok(self.copy_of(&rows.item, &values.values())?.0);
         }
         Ok(rows.item.fill(&mut self.b, &mut self.heap, &values.values())?.0)
@@ -465,16 +485,16 @@ impl Machine<'_> {
             return self.store(list, content);
         };
         // It keeps its counts, by which the items that were taken of it know that it has changed.
-        let rows = match new {
-            Items::Known(record) if record.items.is_empty() => {
-                let empty = |&list: &Value| self.b.placeholder(&self.b.type_of(list).clone());
-                Rows {
-                    lists: old.lists.iter().map(empty).collect::<Result<_, _>>()?,
-                    ..Rows::clone(&old)
-                }
-            }
+        let mut rows = match new {
+            Items::Known(record) if record.items.is_empty() => old.emptied(&mut self.b)?,
             _ => Rows { changes: old.changes, ..Rows::clone(&*self.loosen(other)?) },
         };
+        // Those items must not be read once the list no longer tells that others hold them.
+        if old.is_shared && (old.item != rows.item || old.is_lent && !rows.is_lent) {
+            for count in &mut rows.changes[1..] {
+                *count = self.b.with_number(Add, *count, 1)?;
+            }
+        }
         self.put(list, &rows, rows.columns(), Some(0))
     }
 
@@ -579,7 +599,7 @@ impl Machine<'_> {
 
     pub(super) fn store_item(&mut self, list: &Ref, taken: &Taken, content: &Object) -> Flow<()> {
         let Items::Rows(rows) = self.items(list)? else { return moved() };
-        if rows.is_shared {
+        if self.is_held(list, &rows, Some(&taken.sort))? {
             let message = "cannot change an item of this list: its length is not a constant, and something else may hold the item too";
             return Err(Problem::misuse(message)
                 .help("put a `.copy()` of each item in the list")
@@ -588,7 +608,7 @@ impl Machine<'_> {
         }
         let Some((item, cell, _)) = self.item_now(&rows, taken)? else { return moved() };
         // The parts that it has kept are where they were.
-        let (mut is_shared, old) = (false, self.heap.cell(cell.handle.id).content.clone());
+        let (mut is_shared, old) = (rows.is_shared, self.heap.cell(cell.handle.id).content.clone());
         let mut own = |this: &mut Self, new: &Object, at: usize| match (
             new,
             old.parts().and_then(|it| it.1.get(at)),
@@ -596,7 +616,7 @@ impl Machine<'_> {
             (_, Some(old)) if this.is_part(new, list, &rows, &taken.further(0).further(at)) => {
                 Ok(old.clone())
             }
-            _ => this.stow(new, &mut is_shared, 0),
+            _ => this.stow(new, &mut is_shared, (0, false)),
         };
         self.heap.cell_mut(cell.handle.id).content = match content {
             Object::Record(record) => {
@@ -606,6 +626,8 @@ impl Machine<'_> {
             other => own(self, other, usize::MAX)?,
         };
         let (rows, values) = self.admit_copy(&rows, &[item], is_shared)?;
+        // These frozen copies would count as holders.
+        drop((cell, old));
         let mut columns = rows.columns();
         self.b.trusting(|b| columns.set(b, taken.at, &values))?;
         self.put(list, &rows, columns, Some(taken.level))

@@ -1,6 +1,7 @@
 //! Specialises functions that follow Python's rules: it runs them on objects whose numbers are values
 //! of the graph, so that nothing of sharing, classes or exceptions is left in it.
 
+mod aliases;
 mod arithmetic;
 mod array;
 mod array_like;
@@ -29,7 +30,7 @@ mod values;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(super) use failure::Unrolled;
 use failure::{Finding, LoopKey};
@@ -41,6 +42,7 @@ use values::Frozen;
 use super::code::Code;
 use super::resolve::{Blob, Node, Resolved};
 use super::{Mode, Write};
+use crate::diagnostic::Origin;
 use crate::ir::{Builder, Caller, Problem, Value};
 use crate::kernels::DType;
 
@@ -134,6 +136,8 @@ pub(super) struct Machine<'r> {
     is_importing: bool,
     /// Held by each reference to an item of a list whose length is not a constant.
     item_token: Rc<()>,
+    walk: Option<aliases::Walk>,
+    half_swap: Option<aliases::HalfSwap>,
     /// The mirrors that have caught up since the innermost loop began.
     freshened: Vec<CellId>,
     /// For each loop, the blobs whose arrays it wrote when it was last built.
@@ -147,6 +151,8 @@ pub(super) struct Machine<'r> {
     /// Whether a list holds a dtype, as the operator in progress has asked. Asking again would give another value.
     asked: Vec<(Object, DType, Value)>,
     findings: Vec<Finding>,
+    /// The places of the refusals that unrolling may remove.
+    curable: FxHashSet<Origin>,
     frozen: Vec<Frozen>,
     writes: Vec<Write>,
 }
@@ -175,6 +181,8 @@ impl<'r> Machine<'r> {
             order: 0,
             is_importing: false,
             item_token: Rc::default(),
+            walk: None,
+            half_swap: None,
             freshened: Vec::new(),
             written_arrays: FxHashMap::default(),
             unrolled,
@@ -183,6 +191,7 @@ impl<'r> Machine<'r> {
             counters: Vec::new(),
             asked: Vec::new(),
             findings: Vec::new(),
+            curable: FxHashSet::default(),
             frozen: Vec::new(),
             writes: Vec::new(),
         }

@@ -21,7 +21,7 @@ const NATIVES: &[&str] = &[
     "chr", "concatenated", "constant", "define_class", "disordered", "dtype", "dtype_name",
     "dtype_of", "elementwise", "entries", "find", "get_attribute", "has_kernels", "insert", "instance", "integer",
     "is_a", "is_constant", "is_foreign", "is_ordered", "is_same", "is_same_kind", "is_scalar",
-    "is_sequence", "is_subclass", "item", "iterator", "join", "length", "method", "names",
+    "is_sequence", "is_subclass", "item", "iterator", "join", "lend", "length", "method", "names",
     "operator", "ord", "overlap", "parameters", "part", "pop", "print", "put", "range", "record",
     "refuse", "remove", "repeat", "require_unshared", "reshape", "result_type", "scalar",
     "set_field", "shape", "size", "strides", "take_items", "text", "transform", "transpose",
@@ -50,6 +50,7 @@ impl Machine<'_> {
         let changes = [
             "append",
             "insert",
+            "lend",
             "pop",
             "put",
             "remove",
@@ -307,6 +308,12 @@ impl Machine<'_> {
             ("append", [list, item]) => {
                 self.object(list).and_then(|list| self.append(&list, item))?
             }
+            ("lend", [list, item]) => {
+                let list = self.object(list)?;
+                if !self.lend(&list, item)? {
+                    self.append(&list, item)?;
+                }
+            }
             ("insert", [list, at, item]) => {
                 let (list, at) = (self.object(list)?, self.integer(at)?);
                 self.insert(&list, at, item)?;
@@ -355,8 +362,9 @@ impl Machine<'_> {
                 self.new_list(items)
             }
             ("require_unshared", [list]) => {
-                match self.object(list).and_then(|it| self.items(&it))? {
-                    super::list::Items::Rows(rows) if rows.is_shared => {
+                let list = self.object(list)?;
+                match self.items(&list)? {
+                    super::list::Items::Rows(rows) if self.is_held(&list, &rows, None)? => {
                         let message = "cannot copy this list: its length is not a constant, and something else may hold its items too";
                         return Err(Problem::misuse(message)
                             .help("put a `.copy()` of each item in the list")

@@ -28,6 +28,11 @@ impl Rows {
         b.list_length(self.lists[0])
     }
 
+    pub fn emptied(&self, b: &mut Builder) -> Built<Self> {
+        let empty = |&list: &Value| b.placeholder(&b.type_of(list).clone());
+        Ok(Self { lists: self.lists.iter().map(empty).collect::<Built<_>>()?, ..self.clone() })
+    }
+
     pub fn with(&self, columns: value::Rows) -> Self {
         Self { lists: columns.lists, ..self.clone() }
     }
@@ -78,11 +83,12 @@ impl Merge<'_> {
         }
         let unified = self.unify(&lists, &items)?;
         let (mut converted, mut rest) = (unified.lists.iter(), &unified.items[..]);
-        let (mut each, mut is_shared) = (Vec::new(), false);
+        let (mut each, mut is_shared, mut is_lent) = (Vec::new(), false, false);
         for Part { way, object, .. } in parts {
             each.push(match object {
                 Object::Rows(rows) => {
                     is_shared |= rows.is_shared;
+                    is_lent |= rows.is_lent;
                     (*way, [converted.next().expect("a list"), &rows.changes[..]].concat())
                 }
                 _ => {
@@ -96,7 +102,7 @@ impl Merge<'_> {
         let column = |at| self.hole(&Vec::from_iter(each.iter().map(|it| (it.0, it.1[at]))));
         let mut lists = Vec::from_iter((0..each[0].1.len()).map(column));
         let changes = lists.split_off(lists.len() - LEVELS).try_into().expect("the counts");
-        Ok(Object::Rows(Rc::new(Rows { item: unified.item, lists, changes, is_shared })))
+        Ok(Object::Rows(Rc::new(Rows { item: unified.item, lists, changes, is_shared, is_lent })))
     }
 
     fn unify(&mut self, lists: &[(usize, Rc<Rows>)], items: &[(usize, Object)]) -> Built<Unified> {

@@ -61,6 +61,8 @@ pub(crate) struct Cell {
     pub is_stale: bool,
     /// Where a copy of it was put in a list, which would miss a write.
     pub frozen: Option<SiteId>,
+    /// It is a copy, in a list, of an object that may be in a list once more.
+    pub is_alias: bool,
     /// It is an array that NumPy may not hold in the order of its rows.
     pub is_disordered: bool,
 }
@@ -181,6 +183,16 @@ impl Heap {
 
     pub fn cell(&self, id: CellId) -> &Cell {
         &self.cells[id.0 as usize]
+    }
+
+    /// The cell as it was before the regions inside `region` were opened.
+    pub fn cell_in(&self, region: RegionId, id: CellId) -> &Cell {
+        let mut inner = self.regions.iter().filter(|it| it.id > region);
+        inner.find_map(|it| it.cells.get(&id)).unwrap_or_else(|| self.cell(id))
+    }
+
+    pub fn ids(&self) -> impl ExactSizeIterator<Item = CellId> + use<> {
+        (0..self.cells.len() as u32).map(CellId)
     }
 
     pub fn cell_mut(&mut self, id: CellId) -> &mut Cell {

@@ -547,6 +547,7 @@ impl<'m> Merge<'m> {
         for Source { way, cell: id, steps, guard } in sources {
             let own = self.cell(*way, *id);
             cell.frozen = cell.frozen.or(own.frozen);
+            cell.is_alias |= own.is_alias;
             cell.is_disordered |= own.is_disordered;
             let object = match own.content.clone() {
                 Object::Tensor(x) if !steps.is_empty() => {

@@ -139,8 +139,10 @@ pub(crate) struct Rows {
     pub lists: Vec<Value>,
     /// How often items have been replaced or moved, have been written, and have had their parts written.
     pub changes: [Value; LEVELS],
-    /// Something else may hold one of its items, or it may hold one twice.
+    /// Something else has been given one of its items, or a part of one.
     pub is_shared: bool,
+    /// It may have items in common with another list that is lent.
+    pub is_lent: bool,
 }
 
 /// The names of a module or a class. Two are equal only if they are the same.

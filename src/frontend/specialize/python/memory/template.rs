@@ -148,7 +148,7 @@ impl Filling<'_> {
                 item: rows.item.clone(),
                 lists: rows.lists.iter().map(|&list| self.value(list)).collect(),
                 changes: rows.changes.map(|count| self.value(count)),
-                is_shared: rows.is_shared,
+                ..**rows
             })),
             other => return Ok(other.clone()),
         };
