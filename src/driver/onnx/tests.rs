@@ -213,7 +213,7 @@ fn a_refusal_has_its_place_and_leaves_the_old_file() {
     let path = folder.path().join("old.onnx");
     fs::write(&path, "old").unwrap();
     for (source, line, message) in [
-        ("def f(a: float32[2, 2]):\n  return factor_kernel(a, 2, 'qr')", 2, "`factor_kernel`"),
+        ("def f(a: float32[2, 2]):\n  return factor_kernel(a, 2, 'qr')", 2, "`decompose<qr>`"),
         ("def f(x: int32):\n  global n = 0\n  n += x\n  return n", 2, "the global `n`"),
         ("def f(x: int32):\n  global n\n  return n + x", 3, "the global `n`"),
         ("def f(x, y: int32):\n  return x + y", 0, "the dtype and rank of `x` are not known"),

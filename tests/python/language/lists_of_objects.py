@@ -274,3 +274,31 @@ def refused_popped_item_of_two_lists(p=P, n=3):
     other = list(swarm)
     other.pop().best = 7.0
     return state(swarm)
+
+
+class Flock:
+    def __init__(self, swarm):
+        self.swarm = swarm
+
+    def step(self):
+        self.swarm = [q for q in self.swarm if q.best < 1]
+        for q in self.swarm:
+            q.best += 0.3
+        if len(self.swarm) < 8:
+            self.swarm.append(Particle(np.ones(2), np.zeros(2), 0.0))
+
+
+def case_filtered_field(p=P, n=12, rounds=5):
+    flock = Flock(swarm_of(p, n))
+    for _ in range(rounds):
+        flock.step()
+    return state(flock.swarm)
+
+
+def refused_first_of_many_filters(p=P, n=3):
+    """something else may hold the item"""
+    swarm = first = swarm_of(p, n)
+    for _ in range(n):
+        swarm = [q for q in swarm if q.best < 9]
+        swarm[0].best += 1
+    return state(first)

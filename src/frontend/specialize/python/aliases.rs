@@ -77,12 +77,12 @@ impl Machine<'_> {
             (Some(sort), _) => sort == other,
         };
         Ok(self.heap.ids().filter(|&id| self.heap.is_visible(id)).any(|id| {
-            let (cell, is_alive) = (self.heap.cell(id), self.heap.is_alive(id));
+            let cell = self.heap.cell(id);
             let has_items = |other: &Rows| {
-                let has_all = is_lent && other.is_lent && is_alive && id != root;
+                let has_all = is_lent && other.is_lent && id != root && self.heap.is_in_use(id);
                 other.item.has_cell(&|sort, is_alias| (is_alias || has_all) && is_kin(sort))
             };
-            is_alive && cell.frozen.is_some() && is_kin(&self.heap.identity(id).sort)
+            cell.frozen.is_some() && is_kin(&self.heap.identity(id).sort) && self.heap.is_in_use(id)
                 || matches!(&cell.content, Object::Rows(other) if has_items(other))
         }))
     }

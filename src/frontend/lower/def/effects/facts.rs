@@ -1,11 +1,10 @@
 //! What a piece of code writes, calls and links, in any order.
 
-use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
 use super::reach::{Depth, Kind, Reached};
 use super::{
-    ANYTHING, EVERYTHING, Effects, Meaning, RANDOM, known, last_name, methods_of, parameter,
+    ANYTHING, EVERYTHING, Effects, Meaning, RANDOM, Set, known, last_name, methods_of, parameter,
 };
 use crate::diagnostic::recurse;
 use crate::frontend::lower::def::captures::Mentions;
@@ -15,6 +14,8 @@ use crate::syntax::tree::*;
 pub(super) enum Source {
     Expr(ExprId),
     Name(Name),
+    /// Any of one of the [`Facts::groups`].
+    Group(usize),
 }
 
 /// What the object of a name may be to a source.
@@ -29,14 +30,15 @@ pub(super) enum Link {
 pub(super) struct Facts {
     /// Of the names that hide top-level ones.
     pub kinds: FxHashMap<Name, Kind>,
-    pub links: FxHashMap<Name, IndexSet<(Link, Source)>>,
+    pub links: FxHashMap<Name, Set<(Link, Source)>>,
     pub writes: Vec<(Source, Depth)>,
     pub results: Vec<Source>,
-    pub callees: IndexSet<DefId>,
+    pub callees: Set<DefId>,
     /// The functions that it defines, whose bodies are a part of it.
-    pub inner: IndexSet<Name>,
+    pub inner: Set<Name>,
     /// Containers, how deep in them, and what is put there.
-    pub holds: Vec<(Source, Depth, Source)>,
+    pub holds: Set<(Source, Depth, Source)>,
+    pub groups: Set<Vec<Source>>,
 }
 
 impl Facts {
@@ -46,7 +48,11 @@ impl Facts {
 
     /// A write that may leave any of `stored` in what it changes.
     fn write(&mut self, target: Source, depth: Depth, stored: &[Source]) {
-        self.holds.extend(stored.iter().map(|it| (target.clone(), depth, it.clone())));
+        if !stored.is_empty() {
+            let group = self.groups.get_index_of(stored);
+            let group = group.unwrap_or_else(|| self.groups.insert_full(stored.to_vec()).0);
+            self.holds.insert((target.clone(), depth, Source::Group(group)));
+        }
         self.writes.push((target, depth));
     }
 }
@@ -67,7 +73,7 @@ impl Effects<'_> {
         while std::mem::take(&mut has_grown) {
             for (container, depth, item) in &holds {
                 let mut names = Reached::default();
-                self.reach(facts, container, *depth, &mut names);
+                self.reach(facts, vec![(container.clone(), *depth)], &mut names);
                 for (name, _) in names {
                     let link =
                         if self.methods.rebound.contains(&name) { Link::Part } else { Link::Holds };
@@ -274,7 +280,7 @@ impl Effects<'_> {
     }
 
     fn constructor(&self, facts: &Facts, id: ExprId, class: (StmtId, DefId)) -> Callee {
-        let (mut lineage, mut callee) = (IndexSet::from([class]), Callee::default());
+        let (mut lineage, mut callee) = (Set::from_iter([class]), Callee::default());
         for at in 0.. {
             let Some(&(stmt, def)) = lineage.get_index(at) else { break };
             let makes = |it: &DefId| {

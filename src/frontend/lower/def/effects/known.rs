@@ -53,7 +53,11 @@ const UPDATERS: &str =
     "add append clear discard extend fill insert pop remove reverse setdefault sort update";
 
 fn lists(words: &str, name: &str) -> bool {
-    words.split_whitespace().any(|word| word == name)
+    let is_edge = |at: Option<&u8>| at.is_none_or(|it| *it == b' ');
+    let is_word = |at: usize| {
+        is_edge(words.as_bytes()[..at].last()) && is_edge(words.as_bytes().get(at + name.len()))
+    };
+    words.contains(name) && words.match_indices(name).any(|it| is_word(it.0))
 }
 
 pub(super) fn is_package(module: &str) -> bool {

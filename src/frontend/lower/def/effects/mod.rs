@@ -10,7 +10,7 @@ mod reach;
 use std::rc::Rc;
 
 use indexmap::IndexSet;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::captures::{Mentions, Names};
 use super::scope::Scope;
@@ -25,6 +25,11 @@ pub(super) const RANDOM: &str = "random";
 pub(super) const ANYTHING: &str = "<anything>";
 /// Stands for all names of the file.
 const EVERYTHING: &str = "<everything>";
+
+/// After so many steps in one file, each statement that calls or writes counts as changing anything.
+const MAX_STEPS: usize = 4_000_000;
+
+type Set<T> = IndexSet<T, FxBuildHasher>;
 
 /// What a top-level name is.
 #[derive(Clone, Copy)]
@@ -109,7 +114,7 @@ struct Summary {
     /// What its result, or something that it changes, may then hold.
     kept: Reached,
     /// The functions that it may call.
-    callees: IndexSet<DefId>,
+    callees: Set<DefId>,
 }
 
 pub(super) struct Effects<'t> {
@@ -121,6 +126,7 @@ pub(super) struct Effects<'t> {
     /// The functions of this file's top level and of its classes.
     own: FxHashSet<DefId>,
     summaries: FxHashMap<DefId, Rc<Summary>>,
+    steps: usize,
 }
 
 impl<'t> Effects<'t> {
@@ -132,7 +138,7 @@ impl<'t> Effects<'t> {
         is_own: &dyn Fn(&str) -> bool,
     ) -> Self {
         let (meanings, kinds, own, summaries) = Default::default();
-        let mut this = Self { tree, methods, meanings, kinds, own, summaries };
+        let mut this = Self { tree, methods, meanings, kinds, own, summaries, steps: 0 };
         this.note_meanings(body, is_own);
         this.kinds = this.kinds_in(body, &[]);
         this
@@ -176,6 +182,10 @@ impl<'t> Effects<'t> {
         }
     }
 
+    fn is_spent(&self) -> bool {
+        self.steps > MAX_STEPS
+    }
+
     /// Whether a use of `name` may draw from the libraries' random numbers.
     pub fn is_random(&self, name: &str) -> bool {
         matches!(self.meanings.get(name), Some(Meaning::Library { is_random: true, .. }))
@@ -196,12 +206,16 @@ impl<'t> Effects<'t> {
         &mut self,
         facts: &Facts,
         mut writes: Vec<(Source, Depth)>,
-        mut callees: IndexSet<DefId>,
+        mut callees: Set<DefId>,
     ) -> Names {
+        if writes.is_empty() && callees.is_empty() {
+            return Names::default();
+        }
         let (mut reached, mut done) = (Reached::default(), 0);
         while !writes.is_empty() || done < callees.len() {
-            for (source, depth) in writes.drain(..) {
-                self.reach(facts, &source, depth, &mut reached);
+            self.reach(facts, std::mem::take(&mut writes), &mut reached);
+            if self.is_spent() {
+                break;
             }
             // A change to an instance may be one that a method makes, along with any other.
             for (name, _) in &reached {
@@ -217,6 +231,9 @@ impl<'t> Effects<'t> {
                 callees.extend(&summary.callees);
                 done += 1;
             }
+        }
+        if self.is_spent() {
+            return Names::from_iter([ANYTHING.into(), RANDOM.into()]);
         }
         let counts = |(name, depth): &(Name, Depth)| *depth == Depth::Own || self.has_state(name);
         let mut names = Names::from_iter(reached.into_iter().filter(counts).map(|it| it.0));
@@ -274,7 +291,7 @@ impl<'t> Effects<'t> {
         let kept = parameters().chain(mentions.all().filter(|it| !is_local(it)).cloned());
         let [changed, kept] = [Vec::from_iter(parameters()), kept.collect()]
             .map(|it| it.into_iter().map(|name| (name, Depth::All)).collect());
-        self.summaries.insert(id, Rc::new(Summary { changed, kept, callees: IndexSet::new() }));
+        self.summaries.insert(id, Rc::new(Summary { changed, kept, callees: Set::default() }));
 
         let mut facts = Facts { kinds: self.kinds_in(&def.body, &def.params), ..Facts::default() };
         facts.kinds.retain(|name, _| scope.variables.get(name).is_none_or(|it| !it.is_global));
@@ -287,16 +304,15 @@ impl<'t> Effects<'t> {
         }
         self.settle_holds(&mut facts);
         let (mut changed, mut kept) = (Reached::default(), Reached::default());
-        facts
-            .writes
-            .iter()
-            .for_each(|(source, depth)| self.reach(&facts, source, *depth, &mut changed));
-        facts.results.iter().for_each(|source| self.reach(&facts, source, Depth::All, &mut kept));
+        let whole = |source: &Source| (source.clone(), Depth::All);
+        self.reach(&facts, facts.writes.clone(), &mut changed);
+        let mut given = Vec::from_iter(facts.results.iter().map(whole));
         let is_outer = |name: &Name| !is_local(name) || parameter(def, name).is_some();
         for (name, _) in changed.iter().filter(|it| is_outer(&it.0)) {
             let held = facts.links.get(name).into_iter().flatten().filter(|it| it.0 == Link::Holds);
-            held.for_each(|(_, source)| self.reach(&facts, source, Depth::All, &mut kept));
+            given.extend(held.map(|it| whole(&it.1)));
         }
+        self.reach(&facts, given, &mut kept);
         changed.retain(|it| is_outer(&it.0));
         kept.retain(|it| is_outer(&it.0));
         let summary = Rc::new(Summary { changed, kept, callees: facts.callees });

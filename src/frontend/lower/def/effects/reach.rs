@@ -1,10 +1,9 @@
 //! The names whose objects a write through some expression may change.
 
-use indexmap::IndexSet;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::facts::{Facts, Link, Source, bindings};
-use super::{Effects, Meaning, known, last_name};
+use super::{Effects, Meaning, Set, known, last_name};
 use crate::diagnostic::recurse;
 use crate::frontend::lower::def::captures::Mentions;
 use crate::syntax::tree::*;
@@ -19,7 +18,7 @@ pub(super) enum Depth {
     All,
 }
 
-pub(super) type Reached = IndexSet<(Name, Depth)>;
+pub(super) type Reached = Set<(Name, Depth)>;
 
 /// The most that a value may be.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -187,18 +186,20 @@ impl Effects<'_> {
     pub(super) fn reach(
         &mut self,
         facts: &Facts,
-        source: &Source,
-        depth: Depth,
+        mut pending: Vec<(Source, Depth)>,
         reached: &mut Reached,
     ) {
-        let mut pending = vec![(source.clone(), depth)];
-        let mut seen = IndexSet::new();
-        while let Some((source, depth)) = pending.pop() {
+        let (mut seen, mut groups) = (FxHashSet::default(), FxHashSet::default());
+        while let Some((source, depth)) = pending.pop().filter(|_| !self.is_spent()) {
+            self.steps += 1;
             match source {
                 Source::Expr(id) if seen.insert((id, depth)) => {
                     self.through(facts, id, depth, &mut pending)
                 }
-                Source::Expr(_) => {}
+                Source::Group(at) if groups.insert((at, depth)) => {
+                    pending.extend(facts.groups[at].iter().map(|it| (it.clone(), depth)))
+                }
+                Source::Expr(_) | Source::Group(_) => {}
                 Source::Name(name) => {
                     let least = if depth == Depth::Items { Kind::Any } else { Kind::Array };
                     if self.kind_of(facts, &name) < least || !reached.insert((name.clone(), depth))

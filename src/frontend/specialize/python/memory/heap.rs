@@ -8,6 +8,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::object::{Object, Ref, Sort};
 use super::view::Step;
+use crate::diagnostic::recurse;
 use crate::ir::{SiteId, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -223,6 +224,24 @@ impl Heap {
     /// Whether anything refers to the cell.
     pub fn is_alive(&self, id: CellId) -> bool {
         self.identity(id).handle.strong_count() > 0
+    }
+
+    /// The same, but for the old values that open regions keep, which this path cannot get at.
+    pub fn is_in_use(&self, id: CellId) -> bool {
+        fn count(object: &Object, id: CellId) -> usize {
+            match object {
+                Object::Ref(it) => usize::from(it.handle.id == id),
+                Object::Record(record) if Rc::strong_count(record) == 1 => {
+                    recurse(|| record.items.iter().map(|it| count(it, id)).sum())
+                }
+                _ => 0,
+            }
+        }
+        let old = self.regions.iter().flat_map(|region| {
+            region.slots.values().chain(region.cells.values().map(|cell| &cell.content))
+        });
+        self.is_alive(id)
+            && self.identity(id).handle.strong_count() > old.map(|it| count(it, id)).sum()
     }
 
     /// The cells on this path that may overlap one.
