@@ -138,3 +138,31 @@ def case_nothing_masked(m=M):
 def refused_function_of_masked_elements(v=V):
     """has masked elements"""
     return np.dot(np.ma.masked_where(v < 0, v), v)
+
+
+def case_list_of_placeholders(m=M):
+    steps = [[None]] * 4
+    for at in range(4):
+        steps[at] = m * at
+    state = np.ones(3)
+    for at in range(3):
+        state = np.dot(np.array(steps[at + 1]).T, state)
+    return state
+
+
+def case_matrix_on_one_path(m=M):
+    return np.sum(np.matrix(m) if m[0, 0] > 9 else m)
+
+
+def case_array_filled_with_objects(v=V):
+    parts, grid = np.empty(len(v), dtype=object), np.zeros((2, 2), object)
+    was_none = parts[-1] is None
+    for at in range(len(v)):
+        parts[at] = v[: at + 1] * 2
+    grid[1, 0] = {"v": v}
+    return [it.sum() for it in parts], was_none, grid[1, 0]["v"], grid[0, 1], grid.shape
+
+
+def refused_slice_of_filled_objects(v=V):
+    """single elements of this array of objects"""
+    return np.empty(3, object)[1:]
