@@ -3,7 +3,7 @@
 import bisect
 
 import numpy as np
-from scipy import constants, fftpack, integrate, interpolate, ndimage, optimize, signal, stats
+from scipy import constants, fftpack, integrate, interpolate, ndimage, optimize, signal, special, stats
 
 X = np.sin(np.arange(120.0) ** 1.5).reshape(40, 3)
 T = np.cumsum(1.1 + X[:9, 0])
@@ -136,3 +136,69 @@ def case_polynomial_class(x=X, t=T):
     fitted = np.polynomial.Polynomial.fit(t, x[:9, 0], 3)
     roots = np.polynomial.Polynomial([1, 1, 2], (0, 4)).roots()
     return fitted(t), fitted.coef, fitted.convert().coef, fitted.deriv(2)(1.5), np.sort(roots.imag)
+
+
+def case_rank_filters(x=X[:7]):
+    shape = [[1, 0], [1, 1], [0, 1]]
+    return (
+        ndimage.median_filter(x, footprint=shape),
+        ndimage.rank_filter(x, -2, (3, 2), mode="wrap"),
+        ndimage.percentile_filter(x[:, 0], -30, 4),
+        ndimage.percentile_filter(x, 100, footprint=shape),
+    )
+
+
+def case_grey_morphology(x=X[:7]):
+    return (
+        ndimage.grey_opening(x[:, 0], [4]),
+        ndimage.grey_closing(x, footprint=[[1, 0], [1, 1], [0, 1]], mode="nearest"),
+        ndimage.grey_dilation(x, (3, 2), origin=(1, -1)),
+    )
+
+
+def case_binary_morphology(x=X.reshape(12, 10), n=2):
+    return (
+        ndimage.binary_dilation(x > 0.9, iterations=n, mask=x > -0.5),
+        ndimage.binary_erosion(x > -0.9, [[1, 1], [0, 1]], border_value=1),
+        ndimage.binary_opening(x[0] > -0.5, np.ones(2)),
+        ndimage.binary_closing(x > 0.7, [[1, 1], [0, 1]]),
+        ndimage.binary_fill_holes(x > 0),
+    )
+
+
+def case_resample(x=X[:8]):
+    return (
+        [signal.resample(x, it) for it in (5, 8, 11)],
+        signal.resample(x[:, 0] + 1j * x[:, 1], 4, np.arange(8) / 2),
+        signal.resample(x.astype("f4"), 6, axis=1),
+        signal.savgol_coeffs(6, 3),
+        signal.savgol_coeffs(5, 2, 1, 0.5, 1, "dot"),
+    )
+
+
+def case_robust_summaries(x=X):
+    return (
+        stats.gmean(x + 1.5),
+        stats.hmean(x + 0.9, 1, weights=[1, 2, 3]),
+        stats.trim_mean(x, 0.13),
+        stats.iqr(x, scale="normal"),
+        stats.iqr(x, 0, (90, 20)),
+        stats.median_abs_deviation(x, scale="normal"),
+        stats.median_abs_deviation(x, None, np.mean),
+    )
+
+
+def case_monotone_cubics(t=T, x=X[:9]):
+    at = np.linspace(0, 12, 25)
+    return (
+        interpolate.PchipInterpolator(t, x)(at),
+        interpolate.PchipInterpolator(t[:2], x[:2, 0], extrapolate=False)(at, 1),
+        interpolate.pchip_interpolate(t, x.T.round(), at, axis=1),
+        interpolate.CubicHermiteSpline(t, x[:, 0], x[:, 1])(at),
+    )
+
+
+def case_surfaces(x=X[:4]):
+    series = np.polynomial.polynomial
+    terms = series.polyvander2d(x[0], x[1], [1, 2])
+    return terms, series.polyval2d(x[0], x[1], x), special.binom(x + 4, np.arange(3))
