@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::{Outcome, Stop};
+use super::{Outcome, Process, Stop};
 
 /// The most threads in one session.
 const MAX_THREADS: usize = 1024;
@@ -108,6 +108,7 @@ struct Team {
     threads: Vec<JoinHandle<()>>,
     /// What `Board::finished` was when the last job ended. Reading that would fetch it from a worker.
     finished: AtomicUsize,
+    process: Process,
 }
 
 impl Team {
@@ -120,7 +121,7 @@ impl Team {
             thread::Builder::new().name("netc-worker".into()).spawn(move || board.serve(lane)).ok()
         };
         let threads = (1..count).map_while(spawn).collect();
-        Self { board, threads, finished: AtomicUsize::new(0) }
+        Self { board, threads, finished: AtomicUsize::new(0), process: Process::current() }
     }
 
     /// Returns the payload of a task that panicked.
@@ -159,6 +160,10 @@ impl Team {
 
 impl Drop for Team {
     fn drop(&mut self) {
+        if !self.process.is_current() {
+            // The threads are the parent's, and can be neither joined nor detached here.
+            return std::mem::forget(std::mem::take(&mut self.threads));
+        }
         self.board.closed.store(true, SeqCst);
         self.board.resting.store(true, Relaxed);
         self.threads.iter().for_each(|handle| handle.thread().unpark());

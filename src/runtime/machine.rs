@@ -14,7 +14,7 @@ use super::watchdog::Watchdog;
 use crate::diagnostic::Diagnostic;
 use crate::ir::Limits;
 use crate::ir::transform::Thrift;
-use crate::kernels::{Array, Lease, Pool, Random, Stop, Workers, memory};
+use crate::kernels::{Array, Lease, Pool, Process, Random, Stop, Workers, memory};
 
 /// With no limit, a run keeps whole tapes while it takes at most one part in so many of the machine's memory.
 const SHARE_OF_MEMORY: usize = 2;
@@ -51,6 +51,8 @@ pub(crate) struct Machine {
     /// The draws as the current run found them. They stay here if a panic, of the printer say,
     /// unwinds through it.
     draws_before: Option<Random>,
+    /// The one that has the threads of the workers and the watchdog.
+    process: Process,
 }
 
 impl Machine {
@@ -70,6 +72,7 @@ impl Machine {
             lent: Default::default(),
             registers: Vec::new(),
             draws_before: None,
+            process: Process::current(),
         }
     }
 
@@ -225,13 +228,27 @@ impl Machine {
         outcome
     }
 
-    /// Clears up after a run that a panic has ended, if there was one.
+    /// Clears up after a run that a panic has ended, and after a fork, if there was one.
     #[inline]
     fn recover(&mut self) {
+        if !self.process.is_current() {
+            self.replace_threads();
+        }
         if let Some(draws) = self.draws_before.take() {
             (self.frames, self.watchdog, self.pool) = Default::default();
             self.effects.random = draws;
         }
+    }
+
+    #[cold]
+    fn replace_threads(&mut self) {
+        self.services.workers = Workers::new(self.settings().threads).stopped_by(self.stop_flag());
+        (self.watchdog, self.process) = (None, Process::current());
+    }
+
+    /// Gives up the buffers of the last run's results.
+    pub fn release_results(&mut self) {
+        self.lent.iter_mut().for_each(Vec::clear);
     }
 
     fn frame_of(&mut self, plan: &Arc<Plan>) -> usize {

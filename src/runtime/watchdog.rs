@@ -4,10 +4,10 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::diagnostic::Diagnostic;
-use crate::kernels::Stop;
+use crate::kernels::{Process, Stop};
 
 /// A thread that requests a stop when a deadline passes. Arming it seldom has to wake it.
-pub(super) struct Watchdog(Arc<Clock>);
+pub(super) struct Watchdog(Arc<Clock>, Process);
 
 struct Clock {
     stop: Arc<Stop>,
@@ -30,7 +30,7 @@ impl Watchdog {
         let watched = clock.clone();
         match std::thread::Builder::new().name("netc-timeout".into()).spawn(move || watched.watch())
         {
-            Ok(_) => Ok(Self(clock)),
+            Ok(_) => Ok(Self(clock, Process::current())),
             Err(error) => Err(Diagnostic::error(format!(
                 "cannot start a thread to keep the time limit: {error}"
             ))),
@@ -55,6 +55,10 @@ impl Watchdog {
 
 impl Drop for Watchdog {
     fn drop(&mut self) {
+        if !self.1.is_current() {
+            // The thread is the parent's, and may have held the lock.
+            return self.0.stop.withdraw_time_out();
+        }
         self.disarm();
         self.0.lock().is_closed = true;
         self.0.changed.notify_one();
