@@ -82,7 +82,7 @@ pub use api::{
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::command_line;
-pub use diagnostic::{Error, Report, Severity};
+pub use diagnostic::{Error, ErrorKind, Report, Severity};
 pub use frontend::template::{Filling, Template};
 pub use kernels::{Complex, DType, Element, f16};
 pub use net::Net;

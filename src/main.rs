@@ -5,5 +5,5 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    netc::command_line()
+    netc::command_line(&Vec::from_iter(std::env::args_os())).into()
 }

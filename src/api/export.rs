@@ -32,6 +32,11 @@ impl Net {
         driver::optimized(self, samples)
     }
 
+    /// The net with `constants` written into it, which are then no longer its inputs.
+    pub fn with_constants(&self, constants: &[(String, Tensor)]) -> Result<Self, Error> {
+        driver::embed(&Interface::new(self, &[])?, constants)
+    }
+
     /// Writes an ONNX model of opset 18 that computes the same values, and gives the warnings.
     ///
     /// Each input needs a dtype and a rank, from its annotation or else from one of the `samples`.

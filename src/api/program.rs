@@ -14,11 +14,12 @@ use crate::driver::inputs::{self, Bound};
 use crate::driver::interface::Interface;
 use crate::driver::plans::{Compiled, Plans};
 use crate::ir::Limits;
+use crate::kernels::DType;
 use crate::loops::Target;
 use crate::net::Net;
 use crate::runtime::Way;
 use crate::runtime::{Machine, Settings};
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, convert};
 
 /// A verified net with its constants. It plans the net for each new set of input types, once.
 ///
@@ -114,6 +115,36 @@ impl Program {
     /// The results, in order. A run gives one that is a Module or a list as `name/field`.
     pub fn output_names(&self) -> impl Iterator<Item = &str> {
         self.interface().signature.results.iter().map(|port| port.name.as_str())
+    }
+
+    /// The globals, which a session keeps from run to run.
+    pub fn global_names(&self) -> impl Iterator<Item = &str> {
+        self.interface().signature.globals.iter().map(|port| port.name.as_str())
+    }
+
+    /// The parameter of a Python entry whose last value is the result `output`, in runs that may write it.
+    pub fn written_input(&self, output: &str) -> Option<&str> {
+        let signature = &self.interface().signature;
+        signature.results.iter().find(|port| port.optional && port.name == output)?;
+        let param = |name: &str| signature.params.iter().find(|port| port.name == name);
+        // One called `out` gives way to the result of that name.
+        Some(&param(output).or_else(|| param(output.strip_suffix('_')?))?.name)
+    }
+
+    /// `value` as a literal for the input `name`. It gets the dtype that the input states, if that
+    /// holds its numbers. With none stated, 64-bit numbers are weak, as Python's are.
+    pub fn literal(&self, name: &str, value: Tensor) -> Result<Tensor, Error> {
+        let is_wide = matches!(
+            value.dtype(),
+            DType::Bool | DType::Int64 | DType::Float64 | DType::Complex128
+        );
+        let Some(annotation) = self.interface().annotation(name) else {
+            return Ok(if is_wide { value.weakened(false) } else { value });
+        };
+        let fitted = convert(value.held(), annotation.dtype).map_err(|cause| {
+            Error::message(format!("the input `{name}` is {annotation}: {cause}"))
+        });
+        Tensor::from_array(fitted?).map_err(Error::message)
     }
 
     /// The inputs and results with the types that can be inferred, for people to read:

@@ -286,6 +286,12 @@ impl Session {
         self.machine.set_printer(Box::new(sink));
     }
 
+    /// Gives up the buffers of the results so far, which later runs would use again once they are
+    /// dropped. [`Tensor::as_mut_slice`] then copies only a result that shares its elements.
+    pub fn release_results(&mut self) {
+        self.machine.release_results();
+    }
+
     /// A way for another thread to end this session's run.
     pub fn cancel_handle(&self) -> CancelHandle {
         CancelHandle(self.machine.stop_flag())

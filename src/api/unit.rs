@@ -37,7 +37,8 @@ pub struct CompilationUnit {
     library: Library,
     script: Script,
     externs: Externs,
-    imports: IndexMap<String, String>,
+    /// The name and the text of each module.
+    imports: IndexMap<String, (String, String)>,
     functions: IndexMap<String, Dialect>,
     /// What the definitions got wrong, which stands in the way of every net.
     errors: Vec<Diagnostic>,
@@ -84,7 +85,17 @@ impl CompilationUnit {
     /// Makes `source` what `import module` means in the texts that are defined from now on. It is
     /// `.def`, or Python if the name is given as `module.py`.
     pub fn add_import(&mut self, module: &str, source: &str) {
-        self.imports.insert(module.into(), source.into());
+        match module.strip_suffix(".py") {
+            Some(stem) => self.add_import_as(stem, module, source),
+            None => self.add_import_as(module, &format!("{module}.def"), source),
+        }
+    }
+
+    /// Like [`add_import`](Self::add_import), with the `name` that reports call the text. It is
+    /// Python if that ends in `.py`.
+    pub fn add_import_as(&mut self, module: &str, name: &str, source: &str) {
+        let key = if name.ends_with(".py") { format!("{module}.py") } else { module.into() };
+        self.imports.insert(key, (name.into(), source.into()));
     }
 
     /// Lets the texts that are defined from now on call `net` as the function `name`.
@@ -196,11 +207,9 @@ impl CompilationUnit {
         let names: Vec<&str> = match dialect {
             Dialect::Def | Dialect::Python => {
                 let mut load = |importer: &str, module: &str| match self.imports.get(module) {
-                    Some(text) => Ok((format!("{module}.def"), text.clone())),
-                    None if let Some((name, text)) =
-                        self.imports.get_key_value(&format!("{module}.py")) =>
-                    {
-                        Ok((name.clone(), text.clone()))
+                    Some(file) => Ok(file.clone()),
+                    None if let Some(file) = self.imports.get(&format!("{module}.py")) => {
+                        Ok(file.clone())
                     }
                     None if on_disk => source::read_import(importer, module),
                     None => Err("no source of that name was given to `add_import`".into()),

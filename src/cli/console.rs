@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
-use std::process::ExitCode;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -93,11 +92,12 @@ impl Console {
         }
     }
 
-    pub fn finish(&self) -> ExitCode {
+    /// Gives the exit status.
+    pub fn finish(&self) -> u8 {
         let mut state = self.state();
         state.hide_spinner();
         state.activity = None;
-        if state.has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+        state.has_failed.into()
     }
 
     /// For a process that is about to be ended. Never waits for a write, which may be stuck.

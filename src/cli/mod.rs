@@ -16,16 +16,16 @@ mod state;
 mod usage;
 mod values;
 
-use std::process::ExitCode;
+use std::ffi::OsString;
 
 use arguments::Command;
 use console::Console;
 
 use crate::diagnostic::Error;
 
-/// Runs the command that the process was started with.
-pub fn command_line() -> ExitCode {
-    let arguments = match usage::parse() {
+/// Runs the command that `words` spell, after the name of the program, and gives its exit status.
+pub fn command_line(words: &[OsString]) -> u8 {
+    let arguments = match usage::parse(words) {
         Ok(arguments) => arguments,
         Err(status) => return status,
     };

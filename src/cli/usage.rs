@@ -1,7 +1,6 @@
 //! The command line about itself: reading it, help, mistakes in it, and completions.
 
 use std::ffi::OsString;
-use std::process::ExitCode;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{ColorChoice, CommandFactory, FromArgMatches, ValueEnum};
@@ -11,21 +10,20 @@ use super::console::Console;
 use crate::diagnostic::{Diagnostic, Error, printable};
 
 /// Gives the exit status instead, after it has shown help or a mistake.
-pub(super) fn parse() -> Result<Arguments, ExitCode> {
-    let words: Vec<_> = std::env::args_os().collect();
-    let color = peek(&words, "--color").unwrap_or(ColorChoice::Auto);
-    let matches = Arguments::command().color(color).try_get_matches_from(&words);
+pub(super) fn parse(words: &[OsString]) -> Result<Arguments, u8> {
+    let color = peek(words, "--color").unwrap_or(ColorChoice::Auto);
+    let matches = Arguments::command().color(color).try_get_matches_from(words);
     matches.and_then(|matches| Arguments::from_arg_matches(&matches)).map_err(|mut error| {
         if let Some(tip) = tip(&error) {
             error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
         }
-        if error.use_stderr() && peek(&words, "--message-format") == Some(MessageFormat::Json) {
+        if error.use_stderr() && peek(words, "--message-format") == Some(MessageFormat::Json) {
             Console::new(MessageFormat::Json, color).report(mistake(&error).reports());
         } else {
             // The reader may have gone.
             _ = error.print();
         }
-        ExitCode::from(error.exit_code() as u8)
+        error.exit_code() as u8
     })
 }
 

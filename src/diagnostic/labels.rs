@@ -33,6 +33,7 @@ pub(super) fn collect(diagnostic: &Diagnostic, sources: &SourceMap) -> (Vec<Labe
     labels.extend(diagnostic.related.iter().cloned().map(secondary));
     let file = |span: Span| sources.files.get(span.file.0 as usize);
     labels.retain(|label| file(label.span).is_some_and(|file| !file.is_withheld()));
+    labels.retain(|label| label.primary || !file(label.span).is_some_and(SourceFile::is_generated));
     if let Some(origin) = diagnostic.origin
         && file(origin.span).is_some_and(SourceFile::is_withheld)
     {

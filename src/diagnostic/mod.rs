@@ -1,6 +1,7 @@
 //! Spans, origins and reports. Knows nothing of the language or of nets.
 
 mod excerpt;
+mod kind;
 mod labels;
 mod lines;
 mod render;
@@ -11,6 +12,7 @@ mod suggest;
 mod tests;
 
 pub(crate) use excerpt::printable;
+pub use kind::ErrorKind;
 pub(crate) use lines::Lines;
 pub use report::{Error, Report};
 pub(crate) use source::{Call, CallId, FileId, Origin, SourceFile, SourceMap, Span};
@@ -30,6 +32,7 @@ pub enum Severity {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Diagnostic {
     pub severity: Severity,
+    pub kind: ErrorKind,
     pub message: String,
     /// The place, and the inlined calls that led there.
     pub origin: Option<Origin>,
@@ -44,12 +47,17 @@ impl Diagnostic {
     pub fn error(message: impl Into<String>) -> Self {
         Self {
             severity: Severity::Error,
+            kind: ErrorKind::Other,
             message: message.into(),
             origin: None,
             label: String::new(),
             related: Vec::new(),
             notes: Vec::new(),
         }
+    }
+
+    pub fn caused(cause: &crate::kernels::Cause) -> Self {
+        Self { kind: ErrorKind::of(cause), ..Self::error(cause.to_string()) }
     }
 
     pub fn warning(message: impl Into<String>) -> Self {

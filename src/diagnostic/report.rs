@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Diagnostic, Severity, SourceMap, labels, render};
+use super::{Diagnostic, ErrorKind, Severity, SourceMap, labels, render};
 
 /// Why some work was not done: one or more [`Report`]s.
 ///
@@ -27,6 +27,12 @@ impl Error {
     /// The errors, and any warnings that were found with them.
     pub fn reports(&self) -> &[Report] {
         &self.0
+    }
+
+    /// What sort of error the first is.
+    pub fn kind(&self) -> ErrorKind {
+        let first = self.0.iter().find(|report| report.diagnostic.is_error());
+        first.map_or(ErrorKind::Other, |report| report.diagnostic.kind)
     }
 }
 

@@ -74,6 +74,11 @@ impl SourceFile {
         self.name.is_empty() && self.text.is_empty()
     }
 
+    /// Whether the Python package wrote it, so that its calls would tell a reader nothing.
+    pub fn is_generated(&self) -> bool {
+        self.name.starts_with("<netc")
+    }
+
     pub fn lines(&self) -> Lines<'_> {
         Lines::cached(&self.text, &self.line_starts)
     }

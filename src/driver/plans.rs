@@ -144,7 +144,7 @@ impl Plans {
             if let Some(compiled) = shelf.find(manner, &types, &symbols) {
                 return with_sizes(compiled);
             }
-            limits.stop.heed().map_err(|fault| vec![Diagnostic::error(fault.to_string())])?;
+            limits.stop.heed().map_err(|fault| vec![Diagnostic::caused(&fault.into_cause())])?;
             if !shelf.promised.iter().any(|domain| domain.has(manner, &types, &symbols)) {
                 break;
             }

@@ -214,7 +214,7 @@ impl Typed {
 
     /// A problem that a pass over the body met.
     pub fn report(&self, problem: &Problem) -> Diagnostic {
-        let error = problem.help.iter().fold(Diagnostic::error(&problem.message), Diagnostic::help);
+        let error = problem.help.iter().fold(problem.diagnostic(), Diagnostic::help);
         self.b.site(problem.site.unwrap_or(self.b.site)).locate(error)
     }
 }

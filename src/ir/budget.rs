@@ -134,7 +134,7 @@ impl Builder {
         let bytes = budget.taken.saturating_mul(STEP_BYTES).saturating_add(tables + budget.folded);
         if let Err(fault) = budget.heed(bytes) {
             (budget.next_look, budget.has_run_out) = (0, true);
-            return Err(Problem::new(ProblemKind::Limit, fault));
+            return Err(Problem::caused(ProblemKind::Limit, fault.into_cause()));
         }
         budget.next_look = budget.taken.saturating_add(STEPS_UNWATCHED);
         Ok(())

@@ -137,7 +137,7 @@ impl Site {
         if let Cause::Index { axis, .. } = &mut cause {
             *axis = axis.saturating_sub(self.borrowed_positions);
         }
-        self.locate(Diagnostic::error(cause.to_string()))
+        self.locate(Diagnostic::caused(&cause))
     }
 
     pub fn locate(&self, diagnostic: Diagnostic) -> Diagnostic {

@@ -1,6 +1,7 @@
 //! Why an instruction cannot be built.
 
 use super::{SiteId, Value};
+use crate::diagnostic::{Diagnostic, ErrorKind};
 use crate::kernels::{Cause, Fault};
 
 pub(crate) type Built<T> = Result<T, Problem>;
@@ -126,6 +127,21 @@ impl Problem {
     pub fn at(mut self, site: SiteId) -> Self {
         self.0.site.get_or_insert(site);
         self
+    }
+
+    /// Its message and its kind, with no place or help.
+    pub fn diagnostic(&self) -> Diagnostic {
+        let kind = match (self.kind, &self.cause) {
+            _ if self.needs_constants => ErrorKind::NotConstant,
+            (_, Some(cause)) => ErrorKind::of(cause),
+            (ProblemKind::Type, _) => ErrorKind::Type,
+            (ProblemKind::Index, _) => ErrorKind::Index,
+            (ProblemKind::Value, _) => ErrorKind::Value,
+            (ProblemKind::Misuse | ProblemKind::NeedsSizes | ProblemKind::Limit, _) => {
+                ErrorKind::Other
+            }
+        };
+        Diagnostic { kind, ..Diagnostic::error(&self.message) }
     }
 }
 

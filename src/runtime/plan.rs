@@ -48,7 +48,7 @@ pub(super) struct Frame {
 }
 
 fn stopped(fault: Fault) -> Problem {
-    Problem::new(ProblemKind::Limit, fault)
+    Problem::caused(ProblemKind::Limit, fault.into_cause())
 }
 
 /// The program of the loop IR, with the rest of what lowering gives.

@@ -45,7 +45,7 @@ pub(crate) fn specialize_dynamic(
         let mut b = Builder::default();
         build(&mut b, operator, operands, by_value).map(|block| (b, block, by_value))
     };
-    attempt(false).or_else(|_| attempt(true)).map_err(|problem| Diagnostic::error(&problem.message))
+    attempt(false).or_else(|_| attempt(true)).map_err(|problem| problem.diagnostic())
 }
 
 fn build(

@@ -20,10 +20,7 @@ impl State<'_> {
         problem: &Problem,
         node: Option<&Node>,
     ) -> Diagnostic {
-        let mut report = b
-            .graph
-            .site(problem.site.unwrap_or(b.site))
-            .locate(Diagnostic::error(&problem.message));
+        let mut report = b.graph.site(problem.site.unwrap_or(b.site)).locate(problem.diagnostic());
         if let Some(node) = node.filter(|_| self.mode.is_some() && problem.site.is_none()) {
             report = match problem.clash {
                 Some(clash) if self.failures <= MAX_TRACED => {

@@ -28,6 +28,7 @@ pub(crate) static PYTHON: &[(&str, &str)] = modules![
     "logging": "logging",
     "math": "math",
     "netc": "netc",
+    "netc._boundary": "boundary",
     "numba": "numba",
     "numbers": "protocols",
     "numpy": "numpy/types" "numpy/ndarray" "numpy/ufuncs" "numpy/making" "numpy/shapes" "numpy/reductions" "numpy/products"

@@ -64,11 +64,11 @@ fn specialize(
 ) -> Result<Specialized, Diagnostic> {
     let (mut b, body, by_value) =
         crate::frontend::specialize::specialize_dynamic(operator, operands)?;
-    let body = crate::ir::optimize::plain(&mut b, &body, &[])
-        .map_err(|problem| Diagnostic::error(&problem.message))?;
+    let body =
+        crate::ir::optimize::plain(&mut b, &body, &[]).map_err(|problem| problem.diagnostic())?;
     let mut constants = Constants::default();
     let code = Code::new(&b, &body, &mut constants)
-        .map_err(|fault| Diagnostic::error(fault.to_string()))?;
+        .map_err(|fault| Diagnostic::caused(&fault.into_cause()))?;
     let types =
         operands.iter().map(|array| (array.dtype(), Dims::from_slice(array.shape()))).collect();
     let (operator, constants, sites) =

@@ -80,7 +80,7 @@ impl Lowerer<'_> {
             let help = "a loop over `range` compiles its body once";
             self.halt(Diagnostic::error(message).at(span).note(note).help(help));
         } else if let Err(fault) = self.library.limits.heed(all * OPERATOR_BYTES) {
-            self.halt(Diagnostic::error(fault.to_string()).at(span));
+            self.halt(Diagnostic::caused(&fault.into_cause()).at(span));
         }
     }
 

@@ -212,7 +212,7 @@ impl<'a> Lowerer<'a> {
             self.halt(Diagnostic::error(message).at(span).note(note).help(help));
         }
         if let Err(fault) = self.library.limits.stop.heed() {
-            self.halt(Diagnostic::error(fault.to_string()).at(span));
+            self.halt(Diagnostic::caused(&fault.into_cause()).at(span));
         }
     }
 

@@ -199,7 +199,11 @@ impl Machine<'_> {
         };
         // On a path that cannot be, the sizes may not even agree.
         let mut tolerant = |this: &mut Self, holds| match copy(this, holds) {
-            Err(Exit::Problem(problem)) if problem.cause.is_some() => Ok(Object::None),
+            Err(Exit::Problem(problem))
+                if problem.cause.is_some() && problem.kind != crate::ir::ProblemKind::Limit =>
+            {
+                Ok(Object::None)
+            }
             outcome => outcome,
         };
         self.branch(Some(flag), &mut tolerant).map(drop)
@@ -255,6 +259,32 @@ impl Machine<'_> {
             }
         }
         Ok(same)
+    }
+
+    /// Whether two objects are parts of one, or with `are_whole` both all of it. Unlike `is`, it refuses nothing.
+    pub(super) fn have_one_owner(
+        &mut self,
+        ours: &Ref,
+        theirs: &Ref,
+        are_whole: bool,
+    ) -> Flow<Value> {
+        let [ours, theirs] = [ours, theirs].map(|it| {
+            let (cell, steps) = (it.handle.id, Some(Vec::new()));
+            let own = Origin { flag: self.b.bool(true), cell, steps };
+            let mut owners = [&self.heap.cell(cell).origins[..], &[own]].concat();
+            let is_whole =
+                |origin: &Origin| origin.steps.as_ref() == Some(&it.steps) && it.steps.is_empty();
+            owners.retain(|origin| !are_whole || is_whole(origin));
+            owners
+        });
+        let mut holds = self.b.bool(false);
+        for our in &ours {
+            for their in theirs.iter().filter(|their| their.cell == our.cell) {
+                let both = self.b.binary(BinaryOp::And, our.flag, their.flag)?;
+                holds = self.b.binary(BinaryOp::Or, holds, both)?;
+            }
+        }
+        Ok(holds)
     }
 
     /// Makes a check forget what an object holds, since something unknown may have changed it.

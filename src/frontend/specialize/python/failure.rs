@@ -80,7 +80,7 @@ impl Machine<'_> {
 
     pub(super) fn diagnose(&self, problem: &Problem) -> Diagnostic {
         let site = self.b.graph.site(problem.site.unwrap_or(self.b.site));
-        let mut report = site.locate(Diagnostic::error(&problem.message));
+        let mut report = site.locate(problem.diagnostic());
         for (other, label) in &problem.related {
             if let Some(origin) = self.b.graph.site(*other).origin {
                 report = report.related(origin.span, label);

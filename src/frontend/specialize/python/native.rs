@@ -19,11 +19,11 @@ use crate::ops::{self, tensor_items};
 const NATIVES: &[&str] = &[
     "add_at", "append", "array", "asarray", "assign", "atom", "better", "broadcast", "catches",
     "chr", "concatenated", "constant", "define_class", "disordered", "dtype", "dtype_name",
-    "dtype_of", "elementwise", "entries", "find", "get_attribute", "has_kernels", "insert", "instance", "integer",
-    "is_a", "is_constant", "is_foreign", "is_ordered", "is_same", "is_same_kind", "is_scalar",
-    "is_sequence", "is_subclass", "item", "iterator", "join", "length", "method", "names",
+    "dtype_of", "elementwise", "entries", "find", "get_attribute", "has_kernels", "identity", "insert", "instance", "integer",
+    "is_a", "is_constant", "is_foreign", "is_one", "is_ordered", "is_same", "is_same_kind", "is_scalar",
+    "is_sequence", "is_subclass", "is_unchanged", "item", "iterator", "join", "length", "may_share", "method", "names",
     "operator", "ord", "overlap", "parameters", "part", "pop", "print", "put", "range", "record",
-    "refuse", "remove", "repeat", "require_unshared", "reshape", "result_type", "scalar",
+    "refuse", "refused", "remove", "repeat", "require_unshared", "reshape", "result_type", "scalar",
     "set_field", "shape", "size", "strides", "take_items", "text", "transform", "transpose",
     "tuple", "type", "value", "view", "window", "with_rule",
 ];
@@ -214,6 +214,26 @@ impl Machine<'_> {
                 }
                 _ => self.bool(false),
             },
+            ("identity", [object]) => {
+                let it = self.object(object)?;
+                let part = if it.steps.is_empty() { "" } else { " part" };
+                Object::Str(format!("{:?}{part}", it.handle.id).into())
+            }
+            ("is_unchanged", [ours, theirs]) => self.bool(match (ours, theirs) {
+                (Object::Ref(ours), Object::Ref(theirs)) => ours.is_same(theirs),
+                _ => ours == theirs,
+            }),
+            ("is_one" | "may_share", [ours, theirs]) => {
+                match (self.known(ours)?, self.known(theirs)?) {
+                    (Object::Ref(ours), Object::Ref(theirs)) => {
+                        Object::weak(self.have_one_owner(&ours, &theirs, name == "is_one")?)
+                    }
+                    _ => self.bool(false),
+                }
+            }
+            ("refused", [message, help]) => {
+                Object::refused(Problem::misuse(self.name(message)?).help(self.name(help)?))
+            }
             ("names", [object]) => {
                 Object::tuple(self.own_names(object)?.into_iter().map(Object::Str))
             }
