@@ -1,0 +1,271 @@
+"""The functions, classes, constants and variables that a compiled function refers to."""
+
+import abc
+import functools
+import importlib
+import math
+import operator
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import tau
+from pathlib import Path
+from typing import Any
+
+import netc
+import numpy as np
+import pytest
+import settings
+from common import agrees, assert_same, run_script
+from numpy.linalg import norm
+from scipy.special import erf
+
+X = np.array([1.0, -2.0, 3.0])
+GAIN: Any = 2
+TABLE: Any = {"w": X.copy()}
+calls = 0
+THIS = sys.modules[__name__]
+
+
+def helper(x: Any, offset: Any = X * 2, *, power: int = 1) -> Any:
+    return (x * GAIN + offset) ** power
+
+
+def test_libraries_by_any_name() -> None:
+    add = operator.add
+    agrees(
+        lambda x: (add(norm(x), tau), erf(x), math.sqrt(2), np.float32(1), helper(x, power=2)), X
+    )
+
+
+def test_a_global_is_never_stale(monkeypatch: pytest.MonkeyPatch) -> None:
+    def plain(x: Any) -> Any:
+        return helper(x) + TABLE["w"] + abs(x) + settings.scaled(x) + settings.RATE
+
+    compiled = netc.jit(plain)
+    changes: list[Callable[[], Any]] = [
+        lambda: None,
+        *(functools.partial(monkeypatch.setattr, THIS, "GAIN", it) for it in (3, 4, 0.5, X)),
+        lambda: TABLE["w"].fill(5),
+        lambda: monkeypatch.setitem(TABLE, "w", 7),
+        lambda: monkeypatch.setattr(settings, "RATE", -1.0),
+        lambda: monkeypatch.setattr(helper, "__defaults__", (1.0,)),
+        lambda: monkeypatch.setitem(helper.__kwdefaults__ or {}, "power", 2),
+        lambda: monkeypatch.setattr(THIS, "helper", lambda x: -x),
+        lambda: monkeypatch.setattr(THIS, "abs", np.square, raising=False),
+    ]
+    for change in changes:
+        change()
+        assert_same(compiled(X), plain(X))
+
+
+def test_a_closure_is_never_stale() -> None:
+    axis, scale = 0, 0.0
+    compiled = netc.jit(lambda m: m.sum(axis) * scale)
+    for axis, scale in [(0, 1.0), (1, 2.0), (0, -0.0), (1, 3.0)]:
+        assert_same(compiled(np.eye(2, 3)), np.eye(2, 3).sum(axis) * scale)
+
+
+def test_closures_of_one_definition_stay_apart() -> None:
+    def times(k: float) -> Callable[[Any], Any]:
+        return lambda x: k * x
+
+    assert [netc.jit(times(k))(1.0) for k in (2.0, 3.0, 4.0, 2.0)] == [2, 3, 4, 2]
+    apply = netc.jit(lambda f, g: f(1.0) + 10 * g(1.0))
+    two = times(2.0)
+    assert [apply(two, two), apply(two, times(3.0)), apply(np.exp, math.cos)] == pytest.approx(
+        [22, 32, math.e + 10 * math.cos(1)]
+    )
+
+
+def test_lambdas_on_one_line() -> None:
+    functions = [lambda x: x + 1, lambda x: x * 3, (lambda x: lambda x: x - 5)(0), lambda x: 7]
+    assert [netc.jit(it)(2) for it in functions] == [3, 6, -3, 7]
+
+
+def count() -> None:
+    global calls
+    calls += 1
+
+
+def test_assignments_to_outer_variables_are_seen() -> None:
+    total = 0.0
+
+    def add(x: float) -> None:
+        nonlocal total
+        total += x
+
+    @netc.jit
+    def step(x: float) -> Any:
+        count()
+        add(x)
+        return calls, total
+
+    first = calls
+    assert [step(1.5), step(2.0), step(3.0)] == [
+        (first + 1, 1.5),
+        (first + 2, 3.5),
+        (first + 3, 6.5),
+    ]
+    assert (calls, total) == (first + 3, 6.5)
+
+
+def test_an_assignment_to_a_module_is_refused() -> None:
+    def change() -> None:
+        settings.RATE = 5.0
+
+    with pytest.raises(netc.Error, match="assigns an attribute of `settings`"):
+        netc.jit(change)()
+
+
+class Filter(abc.ABC):
+    made = 0
+    rate = 0.5
+
+    def __init__(self, level: Any) -> None:
+        self.__level = level
+        Filter.made += 1
+
+    @property
+    def level(self) -> Any:
+        return self.__level
+
+    def update(self, x: Any) -> Any:
+        self.__level += self.rate * (self.clean(x) - self.__level)
+        return self.level
+
+    @staticmethod
+    @abc.abstractmethod
+    def clean(x: Any) -> Any: ...
+
+    def plot(self) -> None:
+        Path("plot.txt").write_text(str(self.level))
+
+
+class Clipped(Filter):
+    @classmethod
+    def at_rest(cls) -> "Clipped":
+        return cls(0.0)
+
+    @staticmethod
+    def clean(x: Any) -> Any:
+        return min(x, 2.0)
+
+    def update(self, x: Any) -> Any:
+        return super().update(x) * 2
+
+    @netc.jit
+    def sum(self, xs: np.ndarray) -> Any:
+        return sum([self.update(x) for x in xs])
+
+
+def test_classes() -> None:
+    agrees(lambda f, x: (f.update(x), isinstance(f, Filter), Clipped.at_rest()), Clipped(1.0), 5.0)
+
+
+def test_methods_and_class_variables(monkeypatch: pytest.MonkeyPatch) -> None:
+    ours, theirs = Clipped(1.0), Clipped(1.0)
+    bound = netc.jit(ours.update)
+    changes: list[Any] = [
+        (Filter, "rate", 0.25),
+        (Clipped, "rate", 0.1),
+        (Clipped, "clean", staticmethod(lambda x: -x)),
+    ]
+    for change in changes:
+        assert ours.sum(X) == pytest.approx(sum(theirs.update(x) for x in X))
+        monkeypatch.setattr(*change, raising=False)
+        assert bound(3.0) == pytest.approx(theirs.update(3.0))
+    made = Filter.made
+    netc.jit(lambda: Clipped(1.0).level)()
+    assert Filter.made == made + 1
+
+
+@dataclass
+class Base:
+    a: float
+    b: float = 2.0
+
+
+@dataclass
+class Derived(Base):
+    c: float = 3.0
+
+    def __post_init__(self) -> None:
+        self.c += self.a
+
+    def __call__(self, x: float) -> float:
+        return self.c * x
+
+
+def test_dataclasses_inherit() -> None:
+    agrees(lambda a: (Derived(a, c=1.0), Derived(a) == Derived(1.0), Derived(a)(2.0)), 1.0)
+    assert netc.jit(Derived(1.0))(2.0) == 8
+
+
+def test_a_member_by_a_name_that_is_given_or_computed() -> None:
+    assert netc.jit(lambda f, name: getattr(f, name)(9.0))(Clipped(0.0), "clean") == 2
+    with pytest.raises(netc.Error, match="`Clipped.clean` is reached by a name that is computed"):
+        netc.jit(lambda f, start: getattr(f, start + "an")(9.0))(Clipped(0.0), "cle")
+
+
+def logged(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def wrapper(*args: Any) -> Any:
+        return function(*args) + 100
+
+    return wrapper
+
+
+@functools.cache
+def fibonacci(n: int) -> int:
+    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+
+@netc.jit
+@logged
+def decorated(x: Any) -> Any:
+    return x + fibonacci(10)
+
+
+def test_decorators_and_partials() -> None:
+    assert decorated(1) == 156 and decorated.__name__ == "decorated"
+    assert netc.jit(lambda x: decorated(x) * 2)(1) == 312
+    agrees(functools.partial(helper, power=2), X)
+
+
+def test_a_package_that_netc_lacks_costs_nothing_until_it_is_used() -> None:
+    compiled = netc.jit(lambda x, is_shown: pytest.approx(x) if is_shown else x)
+    assert compiled(1, False) == 1
+    with pytest.raises(netc.Error, match="netc does not have `pytest`"):
+        compiled(1, True)
+
+
+def test_source_that_is_missing_or_edited(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    with pytest.raises(netc.Error, match="has not kept the source"):
+        netc.jit(eval("lambda x: x"))(1)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "edited.py").write_text("def f(x):\n    return x + 1\n")
+    module = importlib.import_module("edited")
+    (tmp_path / "edited.py").write_text("def f(x):\n    return x + 2\n")
+    with pytest.raises(netc.Error, match="no longer the source of `f`"):
+        netc.jit(module.f)(1)
+
+
+def test_a_notebook(tmp_path: Path) -> None:
+    script = """
+        from IPython.core.interactiveshell import InteractiveShell
+        from traitlets.config import Config
+
+        shell = InteractiveShell(config=Config(HistoryManager={"enabled": False}))
+        for cell in [
+            "k = 2",
+            "import netc, numpy as np\\n%colors nocolor\\ndef g(x):\\n    return np.sum(x) * k",
+            "@netc.jit\\ndef f(x):\\n    return g(x) + 1\\nprint(f(np.ones(2)))",
+            "k = 3\\nprint(f(np.ones(2)))",
+            "g = lambda x: x[5]",
+            "try:\\n    f(np.ones(2))\\nexcept IndexError as e:\\n    print(*e.__notes__)",
+        ]:
+            shell.run_cell(cell).raise_error()
+    """
+    printed = run_script(tmp_path, script)
+    assert printed.startswith("5.0\n7.0\n") and "x[5]" in printed and "return g(x) + 1" in printed
