@@ -7,6 +7,7 @@
 
 #[allow(unsafe_code, reason = "it runs code that follows addresses")]
 mod backend;
+pub mod c;
 mod ir;
 mod pass;
 mod target;
@@ -15,7 +16,7 @@ pub use backend::{Executable, Failed, Host, Task};
 pub use ir::{
     Address, Block, Builder, Call, Effect, Function, Linear, Origin, Program, Type, Value, Values,
 };
-pub use pass::{Obstacle, Remark, optimize};
+pub use pass::{Obstacle, Remark, optimize, optimize_for_c};
 pub use target::Target;
 
 /// Blocks nest as deeply as `elif` chains are long.

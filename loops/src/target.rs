@@ -17,6 +17,8 @@ pub enum Target {
 
 impl Target {
     pub const ALL: [Self; 4] = [Self::Interpreter, Self::Cranelift, Self::Avx2, Self::Avx512];
+    /// That of the vectors in C source.
+    pub(crate) const OF_C: Self = Self::Avx2;
 
     /// The best that this process may use. `NETC_JIT=never` leaves only the interpreter.
     pub fn current() -> Self {

@@ -1,11 +1,13 @@
-//! A net written out again: as source, optimised, or as an ONNX model.
+//! A net written out again: as source, optimised, as an ONNX model, or as C.
 
+use std::io::Write;
 use std::path::Path;
 
 use crate::diagnostic::{Error, Report};
 use crate::driver::{self, Interface};
 use crate::net::Net;
 use crate::tensor::Tensor;
+use crate::tensor::disk::{self, Replacement};
 use crate::{export, onnx};
 
 impl Net {
@@ -60,6 +62,43 @@ impl Net {
         let (model, warnings) =
             driver::onnx::export(&Interface::new(self, &[])?, samples, constants)?;
         model.save(path.as_ref(), onnx::MAX_BYTES)?;
+        Ok(warnings)
+    }
+
+    /// Writes C11 source that computes the same values and needs only libm, and gives the warnings.
+    ///
+    /// Its header goes beside it, with the extension `.h`, and the function is named after the
+    /// files. Inputs, `samples` and `constants` are as for [`save_onnx`](Self::save_onnx). Both
+    /// files are written in full before either replaces an old one.
+    ///
+    /// ```
+    /// let mut unit = netc::CompilationUnit::new();
+    /// unit.define("norm.def", "def norm(x: float32[N]) -> (y):\n    y = sqrt(sum(x * x))")?;
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let folder = folder.path();
+    /// unit.create_net("norm")?.save_c(folder.join("norm.c"), &[], &[])?;
+    /// let header = std::fs::read_to_string(folder.join("norm.h")).unwrap();
+    /// assert!(header.contains("int norm(int64_t N, const float *x, float *y, norm_context *context);"));
+    /// # Ok::<(), netc::Error>(())
+    /// ```
+    pub fn save_c(
+        &self,
+        path: impl AsRef<Path>,
+        samples: &[(String, Tensor)],
+        constants: &[(String, Tensor)],
+    ) -> Result<Vec<Report>, Error> {
+        let (path, header) = (path.as_ref(), path.as_ref().with_extension("h"));
+        let stem = path.file_stem().and_then(|stem| stem.to_str());
+        let stem = stem.ok_or_else(|| disk::cannot_write(path, "it has no name in UTF-8"))?;
+        if path == header || disk::is_same_file(path, &header) {
+            return Err(disk::cannot_write(path, "its header would be the same file"));
+        }
+        let (files, warnings) =
+            driver::c::export(&Interface::new(self, &[])?, stem, samples, constants)?;
+        let prepare =
+            |path, text: &str| Replacement::new(path, |out| out.write_all(text.as_bytes()));
+        let prepared = [prepare(&header, &files.header)?, prepare(path, &files.source)?];
+        prepared.into_iter().try_for_each(Replacement::commit)?;
         Ok(warnings)
     }
 }

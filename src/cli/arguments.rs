@@ -53,7 +53,7 @@ pub(super) enum Command {
         netc run predict_net.pb --init init_net.pb -i data=image.npy -o out.npz"
     )]
     Run(Run),
-    /// Write a program as a net or an ONNX model, or convert a net
+    /// Write a program as a net, an ONNX model or C source, or convert a net
     #[command(after_help = "Example:\n  netc compile model.def --const w=weights.npz -o net.pb")]
     Compile(Compile),
     /// Report errors and warnings, and print the inferred signature
@@ -112,7 +112,7 @@ pub(super) struct Run {
 pub(super) struct Compile {
     /// A program (.py, .def, .c2s) or a net (.pb, .pbtxt, .json)
     pub file: PathBuf,
-    /// The net to write: .pb, .pbtxt or .json, or .onnx for an ONNX model
+    /// The net to write: .pb, .pbtxt or .json; or .onnx for an ONNX model, or .c for C source and its header
     #[arg(short, long, value_name = "FILE")]
     pub output: PathBuf,
     /// Optimise the net for its inputs' dtypes and ranks, from annotations or samples

@@ -13,7 +13,7 @@ use crate::tensor::disk;
 pub(super) fn compile(options: &Compile, console: &Console) -> Result<(), Error> {
     let Compile { file, output, optimize, strip, source, values } = options;
     let save = |net: &Net| if *strip { net.stripped().save(output) } else { net.save(output) };
-    if disk::extension(output) == "onnx" {
+    if matches!(&*disk::extension(output), "onnx" | "c") {
         return export(&load::net(file, source, console)?, options, console);
     }
     if !values.is_empty() || *optimize {
@@ -51,7 +51,10 @@ fn export(net: &Net, options: &Compile, console: &Console) -> Result<(), Error> 
     console.working("exporting");
     let (samples, constants, placeholder) =
         options.values.with_placeholder(&Interface::new(net, &[])?, console)?;
-    let save = |samples: &[_]| net.save_onnx(&options.output, samples, &constants);
+    let save = |samples: &[_]| match &*disk::extension(&options.output) {
+        "c" => net.save_c(&options.output, samples, &constants),
+        _ => net.save_onnx(&options.output, samples, &constants),
+    };
     // A placeholder serves as a sample if it suits the net. If not, the error asks for a sample.
     let warnings = match save(&[&samples[..], &placeholder].concat()) {
         Err(_) if !placeholder.is_empty() => save(&samples),

@@ -59,6 +59,8 @@ pub(super) fn check(command: &mut Command) -> Result<(), Error> {
             let mut written = vec![Use::new(&*output, "the output").updating(NET)];
             if disk::extension(output) == "onnx" {
                 written.push(Use::new(output.with_added_extension("data"), "the model's data"));
+            } else if disk::extension(output) == "c" {
+                written.push(Use::new(output.with_extension("h"), "the header"));
             }
             (file, source, values, written)
         }

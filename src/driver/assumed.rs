@@ -12,7 +12,7 @@ use crate::kernels::DType;
 use crate::net::proto::OperatorDef;
 use crate::net::signature::{Axis, Port, Size};
 use crate::ops::Dimensions;
-use crate::ops::value::{NumType, Val};
+use crate::ops::value::NumType;
 use crate::tensor::Tensor;
 
 /// What to assume of the sizes that only samples give.
@@ -35,12 +35,30 @@ pub(super) enum Floats {
     Narrow,
 }
 
+/// Whether what is written out has globals that last from run to run.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum State {
+    /// Each global has one type, and so no first value.
+    Uniform,
+    /// It is specialised for the first run, and the caller sees to the others.
+    Kept,
+}
+
 /// Specialises for `sizes`, or for the samples' exact sizes if the net needs those.
 pub(super) fn specialize_for(
     interface: &Interface,
     samples: &[(String, Tensor)],
     sizes: Sizes,
     floats: Floats,
+    specialize: impl FnMut(&[Given]) -> Result<Typed, Error>,
+) -> Result<(Typed, Vec<Given>), Error> {
+    specialize_with(interface, samples, (sizes, floats, State::Uniform), specialize)
+}
+
+pub(super) fn specialize_with(
+    interface: &Interface,
+    samples: &[(String, Tensor)],
+    (sizes, floats, state): (Sizes, Floats, State),
     mut specialize: impl FnMut(&[Given]) -> Result<Typed, Error>,
 ) -> Result<(Typed, Vec<Given>), Error> {
     let refuse = |errors| interface.error(errors);
@@ -50,7 +68,7 @@ pub(super) fn specialize_for(
     let bound = inputs::bind(interface, types).map_err(refuse)?;
     inputs::solve(interface, &bound).map_err(refuse)?;
     let assume =
-        |sizes| assumed_types(interface, &bound, sizes).map_err(|error| refuse(vec![error]));
+        |sizes| assumed_types(interface, &bound, sizes, state).map_err(|error| refuse(vec![error]));
     let mut given = assume(sizes)?;
     let mut attempt = specialize(&given);
     // Sizes that have names are checked, so the function may need more of them to be equal.
@@ -65,8 +83,7 @@ pub(super) fn specialize_for(
         given = assume(Sizes::Exact)?;
         typed = specialize(&given)?;
     }
-    let is_broken = typed.returned.iter().chain(&typed.state).any(|val| val.any(&Val::is_opaque));
-    if typed.reports.is_empty() || !(is_broken || typed.needs_sizes) {
+    if typed.is_usable() {
         return Ok((typed, given));
     }
     let help = |report: Diagnostic| {
@@ -100,6 +117,7 @@ fn assumed_types(
     interface: &Interface,
     bound: &[Bound],
     sizes: Sizes,
+    state: State,
 ) -> Result<Vec<Given>, Diagnostic> {
     let (mut given, mut lacking, mut related) = (Vec::new(), Vec::new(), IndexSet::new());
     let mut taken = FxHashSet::default();
@@ -112,11 +130,14 @@ fn assumed_types(
     let initialised = super::check::tested_blobs(interface.net.def());
     let by_port = interface.by_port(bound, |input| input.port);
     for (at, (port, own)) in interface.ports().zip(by_port).enumerate() {
-        if interface.is_global(at)
-            && (initialised.contains(&*port.blob)
-                || own.iter().any(|input| input.name != port.name))
-        {
-            return Err(untyped_global(&port.name));
+        let has_first_value = interface.is_global(at) && initialised.contains(&*port.blob);
+        let has_fields = interface.is_global(at) && own.iter().any(|input| input.name != port.name);
+        match state {
+            State::Uniform if has_first_value || has_fields => {
+                return Err(untyped_global(&port.name));
+            }
+            State::Kept if has_first_value && own.is_empty() => continue,
+            _ => {}
         }
         for input in &own {
             let stated = port

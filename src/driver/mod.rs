@@ -2,6 +2,7 @@
 //! optimises, and plans or exports. Prints nothing, and knows no command line or editor.
 
 mod assumed;
+pub(crate) mod c;
 pub(crate) mod check;
 mod custom;
 pub(crate) mod derivative;
@@ -15,6 +16,7 @@ pub(crate) mod interface;
 mod marker;
 pub(crate) mod onnx;
 pub(crate) mod plans;
+mod portable;
 pub(crate) mod results;
 mod shapes;
 pub(crate) mod source;

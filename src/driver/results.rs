@@ -207,6 +207,15 @@ impl Layout {
 }
 
 impl Slot {
+    /// What the names of its tensors start with.
+    pub fn stem(&self) -> &str {
+        match self {
+            Self::Tensor(name, _) | Self::Splatted(name, _) | Self::Marker(name) => name,
+            Self::Rows { name, .. } => name,
+            Self::Maybe(slots) => slots.first().map_or("", Self::stem),
+        }
+    }
+
     fn name(&self) -> Option<Arc<str>> {
         if let Self::Tensor(name, _) = self { Some(name.clone()) } else { None }
     }

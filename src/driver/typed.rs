@@ -76,20 +76,25 @@ impl Typed {
 
     /// For a graph that will be written out, whose values remember the author's names.
     pub fn labelled(interface: &Interface, given: &[Given]) -> Result<Self, Error> {
-        Self::for_export(interface, given, true)
+        Self::for_export(Params::default(), interface, given, true)
     }
 
     /// The same, for another runtime than netc's.
     pub fn portable(interface: &Interface, given: &[Given]) -> Result<Self, Error> {
-        Self::for_export(interface, given, false)
+        Self::for_export(Params::default(), interface, given, false)
+    }
+
+    /// The same, for one that keeps globals as a session does.
+    pub fn standalone(interface: &Interface, given: &[Given]) -> Result<Self, Error> {
+        Self::for_export(Params { keeps_state: true, ..Params::default() }, interface, given, false)
     }
 
     fn for_export(
+        mut params: Params,
         interface: &Interface,
         given: &[Given],
         has_kernels: bool,
     ) -> Result<Self, Error> {
-        let mut params = Params::default();
         params.b.keep_labels();
         params.b.has_kernels = has_kernels;
         Self::build(params, interface, given, Mode::Run).map_err(|it| interface.error(it.into()))
@@ -132,6 +137,8 @@ impl Typed {
         let kept: Vec<_> = kept
             .filter(|&(port, at)| interface.written.contains(&port.blob) || !constant.contains(&at))
             .collect();
+        // A net that is written out has one type and one rank for each global.
+        let keeps_state = params.keeps_state || !params.b.keeps_labels();
         let wanted = signature
             .results
             .iter()
@@ -142,8 +149,7 @@ impl Typed {
                 blob: port.blob.clone(),
                 name: port.name.clone(),
                 required,
-                // A net that is written out has one type for each global.
-                stays_weak: !required && !params.b.keeps_labels(),
+                stays_weak: !required && keeps_state,
             })
             .collect();
 
@@ -157,8 +163,7 @@ impl Typed {
         body.params = inputs.iter().chain(&symbols).map(|(_, value)| *value).collect();
         let state = returned.split_off(signature.results.len());
         let results = Layout::of_results(signature, &returned, &mut body.results);
-        // A net that is written out has one rank for each global.
-        let values = state.iter().flat_map(Val::values).filter(|_| !b.keeps_labels());
+        let values = state.iter().flat_map(Val::values).filter(|_| keeps_state);
         let axes = values.filter_map(|value| Some((value, b.splats.get(&value)?.axes)));
         let mut globals = Layout::of_globals(
             kept.iter().map(|(port, _)| &*port.name).zip(&state),
@@ -212,6 +217,12 @@ impl Typed {
         pass(&mut self.b, &body, &known).map_err(|problem| self.report(&problem))
     }
 
+    /// Whether what it reports is only on paths that a run may not take.
+    pub fn is_usable(&self) -> bool {
+        let is_broken = self.returned.iter().chain(&self.state).any(|val| val.any(&Val::is_opaque));
+        self.reports.is_empty() || !(is_broken || self.needs_sizes)
+    }
+
     /// A problem that a pass over the body met.
     pub fn report(&self, problem: &Problem) -> Diagnostic {
         let error = problem.help.iter().fold(Diagnostic::error(&problem.message), Diagnostic::help);
@@ -225,6 +236,7 @@ pub(crate) struct Params {
     inputs: Vec<(String, Value)>,
     symbols: Vec<(String, Value)>,
     dimensions: Dimensions,
+    keeps_state: bool,
 }
 
 impl Params {

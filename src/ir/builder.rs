@@ -297,16 +297,14 @@ impl Builder {
         value
     }
 
-    /// Puts into the types of `inputs` the constants that `known` has for symbols.
+    /// Puts into the types of `inputs` the constants, or the other symbols, that `known` has for symbols.
     pub fn fix_sizes(&mut self, inputs: &[Value], known: &[(Value, Value)]) {
-        let sizes: FxHashMap<_, _> = known
-            .iter()
-            .filter_map(|&(symbol, size)| Some((symbol, self.known_int(size)?)))
-            .collect();
+        let sizes: FxHashMap<_, _> =
+            known.iter().map(|&(symbol, size)| (symbol, self.dim_of(size))).collect();
         for &input in inputs {
-            let fixed = self.type_of(input).map_dims(|_, dim| {
-                dim.evaluated(&|symbol| sizes.get(&symbol).copied().map(Dim::Const))
-            });
+            let fixed = self
+                .type_of(input)
+                .map_dims(|_, dim| dim.evaluated(&|symbol| sizes.get(&symbol).cloned()));
             self.graph.retype(input, fixed);
         }
     }

@@ -16,7 +16,8 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use arg::Arg;
 pub(crate) use builtin::{
-    CAFFE2_JOINS, Trips, collect, einsum_axis, einsum_terms, long_literal, signed_if_read_whole,
+    ArgSort, CAFFE2_JOINS, SearchSorted, Sort, TopK, Trips, collect, einsum_axis, einsum_terms,
+    long_literal, signed_if_read_whole,
 };
 pub(crate) use call::Call;
 pub(crate) use generic::{Dimensions, HOST, as_text, tensor_items, truth};

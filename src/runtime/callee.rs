@@ -61,6 +61,21 @@ pub(super) enum Action {
     /// A `Prepare` of constant weights, which is done once for all runs.
     PrepareOnce(Op, Box<[Passed]>, Arc<Layout>),
     Output(Box<[Passed]>),
+    /// Only stand-alone code has these.
+    Routine(Box<Routine>),
+}
+
+/// A function of the C library: `pointers..., their offsets..., integers...`. It allocates nothing.
+pub(super) struct Routine {
+    /// Without the suffix of its dtype.
+    pub name: &'static str,
+    pub dtype: DType,
+    /// Of each pointer's elements.
+    pub pointers: Box<[DType]>,
+    /// It takes the state of the random draws first.
+    pub draws: bool,
+    /// What is wrong if it gives false.
+    pub failure: Option<Cause>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,8 +1,9 @@
 //! Plans, and the machine that runs them.
 //!
 //! An optimised graph goes through `tune`, `schedule` and `lower` to the loop IR, whose calls `host`
-//! answers. `plain` runs any graph one instruction at a time.
+//! answers. `plain` runs any graph one instruction at a time, and `c` writes the loops out as source.
 
+pub(crate) mod c;
 mod callee;
 #[allow(unsafe_code, reason = "it follows the addresses that generated code gives it")]
 mod host;

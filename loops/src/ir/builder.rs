@@ -326,8 +326,27 @@ impl Builder {
         self.append(Op::Scratch(bytes as u32), &[], &[Type::INT])[0]
     }
 
+    /// Says what C source is to declare scratch memory as.
+    pub fn note_elements(&mut self, scratch: Value, dtype: DType) {
+        self.function.notes.entry(scratch).or_default().elements = Some(dtype.part());
+    }
+
+    /// Says what C source is to call a value, which keeps the first name that it is given.
+    pub fn note_name(&mut self, value: Value, name: &str) {
+        if !self.is_constant(value) {
+            self.function.notes.entry(value).or_default().name.get_or_insert_with(|| name.into());
+        }
+    }
+
     pub fn call(&mut self, call: Call, args: &[Value], types: &[Type]) -> Values {
         self.append(Op::Call(call), args, types)
+    }
+
+    /// The callee and the operands of the call in the innermost open block whose result this is.
+    pub fn call_that_gave(&self, value: Value) -> Option<(u32, &[Value])> {
+        let mut instrs = self.open.last()?.block.instrs.iter().rev();
+        let instr = instrs.find(|instr| instr.outs.contains(&value))?;
+        if let Op::Call(call) = instr.op { Some((call.callee, &instr.args)) } else { None }
     }
 
     /// Whether `index` is sure to be a position on an axis of `size`.

@@ -15,7 +15,10 @@ mod rewrite;
 mod simplify;
 mod verify;
 
+use std::sync::Arc;
+
 use netc_kernels::{BinaryOp, Bits, DType, UnaryOp};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 pub use builder::Builder;
@@ -339,12 +342,22 @@ pub(crate) struct Reduction {
     pub dtype: DType,
 }
 
+/// What only C source shows of a value.
+#[derive(Clone, Default)]
+pub(crate) struct Note {
+    /// The author's.
+    pub name: Option<Arc<str>>,
+    /// The dtype in scratch memory.
+    pub elements: Option<DType>,
+}
+
 #[derive(Default)]
 pub struct Function {
     pub(crate) values: Vec<Facts>,
     pub(crate) body: Block,
     /// How to bring together the results of two pieces, if it is the body of a `Parallel`.
     pub(crate) reductions: Vec<Reduction>,
+    pub(crate) notes: FxHashMap<Value, Note>,
 }
 
 impl Function {
@@ -376,6 +389,10 @@ impl Function {
     /// Whether no instruction defines it.
     pub(crate) fn is_constant(&self, value: Value) -> bool {
         matches!(self.definition(value), Definition::Constant(_) | Definition::Ramp(_))
+    }
+
+    pub fn has_vectors(&self) -> bool {
+        self.body.has(|instr| instr.outs.iter().any(|&out| self.ty(out).is_vector()))
     }
 
     /// How often each value is read.

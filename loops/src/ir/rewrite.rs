@@ -59,6 +59,11 @@ impl<'f> Rewriter<'f> {
 
     pub fn bind(&mut self, old: &[Value], new: &[Value]) {
         self.new.extend(old.iter().copied().zip(new.iter().copied()));
+        for (old, &new) in old.iter().zip(new).take_while(|_| !self.old.notes.is_empty()) {
+            if let Some(note) = self.old.notes.get(old).filter(|_| !self.b.is_constant(new)) {
+                self.b.function.notes.entry(new).or_insert_with(|| note.clone());
+            }
+        }
     }
 
     /// The new value of a sum of old ones.

@@ -14,6 +14,33 @@ pub(super) fn legalize(function: &Function, target: Target) -> Function {
     Legalize(target).run_with(r)
 }
 
+/// The same for the vectors alone, since a C compiler sees to scalars and to addresses.
+pub(super) fn legalize_vectors(function: &Function) -> Function {
+    OnlyVectors.run(function)
+}
+
+struct OnlyVectors;
+
+impl Pass for OnlyVectors {
+    fn instr(&mut self, r: &mut Rewriter, instr: &Instr) -> Values {
+        if !instr.op.is_pure() || !r.old.ty(instr.args[0]).is_vector() {
+            return r.copy(self, instr);
+        }
+        let (args, b) = (r.all(&instr.args), &mut r.b);
+        let ty = b.ty(args[0]);
+        let truncates = ty.dtype.is_float() && matches!(instr.op, Op::Cast(to) if to.is_int());
+        if Target::OF_C.has_vector(instr.op, ty.dtype) && !truncates {
+            return [operation(b, Target::OF_C, instr.op, &args)][..].into();
+        }
+        let lane = |lane| {
+            let scalars: Values = args.iter().map(|&arg| extract(b, arg, lane)).collect();
+            b.pure(instr.op, &scalars)
+        };
+        let lanes: Values = (0..ty.lanes).map(lane).collect();
+        [pack(b, &lanes)][..].into()
+    }
+}
+
 struct Legalize(Target);
 
 impl Pass for Legalize {

@@ -48,7 +48,11 @@ impl Pass for Promote {
             }
             (Op::Load(_), Some(cell)) => [self.read(r, cell)][..].into(),
             (Op::Store(_), Some(cell)) => {
-                self.write(cell, r.get(instr.stored()));
+                let value = r.get(instr.stored());
+                if let Some(name) = r.old.notes.get(&cell.0).and_then(|note| note.name.as_ref()) {
+                    r.b.note_name(value, &format!("{name}{}", cell.1));
+                }
+                self.write(cell, value);
                 Values::new()
             }
             (Op::If { is_rare }, _) => self.branch(r, instr, is_rare),

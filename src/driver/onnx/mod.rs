@@ -3,17 +3,14 @@
 #[cfg(test)]
 mod tests;
 
-use rustc_hash::{FxHashMap, FxHashSet};
-
 use super::assumed::{Floats, Sizes, specialize_for};
-use super::inputs::{self, Given, Known};
+use super::inputs::Given;
 use super::interface::Interface;
-use super::results::Slot;
+use super::portable::{Supplied, result_names, warn_of};
 use super::typed::Typed;
-use crate::diagnostic::{Diagnostic, Error, Origin, Report, Severity};
+use crate::diagnostic::{Diagnostic, Error, Origin, Report};
 use crate::export::onnx::{self, Ports};
 use crate::net::Net;
-use crate::net::signature::Size;
 use crate::onnx::Model;
 use crate::tensor::Tensor;
 
@@ -26,20 +23,18 @@ pub(crate) fn export(
     let refuse = |error| interface.error(vec![error]);
     let mut warnings = interface.check(samples, constants)?.warnings;
     let mut typed = specialize(interface, samples, constants)?;
-    let outputs = output_names(&typed.results.slots).map_err(refuse)?;
+    let outputs = result_names(&typed.results.slots, &|list, field| format!("{list}{field}"));
+    let outputs = outputs.map_err(refuse)?;
+    if outputs.is_empty() {
+        return Err(refuse(Diagnostic::error("cannot export a net that has no results")));
+    }
     typed.body.results.truncate(outputs.len());
     let body = typed.optimize(&|_| None, true).map_err(refuse)?;
 
     let Typed { b, inputs, symbols, reports: failures, sources, .. } = typed;
     let ports = Ports { name: interface.net.name().into(), inputs, symbols, outputs };
     let (model, reports) = onnx::export(&b, body, &ports).map_err(|it| interface.error(it))?;
-    // These are on paths that a run may not take.
-    for report in failures.into_iter().chain(reports) {
-        let report = Diagnostic { severity: Severity::Warning, ..report };
-        if warnings.iter().all(|earlier| earlier.diagnostic != report) {
-            warnings.push(Report::new(report, sources.clone()));
-        }
-    }
+    warn_of(failures.into_iter().chain(reports), &sources, &mut warnings);
     Ok((model, warnings))
 }
 
@@ -48,43 +43,15 @@ fn specialize(
     samples: &[(String, Tensor)],
     constants: &[(String, Tensor)],
 ) -> Result<Typed, Error> {
-    let refuse = |errors| interface.error(errors);
-    let fixed = inputs::bind_constants(interface, constants).map_err(refuse)?;
-    let settled = inputs::solve(interface, &fixed).map_err(refuse)?;
-    let values: FxHashMap<_, _> =
-        fixed.iter().map(|it| (&*it.name, it.value.zip(Some(it.of.strength)))).collect();
-    let supplied = [samples, constants].concat();
-    let ports: FxHashSet<usize> =
-        supplied.iter().filter_map(|(name, _)| Some(interface.find(name)?.port)).collect();
-    let is_supplied = |port| ports.contains(&port);
+    let supplied = Supplied::new(interface, samples, constants)?;
     for (at, port) in interface.ports().enumerate().skip(interface.signature.params.len()) {
         let is_written = interface.written.contains(&port.blob);
-        if is_written || (interface.free.contains(&port.blob) && !is_supplied(at)) {
-            return Err(refuse(vec![global(interface, at, is_written)]));
+        if is_written || (interface.free.contains(&port.blob) && !supplied.ports.contains(&at)) {
+            return Err(interface.error(vec![global(interface, at, is_written)]));
         }
     }
-
-    let size = |name: &str| {
-        let value = settled.0.get(name).and_then(|dim| dim.constant());
-        Some(value.map_or_else(|| Size::Name(name.into()), Size::Const))
-    };
-    let exact = |given: &Given| {
-        let known = match (values.get(&*given.name), &given.known) {
-            (Some(&Some((array, strength))), _) => Known::Value(array.clone(), strength),
-            (_, Known::Type(dtype, sizes)) => Known::Type(
-                *dtype,
-                sizes.iter().flat_map(|it| inputs::substitute(it, &size)).collect(),
-            ),
-            (_, known) => known.clone(),
-        };
-        Given { known, ..given.clone() }
-    };
-    // A parameter that has a default and no sample keeps its default.
-    let is_input = |it: &&Given| !interface.port(it.port).optional || is_supplied(it.port);
-    let build = |given: &[Given]| {
-        Typed::portable(interface, &Vec::from_iter(given.iter().filter(is_input).map(exact)))
-    };
-    Ok(specialize_for(interface, &supplied, Sizes::Any, Floats::Narrow, build)?.0)
+    let build = |given: &[Given]| Typed::portable(interface, &supplied.inputs(given));
+    Ok(specialize_for(interface, &supplied.tensors, Sizes::Any, Floats::Narrow, build)?.0)
 }
 
 fn global(interface: &Interface, port: usize, is_written: bool) -> Diagnostic {
@@ -108,28 +75,4 @@ fn first_mention(net: &Net, blob: &String) -> Option<Origin> {
         pending.extend(op.subnets().flat_map(|net| net.op.iter().rev()));
     }
     None
-}
-
-/// A list is one sequence for each tensor in an item.
-fn output_names(slots: &[Slot]) -> Result<Vec<String>, Diagnostic> {
-    let mut names = Vec::new();
-    for slot in slots {
-        match slot {
-            Slot::Tensor(name, _) | Slot::Splatted(name, _) => names.push(name.to_string()),
-            Slot::Rows { name, item } => {
-                names.extend(output_names(item)?.iter().map(|suffix| format!("{name}{suffix}")))
-            }
-            Slot::Maybe(inner) => {
-                let listed = inputs::listing(output_names(inner)?.iter().map(String::as_str));
-                return Err(Diagnostic::error(format!(
-                    "cannot export {listed}: only some runs set it"
-                )));
-            }
-            Slot::Marker(_) => {}
-        }
-    }
-    match names.is_empty() {
-        true => Err(Diagnostic::error("cannot export a net that has no results")),
-        false => Ok(names),
-    }
 }

@@ -31,6 +31,10 @@ impl Opaque {
         Self(Arc::new(primitive))
     }
 
+    pub fn downcast<P: Any>(&self) -> Option<&P> {
+        (&*self.0 as &dyn Any).downcast_ref()
+    }
+
     pub fn primitive(&self) -> &dyn Primitive {
         &*self.0
     }

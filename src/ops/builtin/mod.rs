@@ -23,6 +23,7 @@ pub(super) use elementwise::{arithmetic, power};
 pub(super) use equality::contains;
 pub(crate) use integer::{literal as long_literal, signed_if_read_whole};
 pub(super) use make::arange;
+pub(crate) use order::{ArgSort, SearchSorted, Sort, TopK};
 pub(super) use reduce::{mean, softmax};
 pub(super) use sequence::{MAX_AT_AN_END, append, append_each, fixed_items};
 pub(crate) use sequence::{Trips, collect};

@@ -125,7 +125,7 @@ fn searchsorted(b: &mut Builder, call: &Call) -> Built<Val> {
 
 /// The last axis in rising order, exactly as picking by [`ArgSort`] would give it.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Sort;
+pub(crate) struct Sort;
 
 impl Primitive for Sort {
     fn spelling(&self) -> String {
@@ -179,7 +179,7 @@ impl Primitive for Sort {
 
 /// The positions that sort the last axis.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct ArgSort;
+pub(crate) struct ArgSort;
 
 impl Primitive for ArgSort {
     fn spelling(&self) -> String {
@@ -225,7 +225,7 @@ impl Primitive for ArgSort {
 
 /// `x, k`: the positions of the largest along the last axis.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct TopK;
+pub(crate) struct TopK;
 
 impl Primitive for TopK {
     fn spelling(&self) -> String {
@@ -280,8 +280,8 @@ impl Primitive for TopK {
 
 /// `sorted, values`
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct SearchSorted {
-    right: bool,
+pub(crate) struct SearchSorted {
+    pub right: bool,
 }
 
 impl Primitive for SearchSorted {

@@ -294,6 +294,7 @@ impl Host<'_> {
             | Action::Output(_) => {
                 unreachable!("it is given tensors")
             }
+            Action::Routine(_) => unreachable!("a plan has kernels"),
         }
         Ok(())
     }

@@ -16,6 +16,7 @@ use crate::tensor::elements;
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Kind {
     pub dtype: DType,
+    pub rank: usize,
     /// The shape of every item, if it is *flat*: its items' elements lie in a row. None is empty.
     pub flat: Option<Dims>,
 }

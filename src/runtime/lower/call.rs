@@ -40,10 +40,13 @@ impl Lowerer<'_> {
     }
 
     /// The address and the strides of a constant, which the plan keeps.
-    pub(super) fn constant(&mut self, value: Value) -> (i64, Strides) {
+    pub(super) fn constant(&mut self, value: Value) -> (Scalar, Strides) {
+        if let Some(table) = self.tables.get(&value) {
+            return table.clone();
+        }
         let number = self.constants.number(self.g, value);
         let array = &self.constants.own[number];
-        (array.data().expose_provenance() as i64, array.strides().into())
+        (self.b.int(array.data().expose_provenance() as i64), array.strides().into())
     }
 
     /// `is_kept` tells for each value whether the host may want to hold on to it.

@@ -25,6 +25,7 @@ impl<'g> Lowerer<'g> {
         let mut deaths = Deaths::new(&self.reads, block, self.place);
         let end = deaths.places[block.instrs.len() + 1];
         let mut advance = |this: &mut Self, made: &[Value], at: usize| {
+            this.label(made);
             for &value in made {
                 if !deaths.adopt(&this.reads, value, at) {
                     this.forget(value);
@@ -348,6 +349,7 @@ impl<'g> Lowerer<'g> {
         let trip = |this: &mut Self, scalars: &[Scalar]| {
             this.enter_streams(&streams, scalars[0]);
             this.scalars.insert(body.params[0], scalars[0]);
+            this.label(&body.params[..1]);
             let (mut received, mut owned, mut pinned) =
                 (scalars[2..].iter().copied(), Vec::new(), pinned.iter());
             let mut own = |(&(param, first), home): (&(Value, Option<Value>), &Option<View>)| {

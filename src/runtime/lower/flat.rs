@@ -64,11 +64,9 @@ pub(super) fn kinds(graph: &Graph, body: &Block) -> FxHashMap<Value, Kind> {
                 && is_small(shape)
                 && shapes.all(|other| other.as_ref() == Some(shape))
         });
-        kinds.extend(
-            class
-                .into_iter()
-                .map(|list| (list, Kind { dtype: graph.dtype(first), flat: flat.clone() })),
-        );
+        kinds.extend(class.into_iter().map(|list| {
+            (list, Kind { dtype: graph.dtype(first), rank: graph.rank(first), flat: flat.clone() })
+        }));
     }
     kinds
 }

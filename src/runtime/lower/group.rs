@@ -328,7 +328,7 @@ impl<'g> Lowerer<'g> {
         all.into_iter().enumerate().filter_map(axis).collect()
     }
 
-    fn join(&mut self, instr: &Instr, target: &View) {
+    pub(super) fn join(&mut self, instr: &Instr, target: &View) {
         let (Op::Join { axis, stack }, mut start) = (instr.op.clone(), self.b.int(0)) else {
             unreachable!("it is a join")
         };

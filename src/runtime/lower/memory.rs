@@ -46,6 +46,11 @@ pub(super) fn is_copied(graph: &Graph, param: Value) -> bool {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct MemoryId(usize);
 
+impl MemoryId {
+    /// That of every input and constant.
+    pub const BORROWED: Self = Self(0);
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Source {
     /// An input or a constant.
@@ -100,18 +105,15 @@ impl Lowerer<'_> {
             self.fill(&view, &sizes, &|_, _| scalar);
             return view;
         }
-        let (data, strides) = self.constant(value);
-        let (pointer, strides) = (
-            self.b.int(data),
-            strides.iter().map(|&stride| self.b.int(stride as i64)).collect::<Sizes>(),
-        );
+        let (pointer, strides) = self.constant(value);
+        let strides: Sizes = strides.iter().map(|&stride| self.b.int(stride as i64)).collect();
         let mut subscripts = identity(&mut self.b, sizes.len());
         subscripts
             .iter_mut()
             .zip(&strides)
             .for_each(|(axis, &stride)| axis.steps.retain(|_| self.b.known(stride) != Some(0)));
         // A constant's axes may lie in any order, so they are not those of a dense array.
-        View { memory: MemoryId(0), dtype, pointer, strides, subscripts, is_part: false }
+        View { memory: MemoryId::BORROWED, dtype, pointer, strides, subscripts, is_part: false }
     }
 
     pub(super) fn define(&mut self, value: Value, view: View) {
@@ -170,7 +172,7 @@ impl Lowerer<'_> {
             && self.scratch + bytes <= MAX_SCRATCH[1]
         {
             self.scratch += bytes;
-            (Source::Scratch, self.b.scratch(bytes as usize))
+            (Source::Scratch, self.scratch_for(dtype, most))
         } else {
             let outs = self.call(
                 Action::Allocate(dtype, sizes.len()),
@@ -183,6 +185,14 @@ impl Lowerer<'_> {
         };
         let memory = self.own(source, true);
         View::dense(&mut self.b, memory, dtype, pointer, sizes)
+    }
+
+    pub(super) fn scratch_for(&mut self, dtype: DType, count: i64) -> Scalar {
+        let pointer = self.b.scratch(count as usize * dtype.size());
+        if self.g.keeps_labels() {
+            self.b.note_elements(pointer, dtype);
+        }
+        pointer
     }
 
     pub(super) fn copy(&mut self, view: &View, sizes: &[Scalar], is_local: bool) -> View {
@@ -380,15 +390,14 @@ impl Lowerer<'_> {
 }
 
 impl Memory {
-    /// That of every input and constant, which is the first.
-    pub fn borrowed() -> (MemoryId, Self) {
-        let memory = Self {
+    /// The first, which is [`MemoryId::BORROWED`].
+    pub fn borrowed() -> Self {
+        Self {
             source: Source::Borrowed,
             owner: None,
             is_exclusive: false,
             is_pinned: false,
             users: SmallVec::new(),
-        };
-        (MemoryId(0), memory)
+        }
     }
 }

@@ -11,6 +11,7 @@ mod list;
 mod memory;
 mod nest;
 mod shape;
+mod standalone;
 mod stream;
 mod update;
 mod view;
@@ -21,6 +22,7 @@ use indexmap::IndexMap;
 use memory::{Memory, MemoryId};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use shape::Node;
+pub(super) use standalone::{Param, Standalone, lower_standalone};
 use view::{Sizes, View};
 
 use super::callee::{Action, Callee, Passed};
@@ -29,7 +31,7 @@ use super::reads::{Place, Reads};
 use super::schedule::{Role, Schedule, is_immediate};
 use super::weights::Constants;
 use crate::ir::{Builder, Dim, Instr, Op, Value};
-use crate::kernels::{Array, MAX_BYTES};
+use crate::kernels::{Array, MAX_BYTES, Strides};
 use crate::loops::{self, Effect, Type, Value as Scalar};
 
 /// The entry takes the number of threads, and then each parameter: its bits, or its pointer and the sizes on some axes.
@@ -50,6 +52,10 @@ struct Lowerer<'g> {
     b: loops::Builder,
     callees: Vec<Callee>,
     threads: Scalar,
+    /// What becomes of an instruction that has no loops of its own.
+    kernel: fn(&mut Lowerer<'g>, &'g Instr),
+    /// The pointers and the strides of constants whose addresses are not known yet.
+    tables: FxHashMap<Value, (Scalar, Strides)>,
 
     // What the analyses have found.
     reads: Reads,
@@ -92,40 +98,11 @@ pub(super) fn lower<'g>(
     constants: Constants<'g>,
     is_profiled: bool,
 ) -> Lowered {
-    let (body, mut b, mut escaping) =
-        (&schedule.body, loops::Builder::default(), FxHashSet::default());
-    let is_read = |instr: Option<&Instr>, value| {
-        !g.is_single(value)
-            && !instr
-                .is_some_and(|instr| schedule.is_deferred(instr) || matches!(instr.op, Op::Size(_)))
-    };
-    escaping.extend(&body.results);
-    body.walk(&mut |instr| {
-        for block in &instr.blocks {
-            let stays =
-                |at: usize| block.params.get(at).is_some_and(|&param| memory::is_copied(g, param));
-            escaping
-                .extend(block.results.iter().enumerate().filter(|it| !stays(it.0)).map(|it| it.1));
-        }
-        escaping.extend(instr.args.iter().filter(|_| matches!(instr.op, Op::Loop | Op::List(_))));
-    });
-    let (threads, (borrowed, memory)) = (b.param(Type::INT), Memory::borrowed());
+    let (body, mut b) = (&schedule.body, loops::Builder::default());
+    let threads = b.param(Type::INT);
     b.assume(threads, 1, 1 << 16);
-    let mut replaced = FxHashSet::default();
-    in_place::replaced_items(body, &mut replaced);
-    let (callees, scalars, views, nodes, sizes, named_sizes, idle, dying, elements, flat_counters) =
-        Default::default();
-    #[rustfmt::skip]
-    let mut l = Lowerer {
-        g, schedule, constants, is_profiled, b, callees, threads, escaping, scalars, views, nodes, sizes,
-        named_sizes, idle, dying, elements, flat_counters,
-        reads: Reads::of(body, &is_read), in_place: in_place::find(g, schedule), lists: flat::kinds(g, body),
-        replaced, streams: FxHashMap::default(), memories: vec![memory], scratch: 0, depth: 0, place: 0, is_rare: false,
-    };
-    let mut params = vec![None; body.params.len()];
-    for (at, &param) in body.params.iter().enumerate() {
-        params[at] = l.parameter(param, borrowed);
-    }
+    let mut l = Lowerer { constants, is_profiled, ..Lowerer::new(g, schedule, b, threads) };
+    let params = body.params.iter().map(|&param| l.parameter(param)).collect();
     l.block(body, &[]);
     let (passed, words) = l.operands(&body.results, |_| true);
     l.call(Action::Output(passed), Effect::Ordered, 0, &words, &[]);
@@ -134,7 +111,56 @@ pub(super) fn lower<'g>(
 }
 
 impl<'g> Lowerer<'g> {
-    fn parameter(&mut self, param: Value, memory: MemoryId) -> Option<u32> {
+    fn new(g: &'g Builder, schedule: &'g Schedule, b: loops::Builder, threads: Scalar) -> Self {
+        let (body, mut escaping) = (&schedule.body, FxHashSet::default());
+        let is_read = |instr: Option<&Instr>, value| {
+            !g.is_single(value)
+                && !instr.is_some_and(|instr| {
+                    schedule.is_deferred(instr) || matches!(instr.op, Op::Size(_))
+                })
+        };
+        escaping.extend(&body.results);
+        body.walk(&mut |instr| {
+            for block in &instr.blocks {
+                let stays = |at: usize| {
+                    block.params.get(at).is_some_and(|&param| memory::is_copied(g, param))
+                };
+                escaping.extend(
+                    block.results.iter().enumerate().filter(|it| !stays(it.0)).map(|it| it.1),
+                );
+            }
+            escaping
+                .extend(instr.args.iter().filter(|_| matches!(instr.op, Op::Loop | Op::List(_))));
+        });
+        let mut replaced = FxHashSet::default();
+        in_place::replaced_items(body, &mut replaced);
+        let (constants, callees, tables, scalars, views, nodes) = Default::default();
+        let (sizes, named_sizes, idle, dying, elements, flat_counters) = Default::default();
+        let kernel = |l: &mut Self, instr: &Instr| {
+            if !l.factor(instr) {
+                l.call_kernel(instr);
+            }
+        };
+        #[rustfmt::skip]
+        return Self {
+            g, schedule, constants, is_profiled: false, b, callees, threads, kernel, tables, escaping, scalars,
+            views, nodes, sizes, named_sizes, idle, dying, elements, flat_counters,
+            reads: Reads::of(body, &is_read), in_place: in_place::find(g, schedule), lists: flat::kinds(g, body),
+            replaced, streams: FxHashMap::default(), memories: vec![Memory::borrowed()], scratch: 0, depth: 0,
+            place: 0, is_rare: false,
+        };
+    }
+
+    /// Passes the author's names for `values` on to what they have become.
+    fn label(&mut self, values: &[Value]) {
+        for (value, name) in values.iter().filter_map(|it| Some((it, self.g.label(*it)?))) {
+            let pointer = self.views.get(value).map(|view| view.pointer);
+            let scalar = self.scalars.get(value).copied().or(pointer);
+            scalar.into_iter().for_each(|scalar| self.b.note_name(scalar, name));
+        }
+    }
+
+    fn parameter(&mut self, param: Value) -> Option<u32> {
         let (g, dtype) = (self.g, self.g.dtype(param));
         if g.is_single(param) {
             let size = (g.rank(param) == 0 && dtype == Type::INT.dtype)
@@ -157,7 +183,7 @@ impl<'g> Lowerer<'g> {
             })
         };
         let sizes: Sizes = g.dims(param).iter().enumerate().map(size).collect();
-        let view = View::dense(&mut self.b, memory, dtype, pointer, &sizes);
+        let view = View::dense(&mut self.b, MemoryId::BORROWED, dtype, pointer, &sizes);
         self.sizes.insert(param, sizes);
         self.define(param, view);
         Some(axes)
@@ -237,8 +263,7 @@ impl<'g> Lowerer<'g> {
                 }
             }
             (Op::List(op), _) => self.list(op, instr),
-            _ if self.factor(instr) => {}
-            _ => self.call_kernel(instr),
+            _ => (self.kernel)(self, instr),
         }
     }
 

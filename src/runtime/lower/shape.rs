@@ -110,7 +110,7 @@ impl Shaper<'_, '_> {
                 self.reduce(own.clone(), 1 << axis, true);
                 own
             }
-            Op::MatMul => self.product(&own, args[1]),
+            Op::MatMul | Op::Product(..) | Op::Solve => self.product(&own, args[1]),
             &Op::Join { axis, stack } => self.join(own, axis, stack),
             _ => {
                 let shapes = Vec::from_iter(args.iter().map(|&arg| self.l.sizes(arg)));

@@ -178,5 +178,5 @@ impl Planner<'_, '_> {
 
 /// A list of real numbers is flat.
 fn kind(dtype: DType, rank: usize) -> Kind {
-    Kind { dtype, flat: (rank == 0 && !dtype.is_complex()).then(Dims::new) }
+    Kind { dtype, rank, flat: (rank == 0 && !dtype.is_complex()).then(Dims::new) }
 }

@@ -55,7 +55,7 @@ pub(super) struct Nest {
 }
 
 impl Schedule {
-    pub fn new(b: &Builder, mut body: Block) -> Self {
+    pub fn new(b: &Builder, body: Block) -> Self {
         let mut count = 0;
         body.walk(&mut |instr| {
             let is_on_tensors = || instr.outs.iter().any(|&out| !b.is_single(out));
@@ -63,9 +63,17 @@ impl Schedule {
                 Role::of(b, instr).is_some_and(|role| role != Role::View) && is_on_tensors(),
             );
         });
+        Self::with(b, body, [count <= MAX_FUSED, count <= 3 * MAX_FUSED])
+    }
+
+    /// However long that takes, for where there are no kernels to leave anything to.
+    pub fn fused(b: &Builder, body: Block) -> Self {
+        Self::with(b, body, [true; 2])
+    }
+
+    fn with(b: &Builder, mut body: Block, fuses: [bool; 2]) -> Self {
         let mut schedule =
             Self { body: Block::default(), groups: Vec::new(), deferred: FxHashSet::default() };
-        let fuses = [count <= MAX_FUSED, count <= 3 * MAX_FUSED];
         schedule.block(b, &Uses::count(b, &body), &mut body, fuses);
         Self { body, ..schedule }
     }

@@ -23,6 +23,18 @@ pub(crate) fn tune(b: &mut Builder, body: Optimized) -> Built<Tuned> {
         ("removing dead code", |b, body| remove_dead(b, body)),
         ("preparing weights", prepare::prepare),
     ];
+    let mut body = tune_loops(b, body)?;
+    for (name, pass) in passes {
+        pass(b, &mut body);
+        // A pass that is asked to stop may leave a broken graph.
+        b.heed()?;
+        Stage::Tuned.debug_verify(b, &body, name);
+    }
+    Ok(Tuned::new(b, body))
+}
+
+/// The part that holds whatever the kernels are.
+pub(super) fn tune_loops(b: &mut Builder, body: Optimized) -> Built<Block> {
     let (mut body, mut has_either) = (body.into_block(), false);
     body.walk(&mut |instr| has_either |= matches!(instr.op, Op::NonZero | Op::Softmax { .. }));
     if has_either {
@@ -33,13 +45,7 @@ pub(crate) fn tune(b: &mut Builder, body: Optimized) -> Built<Tuned> {
         body = rebuilt(b, &body, &[], &mut stencils)?;
         remove_dead(b, &mut body);
     }
-    for (name, pass) in passes {
-        pass(b, &mut body);
-        // A pass that is asked to stop may leave a broken graph.
-        b.heed()?;
-        Stage::Tuned.debug_verify(b, &body, name);
-    }
-    Ok(Tuned::new(b, body))
+    Ok(body)
 }
 
 /// How many times each value is read.
@@ -64,7 +70,7 @@ impl Uses {
 }
 
 /// Applies `change` to `block` and to each block inside it, innermost first.
-fn each_block(block: &mut Block, change: &mut dyn FnMut(&mut Block)) {
+pub(super) fn each_block(block: &mut Block, change: &mut dyn FnMut(&mut Block)) {
     for inner in block.instrs.iter_mut().flat_map(|instr| &mut instr.blocks) {
         recurse(|| each_block(inner, change));
     }

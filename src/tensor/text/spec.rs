@@ -11,16 +11,16 @@ const MAX_WIDTH: usize = 1000;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct FormatSpec {
     fill: Option<char>,
-    align: Option<char>,
-    sign: Option<char>,
+    pub align: Option<char>,
+    pub sign: Option<char>,
     /// `z`: a negative number that rounds to zero loses its sign.
-    unsigned_zero: bool,
-    alternate: bool,
-    zero_padded: bool,
-    width: usize,
-    grouping: Option<char>,
-    precision: Option<usize>,
-    kind: Option<char>,
+    pub unsigned_zero: bool,
+    pub alternate: bool,
+    pub zero_padded: bool,
+    pub width: usize,
+    pub grouping: Option<char>,
+    pub precision: Option<usize>,
+    pub kind: Option<char>,
 }
 
 impl FormatSpec {
@@ -103,7 +103,7 @@ impl FormatSpec {
         self.kind.is_some_and(|kind| kinds.contains(kind))
     }
 
-    fn fill(&self) -> char {
+    pub fn fill(&self) -> char {
         self.fill.unwrap_or(if self.zero_padded { '0' } else { ' ' })
     }
 

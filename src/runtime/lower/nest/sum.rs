@@ -125,9 +125,7 @@ impl<'g> Lowerer<'g> {
         let width = ((STRIP_TOTALS / first.len() as i64) & -64).max(64);
         self.blocks(across, (width, Origin::Operator), &[], &|this, &strip, _| {
             let pointers = Vec::from_iter(
-                first
-                    .iter()
-                    .map(|&total| this.b.scratch(width as usize * this.b.dtype(total).size())),
+                first.iter().map(|&total| this.scratch_for(this.b.dtype(total), width)),
             );
             // A loop across the strip, whose `step` takes and gives the totals of a column.
             let sweep = |this: &mut Self,
