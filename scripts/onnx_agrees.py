@@ -2,97 +2,16 @@
 
     python scripts/onnx_agrees.py target/release/netc CASES [PROGRAMS ...]
 
-It needs onnx, onnxruntime and numpy. Each argument is a file, or a folder to search:
-
-- `.jsonl` or `.jsonl.gz` holds one case a line, as `Case.from_json` reads it.
-- A program has a case for each line `# run: -i NAME=LITERAL ...`, whose expected values are netc's
-  own. Its runs must succeed, unless a `.out` file beside it says what they print.
-
-A case agrees, is refused by netc, or is wrong. None may be wrong, and 95% must agree: of `def`,
-`grad` and `reports` together, and of each other suite. Each argument must have a case.
+It needs onnx, onnxruntime and numpy. `agreement.py` says what the cases are.
 """
 
-import argparse
-import base64
-import gzip
-import json
-import subprocess
 import sys
 import tempfile
-from collections import Counter
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import onnx
 import onnxruntime
-
-LEAST_SHARE = 0.95
-# The suites of `.def` programs must reach that share together, and each other suite alone.
-POOLED = ("def", "grad", "reports", "faults")
-Tensors = dict[str, np.ndarray]
-
-
-@dataclass
-class Case:
-    name: str
-    arguments: list[str]
-    inputs: Tensors
-    outputs: Tensors
-    files: dict[str, bytes] = field(default_factory=dict)
-    rtol: float = 1e-4
-    atol: float = 1e-5
-
-    @classmethod
-    def from_json(cls, case: dict[str, Any]) -> "Case":
-        """A program's `source` or a base64 `net`, with its `inputs` and `outputs`."""
-        files = {name: text.encode() for name, text in case.get("files", {}).items()}
-        main = f"program.{case['dialect']}" if "source" in case else "net.pb"
-        files[main] = case["source"].encode() if "source" in case else base64.b64decode(case["net"])
-        files["inputs.json"] = json.dumps(case.get("inputs", {})).encode()
-        arguments = [main, "--inputs", "inputs.json"]
-        arguments += ["--entry", case["entry"]] if "entry" in case else []
-        for name, net in case.get("externs", {}).items():
-            files[f"extern_{name}.pb"] = base64.b64decode(net)
-            arguments += ["--extern", f"{name}=extern_{name}.pb"]
-        inputs, outputs = tensors(case.get("inputs", {})), tensors(case["outputs"])
-        tolerances = {key: case[key] for key in ("rtol", "atol") if key in case}
-        return cls(case["name"], arguments, inputs, outputs, files, **tolerances)
-
-
-def tensors(named: dict[str, Any]) -> Tensors:
-    return {
-        name: np.array(tensor["data"], tensor["dtype"]).reshape(tensor["shape"])
-        for name, tensor in named.items()
-    }
-
-
-def listed_cases(path: Path) -> Iterator[Case]:
-    text = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-    for case in map(json.loads, filter(bytes.strip, text.split(b"\n"))):
-        if "outputs" in case and "error" not in case:
-            yield Case.from_json(case)
-
-
-def program_cases(netc: Path, path: Path) -> Iterator[Case]:
-    for line in path.read_text(encoding="utf-8-sig").splitlines():
-        if not line.startswith("# run:"):
-            continue
-        words = line.split()[2:]
-        arguments = [str(path.resolve()), *words]
-        ran = subprocess.run([netc, "run", *arguments, "--json"], capture_output=True)
-        if ran.returncode not in ((0, 1) if path.with_suffix(".out").exists() else (0,)):
-            sys.exit(f"{path}: `{line}` failed\n{ran.stderr.decode()}")
-        if ran.returncode != 0 or not (outputs := tensors(json.loads(ran.stdout))):
-            continue
-        given = (word.split("=") for flag, word in zip(words, words[1:]) if flag == "-i")
-        inputs = {name: np.array(json.loads(text.replace("nan", "NaN"))) for name, text in given}
-        is_wide = all(output.dtype != np.float32 for output in outputs.values())
-        tolerances = (1e-9, 1e-11) if is_wide else (Case.rtol, Case.atol)
-        yield Case(" ".join([path.name, *words]), arguments, inputs, outputs, {}, *tolerances)
+from agreement import Case, Tensors, Verdict, arguments, compare, export, tally
 
 
 def run_model(path: Path, inputs: Tensors) -> Tensors:
@@ -118,27 +37,10 @@ def run_model(path: Path, inputs: Tensors) -> Tensors:
     return results
 
 
-def compare(case: Case, results: Tensors) -> None:
-    for name, expected in case.outputs.items():
-        rtol, atol = (case.rtol, case.atol) if expected.dtype.kind == "f" else (0, 0)
-        if rtol or atol:
-            np.testing.assert_allclose(results[name], expected, rtol, atol, True, name, strict=True)
-        else:
-            np.testing.assert_array_equal(results[name], expected, name, strict=True)
-
-
-def judge(netc: Path, case: Case) -> tuple[str, str]:
-    """The verdict, and the reason for it."""
+def judge(netc: Path, case: Case) -> Verdict:
     with tempfile.TemporaryDirectory() as folder:
-        for name, content in case.files.items():
-            Path(folder, name).write_bytes(content)
-        command = [str(netc), "compile", *case.arguments, "-o", "model.onnx"]
-        exported = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8")
-        errors = [line for line in exported.stderr.splitlines() if line.startswith("error")]
-        if exported.returncode == 1 and errors:
-            return "refused", errors[0]
-        if exported.returncode != 0:
-            return "wrong", exported.stderr
+        if verdict := export(netc, case, Path(folder), "model.onnx"):
+            return verdict
         try:
             compare(case, run_model(Path(folder, "model.onnx"), case.inputs))
         except Exception as error:  # Those of onnx and onnxruntime share no other base.
@@ -146,43 +48,10 @@ def judge(netc: Path, case: Case) -> tuple[str, str]:
     return "agree", ""
 
 
-def suites(netc: Path, paths: list[Path]) -> Iterator[tuple[str, list[Case]]]:
-    for path in paths:
-        files = sorted(path.rglob("*")) if path.is_dir() else [path]
-        lists = [file for file in files if ".jsonl" in file.suffixes]
-        found = [(file.name.split(".")[0], list(listed_cases(file))) for file in lists]
-        programs = [file for file in files if file.suffix in (".def", ".c2s", ".py")]
-        found.append((str(path), [case for file in programs for case in program_cases(netc, file)]))
-        if not any(cases for _, cases in found):
-            sys.exit(f"{path} has no cases")
-        yield from found
-
-
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("netc", type=Path)
-    parser.add_argument("cases", type=Path, nargs="+")
-    parser.add_argument("-k", default="", help="only the cases whose name contains this")
-    options = parser.parse_args()
-    netc = options.netc.resolve()
-    pools: dict[str, Counter[str]] = {}
+    options = arguments(__doc__).parse_args()
     onnxruntime.set_default_logger_severity(4)
-    for suite, cases in suites(netc, options.cases):
-        cases = [case for case in cases if options.k in case.name]
-        counts: Counter[str] = Counter()
-        with ThreadPoolExecutor(2) as pool:
-            for case, (verdict, why) in zip(cases, pool.map(judge, [netc] * len(cases), cases)):
-                counts[verdict] += 1
-                if why:
-                    print(f"{verdict}: {suite} {case.name}: {' '.join(why.split())[:500]}")
-        if cases:
-            tally = (f"{counts[verdict]} {verdict}" for verdict in ("agree", "refused", "wrong"))
-            print(f"{suite}: {', '.join(tally)}", flush=True)
-            pools.setdefault(POOLED[0] if suite in POOLED else suite, Counter()).update(counts)
-    passed = [not it["wrong"] and it["agree"] >= LEAST_SHARE * it.total() for it in pools.values()]
-    return 0 if passed and all(passed) else 1
+    return tally(options, judge, lambda case: bool(case.outputs) and case.failure is None)
 
 
 if __name__ == "__main__":

@@ -102,12 +102,13 @@ fn instance(template: &str, ty: Type) -> String {
     values.iter().fold(template.into(), |text, (key, value)| text.replace(key, value))
 }
 
-/// Those outside comments and strings.
+/// Those outside comments and strings, but for the names of members.
 pub fn identifiers(mut code: &str) -> impl Iterator<Item = &str> {
     let is_part = |c: char| c.is_ascii_alphanumeric() || c == '_';
     std::iter::from_fn(move || {
         loop {
-            code = &code[code.find(|c| is_part(c) || "\"'/".contains(c))?..];
+            let before;
+            (before, code) = code.split_at(code.find(|c| is_part(c) || "\"'/".contains(c))?);
             let length = match code.as_bytes() {
                 [b'/', b'*', ..] => code[2..].find("*/")? + 4,
                 [b'/', ..] => 1,
@@ -123,7 +124,8 @@ pub fn identifiers(mut code: &str) -> impl Iterator<Item = &str> {
             };
             let token = &code[..length];
             code = &code[length..];
-            if token.starts_with(|c: char| is_part(c) && !c.is_ascii_digit()) {
+            let is_member = before.ends_with('.') || before.ends_with("->");
+            if token.starts_with(|c: char| is_part(c) && !c.is_ascii_digit()) && !is_member {
                 return Some(token);
             }
         }

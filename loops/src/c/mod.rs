@@ -28,11 +28,11 @@ pub struct Term {
     pub formula: Option<String>,
 }
 
-/// A call, whose statements must declare its results.
+/// A call, whose statements must declare its results or else put other terms in their place.
 pub struct Request<'r> {
     pub callee: u32,
     pub operands: &'r [Term],
-    pub results: &'r [Term],
+    pub results: &'r mut [Term],
     /// How many values of the loops around it may hold its first result into a later trip.
     pub carriers: usize,
     /// How many blocks are around it.

@@ -276,19 +276,19 @@ impl<'f> Printer<'f> {
             };
             Term::new(self.name(out, &[], stem), ty)
         };
-        let results = Vec::from_iter(instr.outs.iter().map(result));
+        let mut results = Vec::from_iter(instr.outs.iter().map(result));
+        let mut undeclared = Vec::from_iter(results.iter().map(|result| result.expr.to_string()));
         let class = instr.outs.first().map(|&out| self.types.class(out));
         let carriers =
             self.carried.iter().filter(|&&it| Some(self.types.class(it)) == class).count();
         let request = Request {
             callee,
             operands: &operands,
-            results: &results,
+            results: &mut results,
             carriers,
             depth: self.depth,
             names: &mut self.names,
         };
-        let mut undeclared = Vec::from_iter(results.iter().map(|result| result.expr.to_string()));
         for text in self.callees.call(request) {
             let own = Vec::from_iter(
                 undeclared.extract_if(.., |name| identifiers(&text).any(|it| it == name)),
@@ -296,6 +296,8 @@ impl<'f> Printer<'f> {
             self.statement(instr, text);
             own.into_iter().for_each(|name| self.declare(name));
         }
+        self.variables
+            .extend(instr.outs.iter().copied().zip(results.into_iter().map(|it| it.expr)));
     }
 
     /// Gives variables their next values, all at once.

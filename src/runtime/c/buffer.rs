@@ -71,7 +71,12 @@ pub(super) fn size(ports: &Ports, versions: &mut [Version]) -> Option<String> {
     for version in versions.iter_mut().filter(|version| version.is_tuned) {
         match version.demand.formula() {
             Some(formula) if formulas.contains(&formula) => {}
-            Some(formula) => formulas.push(formula),
+            Some(formula) if version.sizes.is_empty() => formulas.push(formula),
+            Some(formula) => {
+                let tests =
+                    Vec::from_iter(version.sizes.iter().map(|[a, b]| format!("({a}) == ({b})")));
+                formulas.push(format!("{} ? {formula} : 0", tests.join(" && ")));
+            }
             None => version.conditions.push("!context->buffer".into()),
         }
     }

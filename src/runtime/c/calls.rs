@@ -8,7 +8,7 @@ use super::words::{BLOCK, address, count, size_of};
 use crate::diagnostic::Diagnostic;
 use crate::ir::{Graph, Op, Site, SiteId};
 use crate::kernels::DType;
-use crate::loops::c::{CType, Callees, Request, Term, suffix};
+use crate::loops::c::{CType, Callees, Expr, Request, Term, suffix};
 use crate::runtime::callee::{Action, CAPACITY, Callee, LENGTH, Passed, Routine, START};
 
 /// For one version of the function.
@@ -58,7 +58,7 @@ impl Callees for Calls<'_> {
         let Callee { site, action } = &self.callees[call.callee as usize];
         let site = self.graph.site(*site);
         match action {
-            &Action::Allocate(dtype, _) => self.allocate(&call, dtype, site),
+            &Action::Allocate(dtype, _) => self.allocate(&mut call, dtype, site),
             &Action::Reuse(dtype, _) => self.replace(&call, dtype, false),
             &Action::Unshare(dtype, _) => self.replace(&call, dtype, true),
             Action::Retain | Action::Release => {
@@ -124,14 +124,14 @@ impl Calls<'_> {
         format!("if (!{outcome}) return {};", self.ports.named("$MODEL_OUT_OF_MEMORY"))
     }
 
-    fn allocate(&mut self, call: &Request, dtype: DType, site: &Site) -> Vec<String> {
-        let [block, data] = call.results else { unreachable!("a handle and a pointer") };
+    fn allocate(&mut self, call: &mut Request, dtype: DType, site: &Site) -> Vec<String> {
         let elements = count(call.operands.iter().map(|size| size.expr.to_string()));
         if let Some(port) = self.home(call.callee) {
-            let mut lines = Vec::from_iter(self.check_room(port, &elements, site));
-            lines.extend([block.define("NULL"), data.define(&port.identifier)]);
-            return lines;
+            (call.results[0].expr, call.results[1].expr) =
+                (Expr::atom("NULL"), Expr::atom(&port.identifier));
+            return self.check_room(port, &elements, site).into_iter().collect();
         }
+        let [block, data] = &*call.results else { unreachable!("a handle and a pointer") };
         self.demand.allocate(call, dtype.size(), call.operands);
         vec![
             block.define(format!("netc_allocate(context, {elements}, {})", size_of(dtype))),
@@ -142,7 +142,7 @@ impl Calls<'_> {
 
     /// Gives the same memory if nothing else holds it, and otherwise other memory.
     fn replace(&mut self, call: &Request, dtype: DType, copies: bool) -> Vec<String> {
-        let ([block, data], [old, pointer, sizes @ ..]) = (call.results, call.operands) else {
+        let ([block, data], [old, pointer, sizes @ ..]) = (&*call.results, call.operands) else {
             unreachable!("a handle and a pointer")
         };
         self.demand.allocate(call, dtype.size(), sizes);

@@ -28,7 +28,7 @@ typedef struct $model_context {
     size_t buffer_size;
     void *(*allocate)(void *user, size_t bytes);
     void (*release)(void *user, void *memory);
-    /* Gets the text of prints in pieces, with a line break after each print. With none they are dropped. */
+    /* Gets the text of prints in pieces, line breaks included. With none they are dropped. */
     void (*print)(void *user, const char *text, size_t length);
     void *user;
     /* Calls raise this to a size of buffer that has been enough for them. */

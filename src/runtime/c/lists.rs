@@ -38,7 +38,7 @@ impl Calls<'_> {
                 return vec![is_negative, self.or_out_of_memory(reach)];
             }
         };
-        match call.results {
+        match &*call.results {
             [list] => vec![list.define(made), self.or_out_of_memory(&list.expr)],
             _ => vec![self.or_out_of_memory(made)],
         }

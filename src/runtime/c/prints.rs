@@ -56,8 +56,8 @@ impl Calls<'_> {
             }
             lines.push(show);
         }
-        say(&mut lines, &format!("{}\n", text.pieces[text.holes.len()]));
-        lines.push(format!("netc_flush(&{line});"));
+        say(&mut lines, &text.pieces[text.holes.len()]);
+        lines.push(format!("netc_end(&{line});"));
         let body = lines.into_iter().map(|line| format!("    {line}"));
         ["if (context->print) {".into()].into_iter().chain(body).chain(["}".into()]).collect()
     }

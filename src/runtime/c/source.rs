@@ -194,11 +194,13 @@ fn interface(writer: &Writer, versions: &[Version], allocates: bool) -> String {
 fn chooser(ports: &Ports, versions: &[Version]) -> String {
     let mut text = format!("static {}\n{{\n", ports.prototype(&format!("{}_choose", ports.name)));
     for (at, version) in versions.iter().enumerate() {
-        let is_sure = version.conditions.is_empty() || at + 1 == versions.len();
+        let sizes = version.sizes.iter().map(|[name, size]| format!("{name} == {size}"));
+        let conditions = Vec::from_iter(version.conditions.iter().cloned().chain(sizes));
+        let is_sure = conditions.is_empty() || at + 1 == versions.len();
         let test = if is_sure {
             String::new()
         } else {
-            format!("if ({})\n        ", version.conditions.join(" && "))
+            format!("if ({})\n        ", conditions.join(" && "))
         };
         let statement = format!("    {test}return {}({});\n", version.name, arguments(ports));
         text += &if version.is_tuned {

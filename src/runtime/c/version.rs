@@ -1,5 +1,5 @@
 //! The versions of the function. The plain one is complete and is written to be read. The tuned ones
-//! are what a plan would be: one in vectors, and one for sizes like those of the samples.
+//! are what a session's plans would be: for any sizes, for sizes like those of the samples, and for just those.
 
 use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -30,8 +30,9 @@ pub(super) struct Version {
     pub name: String,
     pub purpose: &'static str,
     pub is_tuned: bool,
-    /// What must hold for a call to take it.
+    /// What must hold of the context for a call to take it, and the dimensions that must equal something.
     pub conditions: Vec<String>,
+    pub sizes: Vec<[String; 2]>,
     /// The statements.
     pub body: String,
     pub demand: Demand,
@@ -83,13 +84,10 @@ impl<'p> Writer<'p> {
         };
         let stem = format!("{}{stage}", self.ports.name);
         let mut versions = Vec::new();
-        let mut add = |version: Option<Version>, name: &str, purpose, sizes: Vec<String>| {
-            let (name, conditions) =
-                (format!("{stem}_{name}"), state.iter().cloned().chain(sizes).collect());
-            versions.splice(
-                ..0,
-                version.map(|version| Version { name, purpose, conditions, ..version }),
-            );
+        let mut add = |version: Option<Version>, name: &str, purpose, sizes| {
+            let (name, conditions) = (format!("{stem}_{name}"), state.iter().cloned().collect());
+            versions
+                .splice(..0, version.map(|it| Version { name, purpose, conditions, sizes, ..it }));
         };
         let plain = self.version(entry, body.part(Block::clone(&body)), false, false)?;
         add(plain, "plain", "The program, for any processor.", Vec::new());
@@ -99,39 +97,53 @@ impl<'p> Writer<'p> {
             "The same in vectors.",
             Vec::new(),
         );
-        let (known, conditions) = self.like_samples(entry, samples);
-        if !known.is_empty() {
-            let body = entry.optimized(&known)?;
-            let purpose = "The same for sizes like those of the samples.";
-            add(self.version(entry, body, true, true)?, "like_samples", purpose, conditions);
+
+        // Samples whose axes are all short are taken for mere examples of dtypes and ranks.
+        let sampled = || entry.symbols.iter().filter_map(|symbol| samples.get(&symbol.0));
+        let has_long = sampled().any(|&size| size > MAX_UNROLLED_AXIS);
+        let has_short = sampled().any(|&size| size <= MAX_UNROLLED_AXIS);
+        for (is_wanted, most, name, purpose) in [
+            (
+                has_short,
+                MAX_UNROLLED_AXIS,
+                "like_samples",
+                "The same for the short axes of the samples.",
+            ),
+            (true, i64::MAX, "as_samples", "The same for just the sizes of the samples."),
+        ] {
+            if has_long && is_wanted {
+                let (known, sizes) = self.fixed(entry, samples, most);
+                let body = entry.optimized(&known)?;
+                add(self.version(entry, body, true, true)?, name, purpose, sizes);
+            }
         }
         Ok(versions)
     }
 
-    /// As in a plan, short axes keep their sizes and equal ones stay equal. Samples that have only short ones say nothing.
-    fn like_samples(
+    /// Gives dimensions of up to `most` their sizes in the samples, and makes one of the others that are equal there.
+    fn fixed(
         &self,
         entry: &mut Entry,
         samples: &FxHashMap<String, i64>,
-    ) -> (Vec<(Value, Value)>, Vec<String>) {
-        let (mut known, mut conditions, mut firsts) =
-            (Vec::new(), Vec::new(), FxHashMap::default());
+        most: i64,
+    ) -> (Vec<(Value, Value)>, Vec<[String; 2]>) {
+        let (mut known, mut sizes, mut firsts) = (Vec::new(), Vec::new(), FxHashMap::default());
         for (symbol, value) in &entry.symbols {
             let (Some(&size), Some(name)) =
                 (samples.get(symbol), self.ports.parameter(entry, *value))
             else {
                 continue;
             };
-            let (other, spelled) = match size {
-                ..=MAX_UNROLLED_AXIS => (entry.b.int(size), size.to_string()),
-                _ => firsts.entry(size).or_insert((*value, name.clone())).clone(),
+            let (other, spelled) = match size <= most {
+                true => (entry.b.int(size), size.to_string()),
+                false => firsts.entry(size).or_insert((*value, name.clone())).clone(),
             };
             if other != *value {
                 known.push((*value, other));
-                conditions.push(format!("{name} == {spelled}"));
+                sizes.push([name, spelled]);
             }
         }
-        if firsts.is_empty() { Default::default() } else { (known, conditions) }
+        (known, sizes)
     }
 
     /// `None` for a tuned one that would gain nothing.
@@ -174,8 +186,9 @@ impl<'p> Writer<'p> {
         self.rank = rank;
         refusal.map_or(Ok(()), Err)?;
         let body = self.whole_body(prologue, &statements);
-        let (name, purpose, conditions) = Default::default();
-        let version = Version { name, purpose, is_tuned, conditions, body, demand, prints, draws };
+        let (name, purpose, conditions, sizes) = Default::default();
+        let version =
+            Version { name, purpose, is_tuned, conditions, sizes, body, demand, prints, draws };
         Ok(Some(version).filter(|it| !is_tuned || it.body.len() <= MAX_TUNED_BYTES))
     }
 

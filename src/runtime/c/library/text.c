@@ -18,6 +18,16 @@ static void netc_flush(netc_line *line)
     line->length = 0;
 }
 
+//> netc_end
+static void netc_end(netc_line *line)
+{
+    for (; line->spaces; line->spaces--) {
+        if (line->length == sizeof line->text) netc_flush(line);
+        line->text[line->length++] = ' ';
+    }
+    netc_flush(line);
+}
+
 //> netc_say
 static void netc_say(netc_line *line, const char *text, size_t length)
 {

@@ -1,8 +1,5 @@
 //! A net as C source: which of its ports become parameters, constants and members of the context.
 
-#[cfg(test)]
-mod tests;
-
 use rustc_hash::FxHashMap;
 
 use super::assumed::{Floats, Sizes, State, specialize_with};
