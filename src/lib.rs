@@ -29,7 +29,7 @@
 //! | fill in a piece of program | [`Template`] |
 //!
 //! The features `cli` (the `netc` command) and `jit` (native code) are on by default.
-//! `ndarray` adds `TryFrom` conversions between that crate's arrays and the tensor types.
+//! `ndarray` adds `TryFrom` conversions between that crate's arrays and the tensor types, and `picture` adds `Net::to_svg`.
 #![deny(unsafe_code)]
 #![warn(missing_docs, missing_debug_implementations)]
 #![cfg_attr(
@@ -64,13 +64,13 @@ mod runtime;
 
 mod driver;
 
+#[cfg(feature = "picture")]
+mod picture;
+
 mod api;
 
 #[cfg(feature = "cli")]
 mod lsp;
-
-#[cfg(feature = "cli")]
-mod picture;
 
 #[cfg(feature = "cli")]
 mod cli;

@@ -98,7 +98,7 @@ fn of_type<T: ComplexField + Pod>(
         all[0] = job.run::<T>(cast_slice_mut(a), &mut cast_slice_mut(all)[1..], stack).into();
         result
     };
-    if rows.saturating_mul(columns * columns) < LONG {
+    if rows.saturating_mul(columns * columns) < LONG || cfg!(target_family = "wasm") {
         return Ok(run());
     }
     let (sender, receiver) = mpsc::sync_channel(1);

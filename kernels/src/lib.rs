@@ -35,6 +35,7 @@ mod workers;
 
 pub use array::{
     Array, Bits, Dense, Dims, Lease, MAX_BYTES, MAX_RANK, Pool, Prototype, Strides, element_count,
+    to_usize,
 };
 pub use array::{Core, DType, Element, ElementsMut, Kind, Scalar, Tag, Width};
 pub use conv::{ConvExtras, PreparedConv, conv, conv_input_gradient, conv_weight_gradient};
@@ -57,5 +58,6 @@ pub use random::Random;
 pub use reduce::{arg_reduce, over_nothing, reduce, scan};
 pub use softmax::softmax;
 pub use stop::Stop;
+pub use web_time::Instant;
 pub use window::{Padding, Window, with_channels_last};
 pub use workers::Workers;

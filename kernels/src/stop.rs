@@ -21,6 +21,9 @@ pub struct Stop {
     reasons: AtomicU8,
     /// The time limit that has passed.
     limit: Mutex<Duration>,
+    /// With no thread to watch the clock, each look at the request does.
+    #[cfg(target_family = "wasm")]
+    deadline: Mutex<Option<(crate::Instant, Duration)>>,
 }
 
 impl Stop {
@@ -46,8 +49,20 @@ impl Stop {
         self.reasons.fetch_and(!LATE, Relaxed);
     }
 
+    /// When to time out, and the limit to blame then.
+    #[cfg(target_family = "wasm")]
+    pub fn set_deadline(&self, deadline: Option<(crate::Instant, Duration)>) {
+        *self.deadline.lock().unwrap_or_else(PoisonError::into_inner) = deadline;
+    }
+
     #[inline]
     pub fn is_requested(&self) -> bool {
+        #[cfg(target_family = "wasm")]
+        if let Some((end, limit)) = *self.deadline.lock().unwrap_or_else(PoisonError::into_inner)
+            && crate::Instant::now() >= end
+        {
+            self.time_out(limit);
+        }
         self.reasons.load(Relaxed) != 0
     }
 

@@ -9,14 +9,14 @@ use crate::ir::{Access, Basic, Op};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
     Interpreter,
-    /// Scalars and vectors of 16 bytes, on AArch64 and on x86-64 with SSE4.1.
-    Cranelift,
+    /// Scalars and vectors of 16 bytes, on AArch64, on x86-64 with SSE4.1, and in WebAssembly.
+    Simd128,
     Avx2,
     Avx512,
 }
 
 impl Target {
-    pub const ALL: [Self; 4] = [Self::Interpreter, Self::Cranelift, Self::Avx2, Self::Avx512];
+    pub const ALL: [Self; 4] = [Self::Interpreter, Self::Simd128, Self::Avx2, Self::Avx512];
     /// That of the vectors in C source.
     pub(crate) const OF_C: Self = Self::Avx2;
 
@@ -27,7 +27,7 @@ impl Target {
         let is_allowed = |target: &Self| match target {
             Self::Interpreter => true,
             _ if *IS_FORBIDDEN => false,
-            Self::Cranelift => true,
+            Self::Simd128 => true,
             Self::Avx2 => Isa::current().has_avx2(),
             Self::Avx512 => Isa::current().has_avx512(),
         };
@@ -44,7 +44,7 @@ impl Target {
         let bytes = match self {
             // So many that the work outweighs finding out what it is.
             Self::Interpreter => return 64,
-            Self::Cranelift => 16,
+            Self::Simd128 => 16,
             Self::Avx2 => 32,
             Self::Avx512 => 64,
         };
@@ -52,7 +52,7 @@ impl Target {
     }
 
     pub(crate) fn registers(self) -> usize {
-        if self == Self::Avx2 || self == Self::Cranelift && cfg!(target_arch = "x86_64") {
+        if self == Self::Avx2 || self == Self::Simd128 && !cfg!(target_arch = "aarch64") {
             16
         } else {
             32
@@ -61,7 +61,7 @@ impl Target {
 
     /// Whether a loop's last trips are best done as a vector with some lanes off.
     pub(crate) fn has_masks(self) -> bool {
-        self != Self::Cranelift
+        self != Self::Simd128
     }
 
     /// Whether `op` works on whole vectors of `operand`, and not lane by lane.
@@ -78,7 +78,7 @@ impl Target {
             (Op::Binary(Rem | FloorDiv | Mod | Pow | Atan2), _) => false,
             (Op::Basic(Basic::Quotient | Basic::MulHigh), _) => false,
             (Op::Cast(to), Self::Avx2) => !(is_long && to == DType::Float32),
-            (Op::Cast(to), Self::Cranelift) => {
+            (Op::Cast(to), Self::Simd128) => {
                 let truncates = operand.is_float() && to.is_int();
                 !(is_long && to == DType::Float32 || truncates && to.size() != operand.size())
             }

@@ -34,6 +34,23 @@ impl Net {
         driver::optimized(self, samples)
     }
 
+    /// The dataflow as an SVG picture, with the shapes that annotations and `samples` tell.
+    /// A net with Python code, classes or dicts is drawn as it is [`optimized`](Self::optimized).
+    #[cfg(feature = "picture")]
+    pub fn to_svg(&self, samples: &[(String, Tensor)]) -> Result<String, Error> {
+        use crate::picture::{Format, draw};
+        let (net, samples) = match self.has_objects() {
+            true => (self.optimized(samples)?, Vec::new()),
+            false => (self.clone(), samples.to_vec()),
+        };
+        Ok(draw(&net, |_| Ok((samples, Vec::new())), None, Format::Svg)?.0)
+    }
+
+    /// Only types tell what objects do, so such a net is shown as its optimised one.
+    pub(crate) fn has_objects(&self) -> bool {
+        self.def().op.iter().any(|op| op.r#type() == "Function")
+    }
+
     /// The net with `constants` written into it, which are then no longer its inputs.
     pub fn with_constants(&self, constants: &[(String, Tensor)]) -> Result<Self, Error> {
         driver::embed(&Interface::new(self, &[])?, constants)

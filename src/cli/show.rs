@@ -10,7 +10,6 @@ use crate::api::{self, CompilationUnit};
 use crate::diagnostic::Error;
 use crate::driver::Interface;
 use crate::driver::Level;
-use crate::driver::Shapes;
 use crate::ir::Stage;
 use crate::net::Net;
 use crate::picture::{self, Format};
@@ -28,9 +27,8 @@ fn without_objects(options: &Show, console: &Console) -> Result<Net, Error> {
     plain(load::net(&options.file, &options.source, console)?, &options.values, console)
 }
 
-/// Only types tell what Python's objects do, so a net that has them stands for its optimised one.
 fn plain(net: Net, values: &Values, console: &Console) -> Result<Net, Error> {
-    if net.def().op.iter().all(|op| op.r#type() != "Function") {
+    if !net.has_objects() {
         return Ok(net);
     }
     let (samples, constants) =
@@ -54,20 +52,10 @@ fn draw(options: &Show, path: &Path, console: &Console) -> Result<(), Error> {
     run::expect_extension(path, &["svg", "dot", "gv"])?;
     let net = without_objects(options, console)?;
     console.working("drawing");
-    picture::admit(&net)?;
-    // A picture helps most when something is wrong, so a fault of the net only leaves shapes out.
-    let (signature, constants, shapes) = match Interface::new(&net, &[]) {
-        Ok(interface) => {
-            let (samples, constants) = options.values.samples_and_constants(&interface, console)?;
-            let shapes = interface.shapes(&samples, &constants)?;
-            (interface.signature, constants, shapes)
-        }
-        Err(error) => (Interface::stated(&net), Vec::new(), Shapes::none(&error)),
-    };
-    console.report(&shapes.warnings);
-    let constants = Vec::from_iter(constants.iter().map(|(name, _)| name.as_str()));
     let format = if disk::extension(path) == "svg" { Format::Svg } else { Format::Dot };
-    let text = picture::draw(&net, &signature, &constants, &shapes, options.depth, format)?;
+    let values = |interface: &Interface| options.values.samples_and_constants(interface, console);
+    let (text, warnings) = picture::draw(&net, values, options.depth, format)?;
+    console.report(&warnings);
     disk::write_atomically(path, |file| file.write_all(text.as_bytes()))
 }
 

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::{Dim, Op};
 use crate::diagnostic::{Diagnostic, Origin, Span, recurse};
-use crate::kernels::{Array, Bits, DType, Dims, Outcome};
+use crate::kernels::{Array, Bits, DType, Dims, Outcome, to_usize};
 use crate::kernels::{Cause, Fault};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -52,7 +52,7 @@ impl TensorType {
     }
 
     pub fn exact_shape(&self) -> Option<Dims> {
-        self.dims.iter().map(|dim| dim.constant().map(|size| size as usize)).collect()
+        self.dims.iter().map(|dim| dim.constant().map(to_usize)).collect()
     }
 
     /// An empty axis counts as one, since a kernel may still walk the others.
@@ -62,7 +62,7 @@ impl TensorType {
     }
 
     pub fn exact_len(&self) -> Option<usize> {
-        Dim::product(&self.dims).constant().map(|count| count as usize)
+        Dim::product(&self.dims).constant().map(to_usize)
     }
 }
 

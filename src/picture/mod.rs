@@ -8,10 +8,11 @@ mod layout;
 mod spell;
 mod svg;
 
-use crate::diagnostic::{Diagnostic, Error};
-use crate::driver::Shapes;
+use crate::diagnostic::{Diagnostic, Error, Report};
+use crate::driver::{Interface, Shapes};
 use crate::net::Net;
 use crate::net::signature::Signature;
+use crate::tensor::Tensor;
 
 /// The most boxes and frames in a picture.
 const MAX_NODES: usize = 20_000;
@@ -22,13 +23,34 @@ pub(crate) enum Format {
     Dot,
 }
 
-/// Refuses a net whose shapes alone would take seconds to infer.
-pub(crate) fn admit(net: &Net) -> Result<(), Error> {
-    if flow::least_work(net) > flow::MAX_WORK { Err(too_long().into()) } else { Ok(()) }
+type Tensors = Vec<(String, Tensor)>;
+
+/// The text of the picture, in which calls are opened to `depth`, and the warnings.
+/// `values` gives the samples and the constants.
+pub(crate) fn draw(
+    net: &Net,
+    values: impl FnOnce(&Interface) -> Result<(Tensors, Tensors), Error>,
+    depth: Option<usize>,
+    format: Format,
+) -> Result<(String, Vec<Report>), Error> {
+    // The shapes alone would take seconds to infer.
+    if flow::least_work(net) > flow::MAX_WORK {
+        return Err(too_long().into());
+    }
+    // A picture helps most when something is wrong, so a fault of the net only leaves shapes out.
+    let (signature, constants, shapes) = match Interface::new(net, &[]) {
+        Ok(interface) => {
+            let (samples, constants) = values(&interface)?;
+            let shapes = interface.shapes(&samples, &constants)?;
+            (interface.signature, constants, shapes)
+        }
+        Err(error) => (Interface::stated(net), Vec::new(), Shapes::none(&error)),
+    };
+    let constants = Vec::from_iter(constants.iter().map(|(name, _)| name.as_str()));
+    Ok((write(net, &signature, &constants, &shapes, depth, format)?, shapes.warnings))
 }
 
-/// The text of the picture, in which calls are opened to `depth`. `constants` are names of inputs.
-pub(crate) fn draw(
+fn write(
     net: &Net,
     signature: &Signature,
     constants: &[&str],

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
@@ -14,7 +14,7 @@ use super::watchdog::Watchdog;
 use crate::diagnostic::Diagnostic;
 use crate::ir::Limits;
 use crate::ir::transform::Thrift;
-use crate::kernels::{Array, Lease, Pool, Process, Random, Stop, Workers, memory};
+use crate::kernels::{Array, Instant, Lease, Pool, Process, Random, Stop, Workers, memory};
 
 /// With no limit, a run keeps whole tapes while it takes at most one part in so many of the machine's memory.
 const SHARE_OF_MEMORY: usize = 2;

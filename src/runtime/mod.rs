@@ -19,6 +19,7 @@ mod services;
 #[cfg(test)]
 mod tests;
 mod tune;
+#[cfg_attr(target_family = "wasm", path = "deadline.rs")]
 mod watchdog;
 mod weights;
 

@@ -130,9 +130,9 @@ class Function(Dispatcher, Generic[P, R]):
         return f"<netc.Function {getattr(self, '__name__', self._target)}>"
 
     def save(self, path: str | PathLike[str], /, *args: Any, **kwargs: Any) -> None:
-        """Writes a `.pb`, `.pbtxt`, `.json` or `.onnx` file, with the values of all it refers to.
+        """Writes a `.pb`, `.pbtxt`, `.json`, `.onnx` or `.c` file, with all that it refers to.
 
-        Sample arguments give the dtypes and ranks that ONNX needs, and the layout of containers.
+        Sample arguments give the dtypes and ranks that ONNX and C need, and containers' layout.
         """
         net, samples = export(self._target, args, kwargs)
         with translated():

@@ -137,7 +137,7 @@ class Model(Dispatcher):
         self._program.reset()
 
     def save(self, path: str | PathLike[str], /, *args: Any, **kwargs: Any) -> None:
-        """Writes a `.pb`, `.pbtxt`, `.json` or `.onnx` file. Samples stand in for annotations."""
+        """Writes a `.pb`, `.pbtxt`, `.json`, `.onnx` or `.c` file. Samples stand in for hints."""
         with translated():
             reports = self._net.save(path, self._inputs(args, kwargs).samples)
         warn(reports)

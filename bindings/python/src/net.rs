@@ -89,6 +89,7 @@ impl Net {
         let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
         let warnings = match extension.to_str() {
             Some("onnx") => self.0.save_onnx(&path, &tensors(&self.0, samples)?, &[]),
+            Some("c") => self.0.save_c(&path, &tensors(&self.0, samples)?, &[]),
             _ => self.0.save(&path).map(|()| Vec::new()),
         };
         Ok(texts(&warnings.map_err(failure)?))

@@ -61,6 +61,12 @@ unsafe impl Send for Array<'_> {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Array<'_> {}
 
+/// A size or a position. What does not fit, or is negative, is still too large where `usize` has 32 bits.
+#[inline]
+pub fn to_usize(number: i64) -> usize {
+    usize::try_from(number as u64).unwrap_or(usize::MAX)
+}
+
 /// The number of elements in `shape`, if a tensor of `dtype` may have that shape.
 #[inline]
 pub fn element_count(dtype: DType, shape: &[usize]) -> Outcome<usize> {

@@ -193,7 +193,7 @@ pub(crate) fn tan_near<R: Real<f64>>(x: R) -> R {
     let inverse = R::from(1.0) / (below.0 + below.1);
     let quotient = (above.0 + above.1) * inverse;
     let minus = quotient.negated();
-    let residue = minus.fma(below.0, above.0) + minus.fma(below.1, above.1);
+    let residue = minus.fused(below.0, above.0) + minus.fma(below.1, above.1);
     residue.fma(inverse, quotient).bits_xor(quadrant.bits_left(63)).times_sign_of(x)
 }
 
@@ -263,7 +263,7 @@ impl<R: Real<f64>> Turned<R> {
         ];
         let quadrant = x.fma(FRAC_2_PI, f64::ROUNDER);
         let n = quadrant - f64::ROUNDER;
-        let (r, low) = exact_fma(n, R::from(-REST[0]), n.fma(-FRAC_PI_2, x));
+        let (r, low) = exact_fma(n, R::from(-REST[0]), n.fused(-FRAC_PI_2, x));
         let low = n.fma(-REST[1], low);
 
         let square = r * r;

@@ -1,7 +1,7 @@
 //! Elementary functions, without branches or tables, so that loops over them vectorise.
 //!
 //! They are written over [`Real`], so that native code is made from the same text, and each
-//! instruction set gives the same bits. The polynomials are minimax fits. Each bound is the error
+//! instruction set with a fused multiply-add gives the same bits. The polynomials are minimax fits. Each bound is the error
 //! in units in the last place.
 
 pub(crate) mod angle;

@@ -26,5 +26,5 @@ pub(crate) fn regular<F: Float, R: Real<F>>(x: R, y: R) -> R {
 fn log_of_power<F: Float, R: Real<F>>(x: R, y: R) -> (R, R) {
     let (high, low) = log_parts(x);
     let product = y * high;
-    (product, y.fma(low, y.fma(high, product.negated())))
+    (product, y.fma(low, y.fused(high, product.negated())))
 }

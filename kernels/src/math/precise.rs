@@ -127,7 +127,7 @@ impl<R> Reduced<R> {
             Some(extra) => n.fma(-F::LN_2[1], extra),
             None => n * -F::LN_2[1],
         };
-        Self { rounded, r: n.fma(-F::LN_2[0], x), rest }
+        Self { rounded, r: n.fused(-F::LN_2[0], x), rest }
     }
 
     /// `exp(r + rest) - 1 - r - rest + small`.
@@ -214,7 +214,7 @@ impl<R> Ratio<R> {
     {
         let divisor = f.fma(F::from(0.5), F::from(1.0));
         let s = f / divisor;
-        Self { s, residue: s.fma(f * F::from(-0.5), f - s), divisor }
+        Self { s, residue: s.fused(f * F::from(-0.5), f - s), divisor }
     }
 }
 
@@ -225,8 +225,8 @@ pub(super) fn log_parts<F: Float, R: Real<F>>(x: R) -> (R, R) {
     let Ratio { s, residue, divisor } = Ratio::new(m - F::from(1.0));
     let (square, minus_s) = (s * s, s.negated());
     let cube = square * s;
-    let square_excess = minus_s.fma(s, square);
-    let cube_excess = square_excess.fma(s, minus_s.fma(square, cube));
+    let square_excess = minus_s.fused(s, square);
+    let cube_excess = square_excess.fma(s, minus_s.fused(square, cube));
 
     // The first term is added last, as its rounding matters most.
     let tail = square.fma(estrin(square, square * square, &F::LOG_TAIL[1..]), F::LOG_TAIL[0]);

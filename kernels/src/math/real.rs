@@ -6,6 +6,9 @@ use std::ops::{Add, BitAnd, Div, Mul, Neg, Sub};
 use super::forms::Forms;
 use super::precise::Constants;
 
+/// WebAssembly has no such instruction, and the library's function takes 30 times as long.
+const HAS_FMA: bool = !cfg!(target_family = "wasm");
+
 /// `f32` or `f64`.
 pub trait Float: Copy + From<f32> + Neg<Output = Self> + Constants + Forms {
     /// The IEEE bits, extended with zeros.
@@ -17,7 +20,7 @@ pub trait Float: Copy + From<f32> + Neg<Output = Self> + Constants + Forms {
 /// An `F`, or a record of how one is computed. The methods with `bits` in their names see it as an
 /// integer of the same width, which wraps. Their literals may be any bits, those of a NaN included.
 ///
-/// Every step has an operand that is not a literal, though both arms of a choice may be.
+/// Each test has an operand that is not a literal.
 pub trait Real<F: Float>:
     Copy
     + From<F>
@@ -32,7 +35,7 @@ pub trait Real<F: Float>:
 {
     type Test: Copy + BitAnd<Output = Self::Test>;
 
-    /// `self * factor + addend`, rounded once.
+    /// `self * factor + addend`, rounded once if the processor can.
     fn fma(self, factor: impl Into<Self>, addend: impl Into<Self>) -> Self;
     /// NaN stays NaN.
     fn at_most(self, limit: F) -> Self;
@@ -50,6 +53,22 @@ pub trait Real<F: Float>:
     fn bits_right(self, count: u8) -> Self;
     /// Keeps the sign. Only float32 uses it, since AVX2 lacks it for 64 bits.
     fn bits_right_signed(self, count: u8) -> Self;
+
+    /// As [`fma`](Self::fma), for a sum that cancels and so needs all of the product on any processor.
+    #[inline(always)]
+    fn fused(self, factor: impl Into<Self>, addend: impl Into<Self>) -> Self {
+        let (factor, addend) = (factor.into(), addend.into());
+        if HAS_FMA {
+            return self.fma(factor, addend);
+        }
+        // Dekker's product.
+        let halves = |x: Self| {
+            let high = x.bits_and(F::from_register_bits(!0 << (F::FRACTION_BITS / 2 + 1)));
+            (high, x - high)
+        };
+        let (product, (a, a_low), (b, b_low)) = (self * factor, halves(self), halves(factor));
+        (product + addend) + ((a * b - product) + a * b_low + a_low * b + a_low * b_low)
+    }
 
     #[inline(always)]
     fn is_above(self, other: F) -> Self::Test {
@@ -91,7 +110,8 @@ macro_rules! plain {
 
             #[inline(always)]
             fn fma(self, factor: impl Into<Self>, addend: impl Into<Self>) -> Self {
-                self.mul_add(factor.into(), addend.into())
+                let (factor, addend): (Self, Self) = (factor.into(), addend.into());
+                if HAS_FMA { self.mul_add(factor, addend) } else { self * factor + addend }
             }
             #[inline(always)]
             fn at_most(self, limit: Self) -> Self {

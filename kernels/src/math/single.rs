@@ -79,7 +79,7 @@ pub(crate) fn tanh<R: Real<f32>>(x: R) -> R {
     let size = x.magnitude().at_most(10.0);
     let rounded = size.fma(2.0 * LOG2_E, BIASED_ROUNDER);
     // Where `LN_2_REST` would change `r`, the result hardly depends on that.
-    let r = (rounded - BIASED_ROUNDER).fma(-0.5 * LN_2, size);
+    let r = (rounded - BIASED_ROUNDER).fused(-0.5 * LN_2, size);
     // The rule for the tanh of a sum, of which the first term has the tanh `below / above`.
     let (t, scale) = (tanh_near(r, 1.0), rounded.bits_left(23));
     let (below, above) = (scale - 1.0, scale + 1.0);
@@ -179,7 +179,7 @@ fn turned_sine<R: Real<f32>>(x: R, is_turned: bool) -> R {
     let rounded = x.fma(FRAC_2_PI, ROUNDER);
     let n = rounded - ROUNDER;
     let quadrant = if is_turned { rounded.bits_add(integer::<f32>(1)) } else { rounded };
-    let r = n.fma(1.7151245e-15, n.fma(4.371139e-8, n.fma(-FRAC_PI_2, x)));
+    let r = n.fma(1.7151245e-15, n.fused(4.371139e-8, n.fused(-FRAC_PI_2, x)));
     let square = r * r;
     let sine = (r * square).fma(horner(square, [-0.16666654, 0.008332102, -0.00019506797]), r);
     let cosine = horner(square, [1.0, -0.5, 0.041666646, -0.0013887301, 2.4430665e-5]);
@@ -198,7 +198,7 @@ fn split_ln_2<R: Real<f32>>(x: R) -> (R, R) {
 fn round_ln_2<R: Real<f32>>(x: R) -> (R, R) {
     let rounded = x.fma(LOG2_E, ROUNDER);
     let n = rounded - ROUNDER;
-    (rounded, n.fma(-LN_2_REST, n.fma(-LN_2, x)))
+    (rounded, n.fma(-LN_2_REST, n.fused(-LN_2, x)))
 }
 
 /// For `r` within `ln 2 / 2` of zero.

@@ -66,7 +66,7 @@ pub(super) fn exact_sum<F: Float, R: Real<F>>(a: R, b: R) -> (R, R) {
 #[inline(always)]
 pub(super) fn exact_fma<F: Float, R: Real<F>>(a: R, b: R, c: R) -> (R, R) {
     let sum = a.fma(b, c);
-    (sum, a.fma(b, c - sum))
+    (sum, a.fused(b, c - sum))
 }
 
 /// Whether `x` is a positive, normal number.

@@ -1,7 +1,7 @@
 //! What each operation does to each dtype, said once. A [`Build`] turns an entry into a function.
 
 use super::number::{Number, greater, lesser, nearest_half};
-use crate::math::{double, is_gentle, is_regular, pow, single};
+use crate::math::{Real, double, is_gentle, is_regular, pow, single};
 use crate::{BinaryOp, DType, Scalar, UnaryOp, Width, f16};
 
 /// How much code a loop over an operation deserves.
@@ -306,11 +306,11 @@ pub(crate) fn select<B: Build>(dtype: DType) -> B::Built {
     }
 }
 
-/// `a * b + c`, rounded once.
+/// `a * b + c`, rounded once if the processor can.
 pub(crate) fn fma<B: Build>(dtype: DType) -> B::Built {
     match dtype {
-        DType::Float32 => entry!(Math, 3, f32, f32 => f32, |a, b, c| a.mul_add(b, c)),
-        DType::Float64 => entry!(Math, 3, f64, f64 => f64, |a, b, c| a.mul_add(b, c)),
+        DType::Float32 => entry!(Math, 3, f32, f32 => f32, |a, b, c| a.fma(b, c)),
+        DType::Float64 => entry!(Math, 3, f64, f64 => f64, |a, b, c| a.fma(b, c)),
         _ => undefined("Fma", dtype),
     }
 }

@@ -396,8 +396,7 @@ impl Frame {
                 Step::Repeat { counter, end, goes_on, step, head, site } => {
                     set(counter, get(counter).wrapping_add(step.into()));
                     if get(goes_on) != 0 && self.int(counter) < self.int(end) {
-                        if (*context.stop.cast::<std::sync::atomic::AtomicU8>()).load(Relaxed) != 0
-                        {
+                        if context.is_stopped() {
                             return Err(context.host.give_up(site));
                         }
                         next = head as usize;

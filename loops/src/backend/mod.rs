@@ -1,18 +1,27 @@
 //! The ways to run a program. They only translate, and all call the same host.
 
-#[cfg(feature = "jit")]
+#[cfg(all(feature = "jit", not(target_family = "wasm")))]
 mod cranelift;
 mod interpret;
+#[cfg(all(feature = "jit", not(target_family = "wasm")))]
+mod native;
 mod parallel;
-#[cfg(all(test, unix))]
+#[cfg(all(test, any(unix, target_family = "wasm")))]
 mod tests;
+#[cfg(all(feature = "jit", target_family = "wasm"))]
+mod wasm;
+#[cfg(feature = "jit")]
+mod ways_out;
 #[cfg(all(feature = "jit", target_arch = "x86_64"))]
 mod x86;
 
 use std::any::Any;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU32};
 
 use netc_kernels::Stop;
+#[cfg(all(feature = "jit", target_family = "wasm"))]
+use wasm as native;
 
 use crate::Target;
 use crate::ir::{Program, Reduction};
@@ -68,8 +77,14 @@ struct Context<'c> {
     panic: Option<Box<dyn Any + Send>>,
 }
 
-#[cfg(feature = "jit")]
-mod native;
+impl Context<'_> {
+    #[inline]
+    fn is_stopped(&self) -> bool {
+        // SAFETY: it is the flag of the host's `Stop`, which is an atomic.
+        let flag = unsafe { &*self.stop.cast::<AtomicU8>() };
+        flag.load(Relaxed) != 0 || cfg!(target_family = "wasm") && self.host.stop().is_requested()
+    }
+}
 
 pub(crate) fn can_run(target: Target) -> bool {
     #[cfg(feature = "jit")]

@@ -74,7 +74,7 @@ pub(crate) enum Op {
     Binary(BinaryOp),
     Cast(DType),
     Select,
-    /// `a * b + c`, rounded once.
+    /// `a * b + c`, rounded once if the processor can.
     Fma,
     /// The first float if it is less, and otherwise the second. So it passes over a NaN on the left.
     Lesser,
@@ -260,7 +260,7 @@ impl Instr {
     }
 
     /// The mask of a load or a store.
-    #[cfg(feature = "jit")]
+    #[cfg(all(feature = "jit", target_arch = "x86_64"))]
     pub fn mask(&self) -> Option<Value> {
         self.op.access().filter(|access| access.is_masked).map(|_| self.args[self.address().len()])
     }

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::ops::{Add, BitAnd, Div, Mul, Sub};
 
 use netc_kernels::math::{self, Float, Real};
-use netc_kernels::{BinaryOp, Core, DType};
+use netc_kernels::{BinaryOp, Core, DType, scalar};
 
 use super::legalize::unless;
 use crate::Target;
@@ -87,6 +87,20 @@ fn function<F: Float>(b: &mut Builder, op: Op, args: &[Value]) -> Option<Value> 
     }))
 }
 
+/// The steps that split a literal in halves.
+fn fold<F: Float, const N: usize>(op: Op, operands: [F; N]) -> F {
+    let [a, b] = [0, 1].map(|at| operands[at].to_register_bits());
+    F::from_register_bits(match op {
+        Op::Basic(Basic::Bits(BinaryOp::And)) => a & b,
+        Op::Binary(op) => scalar::binary(op, dtype_of::<F>())(a, b),
+        _ => unreachable!("{op} has an operand that is not a literal"),
+    })
+}
+
+fn dtype_of<F>() -> DType {
+    if size_of::<F>() == 4 { DType::Float32 } else { DType::Float64 }
+}
+
 type Trace<'t, 'b> = &'t RefCell<&'b mut Builder>;
 
 #[derive(Clone, Copy)]
@@ -107,8 +121,13 @@ impl<'t, 'b, F: Float> Traced<'t, 'b, F> {
         value
     }
 
+    fn literal(self) -> F {
+        let Self::Literal(number) = self else { unreachable!("it has been recorded") };
+        number
+    }
+
     fn within(self, trace: Trace) -> Value {
-        let dtype = if size_of::<F>() == 4 { DType::Float32 } else { DType::Float64 };
+        let dtype = dtype_of::<F>();
         match self {
             Self::Recorded(_, value) => value,
             Self::Literal(number) => trace.borrow_mut().constant(dtype, number.to_register_bits()),
@@ -119,7 +138,9 @@ impl<'t, 'b, F: Float> Traced<'t, 'b, F> {
         let trace = |operand: &Self| {
             if let Self::Recorded(trace, _) = *operand { Some(trace) } else { None }
         };
-        let trace = operands.iter().find_map(trace).expect("literals alone are plain floats");
+        let Some(trace) = operands.iter().find_map(trace) else {
+            return Self::Literal(fold(op, operands.map(Self::literal)));
+        };
         let args = operands.map(|operand| operand.within(trace));
         Self::Recorded(trace, trace.borrow_mut().pure(op, &args))
     }

@@ -196,7 +196,7 @@ fn operation(b: &mut Builder, target: Target, op: Op, args: &[Value]) -> Value {
             through_int32(b, x)
         }
         (Op::Cast(to), Core::Float32 | Core::Float64)
-            if to.is_int() && target != Target::Cranelift =>
+            if to.is_int() && target != Target::Simd128 =>
         {
             saturate(b, x, to)
         }

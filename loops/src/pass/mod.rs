@@ -53,7 +53,10 @@ pub fn optimize(
     stop: &Stop,
 ) -> Outcome<Program> {
     let mut remarks = improve(&mut entry, target, stop)?;
-    let mut functions = parallelize::parallelize(entry, &mut remarks);
+    let mut functions = match cfg!(target_family = "wasm") {
+        true => vec![entry],
+        false => parallelize::parallelize(entry, &mut remarks),
+    };
     for function in &mut functions {
         function.debug_verify();
         apply(function, stop, &mut |function| vectorize::vectorize(function, target))?;

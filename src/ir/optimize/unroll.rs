@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 use super::rebuild::Rebuild;
 use crate::diagnostic::recurse;
 use crate::ir::{Builder, Built, Instr, Rewrite, Value};
+use crate::kernels::to_usize;
 
 const MAX_TRIPS: i64 = 8;
 /// The most elements of a tensor that the loop carries.
@@ -41,7 +42,7 @@ impl Rebuild {
             let types = inner.outs.iter().filter_map(|&out| b.type_of(out).element());
             let mut dims = types.flat_map(|it| &it.dims);
             has_varying_size |= dims.any(|dim| !dim.all_values(&|value| !own.contains(&value)));
-            size += trips as usize;
+            size += to_usize(trips);
         });
         if !has_varying_size || self.unrolled + size > MAX_SIZE {
             return Ok(None);

@@ -2,7 +2,7 @@
 
 use crate::ir::rule::Inference;
 use crate::ir::{Builder, Built, Dim, Item, Problem, Shape, Value};
-use crate::kernels::{self, Cause};
+use crate::kernels::{self, Cause, to_usize};
 
 impl Builder {
     /// The shape of `x[items]`.
@@ -70,7 +70,7 @@ fn slice(
     if let (Some(size), Some(start), Some(stop)) =
         (size.constant(), constant(&start), constant(&stop))
     {
-        return Ok(kernels::slice_span(size as usize, start, stop, step)?.1.into());
+        return Ok(kernels::slice_span(to_usize(size), start, stop, step)?.1.into());
     }
     kernels::slice_span(0, None, None, step)?;
     // A backward slice covers what a forward one from `stop + 1` to `start + 1` does.

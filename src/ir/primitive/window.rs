@@ -2,7 +2,7 @@
 
 use crate::ir::rule::{Batching, Blob, Cost, Inference, NetWriter, spelled};
 use crate::ir::{Built, Dim, Problem, Shape, Value};
-use crate::kernels::{Padding, Window};
+use crate::kernels::{Padding, Window, to_usize};
 use crate::net::proto::Argument;
 
 pub(super) fn spelling(name: &str, window: &Window, more: &[String]) -> String {
@@ -23,7 +23,7 @@ pub(super) fn windowed(cx: &mut Inference, x: Value, window: &Window) -> Built<S
         let stride = window.strides[axis] as i64;
         *size = match (&*size, &window.padding) {
             (Dim::Const(n), _) => {
-                window.output_size(axis, *n as usize).map_err(Problem::mistyped)?.into()
+                window.output_size(axis, to_usize(*n)).map_err(Problem::mistyped)?.into()
             }
             (_, Padding::Explicit) => {
                 let pads = (window.pads[axis] + window.pads[spatial + axis]) as i64;

@@ -88,7 +88,7 @@ impl Krylov<'_> {
         b: &mut Builder,
         side: Value,
         others: &[Value],
-        step: &mut dyn FnMut(&mut Builder, &[Value]) -> Built<Vec<Value>>,
+        step: &mut impl FnMut(&mut Builder, &[Value]) -> Built<Vec<Value>>,
     ) -> Built<Vec<Value>> {
         let (count, error) = (b.size(side, 0)?, (self.formulas)(b, DOT, &[side, side])?);
         let most = b.with_number(BinaryOp::Mul, count, MAX_STEPS_PER_UNKNOWN)?;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::builtin;
 use super::make::trip_count;
 use crate::ir::{Builder, Built, Problem, ProblemKind, Value};
-use crate::kernels::BinaryOp;
+use crate::kernels::{BinaryOp, to_usize};
 use crate::ops::Rule::{Structural, Typed};
 use crate::ops::generic::item_at;
 use crate::ops::value::{Form, Iterable, Rows, Val};
@@ -96,7 +96,7 @@ impl Trips {
             }
             Val::Iterable(iterable) => match &**iterable {
                 Iterable::Range { count, unroll: true, .. } => {
-                    fixed(b, b.known_int(*count).expect("constant bounds") as usize)
+                    fixed(b, to_usize(b.known_int(*count).expect("constant bounds")))
                 }
                 Iterable::Range { count, .. } => looped(*count),
                 Iterable::Enumerate(inner, _) | Iterable::Reversed(inner) => Self::of(b, inner),
@@ -173,7 +173,7 @@ pub(in crate::ops) fn fixed_items(b: &mut Builder, arg: &Arg) -> Built<Vec<Val>>
         let demand = "must have a length that is known when compiling".into();
         Problem::demand(ProblemKind::NeedsSizes, arg.name, demand)
     })?;
-    Trips::first_items(b, &arg.val, count as usize)
+    Trips::first_items(b, &arg.val, to_usize(count))
 }
 
 /// The items of anything that a loop can go over, as a list.
@@ -190,7 +190,7 @@ fn nested_lists(b: &mut Builder, val: &Val) -> Built<Val> {
     let item = |b: &mut Builder, at| Trips::item(b, val, at).and_then(|row| nested_lists(b, &row));
     match b.known_int(count).filter(|&count| count <= MAX_FIXED) {
         Some(count) => {
-            let rows = Trips::first_items(b, val, count as usize)?;
+            let rows = Trips::first_items(b, val, to_usize(count))?;
             Ok(Val::List(rows.iter().map(|row| nested_lists(b, row)).collect::<Built<_>>()?))
         }
         None => append_each(b, &Val::List([].into()), count, item).map_err(|problem| {
@@ -209,7 +209,7 @@ fn extend(b: &mut Builder, list: &Val, more: &Val) -> Built<Val> {
     let trips = Trips::of(b, more)?;
     match b.known_int(trips.count).filter(|&count| count <= MAX_FIXED || trips.unrolled.is_some()) {
         Some(count) => {
-            let items = Trips::first_items(b, more, count as usize)?;
+            let items = Trips::first_items(b, more, to_usize(count))?;
             match list {
                 Val::List(old) => Ok(Val::List([&old[..], &items[..]].concat().into())),
                 _ => items.iter().try_fold(list.clone(), |list, item| append(b, list, item)),
@@ -309,7 +309,7 @@ pub(super) fn operator(
 
 fn repeat(b: &mut Builder, sequence: &Val, times: &Arg) -> Built<Val> {
     let copies = |b: &mut Builder, items: &[Val], times: i64| {
-        let count = items.len().saturating_mul(times.max(0) as usize);
+        let count = items.len().saturating_mul(to_usize(times.max(0)));
         b.spend(count).map(|()| items.iter().cycle().take(count).cloned().collect())
     };
     let count = times.count(b)?;
@@ -322,7 +322,7 @@ fn repeat(b: &mut Builder, sequence: &Val, times: &Arg) -> Built<Val> {
             let length = Trips::of(b, sequence)?.count;
             let total = b.binary(BinaryOp::Mul, length, count)?;
             if let Some(total @ 0..) = b.known_int(total) {
-                let bytes = (total as usize).saturating_mul(size_of::<crate::kernels::Array>());
+                let bytes = to_usize(total).saturating_mul(size_of::<crate::kernels::Array>());
                 crate::kernels::memory::check_room(bytes)?;
             }
             append_each(b, &Val::List([].into()), total, |b, at| {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::{get_field, set_field};
 use crate::diagnostic::plural;
 use crate::ir::{Builder, Built, Item, Op, Problem, ProblemKind, Value};
-use crate::kernels::{BinaryOp, DType, UnaryOp, slice_span};
+use crate::kernels::{BinaryOp, DType, UnaryOp, slice_span, to_usize};
 use crate::ops::builtin::{MAX_AT_AN_END, Trips, arithmetic, collect};
 use crate::ops::value::{Items, Iterable, Num, NumType, Rows, Val, splat};
 use crate::ops::{Arg, Call};
@@ -91,7 +91,7 @@ fn fixed_position(at: i64, count: usize) -> Built<usize> {
 fn field_name(b: &mut Builder, module: &Val, at: Value) -> Built<String> {
     let at = Arg { name: "the number of a field", val: at.into() }.int(b)?;
     let count = if at < 0 { Trips::of(b, module)?.unrolled } else { None };
-    Ok(count.map_or(Ok(at as usize), |count| fixed_position(at, count))?.to_string())
+    Ok(count.map_or(Ok(to_usize(at)), |count| fixed_position(at, count))?.to_string())
 }
 
 pub(in crate::ops) fn item_at(b: &mut Builder, x: &Val, at: Value) -> Built<Val> {

@@ -18,7 +18,7 @@ use super::list::position;
 use super::services::{Effects, Memo, Output, Ran, Services};
 use crate::diagnostic::Diagnostic;
 use crate::ir::Site;
-use crate::kernels::{Array, Bits, Cause, DType, Fault, Lease, Outcome, Pool, Stop};
+use crate::kernels::{Array, Bits, Cause, DType, Fault, Lease, Outcome, Pool, Stop, to_usize};
 use crate::loops::{self, Executable, Failed, Task};
 
 pub(super) struct Code {
@@ -265,7 +265,7 @@ impl Host<'_> {
                 object().with_list(|list| self.memo.lists.give(std::mem::replace(list, copy)));
             }
             Action::Grow => object().with_list(|list| {
-                let more = (words[1] as usize).saturating_mul(list.kind.width());
+                let more = to_usize(words[1] as i64).saturating_mul(list.kind.width());
                 list.tape.make_room(list.tape.len().saturating_add(more))
             })?,
             Action::Lengthen => {

@@ -2,7 +2,9 @@
 
 use super::Host;
 use super::object::{Content, Object};
-use crate::kernels::{Array, DType, Dims, Lease, Operand, Outcome, Strides, with_channels_last};
+use crate::kernels::{
+    Array, DType, Dims, Lease, Operand, Outcome, Strides, to_usize, with_channels_last,
+};
 use crate::runtime::callee::{BORROWED, Passed, TRANSIENT};
 
 /// Those that are still to be read.
@@ -16,7 +18,7 @@ impl Words<'_> {
 
     #[inline]
     pub fn sizes(&mut self, rank: usize) -> Dims {
-        (0..rank).map(|_| self.next() as usize).collect()
+        (0..rank).map(|_| to_usize(self.next() as i64)).collect()
     }
 
     /// A tensor, which lasts for the call, and its handle. `lease` gives a hold on its memory.

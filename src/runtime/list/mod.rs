@@ -9,6 +9,7 @@ pub(super) use tape::Tape;
 use crate::ir::ListOp;
 use crate::kernels::{
     self, Array, Bits, Cause, DType, Dims, Fault, Limit, Outcome, Pool, Workers, extents, scalar,
+    to_usize,
 };
 use crate::tensor::elements;
 
@@ -135,7 +136,7 @@ impl<'a> List<'a> {
                 Ok(sizes)
             }
             (ListOp::Peek, _) => {
-                let item = ((index as usize) < self.len())
+                let item = (to_usize(index) < self.len())
                     .then(|| self.item(index as usize))
                     .transpose()?;
                 match item.filter(|item| !item.is_empty()) {
@@ -160,7 +161,7 @@ impl<'a> List<'a> {
         index: i64,
         item: Array<'a>,
     ) -> Outcome<Option<Array<'a>>> {
-        let (len, at) = (self.len(), index as usize);
+        let (len, at) = (self.len(), to_usize(index));
         match op {
             ListOp::Push => self.insert(len, item)?,
             ListOp::Insert if at <= len => self.insert(at, item)?,
@@ -269,6 +270,6 @@ pub(super) fn reserve<T>(items: &mut Vec<T>, count: usize, bytes: usize) -> Outc
 
 /// The position that `index` names; a negative one counts from the end.
 pub(super) fn position(index: i64, len: usize) -> Outcome<usize> {
-    let at = if index < 0 { index.wrapping_add(len as i64) } else { index } as usize;
+    let at = to_usize(if index < 0 { index.wrapping_add(len as i64) } else { index });
     if at < len { Ok(at) } else { Err(Fault::new(Cause::ListIndex { index, len })) }
 }

@@ -10,7 +10,8 @@ use smallvec::SmallVec;
 use super::memory::ACCESS;
 use super::values::{Preheader, register_type};
 use super::{Registers, Translator, machine};
-use crate::backend::native::{MARK, Poll, library, way_out};
+use crate::backend::native::MARK;
+use crate::backend::ways_out::{Poll, library, way_out};
 use crate::ir::{Block, Instr, Op, Type, Value};
 use crate::recurse;
 

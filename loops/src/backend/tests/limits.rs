@@ -1,6 +1,8 @@
 //! What random programs are too tame to reach: extreme ranges, large frames and requests to stop.
 
 use netc_kernels::{DType, Stop};
+#[cfg(target_family = "wasm")]
+use wasm_bindgen_test::wasm_bindgen_test as test;
 
 use super::world::{self, Argument, CANCEL, PEEK};
 use super::{check, targets};

@@ -3,6 +3,8 @@
 use fastrand::Rng;
 use netc_kernels::BinaryOp::{self, *};
 use netc_kernels::{Bits, DType, UnaryOp};
+#[cfg(target_family = "wasm")]
+use wasm_bindgen_test::wasm_bindgen_test as test;
 
 use super::draft::Draft;
 use super::operations::operations;

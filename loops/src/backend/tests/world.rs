@@ -107,9 +107,28 @@ pub(super) unsafe fn write(pointer: u64, dtype: DType, at: usize, bits: Bits) {
     for_dtype!(dtype, T => unsafe { start.cast::<T>().add(at).write(T::from_register(bits)) })
 }
 
-/// Both are multiples of any processor's page.
-const GUARD: usize = 64 << 10;
+/// It is a multiple of any processor's page.
 const ROOM: usize = 1 << 20;
+
+#[cfg(unix)]
+fn new_room() -> u64 {
+    const GUARD: usize = 64 << 10;
+    // SAFETY: the mapping is new, and the room lies within it.
+    unsafe {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANON;
+        let all = libc::mmap(std::ptr::null_mut(), ROOM + 2 * GUARD, 0, flags, -1, 0);
+        assert_ne!(all, libc::MAP_FAILED);
+        let room = all.byte_add(GUARD);
+        assert_eq!(libc::mprotect(room, ROOM, libc::PROT_READ | libc::PROT_WRITE), 0);
+        room.expose_provenance() as u64
+    }
+}
+
+/// WebAssembly has no forbidden pages.
+#[cfg(not(unix))]
+fn new_room() -> u64 {
+    vec![0u64; ROOM / 8].leak().as_mut_ptr().expose_provenance() as u64
+}
 
 thread_local! {
     /// The starts of rooms that are not in use. Mapping them afresh would be most of a test's time.
@@ -125,15 +144,7 @@ struct Buffer {
 
 impl Buffer {
     fn new(dtype: DType, elements: &[Bits], is_at_end: bool) -> Self {
-        // SAFETY: the mapping is new, and the room lies within it.
-        let room = ROOMS.with_borrow_mut(Vec::pop).unwrap_or_else(|| unsafe {
-            let flags = libc::MAP_PRIVATE | libc::MAP_ANON;
-            let all = libc::mmap(std::ptr::null_mut(), ROOM + 2 * GUARD, 0, flags, -1, 0);
-            assert_ne!(all, libc::MAP_FAILED);
-            let room = all.byte_add(GUARD);
-            assert_eq!(libc::mprotect(room, ROOM, libc::PROT_READ | libc::PROT_WRITE), 0);
-            room.expose_provenance() as u64
-        });
+        let room = ROOMS.with_borrow_mut(Vec::pop).unwrap_or_else(new_room);
         let spare = ROOM.checked_sub(elements.len() * dtype.size()).expect("it fits");
         let start = room + if is_at_end { spare as u64 } else { 0 };
         for (at, &bits) in elements.iter().enumerate() {

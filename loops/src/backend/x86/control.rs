@@ -4,7 +4,8 @@ use super::allocate::Class;
 use super::encode::{Label, Operand, RAX, RCX, RDI, RDX, RSI, RSP, When};
 use super::integer::{ADD, CMP};
 use super::{CONTEXT, Emitter, KEPT, STOP_FLAG};
-use crate::backend::native::{MARK, Poll, library, way_out};
+use crate::backend::native::MARK;
+use crate::backend::ways_out::{Poll, library, way_out};
 use crate::ir::{Block, Instr, Op, Value};
 use crate::recurse;
 

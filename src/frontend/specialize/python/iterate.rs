@@ -16,7 +16,7 @@ use crate::frontend::specialize::control::stand_in;
 use crate::frontend::specialize::resolve::{Nested, Node};
 use crate::ir::{Item, Value};
 use crate::kernels::BinaryOp::{Add, And, Eq, Ge, Gt, Lt, Min, Mul, Sub};
-use crate::kernels::{DType, UnaryOp};
+use crate::kernels::{DType, UnaryOp, to_usize};
 
 /// A loop over more numbers than this is a loop over a table of them, and not repeated for each.
 pub(super) const MAX_REPEATED: usize = 32;
@@ -187,7 +187,7 @@ impl<'r> Machine<'r> {
             let message = "the length of this must be known when compiling";
             return self.needs_constant(count, message, "unpack it into names, or pass it whole");
         };
-        self.first_items(source, count as usize)
+        self.first_items(source, to_usize(count))
     }
 
     fn first_items(&mut self, source: &Object, count: usize) -> Flow<Vec<Object>> {

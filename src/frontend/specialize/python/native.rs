@@ -10,7 +10,7 @@ use super::memory::view::Step;
 use super::{Exit, Flow, Machine, raise};
 use crate::frontend::specialize::transforms::Request;
 use crate::ir::{Item, Problem};
-use crate::kernels::{self, BinaryOp, DType};
+use crate::kernels::{self, BinaryOp, DType, to_usize};
 use crate::ops::value::{Num, NumType, Val};
 use crate::ops::{self, tensor_items};
 
@@ -370,7 +370,7 @@ impl Machine<'_> {
                 let (length, times) = (self.trips(list)?.count, self.integer(times)?);
                 match (self.b.known_int(length), self.b.known_int(times)) {
                     (Some(length), Some(times)) if times <= MAX_REPEATED || !list.is_list() => {
-                        let count = length.saturating_mul(times.max(0)) as usize;
+                        let count = to_usize(length.saturating_mul(times.max(0)));
                         self.b.spend(count)?;
                         let items = self.fixed_items(list)?.into_iter().cycle().take(count);
                         self.new_list(items)

@@ -114,7 +114,7 @@ impl Lowerer<'_> {
         &mut self,
         target: &View,
         sizes: &Sizes,
-        element: &dyn Fn(&mut Self, Option<usize>, &[Scalar]) -> Scalar,
+        element: &impl Fn(&mut Self, Option<usize>, &[Scalar]) -> Scalar,
     ) {
         let parts: &[_] = if target.dtype.is_complex() { &[Some(0), Some(1)] } else { &[None] };
         for &part in parts {
