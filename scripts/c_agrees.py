@@ -3,8 +3,8 @@
     python scripts/c_agrees.py target/release/netc CASES [PROGRAMS ...]
 
 It needs numpy and a C compiler, which is `$CC` or `cc`. `agreement.py` says what the cases are.
-Each is called with `malloc`, and again with a buffer of just the size that its header gives. It must
-print what is expected, and one that must fail has to name the line.
+Each is called with `malloc`, and again with a buffer of just the size that its header gives. It
+must print what is expected, and one that must fail has to name the line.
 """
 
 import shlex

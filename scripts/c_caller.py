@@ -104,7 +104,7 @@ class Model:
         ]
 
     def dimensions(self) -> dict[str, int]:
-        """Their values, in the order of the parameters. One that is no whole axis is searched for."""
+        """Their values, in the parameters' order. One that is no whole axis is searched for."""
         parameters = self.header.partition("\nint model(")[2].partition(")")[0].split(", ")
         count = len(parameters) - len(self.inputs) - len(self.results) - 1
         names = [parameter.split()[-1] for parameter in parameters[:count]]

@@ -3,9 +3,20 @@
 import bisect
 
 import numpy as np
-from scipy import constants, fftpack, integrate, interpolate, ndimage, optimize, signal, special, stats
+from scipy import (
+    constants,
+    fftpack,
+    integrate,
+    interpolate,
+    ndimage,
+    optimize,
+    signal,
+    special,
+    stats,
+)
 
 X = np.sin(np.arange(120.0) ** 1.5).reshape(40, 3)
+GRID = X.reshape(12, 10)
 T = np.cumsum(1.1 + X[:9, 0])
 
 
@@ -156,7 +167,7 @@ def case_grey_morphology(x=X[:7]):
     )
 
 
-def case_binary_morphology(x=X.reshape(12, 10), n=2):
+def case_binary_morphology(x=GRID, n=2):
     return (
         ndimage.binary_dilation(x > 0.9, iterations=n, mask=x > -0.5),
         ndimage.binary_erosion(x > -0.9, [[1, 1], [0, 1]], border_value=1),
