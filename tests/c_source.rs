@@ -99,7 +99,7 @@ fn globals_are_members_of_the_context() {
         "def main(by: int32):\n    global total = 0\n    global recent = zeros([2, 3])\n    \
          total += by\n    recent = recent + 1\n    return total",
     );
-    for member in ["int32_t total;", "float recent[6];", "bool has_globals;"] {
+    for member in ["int32_t total;", "double recent[6];", "bool has_globals;"] {
         assert_has(&text, member);
     }
 }

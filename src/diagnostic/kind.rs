@@ -17,6 +17,8 @@ pub enum ErrorKind {
     Value,
     /// A position is out of range.
     Index,
+    /// A tensor has no such axis.
+    Axis,
     /// An integer is divided by zero.
     ZeroDivision,
     /// A matrix is singular, or is not square or positive definite.

@@ -31,7 +31,7 @@ pub(crate) fn export(
     let (first, given) = specialize_with(
         interface,
         &supplied.tensors,
-        (Sizes::Any, Floats::Narrow, State::Kept),
+        (Sizes::Any, Floats::Weak, State::Kept),
         build,
     )?;
     let given = with_own_sizes(interface, supplied.inputs(&given));

@@ -43,6 +43,8 @@ pub(crate) struct Details {
     pub related: Vec<(SiteId, String)>,
     /// It might not arise if a loop were unrolled.
     pub needs_constants: bool,
+    /// It names an axis that its tensor lacks.
+    pub lacks_axis: bool,
 }
 
 impl Problem {
@@ -64,6 +66,7 @@ impl Problem {
             site: None,
             related: Vec::new(),
             needs_constants: false,
+            lacks_axis: false,
         }))
     }
 
@@ -84,6 +87,12 @@ impl Problem {
 
     pub fn mistyped(message: impl ToString) -> Self {
         Self::new(ProblemKind::Type, message)
+    }
+
+    pub fn no_axis(message: String) -> Self {
+        let mut problem = Self::mistyped(message);
+        problem.0.lacks_axis = true;
+        problem
     }
 
     /// `subject` is a parameter's name, or a phrase for a value that has none.
@@ -133,6 +142,7 @@ impl Problem {
     pub fn diagnostic(&self) -> Diagnostic {
         let kind = match (self.kind, &self.cause) {
             _ if self.needs_constants => ErrorKind::NotConstant,
+            _ if self.lacks_axis => ErrorKind::Axis,
             (_, Some(cause)) => ErrorKind::of(cause),
             (ProblemKind::Type, _) => ErrorKind::Type,
             (ProblemKind::Index, _) => ErrorKind::Index,

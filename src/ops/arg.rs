@@ -110,7 +110,7 @@ impl Arg {
     pub fn axis(&self, b: &mut Builder, rank: usize) -> Built<usize> {
         let axis = self.int(b)?;
         if !(-(rank as i64)..rank as i64).contains(&axis) {
-            return Err(Problem::mistyped(format!(
+            return Err(Problem::no_axis(format!(
                 "axis {axis} is out of range for a tensor of {}",
                 plural(rank, "axis")
             )));

@@ -24,6 +24,7 @@ export type ErrorKind =
   | "Type"
   | "Value"
   | "Index"
+  | "Axis"
   | "ZeroDivision"
   | "LinearAlgebra"
   | "Memory"

@@ -78,7 +78,7 @@ function isLiteral(value: unknown): value is Literal {
 
 /** A number, or arrays of numbers to any depth. Gives nothing for anything else. */
 function literal(name: string, value: unknown): Flat | undefined {
-  const shape = [];
+  const shape: number[] = [];
   let items = [value];
   while (Array.isArray(items[0])) {
     const size = items[0].length;

@@ -23,6 +23,7 @@ BY_KIND: dict[str, type[BaseException]] = {
     "Type": TypeError,
     "Value": ValueError,
     "Index": IndexError,
+    "Axis": np.exceptions.AxisError,
     "ZeroDivision": ZeroDivisionError,
     "LinearAlgebra": np.linalg.LinAlgError,
     "Memory": MemoryError,

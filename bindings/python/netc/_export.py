@@ -57,8 +57,7 @@ class Export(Capture):
     def array_input(self, array: np.ndarray, route: Route) -> str:
         name = self.input()
         self.constants[name] = array.copy()
-        # What a run writes is no result.
-        return self.variable(f"{name}.copy()")
+        return name
 
     def array(self, array: np.ndarray, route: Route) -> str:
         if route.fields:
@@ -147,7 +146,9 @@ def export(
         else "main"
     )
     own = sorted(script.parameters, key=lambda it: bool(heads.get(it)))
-    call = f"return _call.call({', '.join([*script.inputs, *script.parameters])})"
+    # What a run writes to a constant is no result.
+    copies = [f"{it}.copy()" for it in script.inputs]
+    call = f"return _call.call({', '.join([*copies, *script.parameters])})"
     text = "import netc\nimport _call\n" + function_text(
         name, [*script.inputs, *map(head, own)], [call]
     )

@@ -204,8 +204,7 @@ class Function(Dispatcher, Generic[P, R]):
 
     def __setstate__(self, state: tuple[dict[str, Any], list[tuple[str, str]]]) -> None:
         fields, texts = state
-        for file, text in texts:
-            _source.SHIPPED.setdefault(file, {})[text] = None
+        _source.SHIPPED.update(dict.fromkeys(texts))
         vars(self).update(fields)
         self._start(self._target, self._limits)
 

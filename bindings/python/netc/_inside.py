@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from netc._boundary import (
+    fields,
     identity,
     is_constant,
     is_one,
     is_unchanged,
     may_share,
-    names,
     refused,
     set_field,
 )
@@ -110,7 +110,7 @@ def entries(x: Any) -> tuple[tuple[Any, Any], ...]:
         return tuple(x.items())
     if type(x) is set:
         return tuple([(it, None) for it in sorted(x)])
-    return tuple([(name, getattr(x, name)) for name in names(x)])
+    return fields(x)
 
 
 def is_as_before(x: Any, before: Any) -> bool:

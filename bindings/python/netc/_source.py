@@ -15,8 +15,8 @@ from types import CodeType, FunctionType
 
 from ._errors import Error
 
-# The texts that have come with pickled functions, by the names of their files.
-SHIPPED: dict[str, dict[str, None]] = {}
+# The names and texts of the files that have come with pickled functions.
+SHIPPED: dict[tuple[str, str], None] = {}
 # What `np.random` has that does not use its shared generator.
 OWN_GENERATORS = {"default_rng", "Generator", "RandomState", "SeedSequence", "PCG64", "MT19937"}
 
@@ -132,6 +132,10 @@ def _source_of(code: CodeType, file: str) -> Source:
         has_text = True
         if found := _find(code, text):
             return found
+    # `cloudpickle` keeps no name of a file in code.
+    for name, text in reversed(list(SHIPPED)):
+        if found := _find(code.replace(co_filename=name), text):
+            return found
     if has_text:
         raise NoSource(
             f"`{file}` is no longer the source of `{code.co_qualname}`", "import or run it again"
@@ -143,7 +147,6 @@ def _source_of(code: CodeType, file: str) -> Source:
 
 
 def _texts(code: CodeType, file: str) -> Iterator[str]:
-    yield from list(SHIPPED.get(file, ()))
     yield "".join(linecache.getlines(file))
     # This reads the file again, and knows the interactive prompt.
     with suppress(OSError):
@@ -220,7 +223,10 @@ def _defines(node: Definition, code: CodeType) -> bool:
     is_within = all(
         start <= first and last <= end or (first, last) == whole for first, last in spans
     )
-    return code.co_name == "<lambda>" and bool(spans) and is_within
+    # A lambda that only gives another has the same spans as that, but one more within it.
+    inner = sum(isinstance(it, ast.Lambda) for it in ast.walk(body))
+    has_as_many = inner >= sum(it.co_name == "<lambda>" for it in _codes(code)) - 1
+    return code.co_name == "<lambda>" and bool(spans) and is_within and has_as_many
 
 
 def _definitions(node: ast.AST, owner: str) -> Iterator[tuple[Definition, str]]:

@@ -45,6 +45,8 @@ def agrees(function: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
 def run_script(folder: Path, text: str) -> str:
     """Gives what it prints."""
     (folder / "script.py").write_text(textwrap.dedent(text))
-    ran = subprocess.run([sys.executable, "script.py"], cwd=folder, capture_output=True, text=True)
+    ran = subprocess.run(
+        [sys.executable, "script.py"], cwd=folder, capture_output=True, text=True, timeout=120
+    )
     assert ran.returncode == 0, ran.stderr
     return ran.stdout

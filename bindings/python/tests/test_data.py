@@ -55,7 +55,7 @@ def test_each_dtype(dtype: str) -> None:
 
 
 @pytest.mark.parametrize(
-    "value", [True, 3, -0.0, 2 + 1j, np.float32(2), np.longlong(4), np.array(2.5)]
+    "value", [True, 3, -0.0, 2 + 1j, np.float32(2), np.uint8(4), np.array(2.5)]
 )
 def test_numbers_keep_their_types(value: Any) -> None:
     agrees(lambda a: (a, a * 2, a * np.ones(2, np.float32), a == 3), value)

@@ -1,5 +1,6 @@
 """Saving, loading, the command, and the examples."""
 
+import ctypes
 import pickle
 import re
 import subprocess
@@ -64,6 +65,15 @@ def test_onnx_from_samples_or_annotations(tmp_path: Path) -> None:
     assert onnxruntime.InferenceSession(tmp_path / "b.onnx").get_inputs()[0].shape == ["N", 3]
     with pytest.raises(netc.Error, match="`x`"):
         predict.save(tmp_path / "c.onnx")
+
+
+def test_c_source(tmp_path: Path) -> None:
+    predict.save(tmp_path / "model.c", X, 0.5)
+    subprocess.run("cc -shared -fPIC model.c -o model.so -lm".split(), cwd=tmp_path, check=True)
+    out = np.empty(2)
+    given = (ctypes.c_int64(3), X.ctypes, ctypes.c_double(0.1), out.ctypes, None)
+    assert ctypes.CDLL(str(tmp_path / "model.so")).model(*given) == 0
+    assert_same(out, predict(X, 0.1))
 
 
 def test_a_saved_function_writes_arrays_and_nothing_else(tmp_path: Path) -> None:

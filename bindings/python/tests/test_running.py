@@ -49,7 +49,7 @@ def insist(holds: bool) -> None:
         lambda x, n: np.linalg.inv(np.outer(x, x) * 0),
         lambda x, n: {"a": 1}["b"],
         lambda x, n: x.nothing,
-        lambda x, n: x + None,
+        lambda x, n: n + None,
         lambda x, n: len(n),
         lambda x, n: insist(n < 0),
         lambda x, n: throw(Diverged(n)),

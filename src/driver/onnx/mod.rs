@@ -51,7 +51,8 @@ fn specialize(
         }
     }
     let build = |given: &[Given]| Typed::portable(interface, &supplied.inputs(given));
-    Ok(specialize_for(interface, &supplied.tensors, Sizes::Any, Floats::Narrow, build)?.0)
+    let floats = if interface.signature.is_python { Floats::Weak } else { Floats::Narrow };
+    Ok(specialize_for(interface, &supplied.tensors, Sizes::Any, floats, build)?.0)
 }
 
 fn global(interface: &Interface, port: usize, is_written: bool) -> Diagnostic {

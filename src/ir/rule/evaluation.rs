@@ -1,7 +1,7 @@
 //! What running a primitive needs, does and costs.
 
 use crate::ir::{Builder, TensorType, Value};
-use crate::kernels::{Cause, Dims, Fault, Operand, Outcome, Random, Workers};
+use crate::kernels::{Cause, Dims, Fault, Operand, Outcome, Random, Workers, to_usize};
 
 pub(crate) struct Resources<'r> {
     pub workers: &'r Workers,
@@ -53,8 +53,10 @@ pub(crate) fn sizes(operands: &[Operand]) -> Outcome<Dims> {
     let mut sizes = Dims::new();
     for operand in operands {
         let size = operand.int()?;
-        let negative = |_| Fault::new(Cause::NegativeSize(size));
-        sizes.push(usize::try_from(size).map_err(negative)?);
+        if size < 0 {
+            return Err(Fault::new(Cause::NegativeSize(size)));
+        }
+        sizes.push(to_usize(size));
     }
     Ok(sizes)
 }

@@ -24,7 +24,7 @@ pub(super) enum Content {
 #[repr(C)]
 pub(super) struct Object {
     /// What generated code reads and writes of a flat list.
-    fields: [usize; 3],
+    fields: [u64; 3],
     pub holds: usize,
     pub content: Content,
 }
@@ -55,7 +55,7 @@ impl Object {
     pub fn with_list<R>(&mut self, work: impl FnOnce(&mut List<'static>) -> R) -> R {
         let Content::List(list) = &mut self.content else { unreachable!("it is a list") };
         let width = list.kind.width();
-        list.tape.end = list.tape.start + self.fields[1] * width;
+        list.tape.end = list.tape.start + self.fields[1] as usize * width;
         let result = work(list);
         self.publish();
         result
@@ -68,7 +68,8 @@ impl Object {
                 slots.as_mut_ptr().expose_provenance(),
                 length / kind.width(),
                 slots.len() / kind.width(),
-            ];
+            ]
+            .map(|field| field as u64);
         }
     }
 }

@@ -4,6 +4,7 @@
 use std::cmp::Ordering;
 
 use super::value::{Const, Range, Value};
+use crate::kernels::to_usize;
 use crate::ops::value::NumType;
 use crate::syntax::tree::{BinaryOp, CompareOp, UnaryOp};
 
@@ -49,7 +50,7 @@ pub(super) fn binary(op: BinaryOp, left: &Value, right: &Value) -> Option<Value>
         }
         (BinaryOp::Mul, Value::Sequence(sequence), Value::Const(Const::Int(times)))
         | (BinaryOp::Mul, Value::Const(Const::Int(times)), Value::Sequence(sequence)) => {
-            let times = usize::try_from(*times).unwrap_or(0);
+            let times = to_usize(*times.max(&0));
             let items = || (0..times).flat_map(|_| &sequence.items).cloned().collect();
             (sequence.size.checked_mul(times)? <= MAX_FOLDED_LEN)
                 .then(|| Value::sequence(items(), sequence.is_list))
@@ -65,7 +66,7 @@ fn scalars(op: BinaryOp, left: &Const, right: &Const) -> Option<Const> {
         }
         (BinaryOp::Mul, Const::Str(text), &Const::Int(times))
         | (BinaryOp::Mul, &Const::Int(times), Const::Str(text)) => {
-            let times = usize::try_from(times).unwrap_or(0);
+            let times = to_usize(times.max(0));
             (text.len().checked_mul(times)? <= MAX_FOLDED_LEN)
                 .then(|| Const::Str(text.repeat(times).into()))
         }

@@ -277,8 +277,10 @@ impl Machine<'_> {
         value: &Object,
     ) -> Flow<Object> {
         match self.special(object, "__setattr__")? {
-            Some(hook) => self.call(&hook, vec![name.into(), value.clone()].into()),
-            None => self.set_field(object, name, value),
+            Some(hook) if !matches!(object, Object::Space(_)) => {
+                self.call(&hook, vec![name.into(), value.clone()].into())
+            }
+            _ => self.set_field(object, name, value),
         }
     }
 
@@ -345,7 +347,12 @@ impl Machine<'_> {
 
     /// The names of an instance's fields, or of a class's own members.
     pub(super) fn own_names(&mut self, object: &Object) -> Flow<Vec<Rc<str>>> {
-        let (object, mut names) = (self.known(object)?, Vec::new());
+        Ok(self.own_fields(object)?.into_iter().map(|it| it.0).collect())
+    }
+
+    /// The same, each with what is stored under it.
+    pub(super) fn own_fields(&mut self, object: &Object) -> Flow<Vec<(Rc<str>, Object)>> {
+        let (object, mut fields) = (self.known(object)?, Vec::new());
         let all = match &object {
             Object::Space(space) => Vec::from_iter(space.members.borrow().keys().cloned()),
             Object::Ref(Ref { sort: Sort::Instance(class), .. }) => {
@@ -359,9 +366,9 @@ impl Machine<'_> {
             } else {
                 self.field(&object, &name)?
             };
-            names.extend(found.map(|_| name));
+            fields.extend(found.map(|found| (name, found)));
         }
-        Ok(names)
+        Ok(fields)
     }
 
     pub(super) fn define_class(

@@ -255,7 +255,10 @@ impl<'r> Machine<'r> {
                     .map(|&x| 1 + self.b.tensor(x).exact_len().map_or(2, |n| n.min(1)))
                     .sum::<usize>()
             };
-            let (val, holds) = options.into_iter().max_by_key(weight).expect("there are two");
+            let has_code = weight(&options[0]) > weight(&options[1]);
+            let (val, holds) = options.swap_remove(usize::from(!has_code));
+            // The results after this one may rely on the check.
+            self.facts.0.push((tag, code, has_code));
             self.b.check(
                 holds,
                 "on this run the result has another type than the one that the net was written for",

@@ -289,6 +289,16 @@ impl Machine<'_> {
 
     /// Makes a check forget what an object holds, since something unknown may have changed it.
     pub(super) fn forget(&mut self, object: &Object) {
+        if let Object::Space(space) = object
+            && space.library.is_none()
+        {
+            for cell in Vec::from_iter(space.members.borrow().values().cloned()) {
+                let content = &self.heap.cell(cell.handle.id).content;
+                if !matches!(content, Object::Space(_) | Object::Record(_)) {
+                    self.forget(&Object::Ref(cell));
+                }
+            }
+        }
         let Object::Ref(Ref { handle, .. }) = object else { return };
         if self.mode != super::Mode::Check || self.heap.identity(handle.id).is_atom {
             return;

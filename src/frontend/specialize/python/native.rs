@@ -19,7 +19,7 @@ use crate::ops::{self, tensor_items};
 const NATIVES: &[&str] = &[
     "add_at", "append", "array", "asarray", "assign", "atom", "better", "broadcast", "catches",
     "chr", "concatenated", "constant", "define_class", "disordered", "dtype", "dtype_name",
-    "dtype_of", "elementwise", "entries", "find", "get_attribute", "has_kernels", "identity",
+    "dtype_of", "elementwise", "entries", "fields", "find", "get_attribute", "has_kernels", "identity",
     "insert", "instance", "integer", "is_a", "is_constant", "is_foreign", "is_one", "is_ordered",
     "is_same", "is_same_kind", "is_scalar", "is_sequence", "is_subclass", "is_unchanged", "item",
     "iterator", "join", "lend", "length", "may_share", "method", "names",
@@ -238,6 +238,10 @@ impl Machine<'_> {
             }
             ("names", [object]) => {
                 Object::tuple(self.own_names(object)?.into_iter().map(Object::Str))
+            }
+            ("fields", [object]) => {
+                let pair = |(name, value)| Object::tuple([Object::Str(name), value]);
+                Object::tuple(self.own_fields(object)?.into_iter().map(pair))
             }
             ("get_attribute", [object, name, default]) => {
                 let name = self.name(name)?;
