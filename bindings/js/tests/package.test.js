@@ -106,7 +106,7 @@ test("a size or a position past 32 bits is not cut short", async () => {
       `np.array([1.0] * ${n})`,
     ];
     for (const body of bodies) {
-      const run = async () => (await python(`return ${body}`, "n")).run(huge);
+      const run = async () => (await python(`return ${body}`, "n")).run(huge, { memoryLimit: 1e7 });
       await assert.rejects(
         run,
         (error) => error instanceof NetcError && error.kind !== "Internal",

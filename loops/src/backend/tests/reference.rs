@@ -1,5 +1,6 @@
 //! What a scalar function means, said as plainly as possible.
 
+use netc_kernels::math::Real;
 use netc_kernels::{Bits, DType, scalar};
 
 use super::world::{read, write};
@@ -57,11 +58,11 @@ impl Walk<'_> {
             Op::Select => args[if args[0] != 0 { 1 } else { 2 }],
             Op::Fma if dtype.size() == 4 => {
                 let [a, b, c] = [0, 1, 2].map(|at| f32::from_bits(args[at] as u32));
-                a.mul_add(b, c).to_bits().into()
+                a.fma(b, c).to_bits().into()
             }
             Op::Fma => {
                 let [a, b, c] = [0, 1, 2].map(|at| f64::from_bits(args[at]));
-                a.mul_add(b, c).to_bits()
+                a.fma(b, c).to_bits()
             }
             Op::Scratch(bytes) => {
                 let memory = self.scratch.push_mut(vec![0; bytes.div_ceil(8) as usize]);
