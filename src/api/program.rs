@@ -125,10 +125,8 @@ impl Program {
     /// The parameter of a Python entry whose last value is the result `output`, in runs that may write it.
     pub fn written_input(&self, output: &str) -> Option<&str> {
         let signature = &self.interface().signature;
-        signature.results.iter().find(|port| port.optional && port.name == output)?;
-        let param = |name: &str| signature.params.iter().find(|port| port.name == name);
-        // One called `out` gives way to the result of that name.
-        Some(&param(output).or_else(|| param(output.strip_suffix('_')?))?.name)
+        let result = signature.results.iter().find(|port| port.name == output)?;
+        Some(&signature.written_param(result)?.name)
     }
 
     /// `value` as a literal for the input `name`. It gets the dtype that the input states, if that

@@ -49,6 +49,13 @@ pub(crate) fn embed(interface: &Interface, constants: &[(String, Tensor)]) -> Re
     def.op.splice(..0, preamble);
     def.external_input.retain(|blob| !removed.contains(blob));
     let Some(mut signature) = net.signature().cloned() else { return Net::from_def(def) };
+    // Nobody sees a write to a constant, so it is no result.
+    signature.results.retain(|result| {
+        let argument = interface.signature.written_param(result);
+        let is_gone = argument.is_some_and(|port| removed.contains(&port.blob));
+        def.external_output.retain(|blob| !is_gone || *blob != result.blob);
+        !is_gone
+    });
     signature.params.retain(|port| !removed.contains(&port.blob));
     signature.globals.retain(|port| !removed.contains(&port.blob));
     Ok(Net::assemble(def, signature, (**net.sources()).clone()))

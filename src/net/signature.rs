@@ -14,6 +14,15 @@ pub(crate) struct Signature {
     pub is_python: bool,
 }
 
+impl Signature {
+    /// The parameter of a Python entry whose last value `result` is.
+    pub fn written_param(&self, result: &Port) -> Option<&Port> {
+        let param = |name: &str| self.params.iter().find(|it| result.optional && it.name == name);
+        // One called `out` gives way to the result of that name.
+        param(&result.name).or_else(|| param(result.name.strip_suffix('_')?))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Port {
     /// The name that callers use. A field of a Module is `m/w`.
