@@ -5,13 +5,14 @@ import builtins
 import dataclasses
 import enum
 import functools
+import gc
 import importlib
 import inspect
 from collections import deque
 from collections.abc import Callable
 from functools import partial
 from importlib import resources
-from types import CellType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from . import _classes, _library, _random
@@ -63,6 +64,8 @@ class Namespace:
     pending: list[str]
     # The expression of each member that has been visited.
     members: dict[str, str] = dataclasses.field(default_factory=dict)
+    # That of each field of a dataclass, whose default stays when the member of its name changes.
+    fields: dict[str, str] = dataclasses.field(default_factory=dict)
     # The place of its `__dict__`.
     holder: int = 0
 
@@ -88,6 +91,16 @@ def innermost(target: Any) -> Any:
 
 def _is_filled(cell: CellType) -> bool:
     return cell != CellType()
+
+
+def _is_native_method(value: Any) -> bool:
+    """Whether it is bound and has no source, as `rng.normal` and `log.append` are."""
+    return (
+        type(value) in (MethodType, BuiltinMethodType)
+        and _library.is_library(type(value.__self__).__module__)
+        and hasattr(type(value.__self__), getattr(value, "__name__", ""))
+        and not isinstance(getattr(value, "__func__", None), FunctionType)
+    )
 
 
 class Capture(Data):
@@ -145,6 +158,11 @@ class Capture(Data):
             return self.wrapper(
                 value, route, self.imported("functools", "cache") + "({})", "__wrapped__"
             )
+        if _is_native_method(value):
+            place = self.guards.add(route, "type", kind)
+            self.guards.check(place, "attribute", "__name__", "equal", value.__name__)
+            receiver = self.visit(value.__self__, route.then(place, "attribute", "__self__"))
+            return self.variable(f"lambda *a, **k: {receiver}.{value.__name__}(*a, **k)")
         if kind is MethodType:
             return self.wrapper(
                 value,
@@ -282,9 +300,13 @@ class Capture(Data):
         if not self.is_followed(module):
             return self.foreign(module, route)
         names = [it for it in vars(module) if not it.startswith("__") or it == "__name__"]
-        return self.namespace(
-            module, self.variable("_inside.Box()"), self.guards.add(route, "is", module), names
+        refusal = self.refusal(
+            f"the call assigns an attribute of `{module.__name__}`", "use `global` in that module"
         )
+        body = ["def __setattr__(self, name, value):", f"    {refusal}()"]
+        cls = self.defined("module", "class module:", *(f"    {it}" for it in body))
+        place = self.guards.add(route, "is", module)
+        return self.namespace(module, self.variable(f"{cls}()"), place, names)
 
     def class_complaint(self, cls: type) -> str | None:
         if not self.is_followed(cls):
@@ -324,13 +346,17 @@ class Capture(Data):
     def enum_member(self, member: enum.Enum, expression: str) -> None:
         place = self.guards.add(fixed(member))
         self.know(expression, place)
+        self.guards.check(place, "attribute", "__dict__", "keys", vars(member))
         for name, it in vars(member).items():
             if not (name.startswith("_") and name.endswith("_")):
                 value = self.visit(it, Route(place, "attribute", name, f"{member}.{name}"))
                 self.making.append(f"_b.set_field({expression}, {name!r}, {value})")
+        self.track(expression, place, fields_updater(()))
 
     def namespace(self, owner: Any, variable: str, place: int, names: list[str]) -> str:
-        holder = self.guards.add(fixed(vars(owner)), "length", len(vars(owner)))
+        # The guard needs the dict itself, of which a class shows only a proxy.
+        own = gc.get_referents(vars(owner))[0] if isinstance(owner, type) else vars(owner)
+        holder = self.guards.add(fixed(own), "keys", own)
         self.namespaces.append(Namespace(owner, variable, place, names, holder=holder))
         for it in _classes.own_fields(owner) if isinstance(owner, type) else ():
             self.pending.append(partial(self.dataclass_field, self.namespaces[-1], it))
@@ -342,7 +368,7 @@ class Capture(Data):
             if (value := getattr(field, name)) is not dataclasses.MISSING:
                 title = f"{space.owner.__name__}.{field.name}"
                 options.append(f"{name}={self.visit(value, fixed(value, title))}")
-        space.members[field.name] = f"{self.imported('dataclasses', 'field')}({', '.join(options)})"
+        space.fields[field.name] = f"{self.imported('dataclasses', 'field')}({', '.join(options)})"
 
     def visit_mentioned(self) -> bool:
         """Visits the members that code now mentions, and tells whether there were any."""
@@ -380,7 +406,7 @@ class Capture(Data):
 
     def share_generators(self) -> None:
         for name, kind in _random.SHARED.items():
-            if name in self.drawing:
+            if name in self.drawing or name == "numpy.random" and "rvs" in self.mentions:
                 module = importlib.import_module(name)
                 self.generator(module, fixed(module, name), kind)
 
@@ -398,13 +424,18 @@ class Capture(Data):
 
     def tie_namespace(self, space: Namespace) -> None:
         owner, variable = space.owner, space.variable
+        for name in [*space.members]:
+            # A module shows the present value of a global that its functions assign.
+            if (shared := self.outer.get((id(vars(owner)), name))) and shared.box:
+                del space.members[name]
+                getter = f"property(lambda _: {shared.box}.value)"
+                self.tying.append(f"_b.set_field(type({variable}), {name!r}, {getter})")
         self.tying += [
-            f"_b.set_field({variable}, {name!r}, {it})" for name, it in space.members.items()
+            f"_b.set_field({variable}, {name!r}, {it})"
+            for name, it in (space.members | space.fields).items()
         ]
-        if space.pending:
-            self.tying.append(
-                f"_inside.hide({variable}, {owner.__name__!r}, {(*space.pending,)!r})"
-            )
+        if hidden := tuple(it for it in space.pending if it not in space.fields):
+            self.tying.append(f"_inside.hide({variable}, {owner.__name__!r}, {hidden!r})")
         if isinstance(owner, type) and _classes.is_dataclass(owner):
             made = vars(owner)["__dataclass_params__"]
             options = [
@@ -413,6 +444,11 @@ class Capture(Data):
             self.tying.append(
                 f"{self.imported('dataclasses', 'dataclass')}({variable}, {', '.join(options)})"
             )
+            self.tying += [
+                f"_b.set_field({variable}, {name!r}, {it})"
+                for name, it in space.members.items()
+                if name in space.fields
+            ]
             if _classes.has_hidden_arguments(owner):
                 refusal = self.refusal(
                     "netc does not have `InitVar`", "make the instance before the call"

@@ -84,7 +84,7 @@ def has_hidden_arguments(cls: Any) -> bool:
 def members_of(cls: Any) -> list[str]:
     """The names of what its author has put in it."""
     is_enum = issubclass(cls, enum.Enum)
-    skipped = {*BOOKKEEPING, *(it.name for it in own_fields(cls))}
+    skipped = {*BOOKKEEPING}
     skipped.update(cls._fields if is_named_tuple(cls) else cls.__members__ if is_enum else ())
     is_made = is_enum or is_named_tuple(cls) or is_dataclass(cls)
 

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from . import _random
+from ._errors import Error
 from ._guards import Route
 from ._hints import Module
-from ._results import fields_updater, update_items
+from ._results import fields_updater, update_dict, update_items
 from ._script import Fixing, History, Script, literal, spelled
 
 # A longer list of numbers is one input, whatever its length.
@@ -69,6 +70,8 @@ class Data(Script):
         # By its address: each object that is met only once, its variable and its place.
         self.seen: dict[int, tuple[Any, str, int]] = {}
         self.mentions: set[str] = set()
+        # The addresses of the bit generators.
+        self.drawn: set[int] = set()
         # The input and the variable of each vector with gaps, and whether it can be written.
         self.strided: list[tuple[str, str, bool]] = []
 
@@ -89,7 +92,9 @@ class Data(Script):
             return self.number(value, route)
         if kind is not tuple and (text := literal(value)):
             self.mentions.add(value if kind is str else "")
-            self.guards.add(route, "equal", value)
+            place = self.guards.add(route, "equal", value)
+            if kind in (range, slice):
+                self.spelled_alike(value, place)
             return text
         if isinstance(value, np.dtype) and is_supported(value):
             self.guards.add(route, "equal", value)
@@ -112,6 +117,10 @@ class Data(Script):
         if generator := _random.kind_of(value):
             return self.generator(value, route, generator)
         return self.visit_code(value, route) or self.instance(value, route)
+
+    def spelled_alike(self, value: Any, place: int) -> None:
+        """Equality does not tell `1` from `1.0` within a container."""
+        self.guards.check(place, "call", repr, "equal", repr(value))
 
     def note(self, value: Any, variable: str, place: int, is_mutable: bool = True) -> str:
         self.seen[id(value)] = value, variable, place
@@ -213,17 +222,20 @@ class Data(Script):
 
     def visit_dict(self, value: Any, route: Route) -> str:
         place = self.guards.add(route, "keys", value)
+        if any(type(key) is tuple for key in value):
+            self.spelled_alike([*value], self.guards.check(place, "call", list))
         variable = self.note(value, self.variable("{}"), place)
         for key, it in value.items():
             self.mentions.add(key if type(key) is str else "")
             spelling = literal(key) or self.visit(key, Route(place, "constant", key))
             item = self.visit(it, route.then(place, "item", key))
             self.making.append(f"{variable}[{spelling}] = {item}")
-        self.track(variable, place, update_items)
+        self.track(variable, place, partial(update_dict, (*value,)))
         return variable
 
     def visit_set(self, value: Any, route: Route) -> str:
         place = self.guards.add(route, "equal", value.copy())
+        self.spelled_alike(value, place)
         items = spelled(sorted(str(literal(it)) for it in value))
         variable = self.note(value, self.variable(f"set({items})"), place)
         self.track(variable, place, update_items)
@@ -238,11 +250,16 @@ class Data(Script):
             return self.refusal(
                 f"netc lacks the bit generator of `{route.title}`", "use `default_rng`"
             )
+        bits = kind.bits(value)
+        if id(bits) in self.drawn:
+            raise Error(f"`{route.title}` has the bit generator of another generator: use only one")
+        self.drawn.add(id(bits))
+        self.guards.distinct.append(self.guards.check(place, "call", kind.bits))
         name = self.array_input(words, Route(place, "call", kind.read, route.title))
         variable = self.variable(f"_b.{kind.builder}({name})")
         state = self.variable("[]")
-        self.after.append(f"{state}.append(_b.{kind.reader}({variable}))")
-        self.track(state, place, lambda generator, new: kind.restore(generator, new[0]))
+        self.after.append(f"{state}.extend(({name}.copy(), _b.{kind.reader}({variable})))")
+        self.track(state, place, partial(kind.move_on, route.title))
         return self.note(value, variable, place)
 
     def instance(self, value: Any, route: Route) -> str:
@@ -256,6 +273,11 @@ class Data(Script):
             )
         if isinstance(value, tuple):
             place = self.guards.add(route, "sequence", value)
+            if hasattr(value, "__dict__"):
+                self.guards.check(place, "attribute", "__dict__", "keys", vars(value))
+                if vars(value):
+                    cause = f"`{route.title}` is a named tuple with attributes of its own"
+                    return self.refusal(cause, "make them fields")
             cls = self.visit(kind, Route(place, "constant", kind, kind.__name__))
             return self.variable(f"{cls}._make({self.items(value, route, place)})")
         place = self.guards.add(route, "type", kind)

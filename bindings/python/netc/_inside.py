@@ -22,7 +22,7 @@ from netc._boundary import (
 
 
 class Box:
-    """Stands for a module, or for a variable that functions share."""
+    """Stands for a variable that functions share."""
 
 
 def hide(holder: Any, title: str, hidden: tuple[str, ...]) -> None:
@@ -113,10 +113,17 @@ def entries(x: Any) -> tuple[tuple[Any, Any], ...]:
     return fields(x)
 
 
+def is_alike(a: Any, b: Any) -> Any:
+    """Equality alone does not tell `1` from `1.0`, nor the zeros apart."""
+    if not is_number(a) or np.asarray(a).dtype != b.dtype:
+        return False
+    return a == b and np.signbit(np.real(a)) == np.signbit(np.real(b))
+
+
 def is_as_before(x: Any, before: Any) -> bool:
     """`before` is what `entries` gave, or the array that a list was made of."""
     if isinstance(before, np.ndarray):
-        return len(x) == len(before) and all(a == b for a, b in zip(x, before))
+        return len(x) == len(before) and all(is_alike(a, b) for a, b in zip(x, before))
     if type(x) is list and not is_constant(len(x)):
         return False
     return is_unchanged(entries(x), before)

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable
+from operator import attrgetter, methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from ._errors import Error
 
 HALF = 2**64
 
@@ -17,6 +20,19 @@ class Kind(NamedTuple):
     # The functions of `netc._boundary` that do the same in the net.
     builder: str
     reader: str
+    # What holds the state.
+    bits: Callable[[Any], Any] = attrgetter("_bit_generator")
+
+    def move_on(self, title: str, generator: Any, states: dict[int, np.ndarray]) -> None:
+        """`states` has those before and after a run, during which other threads have gone on."""
+        before, after = states[0].tobytes(), states[1].tobytes()
+        if before != after:
+            if self.read(generator).tobytes() != before:
+                raise Error(
+                    f"another thread has drawn the same numbers from `{title}`: "
+                    "give each thread a generator of its own"
+                )
+            self.restore(generator, states[1])
 
 
 def _pcg_words(generator: np.random.Generator) -> np.ndarray:
@@ -63,8 +79,10 @@ def _restore_python(_: object, words: np.ndarray) -> None:
 TWISTER = Kind(_twister_words, _restore_twister, "twister", "twister_words")
 # By the name of the module whose functions share one.
 SHARED = {
-    "numpy.random": TWISTER._replace(builder="numpy_twister"),
-    "random": Kind(_python_words, _restore_python, "python_twister", "python_twister_words"),
+    "numpy.random": TWISTER._replace(
+        builder="numpy_twister", bits=methodcaller("get_bit_generator")
+    ),
+    "random": Kind(_python_words, _restore_python, "python_twister", "python_twister_words", vars),
 }
 
 

@@ -204,7 +204,7 @@ def _instance(cls: Any, fields: dict[str, Any]) -> Any:
 
 
 def update_items(holder: Any, new: Any) -> None:
-    """For a list, a dict or a set. `new` is another, or a dict of the entries."""
+    """For a list or a set. `new` is another, or a dict of the entries."""
     if isinstance(new, dict):
         new = {key: holder[key] if it is KEPT else it for key, it in new.items()}
     if isinstance(holder, list):
@@ -212,6 +212,19 @@ def update_items(holder: Any, new: Any) -> None:
     else:
         holder.clear()
         holder.update(new)
+
+
+def update_dict(before: tuple[Any, ...], holder: dict[Any, Any], new: dict[Any, Any]) -> None:
+    """Leaves alone the entries that other threads have made meanwhile."""
+    for key in before:
+        if key not in new:
+            holder.pop(key, None)
+    kept = [key for key in before if key in new]
+    is_reordered = kept != [*new][: len(kept)]
+    for key, it in new.items():
+        old = holder.pop(key, None) if is_reordered else None
+        if is_reordered or it is not KEPT:
+            holder[key] = old if it is KEPT else it
 
 
 def update_fields(before: tuple[str, ...], holder: Any, new: dict[str, Any]) -> None:

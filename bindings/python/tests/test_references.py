@@ -1,11 +1,15 @@
 """The functions, classes, constants and variables that a compiled function refers to."""
 
 import abc
+import contextlib
+import dataclasses
+import enum
 import functools
 import importlib
 import math
 import operator
 import sys
+import types
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import tau
@@ -269,3 +273,118 @@ def test_a_notebook(tmp_path: Path) -> None:
     """
     printed = run_script(tmp_path, script)
     assert printed.startswith("5.0\n7.0\n") and "x[5]" in printed and "return g(x) + 1" in printed
+
+
+def test_a_module_shows_what_its_functions_assign(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "counter.py").write_text("N = 1\ndef bump():\n    global N\n    N += 1\n")
+    counter: Any = importlib.import_module("counter")
+    compiled = netc.jit(lambda: (counter.N, counter.bump(), counter.N))
+    assert [compiled(), compiled(), counter.N] == [(1, None, 2), (2, None, 3), 3]
+
+    def briefly() -> None:
+        old, counter.N = counter.N, 5
+        counter.N = old
+
+    with pytest.raises(netc.Error, match="assigns an attribute of `counter`"):
+        netc.jit(briefly)()
+
+
+def test_members_that_come_and_change() -> None:
+    @dataclasses.dataclass
+    class Config:
+        rate: float = 1.0
+        spare = 0
+
+    class Mode(enum.Enum):
+        FAST = 1
+
+    config: Any = Config
+    mode: Any = Mode.FAST
+
+    def read() -> Any:
+        return config.rate, config().rate, getattr(config, "new", 0), getattr(mode, "uses", 0)
+
+    def use() -> None:
+        mode.uses += 1
+
+    compiled = netc.jit(read)
+    assert compiled() == read()
+    del config.spare
+    config.new = 5
+    assert compiled() == read()
+    config.rate = 4.0
+    assert compiled() == read()
+    mode.uses = 1
+    netc.jit(use)()
+    assert compiled() == read() == (4.0, 1.0, 5, 2)
+
+
+def test_equal_values_are_told_apart() -> None:
+    compiled = netc.jit(lambda it: it.stop if isinstance(it, (range, slice)) else sorted(it))
+    for it in ({1}, {1.0}, {(1,): 0}, {(1.0,): 0}, range(0, 4, 2), range(0, 3, 2)):
+        assert repr(compiled(it)) == repr(compiled.__wrapped__(it))  # type: ignore[attr-defined]
+
+    def scale(items: list[Any], factor: float) -> None:
+        for at in range(len(items)):
+            items[at] *= factor
+
+    agrees(scale, [1] * 40, 1.0)
+    zeros = [0.0] * 40
+    netc.jit(scale)(zeros, -1.0)
+    assert np.signbit(zeros).all()
+
+
+def test_bound_methods_of_libraries() -> None:
+    log: list[float] = []
+    note, draw = log.append, np.random.default_rng(0).normal
+    compiled = netc.jit(lambda: note(draw()))
+    compiled(), compiled()
+    assert log == np.random.default_rng(0).normal(size=2).tolist()
+
+
+def test_scipy_draws_from_the_shared_generator() -> None:
+    from scipy.stats import norm
+
+    np.random.seed(1)
+    got = netc.jit(lambda: norm.rvs(size=2))()
+    np.random.seed(1)
+    assert got == pytest.approx(norm.rvs(size=2))
+
+
+def test_no_number_is_drawn_twice() -> None:
+    first = np.random.default_rng(0)
+    with pytest.raises(netc.Error, match="bit generator of another"):
+        netc.jit(lambda a, b: a.random() - b.random())(
+            first, np.random.Generator(first.bit_generator)
+        )
+
+    @netc.jit
+    def draw() -> Any:
+        print(end=".")
+        return first.random()
+
+    with meanwhile(first.random), pytest.raises(netc.Error, match="another thread has drawn"):
+        draw()
+
+
+def test_entries_that_are_made_meanwhile_stay() -> None:
+    table = {"a": 1, "b": 2, "c": 3}
+
+    @netc.jit
+    def change() -> None:
+        print(end=".")
+        del table["c"]
+        table["a"] = table.pop("a")
+
+    with meanwhile(lambda: table.update(other=0)):
+        change()
+    assert [*table.items()] == [("other", 0), ("b", 2), ("a", 1)]
+
+
+def meanwhile(action: Any) -> Any:
+    """Does at each print what another thread could do during a run."""
+    stream: Any = types.SimpleNamespace(write=lambda _: action(), flush=lambda: None)
+    return contextlib.redirect_stdout(stream)
