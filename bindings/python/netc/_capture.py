@@ -8,6 +8,7 @@ import functools
 import gc
 import importlib
 import inspect
+import operator
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -93,6 +94,14 @@ def _is_filled(cell: CellType) -> bool:
     return cell != CellType()
 
 
+def _is_settled(cached: Any) -> bool:
+    """Whether a cached function takes nothing and has its result, which it may not make again."""
+    code = getattr(cached.__wrapped__, "__code__", None)
+    if not code or code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
+        return False
+    return not code.co_argcount + code.co_kwonlyargcount and cached.cache_info().currsize > 0
+
+
 def _is_native_method(value: Any) -> bool:
     """Whether it is bound and has no source, as `rng.normal` and `log.append` are."""
     return (
@@ -155,6 +164,10 @@ class Capture(Data):
         if _library.package_of(kind.__module__) == "numba" and hasattr(value, "py_func"):
             return self.wrapper(value, route, "{}", "py_func")
         if kind is CACHED:
+            self.guards.check(self.guards.add(route), "call", _is_settled, "is", _is_settled(value))
+            if _is_settled(value):
+                result = Route(self.guards.add(route), "call", operator.call, f"{route.title}()")
+                return self.variable(f"lambda: {self.visit(value(), result)}")
             return self.wrapper(
                 value, route, self.imported("functools", "cache") + "({})", "__wrapped__"
             )
@@ -171,6 +184,8 @@ class Capture(Data):
                 "__func__",
                 "__self__",
             )
+        if kind is slice:
+            return self.wrapper(value, route, "slice({}, {}, {})", "start", "stop", "step")
         if kind is partial:
             form = self.imported("functools", "partial") + "({}, *{}, **{})"
             return self.wrapper(value, route, form, "func", "args", "keywords")

@@ -96,6 +96,10 @@ class Data(Script):
             if kind in (range, slice):
                 self.spelled_alike(value, place)
             return text
+        if kind is np.str_:
+            self.mentions.add(str(value))
+            self.guards.add(route, "equal", value)
+            return repr(str(value))
         if isinstance(value, np.dtype) and is_supported(value):
             self.guards.add(route, "equal", value)
             return f"_np.dtype({value.name!r})"

@@ -3,8 +3,9 @@
 import ast
 import builtins
 import dataclasses
+import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -40,9 +41,15 @@ def prints_before(failure: Failure) -> int:
     return int(failure.args[3])
 
 
-def exception_for(failure: Failure, classes: Iterable[type] = ()) -> BaseException:
+def exception_for(
+    failure: Failure, classes: Iterable[type] = (), titles: Mapping[str, str] = {}
+) -> BaseException:
     """The message of a `raise` starts with the name of one of `classes`, or of Python's."""
     kind, message, report, _ = failure.args
+    message, report = (
+        re.sub(r"(?<=`)_\d+(?=`)", lambda name: titles.get(name[0]) or name[0], it)
+        for it in (message, report)
+    )
     name, _, rest = message.partition(": ")
     known = {it.__name__: it for it in (*OF_LIBRARIES, *classes)}
     raised = known.get(name, getattr(builtins, name, None))

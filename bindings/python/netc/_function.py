@@ -158,7 +158,7 @@ class Function(Dispatcher, Generic[P, R]):
                 outcome = variant.call(self, args, kwargs, prints)
             except Failure as failure:
                 error, prints = (
-                    exception_for(failure, capture.reader.classes),
+                    exception_for(failure, capture.reader.classes, capture.reader.titles),
                     max(prints, prints_before(failure)),
                 )
                 if needs_constants(failure):
@@ -181,7 +181,7 @@ class Function(Dispatcher, Generic[P, R]):
     ) -> Any:
         if needs_constants(failure):
             return self._miss(args, kwargs, prints_before(failure))
-        raise exception_for(failure, variant.reader.classes)
+        raise exception_for(failure, variant.reader.classes, variant.reader.titles)
 
     def __reduce__(self) -> Any:
         """By its name if it can be imported, and else with sources that the other side may lack."""

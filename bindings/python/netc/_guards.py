@@ -35,10 +35,12 @@ class Guards:
         self.steps: list[tuple[int, str, Any, str, Any]] = []
         # The places of mutable objects, no two of which may be one.
         self.distinct: list[int] = []
+        self.titles: dict[int, str] = {}
 
     def add(self, route: Route, test: str = "any", expected: Any = None) -> int:
         """Gives the place of the object that the step finds."""
         self.steps.append((route.parent, route.way, route.key, test, expected))
+        self.titles[self.last] = route.title
         return self.last
 
     def check(self, place: int, way: str, key: Any, test: str = "any", expected: Any = None) -> int:

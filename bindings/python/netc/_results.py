@@ -58,6 +58,8 @@ class Reader:
     known: list[int] = field(default_factory=list)
     holders: list[Holder] = field(default_factory=list)
     classes: list[type] = field(default_factory=list)
+    # What the author calls each variable of the script.
+    titles: dict[str, str] = field(default_factory=dict)
     # How many places the guards fill.
     places: int = 0
 

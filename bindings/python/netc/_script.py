@@ -102,6 +102,7 @@ class Script:
     def know(self, variable: str, place: int) -> None:
         """Makes a result that is this object the caller's own."""
         self.known.append(variable)
+        self.reader.titles[variable] = self.guards.titles.get(place, "")
         self.reader.known.append(place)
 
     def track(

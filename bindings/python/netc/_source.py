@@ -6,6 +6,7 @@ import ast
 import dis
 import inspect
 import linecache
+import sys
 import warnings
 from collections.abc import Iterator, Set
 from contextlib import suppress
@@ -148,6 +149,12 @@ def _source_of(code: CodeType, file: str) -> Source:
 
 def _texts(code: CodeType, file: str) -> Iterator[str]:
     yield "".join(linecache.getlines(file))
+    # IPython keeps a `%%time` cell only in its history, as the last argument of a call.
+    if file == "<timed exec>":
+        for cell in reversed(getattr(sys.modules["__main__"], "_ih", ())):
+            match _statements(cell) if "run_cell_magic('time'" in cell else None:
+                case [ast.Expr(ast.Call(args=[*_, ast.Constant(str(body))]))]:
+                    yield body.lstrip("\n")
     # This reads the file again, and knows the interactive prompt.
     with suppress(OSError):
         yield "".join(inspect.findsource(code)[0])

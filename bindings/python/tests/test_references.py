@@ -266,10 +266,12 @@ def test_a_notebook(tmp_path: Path) -> None:
             "import netc, numpy as np\\n%colors nocolor\\ndef g(x):\\n    return np.sum(x) * k",
             "@netc.jit\\ndef f(x):\\n    return g(x) + 1\\nprint(f(np.ones(2)))",
             "k = 3\\nprint(f(np.ones(2)))",
+            "%%time\\n\\ndef g(x):\\n    return x[0]",
+            "assert f(np.ones(2)) == 2",
             "g = lambda x: x[5]",
             "try:\\n    f(np.ones(2))\\nexcept IndexError as e:\\n    print(*e.__notes__)",
         ]:
-            shell.run_cell(cell).raise_error()
+            shell.run_cell(cell, store_history=True).raise_error()
     """
     printed = run_script(tmp_path, script)
     assert printed.startswith("5.0\n7.0\n") and "x[5]" in printed and "return g(x) + 1" in printed
@@ -388,3 +390,29 @@ def meanwhile(action: Any) -> Any:
     """Does at each print what another thread could do during a run."""
     stream: Any = types.SimpleNamespace(write=lambda _: action(), flush=lambda: None)
     return contextlib.redirect_stdout(stream)
+
+
+def test_a_cached_result_is_not_made_again() -> None:
+    noise = functools.cache(lambda: np.random.default_rng().random(2))
+    first, compiled = noise(), netc.jit(lambda: noise())
+    assert compiled() is first
+    noise.cache_clear()
+    second = noise()
+    assert compiled() is second
+
+
+def test_slices_and_strings_that_come_out_of_arrays() -> None:
+    compiled = netc.jit(lambda x, at, how: x[at].sum() if how == "sum" else x[at].max())
+    for start, how in zip(np.arange(1, 3), np.array(["sum", "max"])):
+        assert compiled(np.arange(5), slice(start, None), how) == (10 if start == 1 else 4)
+
+
+def test_a_message_has_the_authors_name_for_an_object() -> None:
+    history: list[int] = []
+
+    def loss(x: Any) -> Any:
+        history.append(1)
+        return x * x
+
+    with pytest.raises(netc.Error, match="cannot change `history`"):
+        netc.grad(loss)(1.0)
