@@ -10,7 +10,7 @@ import argparse
 import contextlib
 import dataclasses
 import gzip
-import importlib
+import importlib.util
 import io
 import json
 import sys
@@ -18,6 +18,7 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any
 
@@ -93,13 +94,25 @@ def fault_of_call(case: Case, function: Callable[..., Any], outputs: list[str]) 
     return None
 
 
+def with_stand_ins(name: str) -> Any:
+    """Imports a module. One that it imports, and that is not installed, is an empty package."""
+    while True:
+        try:
+            return importlib.import_module(name)
+        except ModuleNotFoundError as error:
+            if error.name is None or error.name in sys.modules or error.name == name:
+                raise
+            spec = ModuleSpec(error.name, None, is_package=True)
+            sys.modules[error.name] = importlib.util.module_from_spec(spec)
+
+
 @contextlib.contextmanager
 def imported(folder: str) -> Iterator[Any]:
     """The program as a module, which is then forgotten with all that is beside it."""
     sys.path.insert(0, folder)
     try:
         with contextlib.redirect_stdout(io.StringIO()):
-            module = importlib.import_module("program")
+            module = with_stand_ins("program")
         yield module
     finally:
         places = {name: str(getattr(it, "__spec__", "")) for name, it in sys.modules.items()}

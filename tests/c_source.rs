@@ -147,3 +147,14 @@ fn neither_file_is_written_unless_both_can_be() {
     assert_eq!(fs::read_to_string(header).unwrap(), "old");
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
 }
+
+#[test]
+fn a_result_has_the_type_that_the_samples_and_the_other_results_imply() {
+    let squeezed = net("p.py", "def main(x):\n    return x.squeeze()");
+    let [_, header] = written(&squeezed, "f", &[ones("x", &[1, 3])], &[]);
+    assert_has(&header, "out: float32[3]");
+
+    let powers = net("p.py", "def main(n):\n    big = 3 ** int(n)\n    return big, big % 10");
+    let [_, header] = written(&powers, "f", &[("n".into(), Tensor::scalar(2i64))], &[]);
+    assert_has(&header, "int64_t *out0, int64_t *out1");
+}

@@ -82,6 +82,12 @@ pub(super) fn specialize_with(
     if (typed.needs_sizes || !typed.reports.is_empty()) && !bound.is_empty() {
         given = assume(Sizes::Exact)?;
         typed = specialize(&given)?;
+    } else if typed.b.has_narrowed_result && !bound.is_empty() {
+        // The type may be one that the samples do not give, as after `squeeze`.
+        let exact = assume(Sizes::Exact)?;
+        if let Some(sure) = specialize(&exact).ok().filter(|it| !it.b.has_narrowed_result) {
+            (typed, given) = (sure, exact);
+        }
     }
     if typed.is_usable() {
         return Ok((typed, given));

@@ -59,6 +59,8 @@ pub(crate) struct Builder {
     pub host_code: Vec<HostCode>,
     /// Whether what runs the graph will have the library's kernels. If not, their plain versions are built.
     pub has_kernels: bool,
+    /// A result that may have several types has been given one, and a run with another fails.
+    pub has_narrowed_result: bool,
     facts: Vec<Facts>,
     /// Whether all values so far have core dtypes, and whether one is complex.
     is_all_core: bool,
@@ -108,6 +110,7 @@ impl Default for Builder {
             trusted: false,
             host_code: Vec::new(),
             has_kernels: true,
+            has_narrowed_result: false,
             facts: Vec::new(),
             is_all_core: true,
             has_complex: false,
@@ -132,6 +135,15 @@ impl Default for Builder {
 }
 
 impl Builder {
+    /// If a branch of an open block gives `value`, and each arm an integer constant: its condition, and those.
+    pub fn constant_arms(&self, value: Value) -> Option<(Value, [i64; 2])> {
+        let mut instrs = self.open.iter().flat_map(|scope| &scope.block.instrs);
+        let branch = instrs.rfind(|it| it.op == Op::If && it.outs.contains(&value))?;
+        let at = branch.outs.iter().position(|&out| out == value)?;
+        let [yes, no] = [0, 1].map(|arm| self.known_int(branch.blocks[arm].results[at]));
+        Some((branch.args[0], [yes?, no?]))
+    }
+
     /// The result of `op` on `args`, which may be a constant or an older value.
     pub fn emit(&mut self, op: Op, args: &[Value]) -> Built<Value> {
         Ok(self.emit_all(op, args)?[0])

@@ -153,7 +153,11 @@ class Function(Dispatcher, Generic[P, R]):
             try:
                 guards = capture.guards
                 variant = Variant(
-                    _program_of(text, self._limits), guards.steps, guards.distinct, capture.reader
+                    _program_of(text, self._limits),
+                    guards.steps,
+                    guards.distinct,
+                    capture.reader,
+                    bool(capture.holders),
                 )
                 outcome = variant.call(self, args, kwargs, prints)
             except Failure as failure:

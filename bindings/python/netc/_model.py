@@ -99,7 +99,8 @@ def _read(program: Program, arrays: dict[str, int], names: list[str]) -> Reading
         ]
     recipes = [_recipe(found[it]) if it in found else ("constant", None) for it in declared]
     is_lone = len(recipes) == 1 and declared != ["out0"]
-    return writes, recipes[0] if is_lone else ("tuple", recipes) if recipes else ("constant", None)
+    whole = recipes[0] if is_lone else ("tuple", recipes) if recipes else ("constant", None)
+    return writes, [], whole
 
 
 class Model(Dispatcher):
@@ -157,7 +158,11 @@ class Model(Dispatcher):
     def _miss(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         inputs = self._inputs(args, kwargs)
         variant = Variant(
-            self._program, inputs.guards.steps, [], partial(_read, self._program, inputs.arrays)
+            self._program,
+            inputs.guards.steps,
+            [],
+            partial(_read, self._program, inputs.arrays),
+            False,
         )
         with translated():
             outcome = variant.call(self, args, kwargs, 0)

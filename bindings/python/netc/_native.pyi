@@ -59,6 +59,7 @@ class Variant:
         steps: list[tuple[int, str, Any, str, Any]],
         distinct: list[int],
         reader: Callable[[list[str]], Any],
+        can_change: bool,
     ) -> Self: ...
     @property
     def reader(self) -> Any: ...

@@ -13,7 +13,7 @@ from ._errors import Error
 from ._hints import Module
 
 Recipe = tuple[str, Any]
-Reading = tuple[list[tuple[int, int]], Recipe]
+Reading = tuple[list[tuple[int, int]], list[int], Recipe]
 # The position of a result, or the parts of something by their names.
 Tree = Any
 
@@ -74,7 +74,8 @@ class Reader:
         result = cook.recipe(tree["out0"])
         if any(cook.memories[it] > 1 for it in stored) or "" in stored:
             raise Error("the call stores a view of an array that is kept too: store a `.copy()`")
-        return writes, call(_last, *updates, result) if updates else result
+        changed = [self.holders[int(at)].place for at in tree.get("out1", {})]
+        return writes, changed, call(_last, *updates, result) if updates else result
 
 
 class _Cook:

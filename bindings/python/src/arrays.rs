@@ -299,3 +299,14 @@ pub fn overlap(a: &Array, b: &Array) -> PyResult<bool> {
     }
     a.py().import("numpy")?.call_method1("shares_memory", (a, b))?.is_truthy()
 }
+
+/// False if each axis steps over all of those with shorter strides, as in any slice of a dense array.
+pub fn may_overlap_itself(array: &Array) -> bool {
+    let axes = array.strides().iter().map(|it| it.unsigned_abs()).zip(array.shape());
+    let mut axes = smallvec::SmallVec::<[_; 4]>::from_iter(axes.filter(|it| *it.1 > 1));
+    axes.sort_unstable();
+    let span = axes.iter().try_fold(array.dtype().itemsize(), |span, &(stride, size)| {
+        (stride >= span).then(|| span + stride * (size - 1))
+    });
+    span.is_none() && !array.is_empty()
+}

@@ -8,6 +8,7 @@ use pyo3::types::{PyDict, PyList, PyTuple};
 use smallvec::SmallVec;
 
 use crate::arrays;
+use crate::changes::Watch;
 use crate::failure::Failure;
 use crate::guards::{Found, Guards, Inputs, Spelled};
 use crate::program::{Program, locked};
@@ -25,6 +26,8 @@ pub struct Variant {
     program: Py<Program>,
     #[pyo3(get)]
     reader: Py<PyAny>,
+    /// It reaches an object whose entries or fields a call may replace.
+    can_change: bool,
     readings: Mutex<Vec<Arc<Reading>>>,
 }
 
@@ -43,18 +46,33 @@ fn given<'py>(
 
 impl Variant {
     /// `None` if the guards do not hold.
-    fn attempt<'py>(&self, found: &mut Found<'py>, prints: usize) -> PyResult<Option<Object<'py>>> {
-        let (py, program, mut inputs) = (found[0].py(), self.program.get(), Inputs::new());
-        if !self.guards.admit(&program.program, found, &mut inputs)? {
-            return Ok(None);
+    fn attempt<'py>(
+        &self,
+        found: &mut Found<'py>,
+        mut prints: usize,
+    ) -> PyResult<Option<Object<'py>>> {
+        let (py, program) = (found[0].py(), self.program.get());
+        loop {
+            let (watch, mut inputs) = (self.can_change.then(Watch::begin), Inputs::new());
+            if !self.guards.admit(&program.program, found, &mut inputs)? {
+                return Ok(None);
+            }
+            let mut views = SmallVec::<[_; 4]>::new();
+            for (name, input) in &inputs {
+                views.push((*name, input.view()?));
+            }
+            let is_kept = |it: &_| arrays::bytes(it) > arrays::MOST_COPIED;
+            let outputs = program.run(py, &views, &mut prints, is_kept)?;
+            let reading = self.reading(py, &outputs)?;
+            let Some(watch) = watch.filter(|_| !reading.changed.is_empty()) else {
+                return reading.finish(outputs, &self.guards, found).map(Some);
+            };
+            let changed = Vec::from_iter(reading.changed.iter().map(|&at| found[at].clone()));
+            let finish = || reading.finish(outputs, &self.guards, found);
+            if let Some(result) = watch.unless_changed(changed.iter(), finish) {
+                return result.map(Some);
+            }
         }
-        let mut views = SmallVec::<[_; 4]>::new();
-        for (name, input) in &inputs {
-            views.push((*name, input.view()?));
-        }
-        let outputs =
-            program.run(py, &views, prints, |it| arrays::bytes(it) > arrays::MOST_COPIED)?;
-        self.reading(py, &outputs)?.finish(outputs, &self.guards, found).map(Some)
     }
 
     fn reading(&self, py: Python<'_>, outputs: &Outputs) -> PyResult<Arc<Reading>> {
@@ -79,11 +97,13 @@ impl Variant {
         steps: Vec<Spelled>,
         distinct: Vec<usize>,
         reader: Py<PyAny>,
+        can_change: bool,
     ) -> PyResult<Self> {
         Ok(Self {
             guards: Guards::new(steps, distinct)?,
             program,
             reader,
+            can_change,
             readings: Mutex::default(),
         })
     }

@@ -13,6 +13,8 @@ mod net;
 
 mod program;
 
+mod changes;
+
 mod guards;
 
 mod results;

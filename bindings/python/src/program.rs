@@ -60,20 +60,20 @@ impl Drop for Lent<'_> {
 }
 
 impl Program {
-    /// Runs the net, and leaves out the first prints, which an earlier attempt has `made`.
+    /// Runs the net, and leaves out the first prints, which earlier attempts have `made`. It adds its own.
     /// A result that `is_kept` no longer belongs to the session.
     pub fn run(
         &self,
         py: Python<'_>,
         inputs: &[(&str, TensorView)],
-        mut made: usize,
+        made: &mut usize,
         is_kept: fn(&netc::Tensor) -> bool,
     ) -> PyResult<Outputs> {
         let mut lent = Lent(self, Some(self.runner(py)?));
         let Runner { session, cancel, prints, .. } = &mut **lent.1.as_mut().expect("it is lent");
         loop {
             prints.reached.store(0, Relaxed);
-            prints.made.store(made, Relaxed);
+            prints.made.store(*made, Relaxed);
             let outcome = interrupt::cancelling(cancel, || {
                 // One that came before would otherwise wait for the end of the run.
                 py.check_signals().map(|()| py.detach(|| session.run(inputs.iter().cloned())))
@@ -84,7 +84,7 @@ impl Program {
             {
                 return Err(error);
             }
-            made = made.max(reached);
+            *made = reached.max(*made);
             match outcome {
                 Ok(outputs) => {
                     if outputs.iter().any(|(_, tensor)| is_kept(tensor)) {
@@ -97,7 +97,7 @@ impl Program {
                     py.check_signals()
                         .inspect_err(|raised| _ = raised.add_note(py, error.to_string()))?;
                 }
-                Err(error) => return Err(failure_after(&error, made)),
+                Err(error) => return Err(failure_after(&error, *made)),
             }
         }
     }

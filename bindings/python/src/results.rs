@@ -16,6 +16,8 @@ pub struct Reading {
     names: Vec<String>,
     /// The position of a result, and the place of the array that it is the last value of.
     writes: Vec<(usize, usize)>,
+    /// The places of the objects whose entries or fields the recipe replaces.
+    pub changed: Vec<usize>,
     recipe: Recipe,
 }
 
@@ -35,11 +37,11 @@ enum Recipe {
 }
 
 impl Reading {
-    /// `reader` gives the writes and the recipe for a list of names, as `_results.py` writes them.
+    /// `reader` gives the other fields for a list of names, as `_results.py` writes them.
     pub fn new(reader: &Object, outputs: &Outputs) -> PyResult<Self> {
         let names = Vec::from_iter(outputs.iter().map(|(name, _)| name.to_owned()));
-        let (writes, recipe) = reader.call1((&names,))?.extract()?;
-        Ok(Self { names, writes, recipe: Recipe::new(&recipe)? })
+        let (writes, changed, recipe) = reader.call1((&names,))?.extract()?;
+        Ok(Self { names, writes, changed, recipe: Recipe::new(&recipe)? })
     }
 
     pub fn suits(&self, outputs: &Outputs) -> bool {
@@ -71,6 +73,10 @@ fn check_write(place: usize, guards: &Guards, found: &Found) -> PyResult<()> {
     let title = || guards.arrays().find(|it| it.0 == place).map_or("", |it| &it.1.title);
     if !arrays::is_writeable(array) {
         return Err(PyValueError::new_err(format!("`{}` is written, but is read-only", title())));
+    }
+    if arrays::may_overlap_itself(array) {
+        let message = format!("`{}` is written, and its elements overlap: pass a copy", title());
+        return Err(PyValueError::new_err(message));
     }
     for (at, other) in guards.arrays().filter(|it| it.0 != place) {
         if arrays::overlap(array, found[at].cast()?)? {

@@ -353,3 +353,29 @@ def test_the_shared_generators_go_on_as_in_python() -> None:
 def test_an_unseeded_generator_differs_between_calls() -> None:
     draw = netc.jit(lambda: np.random.default_rng().random())
     assert draw() != draw()
+
+
+def test_a_write_to_an_array_that_overlaps_itself_is_refused() -> None:
+    def first(x: np.ndarray) -> None:
+        x[0] = 1
+
+    with pytest.raises(ValueError, match="elements overlap"):
+        netc.jit(first)(np.lib.stride_tricks.as_strided(np.zeros(1), (3,), (0,)))
+
+
+class Doubled:
+    def __get__(self, holder: Any, owner: Any = None) -> Any:
+        return holder.__dict__["x"] * 2
+
+    def __set__(self, holder: Any, value: Any) -> None:
+        holder.__dict__["x"] = value
+
+
+class Described:
+    x = Doubled()
+
+
+def test_a_descriptor_comes_before_a_field() -> None:
+    holder = Described()
+    holder.x = 1.5
+    assert netc.jit(lambda it: it.x)(holder) == 3

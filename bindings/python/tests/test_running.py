@@ -203,3 +203,15 @@ def test_forked_children_have_threads_time_limits_and_their_own_draws() -> None:
     with multiprocessing.get_context("fork").Pool(2, maxtasksperchild=1) as pool:
         (first, ours), (second, theirs) = pool.map(in_child, range(2))
     assert first == second == 300 and ours != theirs
+
+
+def test_threads_lose_no_change_and_repeat_no_draw() -> None:
+    @netc.jit
+    def note(log: list[float], rng: np.random.Generator, n: int) -> None:
+        log.append(float(rng.random(n).sum()))
+
+    log, rng = [0.5] * 40, np.random.default_rng(0)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: note(log, rng, 50_000), range(100)))
+    expected = np.random.default_rng(0).random((100, 50_000)).sum(axis=1)
+    np.testing.assert_allclose(log[40:], expected)

@@ -195,7 +195,7 @@ impl Machine<'_> {
         self.first_answer(&Vec::from_iter(methods.into_iter().flatten()), operator, [left, right])
     }
 
-    fn inherited_by(&mut self, object: &Object, name: &str) -> Flow<bool> {
+    pub(super) fn inherited_by(&mut self, object: &Object, name: &str) -> Flow<bool> {
         let class = self.class_of(object)?;
         Ok(self.inherited(&class, name)?.is_some())
     }

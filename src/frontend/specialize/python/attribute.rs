@@ -227,8 +227,13 @@ impl Machine<'_> {
         }
         let class = self.class_of(object)?;
         let member = self.inherited(&class, name)?;
-        let is_property =
-            matches!(member.as_ref().and_then(Object::parts), Some((Kind::Property, _)));
+        // A descriptor that can be set comes before the instance's own field.
+        let is_property = match &member {
+            Some(it @ Object::Ref(Ref { sort: Sort::Instance(_), .. })) => {
+                self.inherited_by(it, "__set__")? && self.inherited_by(it, "__get__")?
+            }
+            _ => matches!(member.as_ref().and_then(Object::parts), Some((Kind::Property, _))),
+        };
         let field = if is_property { None } else { self.field(object, name)? };
         match (field, member) {
             (Some(field), _) => Ok(Some(field)),

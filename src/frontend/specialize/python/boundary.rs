@@ -247,7 +247,13 @@ impl<'r> Machine<'r> {
         // A net that is written out has one type for each result.
         if self.b.keeps_labels() && self.mode == Mode::Run {
             if let Object::Mixed(mixed) = self.facts.narrow(&mut self.b, object)? {
-                return Ok(mixed.value.into());
+                let arms = self.b.constant_arms(mixed.tag);
+                let taken = |(condition, codes): (Value, [i64; 2])| {
+                    Some(codes[usize::from(!self.facts.truth(&self.b, condition)?)])
+                };
+                let Some(code) = arms.and_then(taken) else { return Ok(mixed.value.into()) };
+                self.facts.0.push((mixed.tag, code, true));
+                return self.result(object, depth);
             }
             let weight = |it: &(Val, Value)| {
                 it.0.values()
@@ -259,6 +265,7 @@ impl<'r> Machine<'r> {
             let (val, holds) = options.swap_remove(usize::from(!has_code));
             // The results after this one may rely on the check.
             self.facts.0.push((tag, code, has_code));
+            self.b.has_narrowed_result = true;
             self.b.check(
                 holds,
                 "on this run the result has another type than the one that the net was written for",

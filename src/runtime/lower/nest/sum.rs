@@ -122,7 +122,7 @@ impl<'g> Lowerer<'g> {
         );
         let (first, (&last, outer)) =
             (self.widened(nest, &first), reduced.split_last().expect("there are rows"));
-        let width = ((STRIP_TOTALS / first.len() as i64) & -64).max(64);
+        let width = ((STRIP_TOTALS / first.len().max(1) as i64) & -64).max(64);
         self.blocks(across, (width, Origin::Operator), &[], &|this, &strip, _| {
             let pointers = Vec::from_iter(
                 first.iter().map(|&total| this.scratch_for(this.b.dtype(total), width)),

@@ -52,6 +52,18 @@ impl Facts {
         }
     }
 
+    /// Whether `condition` is sure to hold, or sure not to.
+    pub fn truth(&self, b: &Builder, condition: Value) -> Option<bool> {
+        [true, false].into_iter().find(|&truth| {
+            let mut opposite = Self::default();
+            opposite.learn(b, condition, !truth);
+            opposite.0.iter().any(|&(tag, code, has)| match has {
+                true => !self.allows(b, tag, code),
+                false => self.0.contains(&(tag, code, true)),
+            })
+        })
+    }
+
     pub fn allows(&self, b: &Builder, tag: Value, code: i64) -> bool {
         let fits = |&(of, other, has): &(Value, i64, bool)| of != tag || (other == code) == has;
         b.known_int(tag).map_or_else(|| self.0.iter().all(fits), |known| known == code)
