@@ -158,3 +158,12 @@ fn a_result_has_the_type_that_the_samples_and_the_other_results_imply() {
     let [_, header] = written(&powers, "f", &[("n".into(), Tensor::scalar(2i64))], &[]);
     assert_has(&header, "int64_t *out0, int64_t *out1");
 }
+
+#[test]
+fn a_sample_with_no_dtype_keeps_64_bits() {
+    let net = net("p.py", "def main(k, x):\n    return k * x");
+    let program = netc::Program::new(&net).unwrap();
+    let samples = [("k", Tensor::scalar(3i64)), ("x", Tensor::scalar(0.5f64))]
+        .map(|(name, value)| (name.into(), program.literal(name, value).unwrap()));
+    assert_has(&written(&net, "f", &samples, &[])[1], "(int64_t k, double x, double *out,");
+}

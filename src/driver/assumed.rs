@@ -26,12 +26,14 @@ pub(super) enum Sizes {
     Exact,
 }
 
-/// How to declare floats whose sample has no stated dtype.
+/// How to declare an input whose sample has no stated dtype.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Floats {
-    /// As a run takes them.
-    Weak,
-    /// As float32, if that holds all the sample's digits.
+pub(super) enum Widths {
+    /// As a run takes it, at 64 bits.
+    Wide,
+    /// The same for a float, but an integer has 32 bits if those hold the sample.
+    WideFloats,
+    /// At 32 bits, if those hold all the sample's digits.
     Narrow,
 }
 
@@ -49,22 +51,22 @@ pub(super) fn specialize_for(
     interface: &Interface,
     samples: &[(String, Tensor)],
     sizes: Sizes,
-    floats: Floats,
+    widths: Widths,
     specialize: impl FnMut(&[Given]) -> Result<Typed, Error>,
 ) -> Result<(Typed, Vec<Given>), Error> {
-    specialize_with(interface, samples, (sizes, floats, State::Uniform), specialize)
+    specialize_with(interface, samples, (sizes, widths, State::Uniform), specialize)
 }
 
 pub(super) fn specialize_with(
     interface: &Interface,
     samples: &[(String, Tensor)],
-    (sizes, floats, state): (Sizes, Floats, State),
+    (sizes, widths, state): (Sizes, Widths, State),
     mut specialize: impl FnMut(&[Given]) -> Result<Typed, Error>,
 ) -> Result<(Typed, Vec<Given>), Error> {
     let refuse = |errors| interface.error(errors);
     let types = samples
         .iter()
-        .map(|(name, it)| (&**name, declared(interface, name, it, floats), it.shape()));
+        .map(|(name, it)| (&**name, declared(interface, name, it, widths), it.shape()));
     let bound = inputs::bind(interface, types).map_err(refuse)?;
     inputs::solve(interface, &bound).map_err(refuse)?;
     let assume =
@@ -104,14 +106,14 @@ pub(super) fn specialize_with(
 
 /// The type of the input that `sample` stands for. A weak one may be declared at 32 bits, and is
 /// weak again once it is inside.
-fn declared(interface: &Interface, name: &str, sample: &Tensor, floats: Floats) -> NumType {
+fn declared(interface: &Interface, name: &str, sample: &Tensor, widths: Widths) -> NumType {
     let (held, of) = interface.reads(name, sample);
     let survives = |&wide: &f64| {
         wide.is_nan() || shortest(wide as f32) == wide || f64::from(wide as f32) == wide
     };
     match held.as_slice::<f64>() {
-        _ if !of.is_weak() => of,
-        Some(wide) if floats == Floats::Narrow && wide.iter().all(survives) => {
+        _ if !of.is_weak() || widths == Widths::Wide => of,
+        Some(wide) if widths == Widths::Narrow && wide.iter().all(survives) => {
             NumType { dtype: DType::Float32, ..of }
         }
         Some(_) => of,

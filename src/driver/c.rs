@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::assumed::{Floats, Sizes, State, specialize_with};
+use super::assumed::{Sizes, State, Widths, specialize_with};
 use super::inputs::{self, Given, Known};
 use super::interface::Interface;
 use super::portable::{Supplied, result_names, warn_of};
@@ -31,7 +31,7 @@ pub(crate) fn export(
     let (first, given) = specialize_with(
         interface,
         &supplied.tensors,
-        (Sizes::Any, Floats::Weak, State::Kept),
+        (Sizes::Any, Widths::Wide, State::Kept),
         build,
     )?;
     let given = with_own_sizes(interface, supplied.inputs(&given));

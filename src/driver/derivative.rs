@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use super::assumed::{Floats, Sizes, specialize_for};
+use super::assumed::{Sizes, Widths, specialize_for};
 use super::emitted::{boundary, optimized_results, renewed};
 use super::inputs::{Given, bind_tensors, listing};
 use super::interface::Interface;
@@ -42,7 +42,7 @@ pub(crate) fn source(
     let interface = Interface::new(net, &[])?;
     let chosen = chosen_ports(&interface, wrt)?;
     let (mut typed, given) =
-        specialize_for(&interface, samples, Sizes::Related, Floats::Narrow, |given| {
+        specialize_for(&interface, samples, Sizes::Related, Widths::Narrow, |given| {
             gradient(scope, entry, &interface, &chosen, given, split)
         })?;
     let (body, returned, backward) = polished(&mut typed)?;
@@ -179,7 +179,7 @@ pub(crate) fn forward_source(
     let net = scope.lower_with(&source.replace(", :", ":"), &own).map_err(without_wrapper)?;
     let wrapper = Interface::new(&net, &[])?;
     let (mut typed, given) =
-        specialize_for(&wrapper, &all_samples, Sizes::Related, Floats::Narrow, |given| {
+        specialize_for(&wrapper, &all_samples, Sizes::Related, Widths::Narrow, |given| {
             Typed::labelled(&wrapper, given)
         })
         .map_err(without_wrapper)?;

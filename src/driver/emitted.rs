@@ -1,6 +1,6 @@
 //! A net optimised, and written out again as a net.
 
-use super::assumed::{Floats, Sizes, default_operators, specialize_for, untyped_global};
+use super::assumed::{Sizes, Widths, default_operators, specialize_for, untyped_global};
 use super::inputs::{Given, Known};
 use super::interface::Interface;
 use super::typed::Typed;
@@ -15,7 +15,7 @@ use crate::tensor::Tensor;
 pub(crate) fn optimized(net: &Net, samples: &[(String, Tensor)]) -> Result<Net, Error> {
     let interface = Interface::new(net, &[])?;
     let (mut typed, given) =
-        specialize_for(&interface, samples, Sizes::Any, Floats::Weak, |given| {
+        specialize_for(&interface, samples, Sizes::Any, Widths::WideFloats, |given| {
             Typed::labelled(&interface, given)
         })?;
     let mut boundary = boundary(&interface, &typed, &given, Style::Caffe2);

@@ -1,6 +1,6 @@
 //! The IR of a net at one of its stages, as text.
 
-use super::assumed::{Floats, Sizes, specialize_for};
+use super::assumed::{Sizes, Widths, specialize_for};
 use super::interface::Interface;
 use super::typed::Typed;
 use crate::diagnostic::Error;
@@ -19,9 +19,10 @@ pub(crate) enum Level {
 impl Interface {
     /// Sizes are those of the `samples`, as in a run, and else symbols.
     pub fn ir(&self, samples: &[(String, Tensor)], level: Level) -> Result<String, Error> {
-        let (mut typed, _) = specialize_for(self, samples, Sizes::Exact, Floats::Weak, |given| {
-            Typed::labelled(self, given)
-        })?;
+        let (mut typed, _) =
+            specialize_for(self, samples, Sizes::Exact, Widths::WideFloats, |given| {
+                Typed::labelled(self, given)
+            })?;
         let names = [&typed.inputs[..], &typed.symbols].concat();
         if level == Level::Tensors(Stage::Specialized) {
             return Ok(notation::print(&typed.b, &typed.body, &names));

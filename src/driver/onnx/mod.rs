@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use super::assumed::{Floats, Sizes, specialize_for};
+use super::assumed::{Sizes, Widths, specialize_for};
 use super::inputs::Given;
 use super::interface::Interface;
 use super::portable::{Supplied, result_names, warn_of};
@@ -51,8 +51,8 @@ fn specialize(
         }
     }
     let build = |given: &[Given]| Typed::portable(interface, &supplied.inputs(given));
-    let floats = if interface.signature.is_python { Floats::Weak } else { Floats::Narrow };
-    Ok(specialize_for(interface, &supplied.tensors, Sizes::Any, floats, build)?.0)
+    let widths = if interface.signature.is_python { Widths::Wide } else { Widths::Narrow };
+    Ok(specialize_for(interface, &supplied.tensors, Sizes::Any, widths, build)?.0)
 }
 
 fn global(interface: &Interface, port: usize, is_written: bool) -> Diagnostic {

@@ -410,17 +410,18 @@ impl Machine<'_> {
                 "use a list or an array",
             );
         };
-        let (step, all) = (step.unwrap_or(1), self.fixed_items(&sequence)?);
+        let step = step.unwrap_or(1);
         let (first, count) =
             slice_span(count as usize, start, stop, step).map_err(crate::ir::Problem::from)?;
-        let items = (0..count as i64).map(|at| all[(first as i64 + at * step) as usize].clone());
+        let places = (0..count as i64).map(|at| (first as i64 + at * step) as usize);
+        if let Object::Str(text) = &sequence {
+            self.b.spend(text.len() / super::iterate::LETTERS_IN_A_STEP)?;
+            let letters = Vec::from_iter(text.chars());
+            return Ok(Object::Str(String::from_iter(places.map(|at| letters[at])).into()));
+        }
+        let all = self.fixed_items(&sequence)?;
+        let items = places.map(|at| all[at].clone());
         Ok(match sequence {
-            Object::Str(_) => Object::Str(
-                String::from_iter(items.filter_map(|it| {
-                    if let Object::Str(it) = it { it.chars().next() } else { None }
-                }))
-                .into(),
-            ),
             Object::Ref(_) => self.new_list(items),
             _ => Object::tuple(items),
         })

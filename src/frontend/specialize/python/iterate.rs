@@ -18,6 +18,9 @@ use crate::ir::{Item, Value};
 use crate::kernels::BinaryOp::{Add, And, Eq, Ge, Gt, Lt, Min, Mul, Sub};
 use crate::kernels::{DType, UnaryOp, to_usize};
 
+/// Passing over so many letters of a string takes about as long as a step.
+pub(super) const LETTERS_IN_A_STEP: usize = 256;
+
 /// A loop over more numbers than this is a loop over a table of them, and not repeated for each.
 pub(super) const MAX_REPEATED: usize = 32;
 
@@ -144,7 +147,15 @@ impl<'r> Machine<'r> {
                 self.b.trusted = was_trusted;
                 row?
             }
+            (Object::Str(text), _)
+                if let Some(at @ 0..) = self.b.known_int(position)
+                    && let Some(letter) = text.chars().nth(to_usize(at)) =>
+            {
+                self.b.spend(to_usize(at) / LETTERS_IN_A_STEP)?;
+                Object::Str(letter.to_string().into())
+            }
             (Object::Str(text), _) => {
+                self.b.spend(text.len())?;
                 let letters =
                     Vec::from_iter(text.chars().map(|it| Object::Str(it.to_string().into())));
                 self.pick(&letters, position, "a string")?

@@ -89,7 +89,9 @@ static inline void multiply_tile_$t($T *c, const $T *a, const $T *panel, int64_t
         if (width - left >= LANES) {
             *(wide_$t *)to = adds ? *(wide_$t *)to + sum : sum;
         } else {
-            for (int64_t j = 0; j < width - left; j++) to[j] = adds ? to[j] + sum[j] : sum[j];
+            /* With a bound that is not constant, GCC warns of lanes past the last. */
+            for (int j = 0; j < LANES; j++)
+                if (j < width - left) to[j] = adds ? to[j] + sum[j] : sum[j];
         }
     }
 }

@@ -27,7 +27,7 @@ pub(super) const ANYTHING: &str = "<anything>";
 const EVERYTHING: &str = "<everything>";
 
 /// After so many steps in one file, each statement that calls or writes counts as changing anything.
-const MAX_STEPS: usize = 4_000_000;
+const MAX_STEPS: usize = 1_000_000;
 
 type Set<T> = IndexSet<T, FxBuildHasher>;
 

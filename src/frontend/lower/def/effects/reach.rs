@@ -206,6 +206,7 @@ impl Effects<'_> {
                     {
                         continue;
                     }
+                    self.steps += facts.links.get(&name).map_or(0, |links| links.len());
                     pending.extend(facts.links.get(&name).into_iter().flatten().filter_map(
                         |(link, source)| match link {
                             Link::Same => Some((source.clone(), depth)),
