@@ -147,7 +147,7 @@ static netc_block *netc_reuse($model_context *context, netc_block *block, int64_
 //> netc_copy
 static inline void netc_copy(void *to, const void *from, int64_t count, size_t size)
 {
-    if (count > 0 && to != from) memcpy(to, from, (size_t)count * size);
+    if (count > 0 && count <= NETC_MAX_BYTES && to != from) memcpy(to, from, (size_t)count * size);
 }
 
 //> netc_unshare
