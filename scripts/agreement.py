@@ -72,9 +72,14 @@ def tensors(named: dict[str, Any]) -> Tensors:
     }
 
 
-def listed_cases(path: Path) -> Iterator[Case]:
+def records(path: Path) -> Iterator[dict[str, Any]]:
+    """The JSON on each line of a file, which may be gzipped."""
     text = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-    for case in map(json.loads, filter(bytes.strip, text.split(b"\n"))):
+    return map(json.loads, filter(bytes.strip, text.split(b"\n")))
+
+
+def listed_cases(path: Path) -> Iterator[Case]:
+    for case in records(path):
         if case["error"]["stage"] == "run" if "error" in case else "outputs" in case:
             yield Case.from_json(case)
 
@@ -106,6 +111,15 @@ def compare(case: Case, results: Tensors) -> None:
             np.testing.assert_allclose(results[name], expected, rtol, atol, True, name, strict=True)
         else:
             np.testing.assert_array_equal(results[name], expected, name, strict=True)
+
+
+def misplaced(texts: list[str], printed: str) -> str | None:
+    """The first of `texts` that `printed` does not have after those before it."""
+    for text in texts:
+        if text not in printed:
+            return text
+        printed = printed[printed.index(text) + len(text) :]
+    return None
 
 
 def export(netc: Path, case: Case, folder: Path, output: str) -> Verdict | None:

@@ -13,7 +13,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from agreement import Case, Verdict, arguments, compare, export, tally
+from agreement import Case, Verdict, arguments, compare, export, misplaced, tally
 from c_caller import Misfit, Model
 
 SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
@@ -30,11 +30,8 @@ def check(case: Case, model: Model, flags: list[str]) -> None:
         raise AssertionError(f"the error is not at line {case.failure}: {printed}")
     for results in rounds:
         compare(case, results)
-    rest = printed
-    for text in case.printed:
-        if text not in rest:
-            raise AssertionError(f"{printed!r} does not have {text!r} in its place")
-        rest = rest[rest.index(text) + len(text) :]
+    if (text := misplaced(case.printed, printed)) is not None:
+        raise AssertionError(f"{printed!r} does not have {text!r} in its place")
 
 
 def judge(flags: list[str], netc: Path, case: Case) -> Verdict:

@@ -9,10 +9,8 @@ A Python one is also imported, and its entry called through `netc.jit`.
 import argparse
 import contextlib
 import dataclasses
-import gzip
 import importlib.util
 import io
-import json
 import sys
 import tempfile
 import warnings
@@ -24,6 +22,7 @@ from typing import Any
 
 import netc
 import numpy as np
+from agreement import misplaced, records
 
 Case = dict[str, Any]
 
@@ -86,11 +85,8 @@ def fault_of_call(case: Case, function: Callable[..., Any], outputs: list[str]) 
             else np.array_equal(ours, want)
         ):
             return f"{name} is {ours!r}, not {want!r}"
-    rest = printed.getvalue()
-    for text in case.get("printed", []):
-        if text not in rest:
-            return f"{text!r} is not printed in its place"
-        rest = rest.partition(text)[2]
+    if (text := misplaced(case.get("printed", []), printed.getvalue())) is not None:
+        return f"{text!r} is not printed in its place"
     return None
 
 
@@ -144,10 +140,7 @@ def main() -> None:
     parser.add_argument("lists", type=Path, nargs="+")
     parser.add_argument("-k", default="", help="only the cases whose names have this")
     options = parser.parse_args()
-    cases = []
-    for path in options.lists:
-        data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-        cases += [json.loads(line) for line in data.splitlines() if line.strip()]
+    cases = [case for path in options.lists for case in records(path)]
     cases = [it for it in cases if {"source", "outputs"} <= it.keys() and options.k in it["name"]]
     with ProcessPoolExecutor() as pool:
         faults = list(pool.map(fault, cases, chunksize=8))

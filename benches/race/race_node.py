@@ -13,10 +13,10 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from race_numpy import TOLERANCE
 
 HERE = Path(__file__).resolve().parent
 RUNS = 15
-TOLERANCE = {"float64": 1e-6, "float32": 1e-3}
 
 
 def output(*command: object) -> str:
